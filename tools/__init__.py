@@ -1,0 +1,1 @@
+"""Programs that build Tensorwire. They are not part of the installed package."""

@@ -1,0 +1,13 @@
+// The entry point of the extension module. The build generates its method table.
+
+#include "module.h"
+
+static struct PyModuleDef module = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "tensorwire._bridge",
+    .m_doc = "The flat API of Tensorwire's Go core.",
+    .m_size = -1,  // The Go runtime is one per process.
+    .m_methods = bridge_methods,
+};
+
+PyMODINIT_FUNC PyInit__bridge(void) { return PyModule_Create(&module); }

@@ -1,0 +1,70 @@
+// Conversions between Python objects and the arguments and results of gopy's exports.
+// All of them need the GIL.
+
+#define Py_LIMITED_API 0x030B0000
+#include <Python.h>
+#include <stdlib.h>
+#include <string.h>
+
+extern PyMethodDef bridge_methods[];
+
+// check_count and the to_ functions return 0, with an exception set, when they fail.
+
+static inline int check_count(const char *name, Py_ssize_t given, Py_ssize_t wanted) {
+    if (given == wanted) return 1;
+    PyErr_Format(PyExc_TypeError, "%s() takes %zd arguments (%zd given)", name, wanted, given);
+    return 0;
+}
+
+static inline int to_int64(PyObject *object, long long *out) {
+    *out = PyLong_AsLongLong(object);
+    return *out != -1 || !PyErr_Occurred();
+}
+
+static inline int to_float64(PyObject *object, double *out) {
+    *out = PyFloat_AsDouble(object);
+    return *out != -1.0 || !PyErr_Occurred();
+}
+
+static inline int to_bool(PyObject *object, char *out) {
+    int truth = PyObject_IsTrue(object);
+    *out = truth > 0;
+    return truth >= 0;
+}
+
+// The bytes belong to the object, which the caller keeps alive until the call returns.
+static inline int to_string(PyObject *object, char **out) {
+    Py_ssize_t size;
+    *out = (char *)PyUnicode_AsUTF8AndSize(object, &size);
+    if (*out == NULL) return 0;
+    if (strlen(*out) == (size_t)size) return 1;
+    PyErr_SetString(PyExc_ValueError, "embedded null character");
+    return 0;
+}
+
+// A wait in Go runs Python's signal handlers and leaves what they raise set, so the from_
+// functions drop the result when there is an exception.
+
+static inline PyObject *from_nothing(void) {
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static inline PyObject *from_int64(long long value) {
+    return PyErr_Occurred() ? NULL : PyLong_FromLongLong(value);
+}
+
+static inline PyObject *from_float64(double value) {
+    return PyErr_Occurred() ? NULL : PyFloat_FromDouble(value);
+}
+
+static inline PyObject *from_bool(char value) {
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(value);
+}
+
+// Frees the string. Invalid UTF-8 is replaced, since a message may quote what a peer sent.
+static inline PyObject *from_string(char *value) {
+    PyObject *result =
+        PyErr_Occurred() ? NULL : PyUnicode_DecodeUTF8(value, strlen(value), "replace");
+    free(value);
+    return result;
+}
