@@ -1,0 +1,160 @@
+// Package ops is the registry of ops and the contract between their
+// definitions and whatever runs them. Each subpackage registers one family,
+// and package all imports them all.
+//
+// An op has TensorFlow's name, argument names and attributes if it means the
+// same there; one of our own has a name that starts with "Tw".
+package ops
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// Access says what an op does with the variables among its inputs. Executors
+// order all of one client's accesses to a variable, and remember a failed write.
+type Access uint8
+
+const (
+	// Read fails while an earlier write has failed.
+	Read Access = iota
+	// Update is a write that also reads.
+	Update
+	// Overwrite is a write that, when it succeeds, clears an earlier failure.
+	Overwrite
+)
+
+// Def defines an op.
+type Def struct {
+	Name string
+	// Inputs and Outputs list the arguments, as in "values:N*T, axis:Tidx". After
+	// the colon stands a dtype's name, a type attribute, "N*" before either for a
+	// list whose length is attribute N, or "list(T)" for a list of any dtypes.
+	// Attributes that the inputs imply need not be given.
+	Inputs, Outputs string
+	// Types limits type attributes; one that is not listed may be any tensor.Plain dtype.
+	Types map[string]tensor.DTypeSet
+	// Defaults holds the attributes that may be left out.
+	Defaults Attrs
+	// Shape checks the inputs and sets the outputs' shapes, which start unknown.
+	// It runs when the op is issued or traced, where sizes and values may be
+	// unknown (ranks are not: then it is skipped), and again before every kernel,
+	// with everything known. So a kernel may rely on whatever it checks.
+	Shape func(c *Call) error
+	// Kernel sets every c.Results[i]. It is nil for ops that executors run themselves.
+	Kernel func(c *Call) error
+	// Stateful ops are never folded, merged, pruned or retried.
+	Stateful bool
+	// Slow ops may take long on small inputs, so they never run on a goroutine
+	// that others wait for. They should watch c.Context.
+	Slow bool
+	// Access applies to the op's resource inputs.
+	Access Access
+
+	in, out  []Arg
+	typeVars []typeVar
+}
+
+// Arg is one parsed entry of Def.Inputs or Def.Outputs.
+type Arg struct {
+	Name string
+	// Exactly one of DType, TypeAttr and TypeListAttr is set.
+	DType                  tensor.DType
+	TypeAttr, TypeListAttr string
+	// NumberAttr, if set, makes the argument a list of one dtype.
+	NumberAttr string
+
+	typeVar int // index of TypeAttr in Def.typeVars
+}
+
+type typeVar struct {
+	name    string
+	allowed tensor.DTypeSet
+}
+
+const maxTypeVars = 6
+
+// registry is written only while packages are initialised.
+var registry = map[string]*Def{}
+
+// Register adds an op. Call it from init; it panics on a malformed definition.
+func Register(def Def) {
+	if registry[def.Name] != nil {
+		panic("op registered twice: " + def.Name)
+	}
+	def.in, def.out = def.parseArgs(def.Inputs), def.parseArgs(def.Outputs)
+	registry[def.Name] = &def
+}
+
+// Lookup returns the op's definition, or nil.
+func Lookup(name string) *Def { return registry[name] }
+
+// Names lists the registered ops in order.
+func Names() []string { return slices.Sorted(maps.Keys(registry)) }
+
+// InputArgs returns the parsed Inputs.
+func (d *Def) InputArgs() []Arg { return d.in }
+
+// OutputArgs returns the parsed Outputs.
+func (d *Def) OutputArgs() []Arg { return d.out }
+
+func (d *Def) parseArgs(list string) []Arg {
+	var args []Arg
+	for entry := range strings.FieldsFuncSeq(list, func(c rune) bool { return c == ',' || c == ' ' }) {
+		name, kind, ok := strings.Cut(entry, ":")
+		if !ok {
+			panic(fmt.Sprintf("op %s: malformed argument %q", d.Name, entry))
+		}
+		arg := Arg{Name: name}
+		if number, rest, ok := strings.Cut(kind, "*"); ok {
+			arg.NumberAttr, kind = number, rest
+		}
+		if attr, ok := strings.CutPrefix(kind, "list("); ok {
+			arg.TypeListAttr = strings.TrimSuffix(attr, ")")
+		} else if arg.DType, ok = tensor.ParseDType(kind); !ok {
+			arg.TypeAttr, arg.typeVar = kind, d.typeVarIndex(kind)
+		}
+		args = append(args, arg)
+	}
+	return args
+}
+
+func (d *Def) typeVarIndex(name string) int {
+	if i := slices.IndexFunc(d.typeVars, func(v typeVar) bool { return v.name == name }); i >= 0 {
+		return i
+	}
+	if len(d.typeVars) == maxTypeVars {
+		panic("op " + d.Name + " has too many type attributes")
+	}
+	allowed, ok := d.Types[name]
+	if !ok {
+		allowed = tensor.Plain
+	}
+	d.typeVars = append(d.typeVars, typeVar{name, allowed})
+	return len(d.typeVars) - 1
+}
+
+// IsList reports whether the argument stands for any number of tensors.
+func (a *Arg) IsList() bool { return a.NumberAttr != "" || a.TypeListAttr != "" }
+
+// Len returns how many tensors the argument stands for under attrs, or -1 if they do not say.
+func (a *Arg) Len(attrs Attrs) int {
+	switch {
+	case a.NumberAttr != "":
+		if n, ok := attrs[a.NumberAttr].(int64); ok && n >= 0 {
+			return int(min(n, MaxListLength+1))
+		}
+	case a.TypeListAttr != "":
+		if value, ok := attrs[a.TypeListAttr]; ok {
+			dtypes, _ := value.([]tensor.DType) // an empty list may have any Go type
+			return len(dtypes)
+		}
+	default:
+		return 1
+	}
+	return -1
+}

@@ -1,0 +1,172 @@
+package ops
+
+import (
+	"maps"
+
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// MaxListLength bounds the tensors in one list argument.
+const MaxListLength = 1 << 16
+
+// Op is a definition bound to attributes. It is immutable and safe to share.
+type Op struct {
+	*Def
+	// Attrs holds what was given, over the definition's defaults.
+	Attrs Attrs
+
+	given typeBinding // the type attributes that were given, not defaulted
+}
+
+type typeBinding [maxTypeVars]tensor.DType
+
+// Bind looks an op up by name and binds it to attrs.
+func Bind(name string, attrs Attrs) (*Op, error) {
+	def := Lookup(name)
+	if def == nil {
+		return nil, status.Errorf(status.Unimplemented, "Tensorwire has no op named %q", name)
+	}
+	op := &Op{Def: def, Attrs: make(Attrs, len(def.Defaults)+len(attrs))}
+	maps.Copy(op.Attrs, def.Defaults)
+	maps.Copy(op.Attrs, attrs)
+	for i, v := range def.typeVars {
+		op.given[i] = attrs.DType(v.name)
+	}
+	return op, nil
+}
+
+// Foreign describes an op that only some other runtime defines, by its results' dtypes.
+func Foreign(name string, attrs Attrs, results []tensor.DType) *Op {
+	def := &Def{Name: name, Stateful: true, in: []Arg{{Name: "inputs", TypeListAttr: "_inputs"}}}
+	for _, dtype := range results {
+		def.out = append(def.out, Arg{Name: "output", DType: dtype})
+	}
+	return &Op{Def: def, Attrs: attrs}
+}
+
+// IsForeign reports whether the op came from Foreign.
+func (op *Op) IsForeign() bool { return Lookup(op.Name) != op.Def }
+
+// listLength returns the length of those input lists that the attributes leave open.
+func (op *Op) listLength(inputs int) (int, error) {
+	fixed, open := 0, 0
+	for i := range op.in {
+		if n := op.in[i].Len(op.Attrs); n >= 0 {
+			fixed += n
+		} else {
+			open++
+		}
+	}
+	switch {
+	case open == 0 && inputs == fixed:
+		return 0, nil
+	case open == 0:
+		return 0, status.Invalidf("takes %d inputs, not %d", fixed, inputs)
+	case inputs < fixed || (inputs-fixed)%open != 0 || inputs > MaxListLength:
+		return 0, status.Invalidf("cannot take %d inputs", inputs)
+	}
+	return (inputs - fixed) / open, nil
+}
+
+// bindTypes checks the inputs' dtypes and returns what they imply.
+func (op *Op) bindTypes(inputs []Spec) (bound typeBinding, openLength int, err error) {
+	if openLength, err = op.listLength(len(inputs)); err != nil {
+		return bound, 0, err
+	}
+	bound = op.given
+	for i := range op.in {
+		arg := &op.in[i]
+		n := arg.Len(op.Attrs)
+		if n < 0 {
+			n = openLength
+		}
+		for _, input := range inputs[:n] {
+			want := arg.DType
+			if arg.TypeAttr != "" {
+				if bound[arg.typeVar] == tensor.Invalid {
+					bound[arg.typeVar] = input.DType
+				}
+				want = bound[arg.typeVar]
+			}
+			if arg.TypeListAttr == "" && input.DType != want {
+				return bound, 0, status.Errorf(status.DType, "input %s must be %v, not %v", arg.Name, want, input.DType)
+			}
+		}
+		inputs = inputs[n:]
+	}
+	for i, v := range op.typeVars {
+		if bound[i] == tensor.Invalid {
+			if bound[i] = op.Attrs.DType(v.name); bound[i] == tensor.Invalid {
+				return bound, 0, status.Invalidf("needs the dtype attribute %s", v.name)
+			}
+		}
+		if !v.allowed.Has(bound[i]) {
+			return bound, 0, status.Errorf(status.DType, "does not support dtype %v", bound[i])
+		}
+	}
+	return bound, openLength, nil
+}
+
+// appendOutputs appends a Spec of unknown shape for each output.
+func (op *Op) appendOutputs(out, inputs []Spec) ([]Spec, error) {
+	bound, openLength, err := op.bindTypes(inputs)
+	if err != nil {
+		return out, err
+	}
+	for i := range op.out {
+		arg := &op.out[i]
+		n := arg.Len(op.Attrs)
+		if n < 0 {
+			n = openLength
+		}
+		if n > MaxListLength {
+			return out, status.Invalidf("has more than %d outputs", MaxListLength)
+		}
+		for j := range n {
+			dtype := arg.DType
+			if arg.TypeAttr != "" {
+				dtype = bound[arg.typeVar]
+			} else if arg.TypeListAttr != "" {
+				if dtypes := Attr[[]tensor.DType](op.Attrs, arg.TypeListAttr); dtypes != nil {
+					dtype = dtypes[j]
+				} else {
+					dtype = inputs[len(inputs)-n+j].DType // the open list, as IdentityN returns it
+				}
+			}
+			out = append(out, Spec{DType: dtype, Shape: tensor.UnknownRank})
+		}
+	}
+	return out, nil
+}
+
+// FullAttrs returns the attributes together with the dtypes and list lengths
+// that the inputs imply, as TensorFlow wants them in a graph.
+func (op *Op) FullAttrs(inputs []Spec) (Attrs, error) {
+	bound, openLength, err := op.bindTypes(inputs)
+	if err != nil || op.IsForeign() {
+		return op.Attrs, err
+	}
+	attrs := maps.Clone(op.Attrs)
+	for i, v := range op.typeVars {
+		attrs[v.name] = bound[i]
+	}
+	for i := range op.in {
+		arg := &op.in[i]
+		n := arg.Len(op.Attrs)
+		if n < 0 {
+			n = openLength
+		}
+		if arg.NumberAttr != "" {
+			attrs[arg.NumberAttr] = int64(n)
+		} else if arg.TypeListAttr != "" {
+			dtypes := make([]tensor.DType, n)
+			for j := range dtypes {
+				dtypes[j] = inputs[j].DType
+			}
+			attrs[arg.TypeListAttr] = dtypes
+		}
+		inputs = inputs[n:]
+	}
+	return attrs, nil
+}

@@ -1,0 +1,64 @@
+// Package parallel spreads a kernel's loop over this process's share of the cores.
+package parallel
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tensorwire/tensorwire/core/status"
+)
+
+var threads atomic.Int32
+
+// SetThreads sets how many threads one kernel may use; 0 means every core.
+func SetThreads(n int) { threads.Store(int32(n)) }
+
+// Threads returns how many threads one kernel may use.
+func Threads() int {
+	if n := threads.Load(); n > 0 {
+		return int(n)
+	}
+	return runtime.GOMAXPROCS(0)
+}
+
+// For calls body on disjoint ranges that cover [0, n), each a multiple of grain
+// long except the last, and returns when all are done. grain should be some
+// tens of microseconds of work. A panic in body reaches the caller.
+func For(n, grain int, body func(lo, hi int)) {
+	grain = max(grain, 1)
+	pieces := (n + grain - 1) / grain
+	if pieces < 2 || Threads() < 2 {
+		body(0, n)
+		return
+	}
+	var (
+		next    atomic.Int64
+		pending sync.WaitGroup
+		failure atomic.Pointer[status.Error]
+	)
+	// The caller waits for pieces, not for helpers, so a helper that starts late costs nothing.
+	pending.Add(pieces)
+	runPiece := func(piece int) {
+		defer pending.Done()
+		defer func() {
+			if r := recover(); r != nil {
+				failure.Store(status.Convert(status.FromPanic(r)))
+			}
+		}()
+		body(piece*grain, min((piece+1)*grain, n))
+	}
+	work := func() {
+		for piece := int(next.Add(1)) - 1; piece < pieces; piece = int(next.Add(1)) - 1 {
+			runPiece(piece)
+		}
+	}
+	for range min(Threads(), pieces) - 1 {
+		go work()
+	}
+	work()
+	pending.Wait()
+	if err := failure.Load(); err != nil {
+		panic(err)
+	}
+}

@@ -1,0 +1,119 @@
+// Package rendezvous matches sends with receives by key, within one step.
+package rendezvous
+
+import (
+	"sync"
+
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// Key names one transfer within a step.
+type Key struct {
+	// Name is unique among a step's edges.
+	Name string
+	// Frame and Iteration tell a loop's transfers apart, and are 0 outside loops.
+	Frame     uint64
+	Iteration int64
+}
+
+// Edge is a key with its route.
+type Edge struct {
+	Key
+	// From and To are full device names.
+	From, To string
+	// Incarnation is From's, which TensorFlow's keys include.
+	Incarnation uint64
+}
+
+// Value is an owned tensor, or nil for the dead token of a branch not taken.
+type Value = *tensor.Tensor
+
+// Rendezvous is one step's transport, as the ops of one process see it. Neither method blocks.
+type Rendezvous interface {
+	// Send takes over value, also when it fails.
+	Send(edge Edge, value Value) error
+	// Recv calls deliver exactly once, perhaps before it returns, on any goroutine.
+	Recv(edge Edge, deliver func(Value, error))
+}
+
+// Table is the Rendezvous within one process. Each key is a queue: a send
+// satisfies one receive, and either may come first. The zero value is ready.
+type Table struct {
+	mu      sync.Mutex
+	sent    map[Key][]Value
+	waiting map[Key][]func(Value, error)
+	err     error
+}
+
+// Send implements Rendezvous.
+func (t *Table) Send(edge Edge, value Value) error {
+	t.mu.Lock()
+	if err := t.err; err != nil {
+		t.mu.Unlock()
+		value.Release()
+		return err
+	}
+	deliver, ok := pop(t.waiting, edge.Key)
+	if !ok {
+		push(&t.sent, edge.Key, value)
+	}
+	t.mu.Unlock()
+	if ok {
+		deliver(value, nil)
+	}
+	return nil
+}
+
+// Recv implements Rendezvous.
+func (t *Table) Recv(edge Edge, deliver func(Value, error)) {
+	t.mu.Lock()
+	err := t.err
+	value, ok := pop(t.sent, edge.Key)
+	if !ok && err == nil {
+		push(&t.waiting, edge.Key, deliver)
+	}
+	t.mu.Unlock()
+	if ok || err != nil {
+		deliver(value, err)
+	}
+}
+
+// Abort frees what was sent, and fails every present and later receive and
+// send with err. Only the first call counts.
+func (t *Table) Abort(err error) {
+	t.mu.Lock()
+	sent, waiting := t.sent, t.waiting
+	t.sent, t.waiting = nil, nil
+	if t.err == nil {
+		t.err = err
+	}
+	t.mu.Unlock()
+	for _, values := range sent {
+		tensor.ReleaseAll(values)
+	}
+	for _, receivers := range waiting {
+		for _, deliver := range receivers {
+			deliver(nil, err)
+		}
+	}
+}
+
+func push[T any](queues *map[Key][]T, key Key, item T) {
+	if *queues == nil {
+		*queues = map[Key][]T{}
+	}
+	(*queues)[key] = append((*queues)[key], item)
+}
+
+func pop[T any](queues map[Key][]T, key Key) (item T, ok bool) {
+	queue := queues[key]
+	switch len(queue) {
+	case 0:
+		return item, false
+	case 1:
+		delete(queues, key)
+	default:
+		queues[key] = queue[1:]
+	}
+	return queue[0], true
+}

@@ -1,0 +1,30 @@
+package tensor
+
+import (
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const hugePage = 2 << 20
+
+var pageSize = os.Getpagesize()
+
+// mapMemory returns page-aligned memory, backed by huge pages where it can be:
+// they take a fraction of the faults. size is a multiple of the page size.
+func mapMemory(size int) ([]byte, error) {
+	at, err := unix.MmapPtr(-1, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	if err != nil {
+		return nil, err
+	}
+	memory := unsafe.Slice((*byte)(at), size)
+	if size >= hugePage {
+		_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // only a hint
+	}
+	return memory, nil
+}
+
+func unmapMemory(memory []byte) {
+	_ = unix.MunmapPtr(unsafe.Pointer(unsafe.SliceData(memory)), uintptr(len(memory))) // fails only on a bad range
+}
