@@ -1,24 +1,76 @@
-# Each target sets up what it needs. To use an environment of your own, which is then left as it
-# is, name it: `make test VENV=path`.
+# Each target sets up what it needs. To use a Python environment of your own, which is then left
+# as it is, name it: `make test VENV=path`.
 PYTHON ?= python3
 
 ifeq ($(origin VENV),undefined)
 VENV := .venv
-RUNTIME := $(VENV)/.runtime
-DEVELOP := $(VENV)/.develop
+DEMO_ENV := .venv/.demo
+DEV_ENV := .venv/.dev
 endif
 
 BIN := $(abspath $(VENV))/bin
 export PYTHONPATH := $(CURDIR)/python
 
-.PHONY: build
+# Tests and linters see the kernels that the build compiles, and share its cache.
+GO_ENV = GOEXPERIMENT="$$($(BIN)/python -m tools.native --goexperiment)" \
+	GOFLAGS="$$(go env GOFLAGS) -trimpath -buildvcs=false" CGO_ENABLED=1
 
-build: $(RUNTIME)
+GOLANGCI_VERSION := v2.12.2
+GOLANGCI_OURS := build/_tools/$(GOLANGCI_VERSION)/golangci-lint
+GOLANGCI ?= $(or $(shell command -v golangci-lint),$(GOLANGCI_OURS))
+
+.PHONY: build demo test test-go test-python test-packaging lint lint-go lint-python bench \
+	generate check-generated
+
+build: $(DEMO_ENV)
 	@$(BIN)/python -m tools.native
+
+demo: build
+	$(BIN)/python examples/pca.py $(ARGS)
+
+test: test-go test-python
+
+test-go: $(DEMO_ENV)
+	$(GO_ENV) go test -race ./...
+
+test-python: build $(DEV_ENV)
+	$(BIN)/python -m pytest $(ARGS)
+
+test-packaging: $(DEV_ENV)
+	$(BIN)/python -m pytest -m packaging tests/test_packaging.py $(ARGS)
+
+lint: lint-go lint-python
+
+lint-go: $(DEMO_ENV) $(filter $(GOLANGCI_OURS),$(GOLANGCI))
+	$(GO_ENV) $(GOLANGCI) run
+
+# The build writes the extension's type stub.
+lint-python: build $(DEV_ENV)
+	$(BIN)/python -m ruff check
+	$(BIN)/python -m ruff format --check
+	$(BIN)/python -m mypy
+
+bench: build $(DEV_ENV)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+generate:
+	go -C tools/protogen run .
+
+check-generated:
+	go -C tools/protogen run . -check
 
 .venv/bin/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.runtime: pyproject.toml | .venv/bin/python
+# Building first reports a missing compiler in one line, where pip would wrap it in its own log.
+.venv/.demo: pyproject.toml | .venv/bin/python
+	@$(BIN)/python -m tools.native
 	$(BIN)/python -m pip install --quiet --editable '.[demo]'
 	@touch $@
+
+.venv/.dev: .venv/.demo
+	$(BIN)/python -m pip install --quiet --editable '.[test,lint]'
+	@touch $@
+
+$(GOLANGCI_OURS):
+	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
