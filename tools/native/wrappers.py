@@ -36,7 +36,10 @@ def _wrapper(function: Function) -> list[str]:
         f'    if (!check_count("{python_name(function.name)}", nargs, {len(kinds)})) return NULL;',
     ]
     for i, kind in enumerate(kinds):
-        lines += [f"    {_C_TYPES[kind]} a{i};", f"    if (!to_{kind}(args[{i}], &a{i})) return NULL;"]
+        lines += [
+            f"    {_C_TYPES[kind]} a{i};",
+            f"    if (!to_{kind}(args[{i}], &a{i})) return NULL;",
+        ]
     if function.result:
         assign, result = f"{_C_TYPES[function.result]} r = ", f"from_{function.result}(r)"
     else:

@@ -1,0 +1,1 @@
+"""Tensorwire's pytest plugin. It is a package apart, so that loading it starts no Go runtime."""
