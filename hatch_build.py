@@ -15,7 +15,8 @@ from tools.native.build import PACKAGE, build
 from tools.native.toolchain import ROOT, BuildError
 
 
-class NativeHook(BuildHookInterface[Any, Any]):
+# How many type parameters the base class has depends on hatchling's release.
+class NativeHook(BuildHookInterface):  # type: ignore[type-arg]
     """Builds in place for an editable install, and stripped copies for a wheel."""
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
