@@ -36,7 +36,7 @@ test-go: $(DEMO_ENV)
 test-python: build $(DEV_ENV)
 	$(BIN)/python -m pytest $(ARGS)
 
-test-packaging: $(DEV_ENV)
+test-packaging: build $(DEV_ENV) build/wheelhouse/.done
 	$(BIN)/python -m pytest -m packaging tests/test_packaging.py $(ARGS)
 
 lint: lint-go lint-python
@@ -70,6 +70,13 @@ check-generated:
 
 .venv/.dev: .venv/.demo
 	$(BIN)/python -m pip install --quiet --editable '.[test,lint]'
+	@touch $@
+
+# The packaging tests install from here, so that they need no network.
+build/wheelhouse/.done: pyproject.toml | $(DEV_ENV)
+	rm -rf $(@D) && mkdir -p $(@D)
+	$(BIN)/python -m tools.requirements demo > $(@D)/requirements.txt
+	$(BIN)/python -m pip download --quiet --dest $(@D) --requirement $(@D)/requirements.txt
 	@touch $@
 
 $(GOLANGCI_OURS):
