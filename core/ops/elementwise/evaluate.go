@@ -1,0 +1,168 @@
+package elementwise
+
+import (
+	"sync"
+	"unsafe"
+
+	"github.com/tensorwire/tensorwire/core/ops/parallel"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+const (
+	// block is how many elements go through all steps at a time: few enough to stay in the first cache.
+	block = 1024
+	// widest is the size of the largest element.
+	widest = 16
+	// grainBytes of memory traffic, or costlyGrain costly elements, are worth another thread.
+	grainBytes  = 768 << 10
+	costlyGrain = 16 * block
+)
+
+// step is one loop of a program. Its operands count the program's inputs first, then earlier steps.
+type step struct {
+	run      loop
+	operands [maxInputs]int
+}
+
+// apply fills out by one loop over the broadcast inputs.
+func apply(run loop, costly bool, out *tensor.Tensor, inputs ...*tensor.Tensor) {
+	size := out.Size()
+	if size <= costlyGrain {
+		var at [maxInputs]unsafe.Pointer
+		whole := true
+		for i, t := range inputs {
+			at[i], whole = address(t), whole && t.Size() == size
+		}
+		if whole {
+			run(size, address(out), at[0], at[1], at[2])
+			return
+		}
+	}
+	last := len(inputs) - 1
+	evaluate([]step{{run, [maxInputs]int{0, min(1, last), last}}}, costly, out, inputs)
+}
+
+// evaluate fills out with the last step's result.
+func evaluate(steps []step, costly bool, out *tensor.Tensor, inputs []*tensor.Tensor) {
+	size, grain := out.Size(), costlyGrain
+	if size == 0 {
+		return
+	}
+	if !costly {
+		traffic := out.DType().Size()
+		for _, t := range inputs {
+			traffic += t.DType().Size()
+		}
+		grain = max(grainBytes/traffic/block, 1) * block
+	}
+	if size < 2*grain {
+		evaluateRange(steps, out, inputs, 0, size)
+		return
+	}
+	// Copies, so that small calls keep theirs on the stack.
+	sharedSteps, sharedInputs := append([]step(nil), steps...), append([]*tensor.Tensor(nil), inputs...)
+	grain *= max(size/grain/(16*parallel.Threads()), 1)
+	parallel.For(size, grain, func(lo, hi int) { evaluateRange(sharedSteps, out, sharedInputs, lo, hi) })
+}
+
+// workspace is one thread's memory for evaluating a program.
+type workspace struct {
+	readers []reader
+	values  []unsafe.Pointer
+	buffers []*scratch
+}
+
+// scratch is a block of the widest elements and as much again, with room to align it.
+type scratch [2*block*widest + cacheLine]byte
+
+const cacheLine = 64
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+
+func (w *workspace) buffer(i int) unsafe.Pointer {
+	for len(w.buffers) <= i {
+		w.buffers = append(w.buffers, nil)
+	}
+	if w.buffers[i] == nil {
+		w.buffers[i] = new(scratch)
+	}
+	start := unsafe.Pointer(w.buffers[i])
+	return unsafe.Add(start, -uintptr(start)%cacheLine)
+}
+
+func evaluateRange(steps []step, out *tensor.Tensor, inputs []*tensor.Tensor, lo, hi int) {
+	w, _ := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
+	for len(w.readers) < len(inputs) {
+		w.readers = append(w.readers, reader{})
+	}
+	readers, values := w.readers[:len(inputs)], w.values[:0]
+	for i, t := range inputs {
+		if readers[i].open(t, out) {
+			readers[i].useScratch(w.buffer(i), hi-lo)
+		}
+		values = append(values, nil)
+	}
+	for i := range steps[1:] {
+		values = append(values, w.buffer(len(inputs)+i))
+	}
+	values = append(values, nil)
+	w.values = values
+
+	for lo < hi {
+		n := hi - lo
+		if len(steps) > 1 {
+			n = min(n, block)
+		}
+		for i := range readers {
+			n = readers[i].limit(lo, n)
+		}
+		for i := range readers {
+			values[i] = readers[i].read(lo, n)
+		}
+		values[len(values)-1] = unsafe.Add(address(out), lo*out.DType().Size())
+		for i := range steps {
+			at := &steps[i].operands
+			steps[i].run(n, values[len(inputs)+i], values[at[0]], values[at[1]], values[at[2]])
+		}
+		lo += n
+	}
+}
+
+// inFloat32 adapts a float32 loop to inputs of the half dtype d.
+func inFloat32(run loop, d tensor.DType, inputs int, givesBool bool) loop {
+	widen, narrow := castLoop(d, tensor.Float32), castLoop(tensor.Float32, d)
+	return func(size int, out, x, y, z unsafe.Pointer) {
+		w, _ := workspaces.Get().(*workspace)
+		defer workspaces.Put(w)
+		halves := [maxInputs]unsafe.Pointer{x, y, z}
+		var wide [maxInputs]unsafe.Pointer
+		for lo := 0; lo < size; lo += block {
+			n := min(block, size-lo)
+			for i := range inputs {
+				wide[i] = w.buffer(i)
+				widen(n, wide[i], unsafe.Add(halves[i], 2*lo), nil, nil)
+			}
+			if givesBool {
+				run(n, unsafe.Add(out, lo), wide[0], wide[1], wide[2])
+				continue
+			}
+			run(n, wide[0], wide[0], wide[1], wide[2])
+			narrow(n, unsafe.Add(out, 2*lo), wide[0], nil, nil)
+		}
+	}
+}
+
+// chain returns the loop that applies first, and then second to its result.
+func chain(first, second loop, inWidth, outWidth int) loop {
+	return func(size int, out, x, _, _ unsafe.Pointer) {
+		w, _ := workspaces.Get().(*workspace)
+		defer workspaces.Put(w)
+		between := w.buffer(0)
+		for lo := 0; lo < size; lo += block {
+			n := min(block, size-lo)
+			first(n, between, unsafe.Add(x, lo*inWidth), nil, nil)
+			second(n, unsafe.Add(out, lo*outWidth), between, nil, nil)
+		}
+	}
+}
