@@ -1,0 +1,140 @@
+package reduce
+
+import (
+	"slices"
+
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/parallel"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// ArgMax and ArgMin give the first position of the extreme, or of a NaN if there is one.
+func init() {
+	for name, greatest := range map[string]bool{"ArgMax": true, "ArgMin": false} {
+		ops.Register(ops.Def{
+			Name: name, Inputs: "input:T, dimension:Tidx", Outputs: "output:output_type",
+			Types:    map[string]tensor.DTypeSet{"T": ordered, "Tidx": tensor.Indices, "output_type": tensor.Indices},
+			Defaults: ops.Attrs{"output_type": tensor.Int64},
+			Shape:    argShape,
+			Kernel:   func(c *ops.Call) error { return argExtreme(c, greatest) },
+		})
+	}
+}
+
+// scalarAxis returns the axis of input 0 that input 1 names, or Unknown.
+func scalarAxis(c *ops.Call) (int, error) {
+	if len(c.In[1].Shape) != 0 {
+		return 0, status.Invalidf("the axis must be a scalar, not of shape %v", c.In[1].Shape)
+	}
+	if axis, known := c.In[1].Ints(); known {
+		return ops.Axis(axis[0], len(c.In[0].Shape))
+	}
+	if len(c.In[0].Shape) == 0 {
+		return 0, status.Invalidf("a scalar has no axis")
+	}
+	return tensor.Unknown, nil
+}
+
+func argShape(c *ops.Call) error {
+	in := c.In[0].Shape
+	axis, err := scalarAxis(c)
+	switch {
+	case err != nil:
+		return err
+	case axis == tensor.Unknown:
+		c.Out[0].Shape = tensor.UnknownDims(len(in) - 1)
+	case in[axis] == 0:
+		return emptyAxis(axis, in)
+	case in[axis] > 1<<31 && c.Out[0].DType == tensor.Int32:
+		return status.Invalidf("positions along an axis of %d elements do not fit int32", in[axis])
+	default:
+		c.Out[0].Shape = slices.Concat(in[:axis], in[axis+1:])
+	}
+	return nil
+}
+
+const (
+	// locateWidth is the most columns that family.locate takes.
+	locateWidth = 512
+	// searchBytes is how much of a run is searched once its extreme is known.
+	searchBytes = 16 << 10
+)
+
+func argExtreme(c *ops.Call, greatest bool) error {
+	x, err := Convert(c.Args[0], Accumulator(c.In[0].DType))
+	if err != nil {
+		return err
+	}
+	defer x.Release()
+	out, err := tensor.New(tensor.Int64, c.Out[0].Shape)
+	if err != nil {
+		return err
+	}
+	defer out.Release()
+	axis, _ := scalarAxis(c)
+	f, e := &families()[x.DType()], around(x.Shape(), axis, axis+1)
+	switch {
+	case out.Size() == 0:
+	case e.inner == 1:
+		f.locateInRuns(tensor.Data[int64](out), x.Bytes(), e.n, greatest)
+	default:
+		f.locateInColumns(tensor.Data[int64](out), x.Bytes(), e, greatest)
+	}
+	c.Results[0], err = Convert(out, c.Out[0].DType)
+	return err
+}
+
+// locateInRuns finds the extreme of each block of a run, which is as fast as
+// reading it, and then searches only the block that won.
+func (f *family) locateInRuns(dst []int64, x []byte, n int, greatest bool) {
+	fold := f.least
+	if greatest {
+		fold = f.greatest
+	}
+	size := len(fold.identity)
+	block := min(searchBytes/size, n)
+	blocks := ceilDiv(n, block)
+	parallel.For(len(dst), taskBytes/(n*size), func(lo, hi int) {
+		if blocks == 1 {
+			f.locateInShortRuns(dst[lo:hi], x[lo*n*size:hi*n*size], n, fold)
+			return
+		}
+		space := make([]byte, (blocks+1)*size)
+		extremes, best := space[size:], space[:size]
+		for i := lo; i < hi; i++ {
+			run := x[i*n*size:][:n*size]
+			fold.foldSpans(extremes, run, extent{1, n, 1}, block)
+			var winner [1]int64
+			f.locate(winner[:], extremes, blocks, 1, greatest)
+			start := int(winner[0]) * block
+			copy(best, extremes[int(winner[0])*size:])
+			dst[i] = int64(start + f.find(run[start*size:min(start+block, n)*size], best))
+		}
+	})
+}
+
+func (f *family) locateInShortRuns(dst []int64, x []byte, n int, fold *folder) {
+	size := len(fold.identity)
+	batch := min(searchBytes/(n*size), len(dst)) // as many runs as stay in the first cache
+	extremes := make([]byte, max(batch*size, 8))
+	for lo := 0; lo < len(dst); lo += batch {
+		count := min(batch, len(dst)-lo)
+		runs := x[lo*n*size:][:count*n*size]
+		fold.runs(extremes[:count*size], runs, n)
+		for i := range count {
+			dst[lo+i] = int64(f.find(runs[i*n*size:][:n*size], extremes[i*size:][:size]))
+		}
+	}
+}
+
+func (f *family) locateInColumns(dst []int64, x []byte, e extent, greatest bool) {
+	size, tiles := len(f.least.identity), ceilDiv(e.inner, locateWidth)
+	parallel.For(e.outer*tiles, taskBytes/(e.n*min(e.inner, locateWidth)*size), func(lo, hi int) {
+		for task := lo; task < hi; task++ {
+			matrix, column := task/tiles, task%tiles*locateWidth
+			out := dst[matrix*e.inner+column:][:min(locateWidth, e.inner-column)]
+			f.locate(out, x[(matrix*e.n*e.inner+column)*size:], e.n, e.inner, greatest)
+		}
+	})
+}

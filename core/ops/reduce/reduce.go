@@ -1,0 +1,155 @@
+// Package reduce holds the ops that fold a tensor along axes: sums, products,
+// extremes and their positions, and running sums and products.
+//
+// Sums are trees along every axis, so their error grows with the logarithm of
+// the length. A tree's form depends on the shape and on whether the CPU has
+// vector kernels, never on the number of threads. The 16-bit floats are folded
+// in float32 and rounded once.
+package reduce
+
+import (
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+const ordered = tensor.Reals | tensor.Bools
+
+func init() {
+	register("Sum", tensor.Numbers, adding, nil)
+	register("Mean", tensor.Numbers, adding, divide)
+	register("Prod", tensor.Numbers, multiplying, nil)
+	register("Max", ordered, greatest, nil)
+	register("Min", ordered, least, nil)
+	register("Any", 0, greatest, nil)
+	register("All", 0, least, nil)
+}
+
+// register defines a reduction of the given dtypes, or of bools with no type
+// attribute if there are none. finish, unless nil, makes it an average.
+func register(name string, dtypes tensor.DTypeSet, folderOf func(tensor.DType) *folder, finish func(*tensor.Tensor, int)) {
+	element := "T"
+	if dtypes == 0 {
+		element = "bool"
+	}
+	ops.Register(ops.Def{
+		Name: name, Inputs: "input:" + element + ", reduction_indices:Tidx", Outputs: "output:" + element,
+		Types:    map[string]tensor.DTypeSet{"T": dtypes, "Tidx": tensor.Indices},
+		Defaults: ops.Attrs{"keep_dims": false},
+		Shape:    reducedShape,
+		Kernel:   func(c *ops.Call) error { return reduce(c, folderOf, finish) },
+	})
+}
+
+// axisSet has bit i set if axis i is reduced.
+type axisSet uint64
+
+func (s axisSet) has(axis int) bool { return s>>axis&1 != 0 }
+
+func parseAxes(axes []int, rank int) (set axisSet, err error) {
+	for _, given := range axes {
+		axis, err := ops.Axis(given, rank)
+		if err != nil {
+			return 0, err
+		}
+		if set.has(axis) {
+			return 0, status.Invalidf("axis %d is given twice", axis)
+		}
+		set |= 1 << axis
+	}
+	return set, nil
+}
+
+// reducedShape also honours _refuse_empty. TensorFlow's maximum of nothing is
+// the lowest value and NumPy's is an error; TensorFlow skips such attributes.
+func reducedShape(c *ops.Call) error {
+	in, keep := c.In[0].Shape, c.Attrs.Bool("keep_dims")
+	if len(c.In[1].Shape) > 1 {
+		return status.Invalidf("the axes must be a scalar or a vector, not of shape %v", c.In[1].Shape)
+	}
+	axes, known := c.In[1].Ints()
+	if !known {
+		if count := c.In[1].Shape.Size(); keep {
+			c.Out[0].Shape = tensor.UnknownDims(len(in))
+		} else if count >= 0 && count <= len(in) {
+			c.Out[0].Shape = tensor.UnknownDims(len(in) - count)
+		}
+		return nil
+	}
+	set, err := parseAxes(axes, len(in))
+	if err != nil {
+		return err
+	}
+	out := make(tensor.Shape, 0, len(in))
+	for axis, n := range in {
+		switch {
+		case !set.has(axis):
+			out = append(out, n)
+		case n == 0 && c.Attrs.Bool("_refuse_empty"):
+			return emptyAxis(axis, in)
+		case keep:
+			out = append(out, 1)
+		}
+	}
+	c.Out[0].Shape = out
+	return nil
+}
+
+func emptyAxis(axis int, shape tensor.Shape) error {
+	return status.Invalidf("axis %d of shape %v is empty, so it has no extreme", axis, shape)
+}
+
+func reduce(c *ops.Call, folderOf func(tensor.DType) *folder, finish func(*tensor.Tensor, int)) error {
+	x, shape := c.Args[0], c.Out[0].Shape
+	axes, _ := c.In[1].Ints()
+	set, _ := parseAxes(axes, len(x.Shape()))
+	if x.Size() == shape.Size() {
+		c.Results[0] = x.Reshaped(shape)
+		return nil
+	}
+	dtype := accumulator(x.DType(), finish != nil)
+	wide, err := Convert(x, dtype)
+	if err != nil {
+		return err
+	}
+	defer wide.Release()
+	out, err := tensor.New(dtype, shape)
+	if err != nil {
+		return err
+	}
+	defer out.Release()
+	if out.Size() > 0 {
+		if err := folderOf(dtype).foldAxes(out.Bytes(), wide.Bytes(), x.Shape(), set); err != nil {
+			return err
+		}
+		if finish != nil {
+			finish(out, x.Size()/out.Size())
+		}
+	}
+	c.Results[0], err = Convert(out, x.DType())
+	return err
+}
+
+// divide turns sums of count elements into means. Those of integers are
+// truncated, as in TensorFlow.
+func divide(sums *tensor.Tensor, count int) {
+	switch sums.DType() {
+	case tensor.Float32, tensor.Complex64:
+		values := tensor.Data[float32](sums)
+		for i, v := range values {
+			values[i] = float32(float64(v) / float64(count))
+		}
+	case tensor.Float64, tensor.Complex128:
+		divideAll(tensor.Data[float64](sums), count)
+	case tensor.Int64:
+		divideAll(tensor.Data[int64](sums), max(count, 1))
+	default:
+		divideAll(tensor.Data[uint64](sums), max(count, 1))
+	}
+}
+
+func divideAll[T float64 | int64 | uint64](values []T, count int) {
+	for i := range values {
+		values[i] /= T(count)
+	}
+}
