@@ -1,0 +1,31 @@
+"""The Hypothesis profile and the devices of the op tests."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "ops",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("TENSORWIRE_TEST_EXAMPLES", "10")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("ops")
+
+#: How to get each kind of device from a fixture request. Every op test runs on all of them.
+DEVICES = {
+    "local": lambda request: "cpu",
+}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "covers(*ops): the registered ops that the test checks")
+
+
+@pytest.fixture(scope="session", params=DEVICES)
+def device(request):
+    """Each device that ops must work on. Choose one with `-k local` or `-k remote`."""
+    return DEVICES[request.param](request)
