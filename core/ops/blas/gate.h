@@ -1,0 +1,17 @@
+#include <stdint.h>
+
+enum { TW_BLAS_MAX_ARGS = 18 };
+
+// An argument is an address, or a scalar of up to 16 bytes that is passed by reference.
+typedef struct {
+	uint64_t value[2];
+	uint64_t scalar;
+} tw_blas_arg;
+
+// Returns the library's handle, or NULL and the reason.
+void *tw_blas_open(const char *path, char *reason, int reason_size);
+void *tw_blas_symbol(void *library, const char *name);
+// Must precede the library's first tw_blas_call.
+void tw_blas_adopt(void *set_threads);
+// Calls a Fortran routine, which may change its scalar arguments.
+void tw_blas_call(void *routine, tw_blas_arg *args, int count, int threads);

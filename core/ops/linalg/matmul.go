@@ -1,0 +1,176 @@
+// Package linalg registers matrix products and factorisations. All but MatMul
+// treat their inputs as stacks of matrices in the last two dimensions.
+package linalg
+
+import (
+	"context"
+
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/blas"
+	"github.com/tensorwire/tensorwire/core/ops/parallel"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+func init() {
+	numbers := map[string]tensor.DTypeSet{"T": tensor.Numbers}
+	ops.Register(ops.Def{
+		Name: "MatMul", Inputs: "a:T, b:T", Outputs: "product:T", Types: numbers,
+		Defaults: ops.Attrs{"transpose_a": false, "transpose_b": false},
+		Shape:    matMulShape, Kernel: matMul,
+	})
+	for _, name := range []string{"BatchMatMul", "BatchMatMulV2"} {
+		ops.Register(ops.Def{
+			Name: name, Inputs: "x:T, y:T", Outputs: "output:T", Types: numbers,
+			Defaults: ops.Attrs{"adj_x": false, "adj_y": false},
+			Shape: func(c *ops.Call) error {
+				return productShape(c, c.Attrs.Bool("adj_x"), c.Attrs.Bool("adj_y"))
+			},
+			Kernel: func(c *ops.Call) error {
+				flipped := blas.Transposed
+				if tensor.Complexes.Has(c.Out[0].DType) {
+					flipped = blas.Adjoint
+				}
+				return product(c, form(c, "adj_x", flipped), form(c, "adj_y", flipped))
+			},
+		})
+	}
+}
+
+func form(c *ops.Call, attr string, flipped blas.Form) blas.Form {
+	if c.Attrs.Bool(attr) {
+		return flipped
+	}
+	return blas.AsStored
+}
+
+func matMulShape(c *ops.Call) error {
+	if a, b := c.In[0].Shape, c.In[1].Shape; len(a) != 2 || len(b) != 2 {
+		return status.Invalidf("needs two matrices, not shapes %v and %v", a, b)
+	}
+	return productShape(c, c.Attrs.Bool("transpose_a"), c.Attrs.Bool("transpose_b"))
+}
+
+func matMul(c *ops.Call) error {
+	return product(c, form(c, "transpose_a", blas.Transposed), form(c, "transpose_b", blas.Transposed))
+}
+
+// split takes apart the shape of a stack of matrices, which are flipped or not.
+func split(shape tensor.Shape, flipped bool) (stack tensor.Shape, rows, columns int) {
+	last := len(shape) - 1
+	if flipped {
+		return shape[:last-1], shape[last], shape[last-1]
+	}
+	return shape[:last-1], shape[last-1], shape[last]
+}
+
+func stacked(stack tensor.Shape, sizes ...int) tensor.Shape {
+	return append(append(make(tensor.Shape, 0, len(stack)+len(sizes)), stack...), sizes...)
+}
+
+func differ(a, b int) bool { return a != b && a != tensor.Unknown && b != tensor.Unknown }
+
+func productShape(c *ops.Call, flipA, flipB bool) error {
+	a, b := c.In[0].Shape, c.In[1].Shape
+	if len(a) < 2 || len(b) < 2 {
+		return status.Invalidf("needs matrices or stacks of them, not shapes %v and %v", a, b)
+	}
+	stackA, m, innerA := split(a, flipA)
+	stackB, innerB, n := split(b, flipB)
+	if differ(innerA, innerB) {
+		return status.Invalidf("cannot multiply shapes %v and %v: the inner sizes are %d and %d", a, b, innerA, innerB)
+	}
+	stack, err := tensor.Broadcast(stackA, stackB)
+	if err != nil {
+		return status.Invalidf("cannot multiply shapes %v and %v: the leading sizes do not broadcast", a, b)
+	}
+	c.Out[0].Shape = stacked(stack, m, n)
+	return nil
+}
+
+func product(c *ops.Call, formA, formB blas.Form) error {
+	out, err := c.Alloc(0)
+	if err != nil {
+		return err
+	}
+	a, b := c.Args[0], c.Args[1]
+	if out.Size() == 0 || a.Size() == 0 {
+		clear(out.Bytes())
+		return nil
+	}
+	if !tensor.Halves.Has(out.DType()) {
+		return multiply(c.Context, a, b, out, formA, formB)
+	}
+	var wide [3]*tensor.Tensor
+	defer tensor.ReleaseAll(wide[:])
+	for i, t := range [...]*tensor.Tensor{a, b, out} {
+		if wide[i], err = tensor.New(tensor.Float32, t.Shape()); err != nil {
+			return err
+		}
+	}
+	widenHalves(wide[0], a)
+	widenHalves(wide[1], b)
+	if err := multiply(c.Context, wide[0], wide[1], wide[2], formA, formB); err != nil {
+		return err
+	}
+	narrowHalves(out, wide[2])
+	return nil
+}
+
+func multiply(ctx context.Context, a, b, out *tensor.Tensor, formA, formB blas.Form) error {
+	stackA, rowsA, strideA := split(a.Shape(), false)
+	stackB, rowsB, strideB := split(b.Shape(), false)
+	stack, m, n := split(out.Shape(), false)
+	first := blas.Product{
+		DType: out.DType(), M: m, N: n, K: rowsA * strideA / m,
+		A: blas.Matrix{Data: a.Bytes(), Stride: strideA, Form: formA},
+		B: blas.Matrix{Data: b.Bytes(), Stride: strideB, Form: formB},
+		C: blas.Matrix{Data: out.Bytes(), Stride: n, Form: blas.AsStored},
+	}
+	count := stack.Size()
+	if count == 1 || (stackB.Size() == 1 && formA == blas.AsStored) {
+		first.M *= count // a stack times one matrix is one tall product
+		return first.Run(ctx, parallel.Threads())
+	}
+	each, size := first, out.DType().Size()
+	return forEach(ctx, count, each.Work(), func(lo, hi, threads int) error {
+		for i := lo; i < hi; i++ {
+			p := each
+			p.A.Data = p.A.Data[broadcastIndex(i, stack, stackA)*rowsA*strideA*size:]
+			p.B.Data = p.B.Data[broadcastIndex(i, stack, stackB)*rowsB*strideB*size:]
+			p.C.Data = p.C.Data[i*m*n*size:]
+			if err := p.Run(ctx, threads); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+const convertGrain = 1 << 15
+
+func widenHalves(wide, half *tensor.Tensor) {
+	to, from, brain := tensor.Data[float32](wide), tensor.Data[uint16](half), half.DType() == tensor.BFloat16
+	parallel.For(len(to), convertGrain, func(lo, hi int) {
+		for i := lo; i < hi; i++ {
+			if brain {
+				to[i] = tensor.BF16(from[i]).Float32()
+			} else {
+				to[i] = tensor.F16(from[i]).Float32()
+			}
+		}
+	})
+}
+
+func narrowHalves(half, wide *tensor.Tensor) {
+	to, from, brain := tensor.Data[uint16](half), tensor.Data[float32](wide), half.DType() == tensor.BFloat16
+	parallel.For(len(to), convertGrain, func(lo, hi int) {
+		for i := lo; i < hi; i++ {
+			if brain {
+				to[i] = uint16(tensor.ToBF16(from[i]))
+			} else {
+				to[i] = uint16(tensor.ToF16(from[i]))
+			}
+		}
+	})
+}
