@@ -1,0 +1,72 @@
+package index
+
+import (
+	"unsafe"
+
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// accumulate adds count rows of updates into out, skipping negative row numbers.
+func accumulate(out, updates *tensor.Tensor, count int, resolve rowSource) error {
+	var add rowWriter
+	// Integers wrap alike whatever their sign, and a complex number adds as two reals.
+	switch out.DType() {
+	case tensor.Float16:
+		return accumulateHalves(out, updates, count, resolve, tensor.F16.Float32, tensor.ToF16)
+	case tensor.BFloat16:
+		return accumulateHalves(out, updates, count, resolve, tensor.BF16.Float32, tensor.ToBF16)
+	case tensor.Float32, tensor.Complex64:
+		add = addRows[float32]
+	case tensor.Float64, tensor.Complex128:
+		add = addRows[float64]
+	case tensor.Int8, tensor.Uint8:
+		add = addRows[uint8]
+	case tensor.Int16, tensor.Uint16:
+		add = addRows[uint16]
+	case tensor.Int32, tensor.Uint32:
+		add = addRows[uint32]
+	default:
+		add = addRows[uint64]
+	}
+	return scatter(out, updates, count, resolve, add)
+}
+
+func addRows[T uint8 | uint16 | uint32 | uint64 | float32 | float64](dst, src []byte, rows []int, width int) {
+	sums, terms := as[T](dst), as[T](src)
+	width /= int(unsafe.Sizeof(*new(T)))
+	for i, row := range rows {
+		if row < 0 {
+			continue
+		}
+		sum := sums[row*width:][:width]
+		for j, term := range terms[i*width:][:width] {
+			sum[j] += term
+		}
+	}
+}
+
+// accumulateHalves sums in float32 and rounds once.
+func accumulateHalves[H ~uint16](out, updates *tensor.Tensor, count int, resolve rowSource,
+	widen func(H) float32, narrow func(float32) H,
+) error {
+	var wide [2]*tensor.Tensor
+	defer tensor.ReleaseAll(wide[:])
+	for i, t := range [...]*tensor.Tensor{out, updates} {
+		var err error
+		if wide[i], err = tensor.New(tensor.Float32, t.Shape()); err != nil {
+			return err
+		}
+		values := tensor.Data[float32](wide[i])
+		for j, half := range tensor.Data[H](t) {
+			values[j] = widen(half)
+		}
+	}
+	if err := scatter(wide[0], wide[1], count, resolve, addRows[float32]); err != nil {
+		return err
+	}
+	halves := tensor.Data[H](out)
+	for i, sum := range tensor.Data[float32](wide[0]) {
+		halves[i] = narrow(sum)
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package index
+
+import (
+	"math/bits"
+
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/internal/arg"
+	"github.com/tensorwire/tensorwire/core/ops/internal/strided"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// selection is what a list of slices picks from a shape. Its offset and strides
+// mean something only if all sizes and bounds were known.
+type selection struct {
+	shape   tensor.Shape
+	offset  int
+	strides []int
+}
+
+func (s *selection) of(t *tensor.Tensor) strided.Window {
+	return strided.Window{Tensor: t, Offset: s.offset, Strides: s.strides}
+}
+
+func (s *selection) add(size, stride int) {
+	s.shape, s.strides = append(s.shape, size), append(s.strides, stride)
+}
+
+// sliceList is TensorFlow's encoding of a basic index. Entry i is a slice
+// unless bit i of a mask makes it an ellipsis, a new axis or an integer.
+type sliceList struct {
+	length                    int
+	begin, end, step          *tensor.Tensor // nil if unknown
+	noBegin, noEnd            uint64
+	ellipsis, newAxis, shrink uint64
+}
+
+// readSlices reads inputs 1 to 3 and the masks.
+func readSlices(c *ops.Call) (sliceList, error) {
+	list := sliceList{length: tensor.Unknown, begin: c.In[1].Value, end: c.In[2].Value, step: c.In[3].Value}
+	for _, bound := range c.In[1:4] {
+		if len(bound.Shape) != 1 || !bound.Shape.Compatible(tensor.Shape{list.length}) || bound.Shape[0] > 64 {
+			return list, status.Invalidf("begin, end and strides must be vectors of one length up to 64, but have shapes %v, %v and %v",
+				c.In[1].Shape, c.In[2].Shape, c.In[3].Shape)
+		}
+		list.length = max(list.length, bound.Shape[0])
+	}
+	mask := func(name string) uint64 { return uint64(c.Attrs.Int(name)) & (1<<max(list.length, 0) - 1) }
+	list.noBegin, list.noEnd, list.ellipsis = mask("begin_mask"), mask("end_mask"), mask("ellipsis_mask")
+	list.newAxis = mask("new_axis_mask") &^ list.ellipsis
+	list.shrink = mask("shrink_axis_mask")
+	if bits.OnesCount64(list.ellipsis) > 1 {
+		return list, status.Errorf(status.OutOfRange, "an index can have only one ellipsis")
+	}
+	return list, nil
+}
+
+// selectSlices applies the call's slices to shape.
+func selectSlices(c *ops.Call, shape tensor.Shape) (selection, error) {
+	list, err := readSlices(c)
+	if err != nil || list.length == tensor.Unknown {
+		return selection{shape: tensor.UnknownRank}, err
+	}
+	indexed := list.length - bits.OnesCount64(list.ellipsis|list.newAxis)
+	if indexed > len(shape) {
+		return selection{}, status.Errorf(status.OutOfRange, "too many indices: %d for shape %v", indexed, shape)
+	}
+	most := len(shape) + bits.OnesCount64(list.newAxis)
+	room := make([]int, 2*most)
+	picked := selection{shape: room[:0:most], strides: room[most:most]}
+	axis := 0
+	stride := func() int { return shape[axis+1:].Size() }
+	keep := func(count int) {
+		for end := axis + count; axis < end; axis++ {
+			picked.add(shape[axis], stride())
+		}
+	}
+	for i := range list.length {
+		switch {
+		case list.ellipsis>>i&1 != 0:
+			keep(len(shape) - indexed)
+		case list.newAxis>>i&1 != 0:
+			picked.add(1, 0)
+		case list.shrink>>i&1 != 0:
+			if n := shape[axis]; list.begin != nil && n != tensor.Unknown {
+				at := arg.At(list.begin, i)
+				if at < -n || at >= n {
+					return selection{}, outOfRange(at, axis, n)
+				}
+				picked.offset += (at + at>>63&n) * stride()
+			}
+			axis++
+		default:
+			start, count, step, err := list.span(i, shape[axis])
+			if err != nil {
+				return selection{}, err
+			}
+			picked.offset += start * stride()
+			picked.add(count, step*stride())
+			axis++
+		}
+	}
+	keep(len(shape) - axis)
+	return picked, nil
+}
+
+// span applies slice i to an axis of size n, as Python does.
+func (l *sliceList) span(i, n int) (start, count, step int, err error) {
+	if l.step == nil {
+		return 0, tensor.Unknown, 0, nil
+	}
+	if step = arg.At(l.step, i); step == 0 {
+		return 0, 0, 0, status.Invalidf("a slice's step cannot be zero")
+	}
+	hasBegin, hasEnd := l.noBegin>>i&1 == 0, l.noEnd>>i&1 == 0
+	if n == tensor.Unknown || (hasBegin && l.begin == nil) || (hasEnd && l.end == nil) {
+		return 0, tensor.Unknown, 0, nil
+	}
+	start, stop := 0, n
+	if step < 0 {
+		start, stop = n-1, -1
+	}
+	lowest, highest := min(start, stop), max(start, stop)
+	clamp := func(at int) int { return min(max(at+at>>63&n, lowest), highest) }
+	if hasBegin {
+		start = clamp(arg.At(l.begin, i))
+	}
+	if hasEnd {
+		stop = clamp(arg.At(l.end, i))
+	}
+	// Any longer step picks one element too, and its stride could overflow.
+	step = min(max(step, -n-1), n+1)
+	if step > 0 {
+		return start, max((stop-start+step-1)/step, 0), step, nil
+	}
+	return start, max((stop-start+step+1)/step, 0), step, nil
+}
+
+func outOfRange(index, axis, size int) error {
+	return status.Errorf(status.OutOfRange, "index %d is out of range for axis %d of size %d", index, axis, size)
+}

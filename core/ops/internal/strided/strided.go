@@ -1,0 +1,170 @@
+// Package strided moves elements between strided windows on tensors. It knows
+// elements only by their size, so one set of loops serves every dtype.
+package strided
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/tensorwire/tensorwire/core/ops/parallel"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// GrainBytes is how much one thread moves at a time.
+const GrainBytes = 256 << 10
+
+// Window picks elements of a tensor. Offset and Strides count elements; a
+// stride may be negative, or zero to repeat an element.
+type Window struct {
+	Tensor  *tensor.Tensor
+	Offset  int
+	Strides []int
+}
+
+// Strides returns the strides of a dense row-major shape.
+func Strides(shape tensor.Shape) []int {
+	strides, step := make([]int, len(shape)), 1
+	for i, n := range slices.Backward(shape) {
+		strides[i] = step
+		step *= n
+	}
+	return strides
+}
+
+// Whole is the window on all of t.
+func Whole(t *tensor.Tensor) Window { return Window{Tensor: t, Strides: Strides(t.Shape())} }
+
+// Broadcast is the window that stretches t to some shape of the given rank.
+// Axes of t beyond that rank must have size 1.
+func Broadcast(t *tensor.Tensor, rank int) Window {
+	shape, strides, step := t.Shape(), make([]int, rank), 1
+	for i := 1; i <= min(rank, len(shape)); i++ {
+		if n := shape[len(shape)-i]; n != 1 {
+			strides[rank-i] = step
+			step *= n
+		}
+	}
+	return Window{Tensor: t, Strides: strides}
+}
+
+// Extract returns an owned dense tensor of the window's elements. It is a view
+// if they are contiguous and at least half of the buffer, so that a small
+// piece neither pins a large buffer nor stops it being updated in place.
+func Extract(w Window, shape tensor.Shape) (*tensor.Tensor, error) {
+	t := w.Tensor
+	size := t.DType().Size()
+	bytes := shape.Size() * size
+	contiguous := bytes > 0 && w.contiguous(shape)
+	if contiguous && 2*bytes >= t.BufferBytes() && !t.Borrowed() {
+		return t.View(t.DType(), shape, w.Offset*size), nil
+	}
+	out, err := tensor.New(t.DType(), shape)
+	switch {
+	case err != nil:
+		return nil, err
+	case contiguous:
+		Move(out.Bytes(), t.Bytes()[w.Offset*size:])
+	default:
+		Copy(Whole(out), w, shape)
+	}
+	return out, nil
+}
+
+func (w Window) contiguous(shape tensor.Shape) bool {
+	step := 1
+	for i, n := range slices.Backward(shape) {
+		if n != 1 && w.Strides[i] != step {
+			return false
+		}
+		step *= n
+	}
+	return true
+}
+
+// base returns the address of the first element. The loops check no bounds, so
+// it panics unless the whole window lies within the tensor.
+func (w Window) base(shape tensor.Shape) unsafe.Pointer {
+	lowest, highest := w.Offset, w.Offset
+	for i, n := range shape {
+		reach := (n - 1) * w.Strides[i]
+		lowest += min(reach, 0)
+		highest += max(reach, 0)
+	}
+	data, size := w.Tensor.Bytes(), w.Tensor.DType().Size()
+	_, _ = data[lowest*size], data[highest*size]
+	return unsafe.Pointer(&data[w.Offset*size])
+}
+
+// axis is one loop of a copy, with strides in bytes.
+type axis struct{ n, dst, src int }
+
+// Copy copies a block of the given shape between windows that do not overlap.
+func Copy(dst, src Window, shape tensor.Shape) {
+	if shape.Size() == 0 {
+		return
+	}
+	to, from := dst.base(shape), src.base(shape)
+	width := dst.Tensor.DType().Size()
+	axes := make([]axis, 0, 8)
+	for i, n := range shape {
+		next := axis{n, dst.Strides[i] * width, src.Strides[i] * width}
+		switch last := len(axes) - 1; {
+		case n == 1:
+		case last >= 0 && axes[last].dst == n*next.dst && axes[last].src == n*next.src:
+			axes[last] = axis{axes[last].n * n, next.dst, next.src}
+		default:
+			axes = append(axes, next)
+		}
+	}
+	// An innermost axis that is contiguous on both sides is just a wider element.
+	if last := len(axes) - 1; last >= 0 && axes[last].dst == width && axes[last].src == width {
+		width *= axes[last].n
+		axes = axes[:last]
+	}
+	switch {
+	case len(axes) == 0:
+		Move(bytesAt(to, 0, width), bytesAt(from, 0, width))
+	case len(axes) == 1 && axes[0].src == 0 && axes[0].dst == width:
+		Fill(bytesAt(to, 0, width*axes[0].n), bytesAt(from, 0, width))
+	default:
+		newTiling(to, from, width, axes).run()
+	}
+}
+
+func bytesAt(base unsafe.Pointer, offset, length int) []byte {
+	return unsafe.Slice((*byte)(unsafe.Add(base, offset)), length)
+}
+
+// Move fills dst from the start of src, on several threads if it is large.
+func Move(dst, src []byte) {
+	if len(dst) <= 2*GrainBytes {
+		copy(dst, src[:len(dst)])
+		return
+	}
+	parallel.For(len(dst), 2*GrainBytes, func(lo, hi int) { copy(dst[lo:hi], src[lo:hi]) })
+}
+
+// Fill repeats pattern over dst, on several threads if it is large.
+func Fill(dst, pattern []byte) {
+	if len(dst) <= 2*GrainBytes {
+		repeat(dst, pattern)
+		return
+	}
+	grain := max(2*GrainBytes/len(pattern), 1) * len(pattern)
+	parallel.For(len(dst), grain, func(lo, hi int) { repeat(dst[lo:hi], pattern) })
+}
+
+func repeat(dst, pattern []byte) {
+	if len(pattern) <= 16 && !slices.ContainsFunc(pattern, func(b byte) bool { return b != 0 }) {
+		clear(dst)
+		return
+	}
+	// The source doubles only while it stays in the first-level cache.
+	done := copy(dst, pattern)
+	for source := done; done < len(dst); {
+		done += copy(dst[done:], dst[:source])
+		if source < 8<<10 {
+			source = done
+		}
+	}
+}
