@@ -1,0 +1,225 @@
+package order
+
+import (
+	"slices"
+
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/parallel"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+func init() {
+	for _, name := range []string{"LowerBound", "UpperBound"} {
+		ops.Register(ops.Def{
+			Name: name, Inputs: "sorted_inputs:T, values:T", Outputs: "output:out_type",
+			Types:    map[string]tensor.DTypeSet{"T": ordered, "out_type": tensor.Indices},
+			Defaults: ops.Attrs{"out_type": tensor.Int32},
+			Shape:    boundShape, Kernel: bound,
+		})
+	}
+	ops.Register(ops.Def{
+		Name: "TwIsIn", Inputs: "elements:T, members:T", Outputs: "output:bool",
+		Shape: ops.SameShape, Kernel: isIn,
+	})
+	ops.Register(ops.Def{
+		Name: "Where", Inputs: "input:T", Outputs: "index:int64",
+		Shape: func(c *ops.Call) error {
+			c.Out[0].Shape = tensor.Shape{tensor.Unknown, len(c.In[0].Shape)}
+			return nil
+		},
+		Kernel: where,
+	})
+}
+
+func boundShape(c *ops.Call) error {
+	table, values := c.In[0].Shape, c.In[1].Shape
+	if len(table) != 2 || len(values) != 2 || !table[:1].Compatible(values[:1]) {
+		return status.Invalidf("needs two matrices with as many rows, not shapes %v and %v", table, values)
+	}
+	c.Out[0].Shape = values
+	return checkFits(c.Out[0].DType, table[1])
+}
+
+// keysOf returns the ascending keys of a real tensor, valid until w is released.
+func keysOf(w *workspace, x *tensor.Tensor) []uint64 {
+	keys, c := borrow[uint64](w, x.Size()), codecOf[uint64](x.DType(), ascending)
+	switch x.DType().Size() {
+	case 1:
+		encode(keys, tensor.Data[uint8](x), 1, c)
+	case 2:
+		encode(keys, tensor.Data[uint16](x), 1, c)
+	case 4:
+		encode(keys, tensor.Data[uint32](x), 1, c)
+	default:
+		encode(keys, tensor.Data[uint64](x), 1, c)
+	}
+	return keys
+}
+
+// searchGrain is the number of binary searches that one thread takes.
+const searchGrain = 2048
+
+func bound(c *ops.Call) error {
+	out, err := c.Alloc(0)
+	if err != nil || out.Size() == 0 {
+		return err
+	}
+	table, values, upper := c.Args[0], c.Args[1], c.Name == "UpperBound"
+	switch table.DType().Size() {
+	case 1:
+		searchRows[uint8](out, table, values, upper)
+	case 2:
+		searchRows[uint16](out, table, values, upper)
+	case 4:
+		searchRows[uint32](out, table, values, upper)
+	default:
+		searchRows[uint64](out, table, values, upper)
+	}
+	return nil
+}
+
+// searchRows makes keys as it goes, so that a few searches do not read a whole table.
+func searchRows[W word](out, table, values *tensor.Tensor, upper bool) {
+	c, found := codecOf[uint64](table.DType(), ascending), indicesOf(out)
+	rows, wanted, n, m := tensor.Data[W](table), tensor.Data[W](values), table.Shape()[1], values.Shape()[1]
+	parallel.For(len(wanted), searchGrain, func(first, last int) {
+		for i := first; i < last; i++ {
+			row, want := rows[i/m*n:][:n], c.key(uint64(wanted[i]))
+			lo, hi := 0, n
+			for lo < hi {
+				middle := (lo + hi) >> 1
+				if k := c.key(uint64(row[middle])); k < want || upper && k == want {
+					lo = middle + 1
+				} else {
+					hi = middle
+				}
+			}
+			found.set(i, lo)
+		}
+	})
+}
+
+func isIn(c *ops.Call) error {
+	out, err := c.Alloc(0)
+	if err != nil {
+		return err
+	}
+	elements, members, found := c.Args[0], c.Args[1], tensor.Data[bool](out)
+	switch elements.DType() {
+	case tensor.Complex64:
+		isInSet(found, tensor.Data[complex64](elements), tensor.Data[complex64](members))
+		return nil
+	case tensor.Complex128:
+		isInSet(found, tensor.Data[complex128](elements), tensor.Data[complex128](members))
+		return nil
+	}
+	var w workspace
+	defer w.release()
+	wanted, table, spare := keysOf(&w, elements), keysOf(&w, members), borrow[uint64](&w, members.Size())
+	if w.err != nil {
+		return w.err
+	}
+	run[uint64]{keys: table}.sort(run[uint64]{keys: spare})
+	table = slices.Compact(table)
+	if codec := codecOf[uint64](members.DType(), ascending); codec.isFloat() {
+		numbers, _ := slices.BinarySearch(table, codec.nan)
+		table = table[:numbers]
+	}
+	parallel.For(len(found), searchGrain, func(lo, hi int) {
+		for i := lo; i < hi; i++ {
+			_, found[i] = slices.BinarySearch(table, wanted[i])
+		}
+	})
+	return nil
+}
+
+func isInSet[T complex64 | complex128](found []bool, elements, members []T) {
+	set := map[T]bool{}
+	for _, member := range members {
+		set[member] = true
+	}
+	for i, element := range elements {
+		found[i] = set[element]
+	}
+}
+
+func where(c *ops.Call) error {
+	var w workspace
+	defer w.release()
+	x := c.Args[0]
+	// The marks are a copy even for bools: borrowed memory could change between counting and listing.
+	marks := borrow[uint8](&w, x.Size())
+	if w.err != nil {
+		return w.err
+	}
+	shape := x.Shape()
+	out, err := c.AllocShape(0, tensor.Shape{markNonzero(marks, x), len(shape)})
+	if err != nil || out.Size() == 0 {
+		return err
+	}
+	coordinates, rank := tensor.Data[int64](out), len(shape)
+	row := make([]int64, rank-1)
+	for line := range slices.Chunk(marks, shape[rank-1]) {
+		for column, mark := range line {
+			if len(coordinates) < rank {
+				return nil
+			}
+			// Writing every candidate and keeping the marked ones avoids a branch on the data.
+			for axis, index := range row {
+				coordinates[axis] = index
+			}
+			coordinates[rank-1] = int64(column)
+			coordinates = coordinates[int(mark)*rank:]
+		}
+		for axis := rank - 2; axis >= 0; axis-- {
+			if row[axis]++; row[axis] < int64(shape[axis]) {
+				break
+			}
+			row[axis] = 0
+		}
+	}
+	return nil
+}
+
+// markNonzero sets marks to 1 where x is not zero and to 0 elsewhere, and counts the ones.
+func markNonzero(marks []uint8, x *tensor.Tensor) (count int) {
+	magnitude := ^uint64(0)
+	switch dtype := x.DType(); {
+	case dtype == tensor.Complex128:
+		for i, z := range tensor.Data[complex128](x) {
+			marks[i] = oneIf(z != 0)
+			count += int(marks[i])
+		}
+		return count
+	case dtype == tensor.Complex64:
+		magnitude &^= 1<<63 | 1<<31
+	case tensor.Floats.Has(dtype):
+		magnitude &^= 1 << (8*dtype.Size() - 1)
+	}
+	switch x.DType().Size() {
+	case 1:
+		return markWords(marks, tensor.Data[uint8](x), magnitude)
+	case 2:
+		return markWords(marks, tensor.Data[uint16](x), magnitude)
+	case 4:
+		return markWords(marks, tensor.Data[uint32](x), magnitude)
+	}
+	return markWords(marks, tensor.Data[uint64](x), magnitude)
+}
+
+func markWords[W word](marks []uint8, x []W, magnitude uint64) (count int) {
+	for i, bits := range x {
+		mark := oneIf(bits&W(magnitude) != 0)
+		marks[i] = mark
+		count += int(mark)
+	}
+	return count
+}
+
+func oneIf(b bool) uint8 {
+	if b {
+		return 1
+	}
+	return 0
+}
