@@ -1,6 +1,7 @@
 package elementwise
 
 import (
+	"math"
 	"unsafe"
 
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -15,6 +16,11 @@ func init() {
 	binary("RealDiv", tensor.Inexact, divLoops)
 	unary("Neg", tensor.Numbers, negLoops)
 	unary("Square", tensor.Numbers, squareLoops)
+	unary("Reciprocal", tensor.Inexact, withConstant("RealDiv", 1, true))
+	unary("Abs", tensor.Reals|tensor.Bools, absLoops)
+	unary("Sign", tensor.Numbers, signLoops)
+	binary("Maximum", tensor.Reals|tensor.Bools, maximumLoops)
+	binary("Minimum", tensor.Reals|tensor.Bools, minimumLoops)
 }
 
 func addLoops(d tensor.DType) loop {
@@ -63,11 +69,12 @@ func mul[T number](n int, po, px, py, _ unsafe.Pointer) {
 
 func divLoops(d tensor.DType) loop {
 	return loops{
-		f32: div[float32], f64: div[float64], c64: div[complex64], c128: div[complex128],
+		f32: div[float32], f64: div[float64],
+		c64: complexLoop2[complex64](complexDiv), c128: complexLoop2[complex128](complexDiv),
 	}.of(d)
 }
 
-func div[T float | complexType](n int, po, px, py, _ unsafe.Pointer) {
+func div[T float](n int, po, px, py, _ unsafe.Pointer) {
 	out, x, y := view2[T, T](n, po, px, py)
 	for i := range out {
 		out[i] = x[i] / y[i]
@@ -88,7 +95,79 @@ func neg[T number](n int, po, px, _, _ unsafe.Pointer) {
 	}
 }
 
-func squareLoops(d tensor.DType) loop {
-	run := functions["Mul"].loop(d)
-	return func(n int, out, x, _, _ unsafe.Pointer) { run(n, out, x, x, nil) }
+func squareLoops(d tensor.DType) loop { return twice(functions["Mul"].loop(d)) }
+
+func absLoops(d tensor.DType) loop {
+	if (tensor.Unsigned | tensor.Bools).Has(d) {
+		return copyLoop(d)
+	}
+	return loops{
+		i8: abs[int8], i16: abs[int16], i32: abs[int32], i64: abs[int64],
+		f32: floatAbs[float32], f64: floatAbs[float64],
+	}.of(d)
+}
+
+func abs[T signed](n int, po, px, _, _ unsafe.Pointer) {
+	out, x := view1[T, T](n, po, px)
+	for i := range out {
+		out[i] = max(x[i], -x[i])
+	}
+}
+
+func floatAbs[T float](n int, po, px, _, _ unsafe.Pointer) {
+	out, x := view1[T, T](n, po, px)
+	for i := range out {
+		out[i] = T(math.Abs(float64(x[i])))
+	}
+}
+
+func signLoops(d tensor.DType) loop {
+	return loops{
+		u8: sign[uint8], u16: sign[uint16], u32: sign[uint32], u64: sign[uint64],
+		i8: sign[int8], i16: sign[int16], i32: sign[int32], i64: sign[int64],
+		f32: sign[float32], f64: sign[float64],
+		c64: complexLoop[complex64](complexSign), c128: complexLoop[complex128](complexSign),
+	}.of(d)
+}
+
+func sign[T ordered](n int, po, px, _, _ unsafe.Pointer) {
+	out, x := view1[T, T](n, po, px)
+	for i, v := range x {
+		if v == v { //nolint:staticcheck,gocritic // false for NaN, which stays
+			v = T(bit(v > 0)) - T(bit(v < 0))
+		}
+		out[i] = v
+	}
+}
+
+func maximumLoops(d tensor.DType) loop {
+	return loops{
+		b:  logicalOr,
+		u8: maximum[uint8], u16: maximum[uint16], u32: maximum[uint32], u64: maximum[uint64],
+		i8: maximum[int8], i16: maximum[int16], i32: maximum[int32], i64: maximum[int64],
+		f32: maximum[float32], f64: maximum[float64],
+	}.of(d)
+}
+
+func maximum[T ordered](n int, po, px, py, _ unsafe.Pointer) {
+	out, x, y := view2[T, T](n, po, px, py)
+	for i := range out {
+		out[i] = max(x[i], y[i])
+	}
+}
+
+func minimumLoops(d tensor.DType) loop {
+	return loops{
+		b:  logicalAnd,
+		u8: minimum[uint8], u16: minimum[uint16], u32: minimum[uint32], u64: minimum[uint64],
+		i8: minimum[int8], i16: minimum[int16], i32: minimum[int32], i64: minimum[int64],
+		f32: minimum[float32], f64: minimum[float64],
+	}.of(d)
+}
+
+func minimum[T ordered](n int, po, px, py, _ unsafe.Pointer) {
+	out, x, y := view2[T, T](n, po, px, py)
+	for i := range out {
+		out[i] = min(x[i], y[i])
+	}
 }

@@ -2,7 +2,6 @@ package elementwise
 
 import (
 	"math"
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/tensorwire/tensorwire/core/ops"
@@ -23,16 +22,11 @@ func init() {
 	})
 }
 
-var casts [tensor.Uint64 + 1][tensor.Uint64 + 1]atomic.Pointer[loop]
+var casts [tensor.Uint64 + 1][tensor.Uint64 + 1]lazyLoop
 
 // castLoop returns the fastest loop that converts as NumPy does.
 func castLoop(from, to tensor.DType) loop {
-	if known := casts[from][to].Load(); known != nil {
-		return *known
-	}
-	run := portableCast(from, to)
-	casts[from][to].Store(&run)
-	return run
+	return casts[from][to].get(func() loop { return accelerate(signature{"Cast", from, to}, portableCast(from, to)) })
 }
 
 func portableCast(from, to tensor.DType) loop {
@@ -69,7 +63,7 @@ func portableCast(from, to tensor.DType) loop {
 		parts := castLoop(partOf(from), partOf(to))
 		return func(n int, out, x, _, _ unsafe.Pointer) { parts(2*n, out, x, nil, nil) }
 	case tensor.Complexes.Has(from) && to == partOf(from):
-		return loops{c64: part[float32](0), c128: part[float64](0)}.of(from)
+		return partLoops(0)(from)
 	case tensor.Complexes.Has(from):
 		return through(partOf(from))
 	case tensor.Complexes.Has(to) && from == partOf(to):

@@ -28,7 +28,7 @@ func init() {
 
 	register(&function{
 		name: "SelectV2", inputs: "condition:bool, t:T, e:T", output: "output:T",
-		types: tensor.Plain, portable: selectLoops, movesBits: true,
+		types: tensor.Plain, portable: selectLoops, ownHalves: true,
 	})
 }
 

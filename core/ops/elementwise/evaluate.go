@@ -1,6 +1,7 @@
 package elementwise
 
 import (
+	"cmp"
 	"sync"
 	"unsafe"
 
@@ -153,15 +154,15 @@ func inFloat32(run loop, d tensor.DType, inputs int, givesBool bool) loop {
 	}
 }
 
-// chain returns the loop that applies first, and then second to its result.
+// chain returns the loop that applies first to one or two inputs, and then second to its result.
 func chain(first, second loop, inWidth, outWidth int) loop {
-	return func(size int, out, x, _, _ unsafe.Pointer) {
+	return func(size int, out, x, y, _ unsafe.Pointer) {
 		w, _ := workspaces.Get().(*workspace)
 		defer workspaces.Put(w)
 		between := w.buffer(0)
 		for lo := 0; lo < size; lo += block {
 			n := min(block, size-lo)
-			first(n, between, unsafe.Add(x, lo*inWidth), nil, nil)
+			first(n, between, unsafe.Add(x, lo*inWidth), unsafe.Add(cmp.Or(y, x), lo*inWidth), nil)
 			second(n, unsafe.Add(out, lo*outWidth), between, nil, nil)
 		}
 	}

@@ -28,15 +28,15 @@ type function struct {
 	portable func(tensor.DType) loop
 	// costly functions are worth threads at smaller sizes.
 	costly bool
-	// movesBits marks loops that only copy, and so take halves as they are.
-	movesBits bool
+	// ownHalves marks loops that work on bits, and so take halves as they are.
+	ownHalves bool
 	// shape replaces plain broadcasting as the shape rule.
 	shape func(*ops.Call) error
-	// check refuses values that the loop has no answer for.
+	// check refuses integers that the loop has no answer for.
 	check func(*ops.Call) error
 
 	def   *ops.Def
-	loops atomic.Pointer[[tensor.Uint64 + 1]loop]
+	loops [tensor.Uint64 + 1]lazyLoop
 }
 
 var functions = map[string]*function{}
@@ -62,26 +62,38 @@ func binary(name string, types tensor.DTypeSet, portable func(tensor.DType) loop
 	register(&function{name: name, inputs: twoInputs, output: "z:T", types: types, portable: portable})
 }
 
-// loop returns the fastest loop for d. They are made on first use, to keep start-up short.
-func (f *function) loop(d tensor.DType) loop {
-	table := f.loops.Load()
-	if table == nil {
-		table = new([tensor.Uint64 + 1]loop)
-		for each := range tensor.Uint64 + 1 {
-			if f.types.Has(each) {
-				table[each] = f.fastest(each)
-			}
-		}
-		f.loops.Store(table)
+func costlyBinary(name, inputs string, types tensor.DTypeSet, portable func(tensor.DType) loop) {
+	register(&function{name: name, inputs: inputs, output: "z:T", types: types, portable: portable, costly: true})
+}
+
+// lazyLoop is a loop that is made on first use, to keep start-up short.
+type lazyLoop struct{ made atomic.Pointer[loop] }
+
+func (l *lazyLoop) get(build func() loop) loop {
+	if known := l.made.Load(); known != nil {
+		return *known
 	}
-	return table[d]
+	run := build()
+	l.made.Store(&run)
+	return run
+}
+
+// signature names a loop. Only a cast's dtypes differ.
+type signature struct {
+	name     string
+	from, to tensor.DType
+}
+
+// loop returns the fastest loop for d.
+func (f *function) loop(d tensor.DType) loop {
+	return f.loops[d].get(func() loop { return f.fastest(d) })
 }
 
 func (f *function) fastest(d tensor.DType) loop {
-	if tensor.Halves.Has(d) && !f.movesBits {
+	if tensor.Halves.Has(d) && !f.ownHalves {
 		return inFloat32(f.fastest(tensor.Float32), d, len(f.def.InputArgs()), f.def.OutputArgs()[0].DType == tensor.Bool)
 	}
-	return f.portable(d)
+	return accelerate(signature{f.name, d, d}, f.portable(d))
 }
 
 func (f *function) kernel(c *ops.Call) error {

@@ -76,7 +76,7 @@ func (l loops) of(d tensor.DType) loop {
 		}
 		return shared
 	}
-	return [...]loop{
+	return [tensor.Uint64 + 1]loop{
 		tensor.Bool:  l.b,
 		tensor.Uint8: l.u8, tensor.Uint16: l.u16, tensor.Uint32: l.u32, tensor.Uint64: l.u64,
 		tensor.Int8: either(l.i8, l.u8), tensor.Int16: either(l.i16, l.u16),
@@ -94,4 +94,9 @@ func copyLoop(d tensor.DType) loop {
 // swapped returns run with its two inputs exchanged.
 func swapped(run loop) loop {
 	return func(n int, out, x, y, _ unsafe.Pointer) { run(n, out, y, x, nil) }
+}
+
+// twice returns run with its first input as its second too.
+func twice(run loop) loop {
+	return func(n int, out, x, _, _ unsafe.Pointer) { run(n, out, x, x, nil) }
 }

@@ -1,0 +1,100 @@
+package elementwise
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/vec"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// The activations and gradients that TensorFlow and Keras send.
+func init() {
+	activation := func(name string, types tensor.DTypeSet, portable func(tensor.DType) loop) *function {
+		f := &function{name: name, inputs: "features:T", output: "activations:T", types: types, portable: portable}
+		register(f)
+		return f
+	}
+	activation("Relu", tensor.Reals, withConstant("Maximum", 0, false))
+	activation("Relu6", tensor.Reals, func(d tensor.DType) loop {
+		return chain(functions["Relu"].loop(d), withConstant("Minimum", 6, false)(d), d.Size(), d.Size())
+	})
+	activation("Softplus", tensor.Floats, realLoops(func(x float64) float64 { return logAddExp(x, 0) })).costly = true
+	activation("Elu", tensor.Floats, realLoops(elu)).costly = true
+
+	leaky := func(name, inputs, output string) {
+		ops.Register(ops.Def{
+			Name: name, Inputs: inputs, Outputs: output, Types: map[string]tensor.DTypeSet{"T": tensor.Floats},
+			Defaults: ops.Attrs{"alpha": 0.2}, Shape: equalShapes, Kernel: leakyRelu,
+		})
+	}
+	leaky("LeakyRelu", "features:T", "activations:T")
+	leaky("LeakyReluGrad", "gradients:T, features:T", "backprops:T")
+
+	gradient := func(name, inputs, output string, portable func(tensor.DType) loop) {
+		register(&function{name: name, inputs: inputs, output: output, types: tensor.Floats, portable: portable})
+	}
+	const ofResult, ofFeatures = "y:T, dy:T", "gradients:T, features:T"
+	gradient("TanhGrad", ofResult, "z:T", floatLoops(tanhGrad[float32], tanhGrad[float64]))
+	gradient("SigmoidGrad", ofResult, "z:T", floatLoops(sigmoidGrad[float32], sigmoidGrad[float64]))
+	gradient("SqrtGrad", ofResult, "z:T", realLoops2(func(y, dy float64) float64 { return dy / (2 * y) }))
+	gradient("RsqrtGrad", ofResult, "z:T", realLoops2(func(y, dy float64) float64 { return -dy * y * y * y / 2 }))
+	gradient("ReciprocalGrad", ofResult, "z:T", realLoops2(func(y, dy float64) float64 { return -dy * y * y }))
+	gradient("ReluGrad", ofFeatures, "backprops:T", realLoops2(func(dy, x float64) float64 { return onlyIf(x > 0, dy) }))
+	gradient("Relu6Grad", ofFeatures, "backprops:T", realLoops2(func(dy, x float64) float64 { return onlyIf(x > 0 && x < 6, dy) }))
+	gradient("SoftplusGrad", ofFeatures, "backprops:T", realLoops2(func(dy, x float64) float64 { return dy * vec.Sigmoid.At(x) }))
+	gradient("EluGrad", "gradients:T, outputs:T", "backprops:T", realLoops2(func(dy, y float64) float64 { return dy * min(y+1, 1) }))
+
+	binary("DivNoNan", tensor.Floats, realLoops2(func(x, y float64) float64 { return onlyIf(y != 0, x/y) }))
+	binary("MulNoNan", tensor.Floats, realLoops2(func(x, y float64) float64 { return onlyIf(y != 0, x*y) }))
+	costlyBinary("Xlogy", twoInputs, tensor.Floats, realLoops2(func(x, y float64) float64 { return onlyIf(x != 0, x*vec.Log.At(y)) }))
+	binary("Xdivy", tensor.Floats, realLoops2(func(x, y float64) float64 { return onlyIf(x != 0, x/y) }))
+	binary("SquaredDifference", tensor.Reals, func(d tensor.DType) loop {
+		return chain(functions["Sub"].loop(d), functions["Square"].loop(d), d.Size(), d.Size())
+	})
+}
+
+func floatLoops(f32, f64 loop) func(tensor.DType) loop {
+	return func(d tensor.DType) loop { return loops{f32: f32, f64: f64}.of(d) }
+}
+
+// leakyRelu scales its first input wherever its last is not positive.
+func leakyRelu(c *ops.Call) error {
+	slopes, d := [2]float64{c.Attrs.Float("alpha"), 1}, c.Out[0].DType
+	scale := realLoops2(func(value, x float64) float64 { return value * slopes[bit(x > 0)] })
+	run := scale(d)
+	if tensor.Halves.Has(d) {
+		run = inFloat32(scale(tensor.Float32), d, 2, false)
+	}
+	if len(c.Args) == 1 {
+		run = twice(run)
+	}
+	return runLoop(c, run, false)
+}
+
+func elu(x float64) float64 {
+	if x < 0 {
+		return math.Expm1(x)
+	}
+	return x
+}
+
+// onlyIf returns x or zero, without a branch that data could mispredict.
+func onlyIf(condition bool, x float64) float64 {
+	return math.Float64frombits(math.Float64bits(x) & -uint64(bit(condition)))
+}
+
+func tanhGrad[T float](n int, po, px, py, _ unsafe.Pointer) {
+	out, x, y := view2[T, T](n, po, px, py)
+	for i := range out {
+		out[i] = y[i] * (1 - x[i]*x[i])
+	}
+}
+
+func sigmoidGrad[T float](n int, po, px, py, _ unsafe.Pointer) {
+	out, x, y := view2[T, T](n, po, px, py)
+	for i := range out {
+		out[i] = y[i] * x[i] * (1 - x[i])
+	}
+}

@@ -1,0 +1,178 @@
+package elementwise
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/tensorwire/tensorwire/core/ops/vec"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+func init() {
+	elementary("Sqrt", realLoops(math.Sqrt), complexSqrt)
+	elementary("Exp", sliceLoops(vec.Exp), complexExp)
+	elementary("Expm1", sliceLoops(vec.Expm1), complexExpm1)
+	elementary("Log", sliceLoops(vec.Log), complexLog)
+	elementary("Log1p", sliceLoops(vec.Log1p), complexLog1p)
+	elementary("TwLog2", realLoops(log2), scaledLog(math.Log2E))
+	elementary("TwLog10", realLoops(log10), scaledLog(math.Log10E))
+	elementary("Sin", sliceLoops(vec.Sin), rotated(complexSinh))
+	elementary("Cos", sliceLoops(vec.Cos), func(z complex128) complex128 { return complexCosh(timesI(z)) })
+	elementary("Tan", realLoops(vec.Tan.At), rotated(complexTanh))
+	elementary("Asin", realLoops(asin), rotated(complexAsinh))
+	elementary("Acos", realLoops(acos), complexAcos)
+	elementary("Atan", realLoops(math.Atan), rotated(complexAtanh))
+	elementary("Sinh", realLoops(sinh), complexSinh)
+	elementary("Cosh", realLoops(cosh), complexCosh)
+	elementary("Tanh", sliceLoops(vec.Tanh), complexTanh)
+	elementary("Asinh", realLoops(math.Asinh), complexAsinh)
+	elementary("Acosh", realLoops(math.Acosh), complexAcosh)
+	elementary("Atanh", realLoops(math.Atanh), complexAtanh)
+	elementary("Sigmoid", sliceLoops(vec.Sigmoid), nil)
+	elementary("Erf", sliceLoops(vec.Erf), nil)
+	elementary("Erfc", realLoops(math.Erfc), nil)
+	unary("Rsqrt", tensor.Inexact, func(d tensor.DType) loop {
+		return chain(functions["Sqrt"].loop(d), functions["Reciprocal"].loop(d), d.Size(), d.Size())
+	})
+	costlyBinary("Atan2", "y:T, x:T", tensor.Floats, realLoops2(atan2))
+	costlyBinary("TwHypot", twoInputs, tensor.Floats, realLoops2(hypot))
+	costlyBinary("TwLogAddExp", twoInputs, tensor.Floats, realLoops2(logAddExp))
+}
+
+// elementary registers a function of floats, and of complex numbers unless ofComplex is nil.
+func elementary(name string, ofReal func(tensor.DType) loop, ofComplex func(complex128) complex128) {
+	f := &function{name: name, inputs: oneInput, output: "y:T", types: tensor.Floats, portable: ofReal, costly: true}
+	if ofComplex != nil {
+		f.types = tensor.Inexact
+		f.portable = func(d tensor.DType) loop {
+			if tensor.Floats.Has(d) {
+				return ofReal(d)
+			}
+			return loops{c64: complexLoop[complex64](ofComplex), c128: each1(ofComplex)}.of(d)
+		}
+	}
+	register(f)
+}
+
+func sliceLoops(f *vec.Func) func(tensor.DType) loop {
+	return func(d tensor.DType) loop {
+		return loops{
+			f32: func(n int, out, x, _, _ unsafe.Pointer) { f.Float32s(view1[float32, float32](n, out, x)) },
+			f64: func(n int, out, x, _, _ unsafe.Pointer) { f.Float64s(view1[float64, float64](n, out, x)) },
+		}.of(d)
+	}
+}
+
+// realLoops and the like compute in double precision, whatever the dtype.
+func realLoops(f func(float64) float64) func(tensor.DType) loop {
+	return func(d tensor.DType) loop { return loops{f32: realLoop[float32](f), f64: realLoop[float64](f)}.of(d) }
+}
+
+func realLoops2(f func(x, y float64) float64) func(tensor.DType) loop {
+	return func(d tensor.DType) loop { return loops{f32: realLoop2[float32](f), f64: realLoop2[float64](f)}.of(d) }
+}
+
+func realLoop[T float](f func(float64) float64) loop {
+	return func(n int, po, px, _, _ unsafe.Pointer) {
+		out, x := view1[T, T](n, po, px)
+		for i := range out {
+			out[i] = T(f(float64(x[i])))
+		}
+	}
+}
+
+func realLoop2[T float](f func(x, y float64) float64) loop {
+	return func(n int, po, px, py, _ unsafe.Pointer) {
+		out, x, y := view2[T, T](n, po, px, py)
+		for i := range out {
+			out[i] = T(f(float64(x[i]), float64(y[i])))
+		}
+	}
+}
+
+func complexLoop[T complexType](f func(complex128) complex128) loop {
+	return func(n int, po, px, _, _ unsafe.Pointer) {
+		out, x := view1[T, T](n, po, px)
+		for i := range out {
+			out[i] = T(f(complex128(x[i])))
+		}
+	}
+}
+
+func complexLoop2[T complexType](f func(x, y complex128) complex128) loop {
+	return func(n int, po, px, py, _ unsafe.Pointer) {
+		out, x, y := view2[T, T](n, po, px, py)
+		for i := range out {
+			out[i] = T(f(complex128(x[i]), complex128(y[i])))
+		}
+	}
+}
+
+// The functions below replace those of package math that lose digits or overflow early.
+
+func log2(x float64) float64 {
+	if x <= 0 || !finite(x) {
+		return math.Log(x)
+	}
+	m, n := nearOne(x)
+	return math.FMA(math.Log(m), math.Log2E, n)
+}
+
+// log10 is exact for powers of ten.
+func log10(x float64) float64 {
+	if x <= 0 || !finite(x) {
+		return math.Log(x)
+	}
+	const log10eHi = 0x1.bcb7b1526e50ep-2
+	hi, lo := preciseLog(x)
+	return math.FMA(hi, log10eHi, hi*(math.Log10E-log10eHi)+lo*log10eHi)
+}
+
+func asin(x float64) float64 { return math.Atan(x / math.Sqrt((1-x)*(1+x))) }
+
+func acos(x float64) float64 { return 2 * math.Atan(math.Sqrt((1-x)/(1+x))) }
+
+// atan2 keeps y's sign where y/x underflows.
+func atan2(y, x float64) float64 { return math.Copysign(math.Atan2(math.Abs(y), x), y) }
+
+// nearOverflow is a little below the largest x whose exp is finite.
+const nearOverflow = 709
+
+func sinh(x float64) float64 {
+	if math.Abs(x) > nearOverflow {
+		return math.Copysign(cosh(x), x)
+	}
+	e := math.Expm1(math.Abs(x))
+	return math.Copysign((e+e/(e+1))/2, x)
+}
+
+func cosh(x float64) float64 {
+	if math.Abs(x) > nearOverflow {
+		return timesExp(0.5, math.Abs(x))
+	}
+	return math.Cosh(x)
+}
+
+// timesExp returns factor exp(x), even where exp(x) alone overflows.
+func timesExp(factor, x float64) float64 {
+	if x > nearOverflow {
+		root := math.Exp(x / 2)
+		return factor * root * root
+	}
+	return factor * math.Exp(x)
+}
+
+// hypot is exact where the result is a whole number, unlike math.Hypot.
+func hypot(x, y float64) float64 {
+	if squares := math.FMA(x, x, y*y); squares > 0x1p-900 && squares < 0x1p900 {
+		return math.Sqrt(squares)
+	}
+	return math.Hypot(x, y)
+}
+
+func logAddExp(x, y float64) float64 {
+	if x == y {
+		return x + math.Ln2
+	}
+	return max(x, y) + math.Log1p(math.Exp(-math.Abs(x-y)))
+}
