@@ -11,6 +11,7 @@ func init() {
 	if Enabled() {
 		useVectors32()
 		useVectors64()
+		useErf32()
 	}
 }
 

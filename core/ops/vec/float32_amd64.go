@@ -17,16 +17,17 @@ type (
 
 // k32 holds the constants, each in every lane.
 var k32 struct {
-	zero, half, one, two, inf, nan                f32s
-	log2e, minusLn2Hi, minusLn2Lo, rounder        f32s
-	expMin, expMax, expm1Min, tanhMax             f32s
-	smallest, subnormalScale, subnormalShift      f32s
-	twoOverPi, trigMax                            f32s
-	minusHalfPi                                   [3]f32s
-	exp                                           [6]f32s // 1/2!, 1/3!, ...
-	log                                           [4]f32s // 2/3, 2/5, ...
-	sin, cos                                      [5]f32s // -1/3!, 1/5!, ... and -1/2!, 1/4!, ...
-	sign, fraction, highBits, sqrtHalf, lowestBit i32s
+	zero, half, one, two, inf, nan           f32s
+	log2e, minusLn2Hi, minusLn2Lo, rounder   f32s
+	expMin, expMax, expm1Min, tanhMax        f32s
+	smallest, subnormalScale, subnormalShift f32s
+	twoOverPi, trigMax                       f32s
+	minusHalfPi                              [3]f32s
+	exp                                      [6]f32s // 1/2!, 1/3!, ...
+	log                                      [4]f32s // 2/3, 2/5, ...
+	sin, cos                                 [5]f32s // -1/3!, 1/5!, ... and -1/2!, 1/4!, ...
+	sign, fraction, fractionBits             i32s
+	highBits, sqrtHalf, lowestBit            i32s
 }
 
 func useVectors32() {
@@ -53,7 +54,7 @@ func useVectors32() {
 	}
 	k.sign, k.fraction = archsimd.BroadcastInt32x8(math.MinInt32), archsimd.BroadcastInt32x8(1<<23-1)
 	k.sqrtHalf, k.lowestBit = all(math.Sqrt2/2).AsInt32x8(), archsimd.BroadcastInt32x8(1)
-	k.highBits = archsimd.BroadcastInt32x8(-1 << 12)
+	k.highBits, k.fractionBits = archsimd.BroadcastInt32x8(-1<<12), archsimd.BroadcastInt32x8(23)
 	archsimd.ClearAVXUpperBits()
 
 	Exp.vector32, Expm1.vector32 = over32(exp32), over32(expm1Of32)
@@ -149,7 +150,8 @@ func logOfNormal32(x, shift f32s) f32s {
 	k := &k32
 	bits := x.AsInt32x8().Sub(k.sqrtHalf)
 	f := bits.And(k.fraction).Add(k.sqrtHalf).AsFloat32x8().Sub(k.one)
-	biased := bits.Add(k.one.AsInt32x8()).AsUint32x8().ShiftAllRight(23).AsInt32x8()
+	// ShiftAllRight would load its count with an SSE instruction, which stalls among AVX ones.
+	biased := bits.Add(k.one.AsInt32x8()).AsUint32x8().ShiftRight(k.fractionBits.AsUint32x8()).AsInt32x8()
 	minusN := k.rounder.Add(shift).Sub(k.rounder.AsInt32x8().And(k.highBits).Or(biased).AsFloat32x8())
 	s := f.Div(f.Add(k.two))
 	z, halfSquare := s.Mul(s), f.Mul(f).Mul(k.half)

@@ -17,16 +17,17 @@ type (
 
 // k64 holds the constants, each in every lane.
 var k64 struct {
-	zero, half, one, two, inf, nan                f64s
-	log2e, minusLn2Hi, minusLn2Lo, rounder        f64s
-	expMin, expMax, expm1Min, tanhMax             f64s
-	smallest, subnormalScale, subnormalShift      f64s
-	twoOverPi, trigMax                            f64s
-	minusHalfPi                                   [3]f64s
-	exp                                           [12]f64s // 1/2!, 1/3!, ...
-	log                                           [10]f64s // 2/3, 2/5, ...
-	sin, cos                                      [8]f64s  // -1/3!, 1/5!, ... and -1/2!, 1/4!, ...
-	sign, fraction, highBits, sqrtHalf, lowestBit i64s
+	zero, half, one, two, inf, nan           f64s
+	log2e, minusLn2Hi, minusLn2Lo, rounder   f64s
+	expMin, expMax, expm1Min, tanhMax        f64s
+	smallest, subnormalScale, subnormalShift f64s
+	twoOverPi, trigMax                       f64s
+	minusHalfPi                              [3]f64s
+	exp                                      [12]f64s // 1/2!, 1/3!, ...
+	log                                      [10]f64s // 2/3, 2/5, ...
+	sin, cos                                 [8]f64s  // -1/3!, 1/5!, ... and -1/2!, 1/4!, ...
+	sign, fraction, fractionBits             i64s
+	highBits, sqrtHalf, lowestBit            i64s
 }
 
 func useVectors64() {
@@ -53,7 +54,7 @@ func useVectors64() {
 	}
 	k.sign, k.fraction = archsimd.BroadcastInt64x4(math.MinInt64), archsimd.BroadcastInt64x4(1<<52-1)
 	k.sqrtHalf, k.lowestBit = all(math.Sqrt2/2).AsInt64x4(), archsimd.BroadcastInt64x4(1)
-	k.highBits = archsimd.BroadcastInt64x4(-1 << 12)
+	k.highBits, k.fractionBits = archsimd.BroadcastInt64x4(-1<<12), archsimd.BroadcastInt64x4(52)
 	archsimd.ClearAVXUpperBits()
 
 	Exp.vector64, Expm1.vector64 = over64(exp64), over64(expm1Of64)
@@ -151,7 +152,8 @@ func logOfNormal64(x, shift f64s) f64s {
 	k := &k64
 	bits := x.AsInt64x4().Sub(k.sqrtHalf)
 	f := bits.And(k.fraction).Add(k.sqrtHalf).AsFloat64x4().Sub(k.one)
-	biased := bits.Add(k.one.AsInt64x4()).AsUint64x4().ShiftAllRight(52).AsInt64x4()
+	// ShiftAllRight would load its count with an SSE instruction, which stalls among AVX ones.
+	biased := bits.Add(k.one.AsInt64x4()).AsUint64x4().ShiftRight(k.fractionBits.AsUint64x4()).AsInt64x4()
 	minusN := k.rounder.Add(shift).Sub(k.rounder.AsInt64x4().And(k.highBits).Or(biased).AsFloat64x4())
 	s := f.Div(f.Add(k.two))
 	z, halfSquare := s.Mul(s), f.Mul(f).Mul(k.half)

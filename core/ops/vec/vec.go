@@ -35,9 +35,6 @@ var (
 // At returns the function's value at one point, by the portable code.
 func (f *Func) At(x float64) float64 { return f.scalar(x) }
 
-// Portable returns the function without its vector code.
-func (f *Func) Portable() *Func { return &Func{scalar: f.scalar} }
-
 // Float32s sets dst[i] to f(src[i]).
 func (f *Func) Float32s(dst, src []float32) { fill(dst, src, f.vector32, f.scalar) }
 
