@@ -1,0 +1,91 @@
+package files
+
+import (
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// A safetensors file is the header's length in eight bytes, the header in
+// JSON, and the tensors' data, without gaps.
+const safetensorsMaxHeader = 100_000_000
+
+var safetensorsDTypes = [...]string{
+	tensor.Bool: "BOOL", tensor.Int8: "I8", tensor.Int16: "I16", tensor.Int32: "I32", tensor.Int64: "I64",
+	tensor.Uint8: "U8", tensor.Uint16: "U16", tensor.Uint32: "U32", tensor.Uint64: "U64",
+	tensor.Float16: "F16", tensor.BFloat16: "BF16", tensor.Float32: "F32", tensor.Float64: "F64", tensor.Complex64: "C64",
+}
+
+func parseSafetensors(s source) ([]entry, error) {
+	prefix, err := s.section(0, 8)
+	if err != nil {
+		return nil, err
+	}
+	length := binary.LittleEndian.Uint64(prefix)
+	if length > safetensorsMaxHeader {
+		return nil, status.Invalidf("it is not a .npy or safetensors file")
+	}
+	text, err := s.section(8, int64(length))
+	if err != nil {
+		return nil, err
+	}
+	var items map[string]json.RawMessage
+	if err := json.Unmarshal(text, &items); err != nil || !utf8.Valid(text) {
+		return nil, status.Invalidf("its header is damaged: it is not a JSON object in UTF-8")
+	}
+	delete(items, "__metadata__")
+	end := 8 + int64(length)
+	entries := make([]entry, 0, len(items))
+	for name, item := range items {
+		e, err := parseSafetensorsItem(name, item)
+		if err != nil {
+			return nil, status.Prefixf(err, "tensor %.200q", name)
+		}
+		e.offset += end
+		entries = append(entries, e)
+	}
+	slices.SortFunc(entries, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.bytes(), b.bytes()), cmp.Compare(a.name, b.name))
+	})
+	for _, e := range entries {
+		if e.offset != end {
+			return nil, status.Invalidf("its header is damaged: tensor %.200q overlaps another or follows a gap", e.name)
+		}
+		end += e.bytes()
+	}
+	switch {
+	case end > s.size:
+		return nil, truncated(s.size, end)
+	case end < s.size:
+		return nil, status.Invalidf("it has %d bytes after its last tensor", s.size-end)
+	}
+	return entries, nil
+}
+
+func parseSafetensorsItem(name string, text []byte) (e entry, err error) {
+	var item struct {
+		DType   string  `json:"dtype"`
+		Shape   []int   `json:"shape"`
+		Offsets []int64 `json:"data_offsets"`
+	}
+	if json.Unmarshal(text, &item) != nil || item.Shape == nil || len(item.Offsets) != 2 {
+		return e, status.Invalidf("its header is damaged: it needs a dtype, a shape and two data_offsets")
+	}
+	dtype, ok := dtypeNamed(safetensorsDTypes[:], item.DType)
+	if !ok {
+		return e, status.Errorf(status.DType, "it holds dtype %.40q, which a tensor cannot", item.DType)
+	}
+	if err := checkShape(dtype, item.Shape); err != nil {
+		return e, err
+	}
+	e = entry{name: name, dtype: dtype, shape: item.Shape, offset: item.Offsets[0]}
+	if e.offset < 0 || e.offset > 1<<62 || item.Offsets[1] != e.offset+e.bytes() {
+		return e, status.Invalidf("its header is damaged: data_offsets %v do not fit shape %v", item.Offsets, e.shape)
+	}
+	return e, nil
+}
