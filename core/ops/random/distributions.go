@@ -1,0 +1,177 @@
+package random
+
+import (
+	"math"
+
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/internal/arg"
+	"github.com/tensorwire/tensorwire/core/ops/parallel"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+const (
+	// chunk is how many elements are made at a time.
+	chunk = 512
+	grain = 16 * chunk
+)
+
+// distribution fills the call's output from a stream.
+type distribution func(c *ops.Call, out *tensor.Tensor, s stream) error
+
+// wordsPer returns how many words make one of t's elements.
+func wordsPer(t *tensor.Tensor) int { return max(t.DType().Size()/4, 1) }
+
+// eachChunk calls body with the words of elements lo to hi, rounded up to whole blocks.
+func eachChunk(out *tensor.Tensor, s stream, body func(lo, hi int, words []uint32)) {
+	per := wordsPer(out)
+	parallel.For(out.Size(), grain, func(lo, end int) {
+		room := make([]uint32, min(chunk, end-lo+3)*per)
+		for ; lo < end; lo += chunk {
+			hi := min(lo+chunk, end)
+			words := room[:((hi-lo)*per+3)&^3]
+			s.skip(uint64(lo * per / 4)).read(words)
+			body(lo, hi, words)
+		}
+	})
+}
+
+// unit32 and unit64 give a number in [0, 1) by filling the mantissa of one in [1, 2).
+func unit32(word uint32) float32 { return math.Float32frombits(0x3f800000|word&0x7fffff) - 1 }
+
+func unit64(words []uint32) float64 {
+	return math.Float64frombits(0x3ff<<52|uint64(words[0]&0xfffff)<<32|uint64(words[1])) - 1
+}
+
+func uniform(_ *ops.Call, out *tensor.Tensor, s stream) error {
+	eachChunk(out, s, func(lo, hi int, words []uint32) {
+		switch out.DType() {
+		case tensor.Float32:
+			for i, values := 0, tensor.Data[float32](out)[lo:hi]; i < len(values); i++ {
+				values[i] = unit32(words[i])
+			}
+		case tensor.Float64:
+			for i, values := 0, tensor.Data[float64](out)[lo:hi]; i < len(values); i++ {
+				values[i] = unit64(words[2*i:])
+			}
+		case tensor.Float16:
+			for i, values := 0, tensor.Data[tensor.F16](out)[lo:hi]; i < len(values); i++ {
+				values[i] = tensor.ToF16(float32(words[i]&0x3ff) / 0x400)
+			}
+		default:
+			for i, values := 0, tensor.Data[tensor.BF16](out)[lo:hi]; i < len(values); i++ {
+				values[i] = tensor.ToBF16(float32(words[i]&0x7f) / 0x80)
+			}
+		}
+	})
+	return nil
+}
+
+// normalPair makes two standard normal numbers of two words, or of four if per
+// is 2, by the Box-Muller transform.
+func normalPair(words []uint32, per int) (float64, float64) {
+	var u, turn float64
+	if per == 2 {
+		u, turn = unit64(words), 2*math.Pi*unit64(words[2:])
+	} else {
+		u, turn = float64(unit32(words[0])), float64(float32(2*math.Pi*float64(unit32(words[1]))))
+	}
+	radius := math.Sqrt(-2 * math.Log(max(u, 1e-7)))
+	sin, cos := math.Sincos(turn)
+	return radius * sin, radius * cos
+}
+
+// store rounds values into out from element lo on.
+func store(out *tensor.Tensor, lo int, values []float64) {
+	switch out.DType() {
+	case tensor.Float64:
+		copy(tensor.Data[float64](out)[lo:], values)
+	case tensor.Float32:
+		for i, dst := 0, tensor.Data[float32](out)[lo:]; i < len(values); i++ {
+			dst[i] = float32(values[i])
+		}
+	case tensor.Float16:
+		for i, dst := 0, tensor.Data[tensor.F16](out)[lo:]; i < len(values); i++ {
+			dst[i] = tensor.ToF16(float32(values[i]))
+		}
+	default:
+		for i, dst := 0, tensor.Data[tensor.BF16](out)[lo:]; i < len(values); i++ {
+			dst[i] = tensor.ToBF16(float32(values[i]))
+		}
+	}
+}
+
+func normal(_ *ops.Call, out *tensor.Tensor, s stream) error {
+	per := wordsPer(out)
+	eachChunk(out, s, func(lo, hi int, words []uint32) {
+		var values [chunk]float64
+		for i := 0; i < hi-lo; i += 2 {
+			values[i], values[i+1] = normalPair(words[i*per:], per)
+		}
+		store(out, lo, values[:hi-lo])
+	})
+	return nil
+}
+
+// truncatedNormal redraws what lies beyond two standard deviations. Each group
+// of elements has a stretch of the stream to itself, 64 blocks per element.
+func truncatedNormal(_ *ops.Call, out *tensor.Tensor, s stream) error {
+	per := wordsPer(out)
+	group := 4 / per
+	parallel.For(out.Size(), grain, func(lo, hi int) {
+		var words [4]uint32
+		values := make([]float64, 0, 8)
+		for ; lo < hi; lo, values = lo+group, values[:0] {
+			for own := s.skip(uint64(lo) * 64); len(values) < group; own = own.skip(1) {
+				own.read(words[:])
+				for i := 0; i < len(words); i += 2 * per {
+					x, y := normalPair(words[i:], per)
+					for _, value := range [...]float64{x, y} {
+						if math.Abs(value) < 2 {
+							values = append(values, value)
+						}
+					}
+				}
+			}
+			store(out, lo, values[:min(group, hi-lo)])
+		}
+	})
+	return nil
+}
+
+func fullIntegers(_ *ops.Call, out *tensor.Tensor, s stream) error {
+	per := wordsPer(out)
+	eachChunk(out, s, func(lo, hi int, words []uint32) { copy(tensor.Data[uint32](out)[lo*per:hi*per], words) })
+	return nil
+}
+
+// integers draws from [minval, maxval), which are the call's last two inputs.
+func integers(c *ops.Call, out *tensor.Tensor, s stream) error {
+	last := len(c.Args) - 1
+	low := arg.At(c.Args[last-1], 0)
+	span := uint64(arg.At(c.Args[last], 0) - low)
+	eachChunk(out, s, func(lo, hi int, words []uint32) {
+		if out.DType() == tensor.Int32 {
+			for i, values := 0, tensor.Data[int32](out)[lo:hi]; i < len(values); i++ {
+				values[i] = int32(low) + int32(words[i]%uint32(span))
+			}
+			return
+		}
+		for i, values := 0, tensor.Data[int](out)[lo:hi]; i < len(values); i++ {
+			values[i] = low + int(below(span, wide(words[2*i:]), s.skip(uint64(lo+i))))
+		}
+	})
+	return nil
+}
+
+// below reduces word to [0, span). A word in the last, incomplete run of span
+// numbers would favour small results, so it is drawn again under other keys.
+// TensorFlow keeps it, and so differs once in 2^64/span elements.
+func below(span, word uint64, spare stream) uint64 {
+	for word-word%span > -span {
+		var words [4]uint32
+		spare.key++
+		spare.read(words[:])
+		word = wide(words[:])
+	}
+	return word % span
+}

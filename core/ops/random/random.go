@@ -1,0 +1,198 @@
+package random
+
+import (
+	"math"
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"weak"
+
+	"github.com/tensorwire/tensorwire/core/ops"
+	_ "github.com/tensorwire/tensorwire/core/ops/index" // shuffle gathers
+	"github.com/tensorwire/tensorwire/core/ops/internal/arg"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// TensorFlow's numbers for the algorithms that we have.
+const (
+	philox     = 1
+	autoSelect = 3
+)
+
+const keyed = "key:uint64, counter:uint64, alg:int32"
+
+func init() {
+	types := func(dtypes tensor.DTypeSet) map[string]tensor.DTypeSet {
+		return map[string]tensor.DTypeSet{"dtype": dtypes, "Tout": dtypes, "Tshape": tensor.Indices, "T": tensor.Indices}
+	}
+	floats, ints := types(tensor.Floats), types(tensor.Indices)
+	single, seeds := ops.Attrs{"dtype": tensor.Float32}, ops.Attrs{"seed": int64(0), "seed2": int64(0)}
+	for _, def := range []ops.Def{
+		{Name: "StatelessRandomUniformV2", Types: floats, Defaults: single, Kernel: stateless(uniform)},
+		{Name: "StatelessRandomNormalV2", Types: floats, Defaults: single, Kernel: stateless(normal)},
+		{Name: "StatelessTruncatedNormalV2", Types: floats, Defaults: single, Kernel: stateless(truncatedNormal)},
+		{Name: "StatelessRandomUniformIntV2", Inputs: ", minval:dtype, maxval:dtype", Types: ints, Kernel: stateless(integers)},
+		{
+			Name: "StatelessRandomUniformFullIntV2", Types: types(tensor.Indices | 1<<tensor.Uint32 | 1<<tensor.Uint64),
+			Defaults: ops.Attrs{"dtype": tensor.Uint64}, Kernel: stateless(fullIntegers),
+		},
+	} {
+		def.Inputs, def.Outputs, def.Shape = "shape:Tshape, "+keyed+def.Inputs, "output:dtype", statelessShape
+		ops.Register(def)
+	}
+	for _, def := range []ops.Def{
+		{Name: "RandomUniform", Outputs: "output:dtype", Types: floats, Kernel: stateful(uniform)},
+		{Name: "RandomStandardNormal", Outputs: "output:dtype", Types: floats, Kernel: stateful(normal)},
+		{Name: "TruncatedNormal", Outputs: "output:dtype", Types: floats, Kernel: stateful(truncatedNormal)},
+		{Name: "RandomUniformInt", Inputs: ", minval:Tout, maxval:Tout", Outputs: "output:Tout", Types: ints, Kernel: stateful(integers)},
+	} {
+		def.Inputs, def.Defaults, def.Stateful = "shape:T"+def.Inputs, seeds, true
+		def.Shape = func(c *ops.Call) error { return drawShape(c, c.In[1:]) }
+		ops.Register(def)
+	}
+	ops.Register(ops.Def{
+		Name: "StatelessRandomGetKeyCounter", Inputs: "seed:Tseed", Outputs: "key:uint64, counter:uint64",
+		Types: arg.Indices("Tseed"), Shape: keyCounterShape, Kernel: keyCounter,
+	})
+	ops.Register(ops.Def{
+		Name: "StatelessShuffle", Inputs: "value:T, " + keyed, Outputs: "output:T", Shape: shuffleShape, Kernel: shuffle,
+	})
+}
+
+// drawShape is given the inputs minval and maxval, or none.
+func drawShape(c *ops.Call, bounds []ops.Spec) (err error) {
+	if c.Out[0].Shape, err = arg.Shape(c.In[0], "shape"); err != nil || len(bounds) == 0 {
+		return err
+	}
+	low, lowKnown, err := arg.Int(bounds[0], "minval")
+	if err != nil {
+		return err
+	}
+	high, highKnown, err := arg.Int(bounds[1], "maxval")
+	if lowKnown && highKnown && low >= high && c.Out[0].Shape.Size() > 0 {
+		return status.Invalidf("there is no integer in [%d, %d)", low, high)
+	}
+	return err
+}
+
+// checkKey checks inputs 1 to 3.
+func checkKey(c *ops.Call) error {
+	if key, counter := c.In[1].Shape, c.In[2].Shape; !key.Compatible(tensor.Shape{1}) || !counter.Compatible(tensor.Shape{2}) {
+		return status.Invalidf("the key and counter must have shapes (1,) and (2,), not %v and %v", key, counter)
+	}
+	alg, known, err := arg.Int(c.In[3], "alg")
+	if known && alg != philox && alg != autoSelect {
+		return status.Errorf(status.Unimplemented, "algorithm %d is not supported, only Philox", alg)
+	}
+	return err
+}
+
+func statelessShape(c *ops.Call) error {
+	if err := checkKey(c); err != nil {
+		return err
+	}
+	return drawShape(c, c.In[4:])
+}
+
+func keyedStream(c *ops.Call) stream {
+	counter := tensor.Data[uint64](c.Args[2])
+	return stream{key: tensor.Data[uint64](c.Args[1])[0], low: counter[0], high: counter[1]}
+}
+
+func stateless(draw distribution) func(*ops.Call) error {
+	return func(c *ops.Call) error {
+		out, err := c.Alloc(0)
+		if err != nil {
+			return err
+		}
+		return draw(c, out, keyedStream(c))
+	}
+}
+
+// stateful draws a fresh stream for each call, or with seeds goes on along theirs.
+func stateful(draw distribution) func(*ops.Call) error {
+	return func(c *ops.Call) error {
+		out, err := c.Alloc(0)
+		if err != nil {
+			return err
+		}
+		s := stream{key: uint64(c.Attrs.Int("seed")), high: uint64(c.Attrs.Int("seed2"))}
+		if s == (stream{}) {
+			return draw(c, out, stream{key: rand.Uint64(), high: rand.Uint64()})
+		}
+		blocks := uint64(out.Size()) * 256
+		return draw(c, out, s.skip(blocksUsed(c.Op).Add(blocks)-blocks))
+	}
+}
+
+// positions maps each bound op with seeds to its place in its stream, for as long as the op lives.
+var positions sync.Map
+
+func blocksUsed(op *ops.Op) *atomic.Uint64 {
+	key := weak.Make(op)
+	position, known := positions.LoadOrStore(key, new(atomic.Uint64))
+	if !known {
+		runtime.AddCleanup(op, positions.Delete, any(key))
+	}
+	used, _ := position.(*atomic.Uint64)
+	return used
+}
+
+func keyCounterShape(c *ops.Call) error {
+	if !c.In[0].Shape.Compatible(tensor.Shape{2}) {
+		return status.Invalidf("the seed must have shape (2,), not %v", c.In[0].Shape)
+	}
+	c.Out[0].Shape, c.Out[1].Shape = tensor.Shape{1}, tensor.Shape{2}
+	return nil
+}
+
+func keyCounter(c *ops.Call) error {
+	s := scrambled(uint64(arg.At(c.Args[0], 0)), uint64(arg.At(c.Args[0], 1)))
+	for i, values := range [...][]uint64{{s.key}, {s.low, s.high}} {
+		out, err := c.Alloc(i)
+		if err != nil {
+			return err
+		}
+		copy(tensor.Data[uint64](out), values)
+	}
+	return nil
+}
+
+func shuffleShape(c *ops.Call) error {
+	shape := c.In[0].Shape
+	if len(shape) > 0 && shape[0] > math.MaxUint32 {
+		return status.Invalidf("cannot shuffle as many as %d rows", shape[0])
+	}
+	c.Out[0].Shape = shape
+	return checkKey(c)
+}
+
+// shuffle permutes the first axis by Fisher and Yates's method, with a word per
+// swap as in TensorFlow: among n rows, a choice's odds are off by at most n/2^32.
+func shuffle(c *ops.Call) error {
+	value := c.Args[0]
+	if value.Size() < 2 {
+		return ops.PassArgs(c)
+	}
+	n := value.Shape()[0]
+	order, err := tensor.New(tensor.Int64, tensor.Shape{n})
+	if err != nil {
+		return err
+	}
+	rows, s := tensor.Data[int](order), keyedStream(c)
+	for i := range rows {
+		rows[i] = i
+	}
+	var words [64]uint32
+	for i := range n - 1 {
+		if i%len(words) == 0 {
+			s.skip(uint64(i / 4)).read(words[:])
+		}
+		j := i + int(words[i%len(words)]%uint32(n-i))
+		rows[i], rows[j] = rows[j], rows[i]
+	}
+	c.Results[0], err = ops.Apply(c.Context, "GatherV2", nil, value.Retain(), order, tensor.Of(tensor.Shape{}, int32(0)))
+	return err
+}
