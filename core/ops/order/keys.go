@@ -94,6 +94,11 @@ func encode[W word, K key](keys []K, x []W, stride int, c codec[K]) (lossy bool)
 		}
 		return false
 	}
+	if stride == 1 {
+		var done int
+		done, lossy = encodeVectors(keys, x, c)
+		keys, x = keys[done:], x[done:]
+	}
 	top := 8*unsafe.Sizeof(W(0)) - 1
 	for i := range keys { // c.key without a branch on the sign, which no CPU could predict
 		bits := K(x[i*stride])
@@ -115,6 +120,10 @@ func decode[W word, K key](x []W, stride int, keys []K, c codec[K]) {
 			x[i*stride] = W(k ^ c.flip)
 		}
 		return
+	}
+	if stride == 1 {
+		done := decodeVectors(x, keys, c)
+		keys, x = keys[done:], x[done:]
 	}
 	top := 8*unsafe.Sizeof(K(0)) - 1
 	var reversed K

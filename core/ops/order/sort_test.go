@@ -33,9 +33,9 @@ var distributions = map[string]func(r *rand.Rand, i int) float64{
 }
 
 func draw[T float32 | float64](name string, n int) []T {
-	random, values := rand.New(rand.NewPCG(1, uint64(n))), make([]T, n)
+	next, random, values := distributions[name], rand.New(rand.NewPCG(1, uint64(n))), make([]T, n)
 	for i := range values {
-		values[i] = T(distributions[name](random, i))
+		values[i] = T(next(random, i))
 	}
 	return values
 }
@@ -45,7 +45,7 @@ func TestSortsAreStable(t *testing.T) {
 	defer parallel.SetThreads(0)
 	for name := range distributions {
 		t.Run(name, func(t *testing.T) {
-			for _, n := range []int{1, 2, insertionLength, insertionLength + 1, 300, 5000} {
+			for _, n := range []int{1, 3, 7, insertionLength, insertionLength + 1, 300, 5000} {
 				for _, way := range []direction{ascending, descending, greatestFirst} {
 					checkSort(t, draw[float32](name, n), way)
 					checkSort(t, draw[float64](name, n), way)
@@ -85,11 +85,11 @@ func checkSort[T float32 | float64](t *testing.T, values []T, way direction) {
 }
 
 func BenchmarkSort(b *testing.B) {
-	const n = 1 << 20
-	for _, shape := range []tensor.Shape{{n}, {1024, 1024}} {
+	for _, shape := range []tensor.Shape{{1 << 20}, {1 << 24}, {1024, 1024}, {4096, 4096}} {
+		n := shape.Size()
 		for _, x := range []*tensor.Tensor{tensor.Of(shape, draw[float32]("normal", n)...), tensor.Of(shape, draw[float64]("normal", n)...)} {
 			for _, name := range []string{"TwSort", "TwArgSort"} {
-				b.Run(fmt.Sprintf("%s/%v/rank=%d", name, x.DType(), len(shape)), func(b *testing.B) {
+				b.Run(fmt.Sprintf("%s/%v/%v", name, x.DType(), []int(shape)), func(b *testing.B) {
 					for b.Loop() {
 						out, _ := ops.Apply(b.Context(), name, nil, x.Retain())
 						out.Release()

@@ -175,7 +175,16 @@ func find32(x, value []byte) int {
 	}
 	p, last := unsafe.Pointer(&x[0]), len(x)-vectorBytes
 	want, found := archsimd.BroadcastUint32x8(view[uint32](value)[0]).AsFloat32x8(), 0
-	for at := 0; at < len(x); at += vectorBytes {
+	at := 0
+	for ; at <= len(x)-stepBytes; at += stepBytes { // skips to the step that holds it
+		q := unsafe.Add(p, at)
+		a, b, c, d := load32(q, 0), load32(q, 32), load32(q, 64), load32(q, 96)
+		equal := a.Equal(want).Or(b.Equal(want)).Or(c.Equal(want).Or(d.Equal(want)))
+		if equal.Or(a.IsNaN().Or(b.IsNaN()).Or(c.IsNaN().Or(d.IsNaN()))).ToBits() != 0 {
+			break
+		}
+	}
+	for ; at < len(x); at += vectorBytes {
 		from := min(at, last)
 		v := load32(p, from)
 		if hits := v.Equal(want).Or(v.IsNaN()).ToBits(); hits != 0 {

@@ -173,7 +173,16 @@ func find64(x, value []byte) int {
 	}
 	p, last := unsafe.Pointer(&x[0]), len(x)-vectorBytes
 	want, found := archsimd.BroadcastUint64x4(view[uint64](value)[0]).AsFloat64x4(), 0
-	for at := 0; at < len(x); at += vectorBytes {
+	at := 0
+	for ; at <= len(x)-stepBytes; at += stepBytes { // skips to the step that holds it
+		q := unsafe.Add(p, at)
+		a, b, c, d := load64(q, 0), load64(q, 32), load64(q, 64), load64(q, 96)
+		equal := a.Equal(want).Or(b.Equal(want)).Or(c.Equal(want).Or(d.Equal(want)))
+		if equal.Or(a.IsNaN().Or(b.IsNaN()).Or(c.IsNaN().Or(d.IsNaN()))).ToBits() != 0 {
+			break
+		}
+	}
+	for ; at < len(x); at += vectorBytes {
 		from := min(at, last)
 		v := load64(p, from)
 		if hits := v.Equal(want).Or(v.IsNaN()).ToBits(); hits != 0 {
