@@ -3,7 +3,7 @@
 A typical test draws NumPy inputs, and checks one of our functions against NumPy's::
 
     @pytest.mark.covers("Sum")
-    @pytest.mark.parametrize("dtype", NUMERIC, ids=str)
+    @each(NUMERIC)
     @given(data=st.data())
     def test_sum(device, dtype, data):
         check(device, tw.sum, np.sum, data.draw(arrays(dtype)), axis=None)
@@ -20,6 +20,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
@@ -46,6 +47,11 @@ ALL = BOOL + NUMERIC
 
 #: The default relative tolerance, in units of the result dtype's epsilon.
 DEFAULT_ULPS = 4
+
+
+def each(dtypes: Sequence[Any]) -> pytest.MarkDecorator:
+    """Runs a test once for each `dtype`."""
+    return pytest.mark.parametrize("dtype", dtypes, ids=str)
 
 
 def shapes(
