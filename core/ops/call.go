@@ -103,7 +103,10 @@ func (c *Call) Prepare() error {
 const quickBytes = 256 << 10
 
 // Quick reports whether the inferred call is too small to be worth scheduling.
-func (c *Call) Quick() bool {
+func (c *Call) Quick() bool { return c.Within(quickBytes) }
+
+// Within reports whether the inferred call's work is bounded by touching so many bytes.
+func (c *Call) Within(bytes int) bool {
 	if c.Slow {
 		return false
 	}
@@ -120,7 +123,7 @@ func (c *Call) Quick() bool {
 		}
 		total += c.Out[i].Bytes()
 	}
-	return total <= quickBytes
+	return total <= bytes
 }
 
 // Run runs the kernel of a prepared call. On success the caller owns

@@ -1,0 +1,170 @@
+package exec
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// Job is one op, or one piece of work that ends by calling back.
+type Job struct {
+	// ID becomes the origin of the job's own errors, and Site their source line.
+	ID     uint64
+	Site   int64
+	Device string
+	// Exactly one of Op and Start is set. Start takes over args, must not
+	// block, and calls done once, with owned results.
+	Op    *ops.Op
+	Start func(args []*tensor.Tensor, done func([]*tensor.Tensor, error))
+	// Inputs are owned by the job, which gives them up as it starts. An input
+	// without other owners may then be overwritten.
+	Inputs  []*Future
+	Outputs []*Future
+	Uses    []Use
+	// Reporter is told how the job ended, exactly once.
+	Reporter Reporter
+
+	executor *Executor
+	ctx      context.Context
+	order    uint64
+	missing  atomic.Int32
+	entry    Entry
+	tracked  bool
+	args     []*tensor.Tensor
+	argSpace [3]*tensor.Tensor
+	turns    []turn
+	ended    *Future
+}
+
+// Reporter hears of a failure before the job's outputs fail, so that a root
+// cause is reported before its consequences, and of a success after they are ready.
+type Reporter interface {
+	// Report must not block. results are valid during the call.
+	Report(j *Job, results []*tensor.Tensor, err error)
+}
+
+func (j *Job) await(f *Future) {
+	j.missing.Add(1)
+	if !f.watch(j) {
+		j.missing.Add(-1)
+	}
+}
+
+func (j *Job) futureDone() {
+	if j.missing.Add(-1) == 0 {
+		j.executor.schedule(j)
+	}
+}
+
+// takeArgs swaps the input futures for their tensors, and returns what keeps the job from running.
+func (j *Job) takeArgs() error {
+	var failure error
+	if j.args == nil {
+		j.args = j.argSpace[:0]
+		for _, input := range j.Inputs {
+			if value, err := input.Result(); err == nil {
+				j.args = append(j.args, value.Retain())
+			} else if failure == nil {
+				failure = err
+			}
+			input.Release()
+		}
+		clear(j.Inputs)
+		j.Inputs = nil
+	}
+	if failure == nil {
+		failure = j.earlierFailure()
+	}
+	if failure == nil && j.ctx.Err() != nil {
+		failure = context.Cause(j.ctx)
+	}
+	return failure
+}
+
+var calls = sync.Pool{New: func() any { return new(ops.Call) }}
+
+// outcome says what became of an attempt to run a job.
+type outcome int
+
+const (
+	handled outcome = iota
+	tooSlow
+	shortOfMemory
+)
+
+// attempt runs j, whose inputs are done. With quickOnly it leaves a long op
+// alone, and with mayRetry it leaves alone one that ran out of memory.
+func (j *Job) attempt(quickOnly, mayRetry bool) outcome {
+	if err := j.takeArgs(); err != nil {
+		j.finish(nil, err)
+		return handled
+	}
+	if j.Start != nil {
+		j.executor.track(j)
+		args := j.args
+		j.args = nil
+		j.Start(args, j.finish)
+		return handled
+	}
+	call := calls.Get().(*ops.Call)
+	defer calls.Put(call)
+	call.Op, call.Context, call.Device, call.Args = j.Op, j.ctx, j.Device, j.args
+	err := call.Prepare()
+	if err == nil {
+		if quickOnly && !call.Quick() {
+			return tooSlow
+		}
+		err = j.executor.RunKernel(call, j.Site)
+	}
+	if err != nil {
+		if mayRetry && status.CodeOf(err) == status.ResourceExhausted {
+			return shortOfMemory
+		}
+		j.finish(nil, err)
+		return handled
+	}
+	j.finish(call.Results, nil)
+	return handled
+}
+
+func (j *Job) finish(results []*tensor.Tensor, err error) {
+	tensor.ReleaseAll(j.args)
+	if err == nil && len(results) != len(j.Outputs) {
+		err = status.Invalidf("gives %d results, not the %d expected", len(results), len(j.Outputs))
+		tensor.ReleaseAll(results)
+	}
+	if err != nil {
+		err = j.blame(err)
+		j.Reporter.Report(j, nil, err)
+		for _, output := range j.Outputs {
+			output.Complete(nil, err)
+		}
+	} else {
+		for i, output := range j.Outputs {
+			output.Complete(results[i], nil)
+		}
+		j.Reporter.Report(j, results, nil)
+	}
+	if j.ended != nil {
+		j.leaveChains(err)
+	}
+	if j.tracked {
+		j.executor.unfinished.Remove(&j.entry)
+	}
+}
+
+// blame names j in an error that arose here, and passes on an input's error as it is.
+func (j *Job) blame(err error) error {
+	if status.Convert(err).Origin != 0 {
+		return err
+	}
+	name := ""
+	if j.Op != nil {
+		name = j.Op.Name
+	}
+	return status.From(status.At(err, name, j.Device, j.Site), j.ID)
+}

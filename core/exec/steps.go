@@ -1,0 +1,194 @@
+package exec
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tensorwire/tensorwire/core/rendezvous"
+	"github.com/tensorwire/tensorwire/core/status"
+)
+
+// Route carries a step's values to another process.
+type Route interface {
+	// Push takes over value, also when it fails, and does not block.
+	Push(step uint64, edge rendezvous.Edge, value rendezvous.Value) error
+}
+
+// Puller is a Route to a process that keeps what it sends until it is asked for it.
+type Puller interface {
+	// Pull calls deliver exactly once, at the latest when ctx ends.
+	Pull(ctx context.Context, step uint64, edge rendezvous.Edge, deliver func(rendezvous.Value, error))
+}
+
+// Routes maps task names to routes. It is not changed once a step holds it.
+type Routes map[string]Route
+
+// Step is one process's part in a copy or a function call. It implements
+// rendezvous.Rendezvous: an edge to a task among its routes leaves the process.
+type Step struct {
+	id    uint64
+	table rendezvous.Table
+	owner *Steps
+
+	// These are set when the step is declared.
+	routes Routes
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+}
+
+// Steps holds one client's open steps in this process. Step ids rise, so a
+// value for an unknown step is either early, and kept, or late, and dropped.
+// The zero value is ready.
+type Steps struct {
+	mu     sync.Mutex
+	open   map[uint64]*Step
+	early  map[uint64]*Step
+	latest uint64
+}
+
+var errStepOver = status.Errorf(status.Aborted, "the step is over")
+
+// Declare opens a step, whose id must be above all earlier ones. The caller ends it.
+func (s *Steps) Declare(ctx context.Context, id uint64, routes Routes) *Step {
+	var skipped []*Step
+	s.mu.Lock()
+	step := s.early[id]
+	if step == nil {
+		step = &Step{id: id, owner: s}
+	}
+	for earlyID, other := range s.early {
+		if earlyID <= id {
+			delete(s.early, earlyID)
+		}
+		if earlyID < id {
+			skipped = append(skipped, other)
+		}
+	}
+	step.routes = routes
+	step.ctx, step.cancel = context.WithCancelCause(ctx)
+	if s.open == nil {
+		s.open = map[uint64]*Step{}
+	}
+	s.open[id], s.latest = step, max(s.latest, id)
+	s.mu.Unlock()
+	for _, other := range skipped {
+		other.table.Abort(errStepOver)
+	}
+	return step
+}
+
+// Deliver takes over a value from another process, or fails the step with the
+// error that kept the value from arriving.
+func (s *Steps) Deliver(id uint64, key rendezvous.Key, value rendezvous.Value, err error) {
+	s.mu.Lock()
+	step := s.open[id]
+	if step == nil && id > s.latest {
+		if step = s.early[id]; step == nil {
+			if s.early == nil {
+				s.early = map[uint64]*Step{}
+			}
+			step = &Step{id: id, owner: s}
+			s.early[id] = step
+		}
+	}
+	s.mu.Unlock()
+	switch {
+	case step == nil:
+		value.Release()
+	case err != nil:
+		step.table.Abort(err)
+	default:
+		_ = step.table.Send(rendezvous.Edge{Key: key}, value) // it fails only if the step has
+	}
+}
+
+// Abort fails an open step.
+func (s *Steps) Abort(id uint64, err error) {
+	s.mu.Lock()
+	step := s.open[id]
+	s.mu.Unlock()
+	if step != nil {
+		step.Abort(err)
+	}
+}
+
+// AbortAll fails every step, and drops the values that came early.
+func (s *Steps) AbortAll(err error) {
+	s.mu.Lock()
+	open, early := slices.Collect(maps.Values(s.open)), slices.Collect(maps.Values(s.early))
+	s.mu.Unlock()
+	for _, step := range open {
+		step.Abort(err)
+	}
+	for _, step := range early {
+		step.table.Abort(err)
+	}
+}
+
+// Close is AbortAll, and drops whatever arrives later.
+func (s *Steps) Close(err error) {
+	s.mu.Lock()
+	s.latest = ^uint64(0)
+	s.mu.Unlock()
+	s.AbortAll(err)
+}
+
+// Len counts the steps that hold state.
+func (s *Steps) Len() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.open) + len(s.early)
+}
+
+// Context ends, with the cause, when the step is aborted.
+func (s *Step) Context() context.Context { return s.ctx }
+
+// Abort fails the step's receives and ends its context.
+func (s *Step) Abort(err error) {
+	s.cancel(err)
+	s.table.Abort(err)
+}
+
+// End frees the step's state.
+func (s *Step) End() {
+	s.owner.mu.Lock()
+	delete(s.owner.open, s.id)
+	s.owner.mu.Unlock()
+	s.Abort(errStepOver)
+}
+
+// TaskOf returns the task part of a full device name.
+func TaskOf(device string) string {
+	if i := strings.LastIndex(device, "/device:"); i >= 0 {
+		return device[:i]
+	}
+	return device
+}
+
+// Send implements rendezvous.Rendezvous.
+func (s *Step) Send(edge rendezvous.Edge, value rendezvous.Value) error {
+	if s.ctx.Err() != nil {
+		value.Release()
+		return context.Cause(s.ctx)
+	}
+	if route := s.routes[TaskOf(edge.To)]; route != nil {
+		return route.Push(s.id, edge, value)
+	}
+	if TaskOf(edge.To) != TaskOf(edge.From) {
+		value.Release()
+		return status.Errorf(status.FailedPrecondition, "no route from %s to %s", edge.From, edge.To)
+	}
+	return s.table.Send(edge, value)
+}
+
+// Recv implements rendezvous.Rendezvous.
+func (s *Step) Recv(edge rendezvous.Edge, deliver func(rendezvous.Value, error)) {
+	if puller, ok := s.routes[TaskOf(edge.From)].(Puller); ok {
+		puller.Pull(s.ctx, s.id, edge, deliver)
+		return
+	}
+	s.table.Recv(edge, deliver)
+}
