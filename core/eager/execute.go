@@ -1,0 +1,109 @@
+package eager
+
+import (
+	"sync"
+
+	"github.com/tensorwire/tensorwire/core/exec"
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// Caller describes who issues a piece of work.
+type Caller struct {
+	// Site is the token for the user's source line.
+	Site int64
+	// Wait does all the waiting: for room in a queue, and for borrowed memory to be read.
+	Wait exec.Waiter
+}
+
+// Request is one op to run.
+type Request struct {
+	Caller
+	Op     *ops.Op
+	Inputs []*Handle
+	// Device is where to run, or nil to go by the inputs.
+	Device *Device
+	// Consume hands over the caller's ownership of Inputs[0] if Execute
+	// succeeds, so that the op may overwrite it.
+	Consume bool
+}
+
+var calls = sync.Pool{New: func() any { return new(ops.Call) }}
+
+// Execute issues an op and appends its owned outputs to out. It returns the
+// errors that show without running the op; others fail the outputs.
+func (c *Context) Execute(r *Request, out []*Handle) ([]*Handle, error) {
+	call := calls.Get().(*ops.Call)
+	defer calls.Put(call)
+	call.Op, call.In = r.Op, call.In[:0]
+	for _, h := range r.Inputs {
+		call.In = append(call.In, h.Spec())
+	}
+	where, err := c.place(r.Inputs, r.Device)
+	if err != nil {
+		return nil, status.At(err, r.Op.Name, "", r.Site)
+	}
+	if err = call.Infer(); err == nil {
+		if where.Cluster == nil {
+			out, err = c.executeLocal(r, call, out)
+		} else {
+			out, err = c.executeRemote(r, where, call.Out, out)
+		}
+	}
+	if err != nil {
+		return nil, status.At(err, r.Op.Name, where.text, r.Site)
+	}
+	return out, nil
+}
+
+// place applies the eager rule: a variable's device, else the requested one,
+// else the worker's device with the most input bytes, else this process.
+func (c *Context) place(inputs []*Handle, requested *Device) (*Device, error) {
+	var pinned, best *Device
+	var cluster *Cluster
+	if requested != nil {
+		cluster = requested.Cluster
+	}
+	most := -1
+	for _, h := range inputs {
+		d := h.device
+		if h.spec.DType == tensor.Resource {
+			if pinned != nil && pinned != d {
+				return nil, status.Invalidf("cannot use variables on both %v and %v", pinned, d)
+			}
+			pinned = d
+		}
+		if d.Cluster == nil || d == best {
+			continue
+		}
+		if cluster != nil && cluster != d.Cluster {
+			return nil, errMixedClusters
+		}
+		cluster = d.Cluster
+		if bytes := bytesOn(d, inputs); bytes > most {
+			best, most = d, bytes
+		}
+	}
+	switch {
+	case pinned != nil:
+		return pinned, nil
+	case requested != nil:
+		return requested, nil
+	case best != nil:
+		return best, nil
+	}
+	return c.CPU, nil
+}
+
+var errMixedClusters = status.Invalidf("cannot mix devices of different clusters; move a tensor with to_device first")
+
+func bytesOn(d *Device, inputs []*Handle) int {
+	bytes := 0
+	for _, h := range inputs {
+		if h.device == d {
+			bytes += h.spec.Bytes()
+		}
+	}
+	return bytes
+}

@@ -1,0 +1,182 @@
+package eager
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tensorwire/tensorwire/core/exec"
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/remote"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// Handle is a value on a device: pending, then ready or failed. Whoever is
+// given one owns it and releases it once.
+type Handle struct {
+	// future holds a local value; for a remote one it holds only the outcome.
+	future exec.Future
+	extra  atomic.Int32 // owners beyond the first
+	spec   ops.Spec     // as inferred; it has no Value
+	shape  tensor.Shape // from the worker; set before the future is done
+	device *Device
+
+	session remote.Session // nil for a local value
+	id      uint64
+
+	published atomic.Bool
+	// onDrop, if set, is told when the handle is released without having been used.
+	onDrop atomic.Pointer[func()]
+
+	mu      sync.Mutex
+	mirrors []*Handle // copies that ops needed, one per session
+}
+
+// Local returns a handle that has taken over t.
+func (c *Context) Local(t *tensor.Tensor) *Handle {
+	h := newHandle(c.CPU, ops.SpecOf(t))
+	h.future.Complete(t, nil)
+	return h
+}
+
+func newHandle(d *Device, spec ops.Spec) *Handle {
+	spec.Value = nil
+	return &Handle{device: d, spec: spec}
+}
+
+// Retain adds an owner and returns h.
+func (h *Handle) Retain() *Handle {
+	h.extra.Add(1)
+	return h
+}
+
+// Release gives up one ownership, and never blocks.
+func (h *Handle) Release() {
+	if h.extra.Add(-1) >= 0 {
+		return
+	}
+	if h.session == nil {
+		h.future.Release()
+	} else {
+		h.session.Release(h.id)
+	}
+	h.releaseMirrors()
+	if dropped := h.onDrop.Load(); dropped != nil {
+		(*dropped)()
+	}
+}
+
+func (h *Handle) soleOwner() bool { return h.extra.Load() == 0 }
+
+func (h *Handle) releaseMirrors() {
+	for _, mirror := range h.mirrors { // no one else can reach h now
+		mirror.Release()
+	}
+	h.mirrors = nil
+}
+
+// ReleaseAll releases each handle.
+func ReleaseAll(handles []*Handle) {
+	for _, h := range handles {
+		h.Release()
+	}
+}
+
+// DType returns the element type.
+func (h *Handle) DType() tensor.DType { return h.spec.DType }
+
+// Device returns where the value is or will be.
+func (h *Handle) Device() *Device { return h.device }
+
+// Spec returns all that is known now. Its Value is valid while h is owned.
+func (h *Handle) Spec() ops.Spec {
+	spec := h.spec
+	if h.future.IsDone() {
+		if spec.Value, _ = h.future.Result(); spec.Value != nil {
+			spec.Shape = spec.Value.Shape()
+		} else if h.shape != nil {
+			spec.Shape = h.shape
+		}
+	}
+	return spec
+}
+
+// IsDone reports whether h is ready or failed.
+func (h *Handle) IsDone() bool { return h.future.IsDone() }
+
+// Done returns a channel that is closed when h is ready or failed.
+func (h *Handle) Done() <-chan struct{} {
+	if h.future.IsDone() {
+		return exec.Closed
+	}
+	if h.session != nil {
+		h.session.Flush()
+	}
+	return h.future.Done()
+}
+
+// Err returns h's own failure, or why its worker no longer has it.
+func (h *Handle) Err() error {
+	if _, err := h.future.Result(); err != nil || h.session == nil {
+		return err
+	}
+	if err := h.session.Err(); err != nil {
+		return status.At(err, "", h.device.text, 0)
+	}
+	return nil
+}
+
+// Wait waits until h is done, and returns its error.
+func (h *Handle) Wait(wait exec.Waiter) error {
+	if !h.future.IsDone() {
+		if err := wait(h.Done()); err != nil {
+			return err
+		}
+	}
+	return h.Err()
+}
+
+// value returns the tensor if h is local and ready.
+func (h *Handle) value() *tensor.Tensor {
+	value, _ := h.future.Result()
+	return value
+}
+
+func (h *Handle) borrowed() bool {
+	value := h.value()
+	return value != nil && value.Borrowed()
+}
+
+// used notes that other work depends on h, so that dropping h cancels nothing.
+func (h *Handle) used() {
+	if h.onDrop.Load() != nil {
+		h.onDrop.Store(nil)
+	}
+}
+
+// mirrorIn returns an owned copy in the session, or nil. It forgets copies
+// that failed or whose worker has restarted.
+func (h *Handle) mirrorIn(session remote.Session) *Handle {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.mirrors = slices.DeleteFunc(h.mirrors, func(mirror *Handle) bool {
+		stale := mirror.Err() != nil
+		if stale {
+			mirror.Release()
+		}
+		return stale
+	})
+	for _, mirror := range h.mirrors {
+		if mirror.session == session {
+			return mirror.Retain()
+		}
+	}
+	return nil
+}
+
+func (h *Handle) addMirror(mirror *Handle) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.mirrors = append(h.mirrors, mirror.Retain())
+}

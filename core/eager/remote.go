@@ -1,0 +1,138 @@
+package eager
+
+import (
+	"github.com/tensorwire/tensorwire/core/exec"
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/remote"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+const (
+	// maxInline is the size up to which resending a value with each op is cheaper than a mirror.
+	maxInline = 256
+	// maxCopied is the size up to which borrowed memory is copied into the
+	// stream; for more, the caller waits until the worker has it.
+	maxCopied = 32 << 10
+)
+
+// node is unfinished work that involves a cluster.
+type node struct {
+	cluster *Cluster
+	entry   exec.Entry
+	// durable is set while closing the cluster has to wait for the node.
+	durable *exec.Entry
+	id      uint64
+	site    int64
+	name    string
+	device  *Device
+}
+
+func (n *node) begin(durable bool) {
+	n.cluster.unfinished.Add(&n.entry)
+	if durable {
+		n.durable = new(exec.Entry)
+		n.cluster.durable.Add(n.durable)
+	}
+}
+
+func (n *node) end() {
+	if n.durable != nil {
+		n.cluster.durable.Remove(n.durable)
+	}
+	n.cluster.unfinished.Remove(&n.entry)
+}
+
+// blame names the node in an error that no job has claimed, such as a lost
+// worker's, and logs a root cause.
+func (n *node) blame(c *Context, err error) error {
+	if status.Convert(err).Origin == 0 {
+		origin := c.errors.originOf(err, n.id)
+		err = status.From(status.At(err, n.name, n.device.text, n.site), origin)
+	} else {
+		err = status.At(err, n.name, "", 0)
+	}
+	if n.cluster == nil || n.cluster.Err() == nil {
+		c.errors.note(n.id, err)
+	}
+	return err
+}
+
+// complete gives remote handles their outcome.
+func complete(handles []*Handle, shapes []tensor.Shape, err error) {
+	for i, h := range handles {
+		if i < len(shapes) {
+			h.shape = append(tensor.Shape{}, shapes[i]...)
+		}
+		h.future.Complete(nil, err)
+	}
+}
+
+// executeNode is an op on a worker. The worker holds the inputs from the
+// moment that it reads the item, so their handles may be released at once.
+type executeNode struct {
+	node
+	outputs []*Handle
+	space   [1]*Handle
+}
+
+func (n *executeNode) Complete(shapes []tensor.Shape, err error) {
+	if err != nil {
+		err = n.blame(n.cluster.ctx, err)
+	}
+	complete(n.outputs, shapes, err)
+	n.end()
+}
+
+func (c *Context) executeRemote(r *Request, where *Device, specs []ops.Spec, out []*Handle) ([]*Handle, error) {
+	session, err := where.session(r.Wait)
+	if err != nil {
+		return nil, err
+	}
+	staged := stagings.Get().(*staging)
+	defer staged.done()
+	if err := staged.addAll(c, r.Caller, r.Inputs, where, session); err != nil {
+		return nil, err
+	}
+	for _, use := range exec.UsesOf(r.Op) {
+		staged.noteUse(r.Inputs[use.Input], use)
+	}
+	consumed := r.Consume && staged.Inputs[0].ID != 0 && r.Inputs[0].session == session && r.Inputs[0].soleOwner()
+	if consumed {
+		staged.Inputs[0].Consume = true
+	}
+
+	n := &executeNode{node: node{cluster: where.Cluster, site: r.Site, name: r.Op.Name, device: where}}
+	n.outputs = n.space[:0]
+	for _, spec := range specs {
+		n.outputs = append(n.outputs, newHandle(where, spec))
+		staged.WantShapes = staged.WantShapes || !spec.Shape.Known()
+	}
+	out = append(out, n.outputs...)
+	staged.Op, staged.Device, staged.Site, staged.Outputs, staged.Done = r.Op, where.index, r.Site, len(specs), n
+
+	c.issue.Lock()
+	n.id = c.newIDs(len(specs))
+	staged.ID = n.id
+	for i, h := range n.outputs {
+		h.session, h.id = session, n.id+uint64(i)
+	}
+	n.begin(staged.durable)
+	session.Execute(&staged.Execution)
+	c.issue.Unlock()
+
+	if consumed {
+		r.Inputs[0].releaseMirrors()
+	} else if r.Consume {
+		r.Inputs[0].Release()
+	}
+	return out, nil
+}
+
+// session returns the session that work for d goes to.
+func (d *Device) session(wait exec.Waiter) (remote.Session, error) {
+	if err := d.Cluster.Err(); err != nil {
+		return nil, err
+	}
+	return d.worker.Session(wait)
+}

@@ -1,0 +1,76 @@
+package eager
+
+import (
+	"sync"
+
+	"github.com/tensorwire/tensorwire/core/exec"
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/remote"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// staging gathers the inputs of one item in a session, starting the copies that it needs.
+type staging struct {
+	remote.Execution
+	copies  []*Handle // owned until the item is issued
+	durable bool      // whether it writes a published variable
+}
+
+var stagings = sync.Pool{New: func() any { return new(staging) }}
+
+func (s *staging) done() {
+	ReleaseAll(s.copies)
+	clear(s.copies)
+	clear(s.Inputs)
+	*s = staging{copies: s.copies[:0], Execution: remote.Execution{Item: remote.Item{Inputs: s.Inputs[:0]}}}
+	stagings.Put(s)
+}
+
+func (s *staging) addAll(c *Context, caller Caller, handles []*Handle, where *Device, session remote.Session) error {
+	for _, h := range handles {
+		input, err := s.stage(c, caller, h, where, session)
+		if err != nil {
+			return err
+		}
+		s.Inputs = append(s.Inputs, input)
+	}
+	return nil
+}
+
+func (s *staging) stage(c *Context, caller Caller, h *Handle, where *Device, session remote.Session) (remote.Input, error) {
+	h.used()
+	if err := h.Err(); err != nil {
+		return remote.Input{Err: err}, nil
+	}
+	if h.session == session {
+		return remote.Input{ID: h.id}, nil
+	}
+	if h.spec.DType == tensor.Resource {
+		return remote.Input{}, status.Invalidf("the variable is on %v, not on %v", h.device, where)
+	}
+	value := h.value()
+	if value != nil && (len(value.Bytes()) <= maxInline || value.Borrowed() && len(value.Bytes()) <= maxCopied) {
+		return remote.Input{Value: value}, nil
+	}
+	mirror := h.mirrorIn(session)
+	if mirror == nil {
+		var err error
+		if mirror, err = c.copyInto(caller, h, where, session); err != nil {
+			return remote.Input{}, err
+		}
+		if !h.borrowed() {
+			h.addMirror(mirror)
+		}
+	}
+	s.copies = append(s.copies, mirror)
+	return remote.Input{ID: mirror.id}, nil
+}
+
+// noteUse records what an item does with a variable.
+func (s *staging) noteUse(variable *Handle, use exec.Use) {
+	if id := s.Inputs[use.Input].ID; use.Access != ops.Read && id != 0 {
+		s.Writes = append(s.Writes, id)
+		s.durable = s.durable || variable.published.Load()
+	}
+}

@@ -1,0 +1,135 @@
+// Package remote is what a client needs of a worker. Package native provides
+// it for our own workers.
+//
+// The client numbers handles and steps with one rising counter, and issues
+// items to each session in that order. So a worker can tell an id that has not
+// come yet from one that is gone.
+package remote
+
+import (
+	"time"
+
+	"github.com/tensorwire/tensorwire/core/device"
+	"github.com/tensorwire/tensorwire/core/exec"
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/remote/auth"
+	"github.com/tensorwire/tensorwire/core/rendezvous"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+	"github.com/tensorwire/tensorwire/proto/wirepb"
+)
+
+// ErrCancelledByClose fails the work that was unfinished when its cluster was closed.
+var ErrCancelledByClose = status.Errorf(status.Cancelled, "the cluster was closed before this finished")
+
+// Options are a cluster's settings.
+type Options struct {
+	Credentials *auth.Credentials
+	// FailureTimeout is how long a worker may be silent, and Lease how long it
+	// keeps a silent client's tensors.
+	FailureTimeout, Lease time.Duration
+	SharedMemory          bool
+	// Steps receives the values that workers send to the client.
+	Steps *exec.Steps
+	// Broken is told that values between two sessions may have been lost. With
+	// a nil second session, it is those between the first and anyone.
+	Broken func(a, b Session, err error)
+}
+
+// Worker is a task of a cluster, over all its restarts.
+type Worker interface {
+	Address() string
+	Devices() device.Set
+	// Session returns the session to issue work to, once it has room for more.
+	// If the worker is unreachable, that work fails. Only wait's errors are returned.
+	Session(wait exec.Waiter) (Session, error)
+	// Current returns the latest session, whatever its state.
+	Current() Session
+	// Exited says that the process is known to have ended.
+	Exited(reason string)
+	// Close fails the worker's tensors and all its work with err; if that is a
+	// FailedPrecondition, unfinished work gets ErrCancelledByClose.
+	Close(err error)
+}
+
+// Session is this client's context in one incarnation of a worker. Its methods
+// do not block. A Completion is called exactly once, perhaps before they return.
+type Session interface {
+	// Task returns the worker's task name.
+	Task() string
+	// Err is nil until the session's tensors are gone for good.
+	Err() error
+	Execute(e *Execution)
+	// Send and Receive are the halves of a copy, which is a step with one edge.
+	Send(t *Transfer, source Input)
+	Receive(t *Transfer)
+	// Call starts a registered component.
+	Call(c *Call)
+	// Abort fails a step whose items were issued.
+	Abort(step uint64, err error)
+	// Release drops a handle; work that was issued before still has its value.
+	Release(id uint64)
+	// Cancel fails all unfinished work with err.
+	Cancel(err error)
+	// Request issues a rare item, under an id from the same counter.
+	Request(id uint64, request *wirepb.Request, done func(*wirepb.Response, error))
+	// Flush sends at once what is gathered. It is called before waiting.
+	Flush()
+	// Route carries a step's values from the client.
+	exec.Route
+}
+
+// Completion hears how an item ended. shapes is nil unless they were asked for.
+type Completion interface {
+	Complete(shapes []tensor.Shape, err error)
+}
+
+// Input is a handle of the session, a small value, or the error in a value's place.
+type Input struct {
+	ID uint64
+	// Consume releases the handle as the item takes it, so that it may be overwritten.
+	Consume bool
+	// Value is read during the call that is given it.
+	Value *tensor.Tensor
+	Err   error
+}
+
+// Item is what an op and a call have in common.
+type Item struct {
+	// ID names the item. Its outputs have the ids from there on.
+	ID         uint64
+	Site       int64
+	Inputs     []Input
+	Outputs    int
+	WantShapes bool
+	// Writes lists the variables that the item changes.
+	Writes []uint64
+	Done   Completion
+}
+
+// Execution is one op. It is not kept beyond the call that is given it.
+type Execution struct {
+	Item
+	Op *ops.Op
+	// Device indexes the worker's Devices.
+	Device int
+}
+
+// Call is one worker's share of a function call; its ID is the step's.
+type Call struct {
+	Item
+	Component string
+	// Peers lists the call's other sessions.
+	Peers []Session
+}
+
+// Transfer is half of a copy. The receiver's handle has the step's id.
+type Transfer struct {
+	Step uint64
+	Site int64
+	Edge rendezvous.Edge
+	// Peer is the other half's session, or nil for the client.
+	Peer       Session
+	WantShapes bool
+	Done       Completion
+}

@@ -1,0 +1,2 @@
+// Package wiregrpc holds the stubs of our extension service.
+package wiregrpc

@@ -1,0 +1,2 @@
+// Package wirepb holds the messages of our own protocol.
+package wirepb
