@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-_OPENBLAS = "TENSORWIRE_OPENBLAS"
+OPENBLAS_VARIABLE = "TENSORWIRE_OPENBLAS"
 
 
 def binary_path() -> Path:
@@ -36,8 +36,8 @@ def openblas_path() -> Path | None:
 def worker_environment() -> dict[str, str]:
     """Returns a copy of the environment that tells a worker where OpenBLAS is, unless it is set."""
     env = dict(os.environ)
-    if _OPENBLAS not in env and (library := openblas_path()) is not None:
-        env[_OPENBLAS] = str(library)
+    if OPENBLAS_VARIABLE not in env and (library := openblas_path()) is not None:
+        env[OPENBLAS_VARIABLE] = str(library)
     return env
 
 

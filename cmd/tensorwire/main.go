@@ -1,0 +1,4 @@
+// Command tensorwire runs a worker.
+package main
+
+func main() {}

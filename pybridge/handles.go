@@ -1,0 +1,191 @@
+package pybridge
+
+import (
+	"sync"
+
+	"github.com/tensorwire/tensorwire/arrowio"
+	"github.com/tensorwire/tensorwire/core/eager"
+	"github.com/tensorwire/tensorwire/core/status"
+)
+
+// A tensor's number holds, from the lowest bits up, its dtype, its device, its
+// slot and the slot's generation. Python reads the first two without a call.
+const (
+	deviceShift     = 5
+	slotShift       = 25
+	generationShift = 53
+	slotMask        = 1<<(generationShift-slotShift) - 1
+	generationMask  = 1<<(63-generationShift) - 1
+)
+
+type slot struct {
+	number int64
+	handle *eager.Handle
+	// lent is set while an in-place op has the handle, and closed when it is back.
+	lent chan struct{}
+}
+
+// table owns one handle for each Python tensor.
+var table struct {
+	sync.Mutex
+	slots []slot
+	free  []int
+}
+
+var errStale = status.Errorf(status.FailedPrecondition, "the tensor was changed by another thread while it was in use")
+
+// store takes over h and returns its number.
+func store(h *eager.Handle) int64 {
+	table.Lock()
+	defer table.Unlock()
+	index := len(table.slots)
+	if n := len(table.free); n > 0 {
+		index, table.free = table.free[n-1], table.free[:n-1]
+	} else {
+		table.slots = append(table.slots, slot{})
+	}
+	s := &table.slots[index]
+	generation := (s.number>>generationShift + 1) & generationMask
+	s.handle = h
+	s.number = generation<<generationShift | int64(index)<<slotShift | int64(h.Device().ID)<<deviceShift | int64(h.DType())
+	return s.number
+}
+
+func storeAll(handles []*eager.Handle) string {
+	numbers := make([]int64, len(handles))
+	for i, h := range handles {
+		numbers[i] = store(h)
+	}
+	return joinInts(numbers)
+}
+
+// lockSlot returns a tensor's slot with the table locked, unless it fails.
+func lockSlot(number int64) (*slot, error) {
+	index := int(number >> slotShift & slotMask)
+	for {
+		table.Lock()
+		if index >= len(table.slots) || table.slots[index].number != number || table.slots[index].handle == nil {
+			table.Unlock()
+			return nil, errStale
+		}
+		s := &table.slots[index]
+		lent := s.lent
+		if lent == nil {
+			return s, nil
+		}
+		table.Unlock()
+		if err := wait(lent); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// load returns an owned handle.
+func load(number int64) (*eager.Handle, error) {
+	s, err := lockSlot(number)
+	if err != nil {
+		return nil, err
+	}
+	h := s.handle.Retain()
+	table.Unlock()
+	return h, nil
+}
+
+// loadAll appends owned handles. After an error the caller owns none.
+func loadAll(handles []*eager.Handle, numbers []int64) ([]*eager.Handle, error) {
+	for _, number := range numbers {
+		h, err := load(number)
+		if err != nil {
+			eager.ReleaseAll(handles)
+			return nil, err
+		}
+		handles = append(handles, h)
+	}
+	return handles, nil
+}
+
+// using calls use with a tensor's handle.
+func using[T any](number int64, use func(*eager.Handle) (T, error)) (result T, err error) {
+	h, err := load(number)
+	if err != nil {
+		return result, err
+	}
+	defer h.Release()
+	return use(h)
+}
+
+// replace hands a tensor's own handle to change, which takes it over if it
+// returns another of the same dtype and device. Other threads wait meanwhile.
+func replace(number int64, change func(*eager.Handle) (*eager.Handle, error)) error {
+	s, err := lockSlot(number)
+	if err != nil {
+		return err
+	}
+	h, lent := s.handle, make(chan struct{})
+	s.lent = lent
+	table.Unlock()
+	defer func() {
+		table.Lock()
+		s := &table.slots[number>>slotShift&slotMask]
+		s.handle, s.lent = h, nil
+		table.Unlock()
+		close(lent)
+	}()
+	next, err := change(h)
+	if err == nil {
+		h = next
+	}
+	return err
+}
+
+// Release drops a tensor.
+func Release(tensor int64) {
+	defer func() { _ = recover() }() // a finalizer has no one to tell
+	s, err := lockSlot(tensor)
+	if err != nil {
+		return
+	}
+	h := s.handle
+	s.handle = nil
+	table.free = append(table.free, int(tensor>>slotShift&slotMask))
+	table.Unlock()
+	h.Release()
+	arrowio.ReturnBorrowed()
+}
+
+// Alias returns another number for a tensor's present value.
+func Alias(tensor int64) int64 {
+	return number(func() (int64, error) {
+		h, err := load(tensor)
+		if err != nil {
+			return 0, err
+		}
+		return store(h), nil
+	})
+}
+
+// Shape returns a tensor's sizes as far as they are known: -1 for an unknown one, and -2 alone for an unknown rank.
+func Shape(tensor int64) string {
+	return text(func() (string, error) {
+		return using(tensor, func(h *eager.Handle) (string, error) { return joinInts(h.Spec().Shape), nil })
+	})
+}
+
+// IsDone returns 1 if a tensor is ready or failed, and 0 if it is pending.
+func IsDone(tensor int64) int64 {
+	return number(func() (int64, error) {
+		return using(tensor, func(h *eager.Handle) (int64, error) {
+			if h.IsDone() {
+				return 1, nil
+			}
+			return 0, nil
+		})
+	})
+}
+
+// Wait waits for a tensor, without a limit if timeout is negative, and fails with its error.
+func Wait(tensor int64, timeout float64) int64 {
+	return number(func() (int64, error) {
+		return using(tensor, func(h *eager.Handle) (int64, error) { return 0, h.Wait(waitAtMost(timeout)) })
+	})
+}

@@ -1,0 +1,87 @@
+package pybridge
+
+/*
+#include <stdint.h>
+static void *pointer(int64_t address) { return (void *)address; }
+*/
+import "C"
+
+import (
+	"unsafe"
+
+	"github.com/tensorwire/tensorwire/arrowio"
+	"github.com/tensorwire/tensorwire/core/eager"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+func bytesAt(address, length int64) []byte {
+	return unsafe.Slice((*byte)(C.pointer(C.int64_t(address))), length)
+}
+
+func storeLocal(shape string, build func(tensor.Shape) (*tensor.Tensor, error)) int64 {
+	return number(func() (int64, error) {
+		sizes, err := parseInts[int](shape)
+		if err != nil {
+			return 0, err
+		}
+		t, err := build(sizes)
+		if err != nil {
+			return 0, err
+		}
+		return store(client.Local(t)), nil
+	})
+}
+
+// CopyIn makes a local tensor from a copy of the bytes at an address.
+func CopyIn(dtype int64, shape string, address, length int64) int64 {
+	return storeLocal(shape, func(sizes tensor.Shape) (*tensor.Tensor, error) {
+		return tensor.FromBytes(tensor.DType(dtype), sizes, bytesAt(address, length))
+	})
+}
+
+// Borrow makes a local tensor that shares the memory of the uint8 ArrowArray at an address.
+func Borrow(dtype int64, shape string, array int64) int64 {
+	return storeLocal(shape, func(sizes tensor.Shape) (*tensor.Tensor, error) {
+		return arrowio.Import(uintptr(array), tensor.DType(dtype), sizes)
+	})
+}
+
+// fetch waits for a tensor, hands its owned value to take, and returns its shape.
+func fetch(number, site int64, take func(*tensor.Tensor) error) string {
+	return text(func() (string, error) {
+		return using(number, func(h *eager.Handle) (string, error) {
+			if !tensor.Plain.Has(h.DType()) {
+				return "", status.Errorf(status.DType, "a %v tensor has no NumPy form", h.DType())
+			}
+			t, err := client.Fetch(caller(site), h)
+			if err != nil {
+				return "", err
+			}
+			return joinInts(t.Shape()), take(t)
+		})
+	})
+}
+
+// Export waits for a tensor, shares its bytes through the ArrowArray at an address, and returns its shape.
+func Export(source, array, site int64) string {
+	return fetch(source, site, func(t *tensor.Tensor) error {
+		arrowio.Export(t, uintptr(array))
+		return nil
+	})
+}
+
+// CopyOut is Export by a copy to an address, which is quicker for a few bytes.
+func CopyOut(source, address, length, site int64) string {
+	return fetch(source, site, func(t *tensor.Tensor) error {
+		defer t.Release()
+		if len(t.Bytes()) != int(length) {
+			return errStale
+		}
+		copy(bytesAt(address, length), t.Bytes())
+		return nil
+	})
+}
+
+// LocalBytes returns the bytes that this process's tensors hold.
+func LocalBytes() int64 { return tensor.LiveBytes() }

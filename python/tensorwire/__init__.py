@@ -1,0 +1,31 @@
+"""Use other machines' devices as if they were your own."""
+
+# ruff: noqa: F403
+
+from . import errors as errors
+from ._tensor import Tensor as Tensor
+
+# isort: split
+from ._array import *
+from ._convert import asarray as asarray
+from ._convert import from_dlpack as from_dlpack
+from ._convert import raw_op as raw_op
+from ._device import Device as Device
+from ._dtypes import bfloat16 as bfloat16
+from ._dtypes import bool as bool
+from ._dtypes import complex64 as complex64
+from ._dtypes import complex128 as complex128
+from ._dtypes import float16 as float16
+from ._dtypes import float32 as float32
+from ._dtypes import float64 as float64
+from ._dtypes import int8 as int8
+from ._dtypes import int16 as int16
+from ._dtypes import int32 as int32
+from ._dtypes import int64 as int64
+from ._dtypes import uint8 as uint8
+from ._dtypes import uint16 as uint16
+from ._dtypes import uint32 as uint32
+from ._dtypes import uint64 as uint64
+from ._scope import device as device
+from ._scope import sync as sync
+from ._scope import synchronous as synchronous

@@ -1,0 +1,240 @@
+"""Turning Python's, NumPy's and other libraries' values into tensors."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from . import _handoff
+from ._device import CPU, DeviceLike, as_device
+from ._dispatch import apply, apply1, apply_here, apply_many
+from ._dtypes import WEAK, DType, as_dtype, int64, result_dtype
+from ._op import COPY, Op, TensorAttr, bind, op
+from ._scope import current_scope
+from ._tensor import Tensor, wrap
+from .errors import DTypeError, Error, InvalidArgumentError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+TensorLike: TypeAlias = "Tensor | NDArray[Any] | np.generic | complex | Sequence[Any]"
+
+# Up to this size an operand is quicker copied than shared.
+_COPIED_BYTES = 4096
+_MAX_CONSTANTS = 4096
+_scalars: dict[tuple[object, ...], Tensor] = {}
+
+
+class _OverflowError(InvalidArgumentError, OverflowError):
+    """A Python number does not fit its dtype, which NumPy reports as an OverflowError."""
+
+
+def _to_array(obj: Any, dtype: DType | None) -> tuple[NDArray[Any], bool]:
+    """Returns a shareable array of a supported dtype, and whether it shares `obj`'s memory."""
+    if type(obj) is not np.ndarray:
+        if isinstance(obj, np.ndarray):
+            if hasattr(obj, "filled") and hasattr(obj, "mask"):
+                raise DTypeError("a tensor has no mask; pass array.filled(value)")
+        elif _is_arrow(obj):
+            from ._arrow import from_arrow  # noqa: PLC0415 - nanoarrow is imported when needed
+
+            obj = from_arrow(obj)
+    try:
+        literal = type(obj) in WEAK or isinstance(obj, list | tuple | range)
+        with np.errstate(over="ignore"):
+            array = np.asarray(obj, dtype) if literal else np.asarray(obj)
+    except Error:
+        raise
+    except OverflowError as error:
+        raise _OverflowError(str(error)) from None
+    except TypeError as error:
+        raise DTypeError(f"cannot make a tensor: {error}") from None
+    except ValueError as error:
+        raise InvalidArgumentError(f"cannot make a tensor: {error}") from None
+    if array.dtype.kind in "OUST":
+        raise DTypeError(
+            f"cannot make a tensor of {type(obj).__name__} with dtype {array.dtype}: "
+            "it must hold numbers or bools"
+        )
+    native = as_dtype(array.dtype)
+    target = native if dtype is None else dtype
+    if array.dtype == target and _handoff.is_shareable(array):
+        return array, not literal and not isinstance(obj, np.generic)
+    with np.errstate(all="ignore"):
+        return np.array(array, target, order="C"), False
+
+
+def _is_arrow(obj: object) -> bool:
+    """Returns whether `obj` is Arrow's own, and not a table or series with a NumPy form."""
+    if hasattr(obj, "__arrow_c_array__"):
+        return True
+    return hasattr(obj, "__arrow_c_stream__") and hasattr(obj, "num_chunks")
+
+
+def _holds_tensors(obj: object) -> bool:
+    """Returns whether nested lists hold a tensor, which NumPy would download."""
+    if not isinstance(obj, list | tuple):
+        return isinstance(obj, Tensor)
+    kinds = set(map(type, obj))
+    return not kinds.issubset(WEAK) and any(map(_holds_tensors, obj))
+
+
+def _stack(items: Sequence[Any], dtype: DType | None) -> Tensor:
+    rows = [as_tensor(item, dtype) for item in items]
+    return apply(op("Pack", axis=0), *promote(*rows))
+
+
+def as_tensor(obj: object, dtype: DType | None = None) -> Tensor:
+    """Returns an operand as a tensor. One made from a large array shares its memory."""
+    if isinstance(obj, Tensor):
+        return obj if dtype is None else cast(obj, dtype)
+    if type(obj) in WEAK:
+        return scalar(obj, WEAK[type(obj)] if dtype is None else dtype)
+    if isinstance(obj, list | tuple) and _holds_tensors(obj):
+        return _stack(obj, dtype)
+    array, _ = _to_array(obj, dtype)
+    small = array.nbytes <= _COPIED_BYTES
+    return wrap(_handoff.copy_in(array) if small else _handoff.borrow(array))
+
+
+def scalar(value: Any, dtype: DType) -> Tensor:
+    """Returns a local constant of rank 0. It is shared, so it must not be given to the user."""
+    # Zeros are equal whatever their sign, so those are told apart by their text.
+    key = (value if value and type(value) is not complex else repr(value), dtype)
+    constant = _scalars.get(key)
+    if constant is None:
+        if len(_scalars) >= _MAX_CONSTANTS:
+            _scalars.clear()
+        constant = _scalars[key] = wrap(_handoff.copy_in(_to_array(value, dtype)[0]))
+    return constant
+
+
+def ints(values: Iterable[Any], dtype: DType = int64) -> Tensor:
+    """Is `scalar` for a vector of integers, such as axes or a shape."""
+    try:
+        return _ints(tuple(map(operator.index, values)), dtype)
+    except Error:
+        raise
+    except TypeError as error:
+        raise DTypeError(f"expected integers, not {values!r}: {error}") from None
+
+
+@functools.lru_cache(maxsize=_MAX_CONSTANTS)
+def _ints(values: tuple[int, ...], dtype: DType) -> Tensor:
+    return wrap(_handoff.copy_in(_to_array(values, dtype)[0]))
+
+
+@functools.cache
+def _cast_op(dtype: DType) -> Op:
+    return op("Cast", DstT=dtype)
+
+
+def cast(x: Tensor, dtype: DType) -> Tensor:
+    """Returns `x` in a dtype: `x` itself if it has it already."""
+    return x if x.dtype == dtype else apply1(_cast_op(dtype), x)
+
+
+def promote(*operands: object) -> tuple[Tensor, ...]:
+    """Returns the operands as tensors of their common dtype. Python scalars are weakly typed."""
+    values = [x if type(x) in WEAK else as_tensor(x) for x in operands]
+    dtype = result_dtype(*[x.dtype if isinstance(x, Tensor) else x for x in values])
+    return tuple([cast(x, dtype) if isinstance(x, Tensor) else scalar(x, dtype) for x in values])
+
+
+def asarray(
+    obj: object,
+    /,
+    *,
+    dtype: object = None,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """Makes a tensor from a tensor, a NumPy or Arrow array, a buffer, nested lists or a scalar.
+
+    A local tensor shares the memory of a contiguous native array: work issued before a write to
+    the array never sees that write, and work issued after it does. With a worker as the `device`,
+    the array has been read when this returns. `copy=False` raises if a copy is needed.
+    """
+    wanted = None if dtype is None else as_dtype(dtype)
+    if isinstance(obj, Tensor):
+        return _convert_tensor(obj, wanted, device, copy)
+    target = current_scope().device if device is None else as_device(device)
+    remote = target is not None and target != CPU
+    if isinstance(obj, list | tuple) and _holds_tensors(obj):
+        if copy is False:
+            raise InvalidArgumentError("cannot make a tensor of several without a copy")
+        stacked = _stack(obj, wanted)
+        return stacked if device is None else stacked.to_device(device)
+    array, shared = _to_array(obj, wanted)
+    if copy is False and (remote or not shared):
+        raise InvalidArgumentError(
+            f"cannot make a tensor of this {type(obj).__name__} without a copy"
+        )
+    if remote:
+        return apply(COPY, as_tensor(array), device=target)
+    return wrap(_handoff.borrow(array) if shared and not copy else _handoff.copy_in(array))
+
+
+def _convert_tensor(
+    x: Tensor, dtype: DType | None, device: DeviceLike | None, copy: bool | None
+) -> Tensor:
+    result = x
+    if dtype is not None and dtype != x.dtype:
+        result = apply_here(_cast_op(dtype), result)
+    if device is not None and not x._is_on(as_device(device)):
+        result = result.to_device(device)
+    if result is not x and copy is False:
+        raise InvalidArgumentError("cannot change a tensor's dtype or device without a copy")
+    return apply(COPY, x) if copy and result is x else result
+
+
+def from_dlpack(
+    x: object, /, *, device: DeviceLike | None = None, copy: bool | None = None
+) -> Tensor:
+    """Makes a tensor from any CPU array that speaks DLPack, sharing its memory if it can."""
+    if not hasattr(x, "__dlpack__"):
+        raise AttributeError(f"{type(x).__name__} has no __dlpack__ method; try asarray")
+    source = x if isinstance(x, Tensor) else np.from_dlpack(x)  # type: ignore[arg-type, unused-ignore]
+    try:
+        result = asarray(source, device=device, copy=copy)
+    except InvalidArgumentError as error:
+        if copy is False and "without a copy" in str(error):
+            raise BufferError(str(error)) from None
+        raise
+    return apply(COPY, result) if result is x else result
+
+
+def raw_op(
+    name: str, /, *inputs: object, result_dtypes: object = None, **attrs: object
+) -> Tensor | tuple[Tensor, ...]:
+    """Runs any op that the target worker has, by its TensorFlow name.
+
+    It gives a tensor, or a tuple of none or several. `result_dtypes`, a dtype or a list of them,
+    is needed for ops that Tensorwire does not define.
+    """
+    device = attrs.pop("device", None)
+    results = None
+    if result_dtypes is not None:
+        listed = result_dtypes if isinstance(result_dtypes, list | tuple) else [result_dtypes]
+        results = [as_dtype(dtype) for dtype in listed]
+    constants = {
+        key: asarray(np.asarray(value), device=CPU, copy=True)
+        for key, value in attrs.items()
+        if isinstance(value, Tensor | np.ndarray)
+    }
+    attrs.update({key: TensorAttr(value._h) for key, value in constants.items()})
+    _attribute_tensors.extend(constants.values())
+    outputs = apply_many(
+        bind(name, attrs, results),
+        *map(as_tensor, inputs),
+        device=None if device is None else as_device(device),
+    )
+    return outputs[0] if len(outputs) == 1 else outputs
+
+
+# An op is known by its attributes' numbers for good, so those must not be reused.
+_attribute_tensors: list[Tensor] = []

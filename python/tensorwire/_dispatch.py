@@ -1,0 +1,124 @@
+"""The one door that every op goes through, whether it is run, traced or differentiated."""
+
+from collections.abc import Callable, Sequence
+
+from . import _bridge
+from ._device import Device, DeviceLike, as_device
+from ._native import checked, checked_text, error
+from ._op import COPY, Op, op
+from ._scope import current_scope
+from ._sites import site
+from ._tensor import Tensor, wrap
+from .errors import DTypeError
+
+__all__ = [
+    "Op",
+    "apply",
+    "apply1",
+    "apply2",
+    "apply_here",
+    "apply_in_place",
+    "apply_many",
+    "op",
+    "per_call",
+]
+
+
+def apply1(op: Op, x: Tensor) -> Tensor:
+    """Is `apply` for one input, at less cost."""
+    scope = current_scope()
+    if scope.plain and type(x) is Tensor:
+        number = _bridge.execute(op.id, x._h, 0, 0, scope.device_id, site())
+        if number < 0:
+            raise error(number)
+        return wrap(number)
+    return apply_many(op, x)[0]
+
+
+def apply2(op: Op, x: Tensor, y: Tensor) -> Tensor:
+    """Is `apply` for two inputs, at less cost."""
+    scope = current_scope()
+    if scope.plain and type(x) is Tensor and type(y) is Tensor:
+        number = _bridge.execute(op.id, x._h, y._h, 0, scope.device_id, site())
+        if number < 0:
+            raise error(number)
+        return wrap(number)
+    return apply_many(op, x, y)[0]
+
+
+def apply(op: Op, *inputs: Tensor, device: DeviceLike | None = None) -> Tensor:
+    """Issues an op of one output."""
+    return apply_many(op, *inputs, device=device)[0]
+
+
+def apply_here(op: Op, x: Tensor, *others: Tensor) -> Tensor:
+    """Is `apply` on `x`'s device, even inside a scope."""
+    return apply_many(op, x, *others, device=HERE)[0]
+
+
+#: As an op's device: that of its first input.
+HERE = Device.__new__(Device)
+HERE._id, HERE._owner = -1, None
+
+
+def apply_many(op: Op, *inputs: Tensor, device: DeviceLike | None = None) -> tuple[Tensor, ...]:
+    """Issues an op, on `device`, or else the scope's, or else where its inputs are."""
+    if device is not None and type(device) is not Device:
+        device = as_device(device)
+    interpreter = current_scope().interpreter
+    if interpreter is not None:
+        return interpreter.apply(op, inputs, device)
+    return apply_eagerly(op, inputs, device)
+
+
+def apply_eagerly(op: Op, inputs: Sequence[Tensor], device: Device | None) -> tuple[Tensor, ...]:
+    """Is `apply_many` with no interpreter."""
+    for x in inputs:
+        if type(x) is not Tensor:
+            if not isinstance(x, Tensor):
+                raise DTypeError(f"{op.name} takes tensors, not {type(x).__name__}")
+            return x._apply(op, inputs, device)
+    scope = current_scope()
+    where = site()
+    if op is COPY:
+        number = _bridge.copy(inputs[0]._h, -1 if device is None else device._id, where)
+        outputs: tuple[Tensor, ...] = (wrap(checked(number)),)
+    else:
+        if device is HERE:
+            device = inputs[0].device
+        numbers = ",".join([str(x._h) for x in inputs])
+        target = scope.device_id if device is None else device._id
+        numbers = checked_text(_bridge.execute_list(op.id, numbers, target, where))
+        outputs = tuple([wrap(int(number)) for number in numbers.split(",")]) if numbers else ()
+    if scope.synchronous:
+        finish(outputs, where)
+    return outputs
+
+
+def finish(outputs: Sequence[Tensor], where: int) -> None:
+    """Waits for the work just issued from a site, and raises its error."""
+    for output in outputs:
+        output.wait()
+    if not outputs:
+        checked(_bridge.wait_for_effects(where))
+
+
+def apply_in_place(op: Op, x: Tensor, *others: Tensor) -> None:
+    """Rebinds `x` to an op's output, which has its shape and dtype and may take over its memory."""
+    if current_scope().plain and type(x) is Tensor and all(type(y) is Tensor for y in others):
+        numbers = ",".join([str(y._h) for y in others])
+        checked(_bridge.execute_in_place(op.id, x._h, numbers, site()))
+    else:
+        x._rebind(apply_here(op, x, *others))
+
+
+def rebind(x: Tensor, value: Tensor) -> None:
+    """Makes the plain tensor `x` hold a copy of `value`, on the device where `x` is."""
+    moved = apply(COPY, value, device=x.device)._concrete()
+    x._h, moved._h, x._shape = moved._h, x._h, None
+
+
+def per_call(make: Callable[[], Tensor]) -> Tensor:
+    """Returns `make()`. In a trace, it stands for what `make` gives at each call."""
+    interpreter = current_scope().interpreter
+    return make() if interpreter is None else interpreter.per_call(make)

@@ -1,0 +1,92 @@
+"""Memory passed between NumPy and the core: shared through Arrow's C data interface, or copied."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _bridge
+from ._dtypes import CODES, DType
+from ._native import checked, checked_text
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+@functools.lru_cache(maxsize=1024)
+def parse_shape(text: str) -> tuple[int, ...]:
+    """Reads a shape as the core writes it."""
+    return tuple(map(int, text.split(","))) if text else ()
+
+
+@functools.cache
+def _arrow() -> tuple[Any, Any]:
+    """Returns nanoarrow's array functions and the schema of bytes, imported at first use."""
+    import importlib  # noqa: PLC0415
+
+    arrays = importlib.import_module("nanoarrow.c_array")
+    nanoarrow = importlib.import_module("nanoarrow")
+    return arrays, nanoarrow.c_schema(nanoarrow.uint8())
+
+
+def is_shareable(array: NDArray[Any]) -> bool:
+    """Returns whether the core can read the array's memory as it is."""
+    flags = array.flags
+    return flags.c_contiguous and flags.aligned and array.dtype.isnative
+
+
+def copy_in(array: NDArray[Any]) -> int:
+    """Returns the number of a local tensor that holds a copy of a shareable array."""
+    shape = ",".join(map(str, array.shape))
+    return checked(_bridge.copy_in(CODES[array.dtype], shape, array.ctypes.data, array.nbytes))
+
+
+def borrow(array: NDArray[Any]) -> int:
+    """Returns the number of a local tensor that shares a shareable array's memory."""
+    if not array.size:
+        return copy_in(array)
+    arrays, schema = _arrow()
+    buffers = [None, array.reshape(-1).view(np.uint8)]
+    exported = arrays.c_array_from_buffers(
+        schema, array.nbytes, buffers, null_count=0, validation_level="none"
+    )
+    shape = ",".join(map(str, array.shape))
+    return checked(_bridge.borrow(CODES[array.dtype], shape, exported._addr()))
+
+
+def copy_out(number: int, dtype: DType, shape: tuple[int, ...], site: int) -> NDArray[Any]:
+    """Waits for a tensor and returns a read-only copy."""
+    array = np.empty(shape, dtype)
+    checked_text(_bridge.copy_out(number, array.ctypes.data, array.nbytes, site))
+    array.flags.writeable = False
+    return array
+
+
+def export(number: int, dtype: DType, site: int) -> NDArray[Any]:
+    """Waits for a tensor and returns a read-only view, which keeps the memory alive by itself."""
+    arrays, schema = _arrow()
+    imported = arrays.allocate_c_array(schema)
+    shape = parse_shape(checked_text(_bridge.export(number, imported._addr(), site)))
+    if 0 in shape:
+        array = np.empty(shape, dtype)
+        array.flags.writeable = False
+        return array
+    return np.frombuffer(imported.view().buffer(1), dtype).reshape(shape)
+
+
+def to_dlpack(
+    array: NDArray[Any],
+    stream: None,
+    max_version: tuple[int, int] | None,
+    dl_device: tuple[int, int] | None,
+    copy: bool | None,
+) -> Any:
+    """Returns the DLPack capsule of a read-only array."""
+    if max_version is None or max_version[0] < 1:
+        # Such a consumer cannot be told that the memory is read-only.
+        if copy is False:
+            raise BufferError("a consumer older than DLPack 1.0 can only be given a copy")
+        array, copy = array.copy(), None
+    return array.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)

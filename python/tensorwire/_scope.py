@@ -1,0 +1,84 @@
+"""What the enclosing `with` blocks say about how ops run. It is per thread and asyncio task."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Protocol
+
+from . import _bridge
+from ._device import Device, DeviceLike, as_device
+from ._native import checked
+
+if TYPE_CHECKING:
+    from ._op import Op
+    from ._tensor import Tensor
+
+
+class Interpreter(Protocol):
+    """Takes the place of eager execution, as a trace or a gradient tape does."""
+
+    def apply(self, op: Op, inputs: Sequence[Tensor], device: Device | None) -> tuple[Tensor, ...]:
+        """Does what `apply_many` does. `device` is the op's own, and excludes the scope's."""
+
+    def per_call(self, make: Callable[[], Tensor]) -> Tensor:
+        """Does what `per_call` does."""
+
+
+class Scope:
+    """The settings in force. It never changes."""
+
+    __slots__ = ("device", "device_id", "interpreter", "plain", "synchronous")
+
+    def __init__(
+        self, device: Device | None, synchronous: bool, interpreter: Interpreter | None
+    ) -> None:
+        self.device = device
+        self.device_id = -1 if device is None else device._id
+        self.synchronous = synchronous
+        self.interpreter = interpreter
+        #: Whether ops can go straight to the core.
+        self.plain = not synchronous and interpreter is None
+
+
+_scope = ContextVar("tensorwire_scope", default=Scope(None, False, None))  # noqa: B039
+current_scope = _scope.get
+
+
+@contextlib.contextmanager
+def entered(scope: Scope) -> Iterator[None]:
+    """Makes `scope` the current one."""
+    token = _scope.set(scope)
+    try:
+        yield
+    finally:
+        _scope.reset(token)
+
+
+@contextlib.contextmanager
+def device(device: DeviceLike | None, /) -> Iterator[Device | None]:
+    """Runs the enclosed ops on a device. `None` lifts an enclosing scope."""
+    outer = _scope.get()
+    chosen = None if device is None else as_device(device)
+    token = _scope.set(Scope(chosen, outer.synchronous, outer.interpreter))
+    try:
+        yield chosen
+    finally:
+        _scope.reset(token)
+
+
+@contextlib.contextmanager
+def synchronous() -> Iterator[None]:
+    """Makes every enclosed op finish or raise before it returns."""
+    outer = _scope.get()
+    with entered(Scope(outer.device, True, outer.interpreter)):
+        yield
+
+
+def sync() -> None:
+    """Waits for all that this process issued, and raises the earliest error that no one has seen.
+
+    The other unseen errors then count as seen.
+    """
+    checked(_bridge.sync())

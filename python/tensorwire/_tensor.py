@@ -1,0 +1,272 @@
+"""The tensor: a handle to a value that is on some device, or will be."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Generator, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from . import _bridge, _handoff
+from ._device import OWNERS, Device, DeviceLike, as_device
+from ._dtypes import BY_CODE, DType, kind
+from ._native import checked, checked_text
+from ._op import COPY, Op
+from ._operators import ArrayMethods
+from ._sites import site
+from .errors import DTypeError, InvalidArgumentError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+# A tensor's number in the core holds its dtype in the low bits, and its device above them.
+DTYPE_MASK = 31
+DEVICE_SHIFT = 5
+DEVICE_MASK = (1 << 20) - 1
+
+_UNKNOWN_RANK = "-2"
+# Up to this size, a download is quicker copied than handed over.
+_COPIED_BYTES = 4096
+
+
+class Tensor(ArrayMethods):
+    """An array on a device. Its value may still be being computed, or may have failed.
+
+    Make one with `asarray` or a creation function.
+    """
+
+    # _owner keeps the cluster open. _shape is None until it has been asked for and is known.
+    __slots__ = ("__weakref__", "_h", "_owner", "_shape")
+    _h: int
+    _owner: object
+    _shape: tuple[int, ...] | None
+
+    def __init__(self) -> None:
+        raise DTypeError("make a tensor with tensorwire.asarray, not by calling its class")
+
+    def __del__(self) -> None:
+        try:  # noqa: SIM105 - this runs for every op
+            _bridge.release(self._h)
+        except AttributeError:  # it holds no handle, or the interpreter is ending
+            pass
+
+    @property
+    def dtype(self) -> DType:
+        """The element type, as a NumPy dtype."""
+        return BY_CODE[self._h & DTYPE_MASK]
+
+    @property
+    def device(self) -> Device:
+        """Where the value is."""
+        return Device(self._h >> DEVICE_SHIFT & DEVICE_MASK)
+
+    @property
+    def _static_shape(self) -> tuple[int | None, ...]:
+        """The shape as far as it is known. It waits only if even the rank is not."""
+        if self._shape is not None:
+            return self._shape
+        text = checked_text(_bridge.shape(self._h))
+        if "-" not in text:
+            shape = self._shape = _handoff.parse_shape(text)
+            return shape
+        if text == _UNKNOWN_RANK:
+            return self.wait()._static_shape
+        return tuple(None if size < 0 else size for size in _handoff.parse_shape(text))
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """The sizes. It waits only for one that depends on data.
+
+        `None` appears only in traces and packed values.
+        """
+        shape = self._shape
+        if shape is not None:
+            return shape
+        return self.wait()._static_shape if None in (known := self._static_shape) else known
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self._static_shape)
+
+    @property
+    def size(self) -> Any:
+        """The number of elements, or `None` where `shape` holds a `None`."""
+        shape = self.shape
+        return None if None in shape else math.prod(shape)
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes of one element."""
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all elements."""
+        return math.prod(known_shape(self)) * self.dtype.itemsize
+
+    def _is_on(self, device: Device) -> bool:
+        """Returns whether the value is known to be on a device, and nowhere else."""
+        return self.device == device
+
+    def _concrete(self) -> Tensor:
+        """Returns the plain tensor that holds this one's value now, or raises if none does."""
+        return self
+
+    def _apply(self, op: Op, inputs: Sequence[Tensor], device: Device | None) -> tuple[Tensor, ...]:
+        """Does what `apply_many` does, for inputs among which is this tensor of a subclass."""
+        raise NotImplementedError
+
+    def _rebind(self, value: Tensor) -> None:
+        """Makes this object hold `value`, on the device where it is now."""
+        _dispatch.rebind(self, value)
+
+    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Tensor:
+        """Starts a copy to a device, and returns it at once."""
+        if stream is not None:
+            raise InvalidArgumentError("to_device takes no stream")
+        return _dispatch.apply(COPY, self, device=as_device(device))
+
+    def is_ready(self) -> bool:
+        """Returns whether `wait` would return or raise at once."""
+        return bool(checked(_bridge.is_done(self._h)))
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Returns this tensor once it is computed, or raises its error. Nothing is downloaded.
+
+        A timeout, in seconds, or Ctrl-C ends the wait and not the work.
+        """
+        if timeout is not None and not timeout >= 0:
+            raise InvalidArgumentError(f"timeout must be None or at least 0, not {timeout!r}")
+        checked(_bridge.wait(self._h, -1.0 if timeout is None else float(timeout)))
+        return self
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        from ._awaiting import until_ready  # noqa: PLC0415 - asyncio is slow to import
+
+        yield from until_ready(self).__await__()
+        return self.wait()
+
+    def numpy(self) -> NDArray[Any]:
+        """Waits and returns the value as a read-only array. A local tensor is not copied."""
+        x = self._concrete()
+        number, dtype = x._h, BY_CODE[x._h & DTYPE_MASK]
+        if number >> DEVICE_SHIFT & DEVICE_MASK:
+            text = checked_text(_bridge.shape(number))
+            if "-" not in text:
+                shape = _handoff.parse_shape(text)
+                if math.prod(shape) * dtype.itemsize <= _COPIED_BYTES:
+                    return _handoff.copy_out(number, dtype, shape, site())
+        return _handoff.export(number, dtype, site())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False and self.device._id:
+            raise InvalidArgumentError(f"a tensor on {self.device} cannot be read without a copy")
+        return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def item(self) -> Any:
+        """Waits and returns the only element as a Python scalar."""
+        x = self._concrete()
+        if x.size != 1:
+            raise InvalidArgumentError(f"a tensor of shape {x.shape} is not one element")
+        return _handoff.copy_out(x._h, x.dtype, (), site()).item()
+
+    def tolist(self) -> Any:
+        """Waits and returns the value as nested lists of Python scalars."""
+        return self.numpy().tolist()
+
+    def _scalar(self, kinds: str, target: str) -> Any:
+        x = self._concrete()
+        if x.ndim or kind(x.dtype) not in kinds:
+            raise DTypeError(f"a {x.dtype} tensor of shape {x.shape} cannot be used as {target}")
+        return x.item()
+
+    def __bool__(self) -> bool:
+        x = self._concrete()
+        if x.size != 1:
+            raise InvalidArgumentError(
+                f"the truth of a tensor of shape {x.shape} is ambiguous; use any() or all()"
+            )
+        return bool(x.item())
+
+    def __int__(self) -> int:
+        return int(self._scalar("biuf", "an int"))
+
+    def __index__(self) -> int:
+        return int(self._scalar("iu", "an index"))
+
+    def __float__(self) -> float:
+        return float(self._scalar("biuf", "a float"))
+
+    def __complex__(self) -> complex:
+        return complex(self._scalar("biufc", "a complex"))
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Hands the value over read-only, without a copy if it is local."""
+        if copy is False and self.device._id:
+            raise BufferError(f"a tensor on {self.device} cannot be handed over without a copy")
+        return _handoff.to_dlpack(self.numpy(), stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (1, 0)  # the CPU, since a remote tensor is downloaded
+
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
+        """Hands the value to Arrow: a primitive array for rank 1, `fixed_shape_tensor` above."""
+        from ._arrow import to_arrow  # noqa: PLC0415 - nanoarrow is imported when needed
+
+        return to_arrow(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles the value, which is loaded into the process that reads it."""
+        return _unpickle, (np.array(self.numpy()),)
+
+    def __copy__(self) -> Tensor:
+        return _dispatch.apply(COPY, self)
+
+    def __deepcopy__(self, memo: object) -> Tensor:
+        return self.__copy__()
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
+    def __repr__(self) -> str:
+        return f"Tensor(shape={self._static_shape}, dtype={self.dtype}, device={self.device})"
+
+
+def _unpickle(array: NDArray[Any]) -> Tensor:
+    return wrap(_handoff.copy_in(array))
+
+
+_new = object.__new__
+
+
+def wrap(number: int) -> Tensor:
+    """Returns the tensor that takes over a number from the core."""
+    x = _new(Tensor)
+    x._h = number
+    x._owner = OWNERS[number >> DEVICE_SHIFT & DEVICE_MASK]()
+    x._shape = None
+    return x
+
+
+def known_shape(x: Tensor) -> tuple[int, ...]:
+    """Returns `x.shape`, or raises if a size in it is unknown."""
+    shape = x.shape
+    if None in shape:
+        raise InvalidArgumentError(
+            f"this needs every size of shape {shape}, but in a trace a size that depends on "
+            "data is unknown, as is one that differs among the members of a packed value"
+        )
+    return shape
+
+
+from . import _dispatch  # noqa: E402 - it needs Tensor
