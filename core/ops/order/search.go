@@ -166,8 +166,8 @@ func where(c *ops.Call) error {
 				return nil
 			}
 			// Writing every candidate and keeping the marked ones avoids a branch on the data.
-			for axis, index := range row {
-				coordinates[axis] = index
+			if rank > 1 {
+				copy(coordinates, row)
 			}
 			coordinates[rank-1] = int64(column)
 			coordinates = coordinates[int(mark)*rank:]

@@ -133,7 +133,7 @@ func byteOf(b bool) byte {
 	return 0
 }
 
-func isNaN[T realNumber](v T) bool { return v != v } //nolint:gocritic,staticcheck // true of NaNs alone
+func isNaN[T realNumber](v T) bool { return v != v }
 
 func find[T realNumber](x, value []byte) int {
 	want := view[T](value)[0]
@@ -152,16 +152,16 @@ func locate[T realNumber](dst []int64, x []byte, n, stride int, greatest bool) {
 	clear(dst)
 	for i := 1; i < n; i++ {
 		row := in[i*stride:][:len(best)]
-		// The negated comparisons let a NaN win, and the first one stays.
+		// A NaN never loses a comparison, and the first one stays.
 		if greatest {
 			for j, v := range row {
-				if !(v <= best[j]) && !isNaN(best[j]) {
+				if loses := v <= best[j]; !loses && !isNaN(best[j]) {
 					best[j], dst[j] = v, int64(i)
 				}
 			}
 		} else {
 			for j, v := range row {
-				if !(v >= best[j]) && !isNaN(best[j]) {
+				if loses := v >= best[j]; !loses && !isNaN(best[j]) {
 					best[j], dst[j] = v, int64(i)
 				}
 			}
