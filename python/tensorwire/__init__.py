@@ -6,6 +6,7 @@ from . import errors as errors
 from ._tensor import Tensor as Tensor
 
 # isort: split
+from . import nn as nn
 from ._array import *
 from ._convert import asarray as asarray
 from ._convert import from_dlpack as from_dlpack

@@ -1,0 +1,77 @@
+"""Turns `axis` arguments into the inputs that ops take, and dtypes into those they compute in."""
+
+from __future__ import annotations
+
+import operator
+from functools import lru_cache
+from typing import TypeAlias
+
+from .._convert import cast, ints, scalar
+from .._dispatch import Op, apply2, op
+from .._dtypes import float32, float64, int32, kind
+from .._tensor import Tensor
+from ..errors import DTypeError, OutOfRangeError
+
+Axes: TypeAlias = int | tuple[int, ...] | None
+
+_RESHAPE = op("Reshape")
+
+
+class Reduction:
+    """An op that folds a tensor along axes."""
+
+    __slots__ = ("_dropping", "_keeping")
+
+    def __init__(self, name: str, **attrs: bool) -> None:
+        self._dropping: Op = op(name, keep_dims=False, **attrs)
+        self._keeping: Op = op(name, keep_dims=True, **attrs)
+
+    def __call__(self, x: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
+        axes = _all_axes(x.ndim) if axis is None else ints(axis_tuple(axis), int32)
+        return apply2(self._keeping if keepdims else self._dropping, x, axes)
+
+
+SUM = Reduction("Sum")
+
+
+@lru_cache
+def _all_axes(ndim: int) -> Tensor:
+    return ints(tuple(range(ndim)), int32)
+
+
+def axis_index(axis: int) -> int:
+    """Returns `axis` as an int that fits an op's input; the op checks it against the rank."""
+    try:
+        index = operator.index(axis)
+    except TypeError:
+        raise DTypeError(f"an axis must be an integer, not {axis!r}") from None
+    if not -(2**31) <= index < 2**31:
+        raise OutOfRangeError(f"axis {index} is out of range")
+    return index
+
+
+def axis_tuple(axis: int | tuple[int, ...]) -> tuple[int, ...]:
+    """Returns one axis or several as a tuple of ints."""
+    if isinstance(axis, tuple | list):
+        return tuple(map(axis_index, axis))
+    return (axis_index(axis),)
+
+
+def axis_input(axis: int) -> Tensor:
+    """Returns the scalar that names an axis to an op."""
+    return scalar(axis_index(axis), int32)
+
+
+def reshaped(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Reshapes `x`, whose sizes need not be known yet."""
+    return apply2(_RESHAPE, x, ints(shape))
+
+
+def inexact(x: Tensor) -> Tensor:
+    """Returns `x`, as float64 if it holds integers or bools."""
+    return x if kind(x.dtype) in "fc" else cast(x, float64)
+
+
+def widened(x: Tensor) -> Tensor:
+    """Returns an inexact `x`, as float32 if it holds 16-bit floats, for a formula of many ops."""
+    return cast(x, float32) if x.dtype.itemsize == 2 else x

@@ -1,0 +1,31 @@
+"""The standard's sorting functions."""
+
+from __future__ import annotations
+
+from .._convert import TensorLike, as_tensor
+from .._dispatch import apply1, op
+from .._tensor import Tensor
+from ._axes import axis_index
+
+__all__ = ["argsort", "sort"]
+
+
+def argsort(
+    x: TensorLike, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+) -> Tensor:
+    """The indices that `sort` `x` along an axis."""
+    return _sorted("TwArgSort", as_tensor(x), axis, descending)
+
+
+def sort(
+    x: TensorLike, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+) -> Tensor:
+    """Sorts along an axis, with NaNs last in either direction.
+
+    Equal elements keep their order whatever `stable` says.
+    """
+    return _sorted("TwSort", as_tensor(x), axis, descending)
+
+
+def _sorted(name: str, x: Tensor, axis: int, descending: bool) -> Tensor:
+    return apply1(op(name, axis=axis_index(axis), descending=bool(descending)), x)

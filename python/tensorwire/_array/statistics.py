@@ -1,0 +1,161 @@
+"""The standard's statistical functions."""
+
+from __future__ import annotations
+
+import math
+
+from .._convert import TensorLike, as_tensor, cast, ints, scalar
+from .._dispatch import Op, apply, apply1, apply2, op
+from .._dtypes import DType, as_dtype, float32, float64, int64, kind, uint64
+from .._tensor import Tensor
+from ..errors import InvalidArgumentError
+from ._axes import (
+    SUM,
+    Axes,
+    Reduction,
+    axis_index,
+    axis_input,
+    axis_tuple,
+    inexact,
+    reshaped,
+    widened,
+)
+
+__all__ = ["cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "std", "sum", "var"]
+
+_PROD, _MEAN = Reduction("Prod"), Reduction("Mean")
+_ALL, _ANY = Reduction("All"), Reduction("Any")
+_MAX, _MIN = Reduction("Max", _refuse_empty=True), Reduction("Min", _refuse_empty=True)
+_CUMSUM, _CUMPROD = op("Cumsum"), op("Cumprod")
+
+
+def _accumulated(x: TensorLike, dtype: DType | None) -> Tensor:
+    """Casts to the dtype of a sum: `dtype`, else x's own, with integers widened to 64 bits."""
+    x = as_tensor(x)
+    if dtype is not None:
+        return cast(x, as_dtype(dtype))
+    category = kind(x.dtype)
+    if category in "fc":
+        return x
+    return cast(x, uint64 if category == "u" else int64)
+
+
+def sum(
+    x: TensorLike, /, *, axis: Axes = None, dtype: DType | None = None, keepdims: bool = False
+) -> Tensor:
+    """Sums along the axes, pairwise. Without a `dtype`, integers and bools become 64-bit."""
+    x = _accumulated(x, dtype)
+    return (_ANY if dtype is not None and kind(x.dtype) == "b" else SUM)(x, axis, keepdims)
+
+
+def prod(
+    x: TensorLike, /, *, axis: Axes = None, dtype: DType | None = None, keepdims: bool = False
+) -> Tensor:
+    """Multiplies along the axes. Without a `dtype`, integers and bools are widened to 64 bits."""
+    x = _accumulated(x, dtype)
+    return (_ALL if kind(x.dtype) == "b" else _PROD)(x, axis, keepdims)
+
+
+def max(x: TensorLike, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The greatest element along the axes, or NaN if there is one. An empty axis is an error."""
+    return _MAX(as_tensor(x), axis, keepdims)
+
+
+def min(x: TensorLike, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The least element along the axes, or NaN if there is one. An empty axis is an error."""
+    return _MIN(as_tensor(x), axis, keepdims)
+
+
+def mean(x: TensorLike, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The mean along the axes; that of nothing is NaN, and that of integers is a float64."""
+    return _MEAN(inexact(as_tensor(x)), axis, keepdims)
+
+
+def var(
+    x: TensorLike, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False
+) -> Tensor:
+    """The variance along the axes: squared deviations over their count less `correction`.
+
+    It is NaN where that divisor is not positive.
+    """
+    x = inexact(as_tensor(x))
+    return _rounded_like(x, _variance(widened(x), axis, correction, keepdims))
+
+
+def std(
+    x: TensorLike, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False
+) -> Tensor:
+    """The standard deviation along the axes, which is the square root of `var`."""
+    x = inexact(as_tensor(x))
+    return _rounded_like(x, apply1(op("Sqrt"), _variance(widened(x), axis, correction, keepdims)))
+
+
+def _rounded_like(x: Tensor, spread: Tensor) -> Tensor:
+    return spread if kind(x.dtype) == "c" else cast(spread, x.dtype)
+
+
+def _variance(x: Tensor, axis: Axes, correction: float, keepdims: bool) -> Tensor:
+    deviations = apply2(op("Sub"), x, _MEAN(x, axis, True))
+    if kind(x.dtype) == "c":
+        part = float32 if x.dtype.itemsize == 8 else float64
+        real, imag = (apply1(op(name, Tout=part), deviations) for name in ("Real", "Imag"))
+        squares = apply2(op("AddV2"), apply1(op("Square"), real), apply1(op("Square"), imag))
+    else:
+        squares = apply1(op("Square"), deviations)
+    if correction == 0:
+        return _MEAN(squares, axis, keepdims)
+    total = SUM(squares, axis, keepdims)
+    return apply2(op("RealDiv"), total, _degrees_of_freedom(squares, axis, correction))
+
+
+def _degrees_of_freedom(x: Tensor, axis: Axes, correction: float) -> Tensor:
+    """The number of elements along the axes less `correction`, or NaN unless that is positive."""
+    axes = tuple(range(x.ndim)) if axis is None else tuple(a % x.ndim for a in axis_tuple(axis))
+    sizes = [size for a in axes if (size := x._static_shape[a]) is not None]
+    if len(sizes) == len(axes):
+        divisor = math.prod(sizes) - float(correction)
+        return scalar(divisor if divisor > 0 else math.nan, x.dtype)
+    shape = apply1(op("Shape", out_type=int64), x)
+    count = _PROD(apply(op("GatherV2"), shape, ints(axes), axis_input(0)), None)
+    rest = apply2(op("Sub"), cast(count, x.dtype), scalar(float(correction), x.dtype))
+    positive = apply2(op("Greater"), rest, scalar(0, x.dtype))
+    return apply(op("SelectV2"), positive, rest, scalar(math.nan, x.dtype))
+
+
+def cumulative_sum(
+    x: TensorLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DType | None = None,
+    include_initial: bool = False,
+) -> Tensor:
+    """Running sums along an axis, which a vector may omit; `include_initial` puts 0 first."""
+    return _cumulative(_CUMSUM, _accumulated(x, dtype), axis, 0 if include_initial else None)
+
+
+def cumulative_prod(
+    x: TensorLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DType | None = None,
+    include_initial: bool = False,
+) -> Tensor:
+    """Running products along an axis, which a vector may omit; `include_initial` puts 1 first."""
+    return _cumulative(_CUMPROD, _accumulated(x, dtype), axis, 1 if include_initial else None)
+
+
+def _cumulative(scan: Op, x: Tensor, axis: int | None, initial: int | None) -> Tensor:
+    if x.ndim == 0:
+        x = reshaped(x, (1,))
+    if axis is None and x.ndim > 1:
+        raise InvalidArgumentError(f"a tensor of {x.ndim} dimensions needs an `axis` to run along")
+    axis = 0 if axis is None else axis_index(axis)
+    running = apply2(scan, x, axis_input(axis))
+    if initial is None:
+        return running
+    widths = [0] * (2 * x.ndim)
+    widths[2 * axis] = 1
+    paddings = reshaped(ints(tuple(widths)), (x.ndim, 2))
+    return apply(op("PadV2"), running, paddings, scalar(initial, x.dtype))

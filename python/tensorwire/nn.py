@@ -1,0 +1,138 @@
+"""Activations and other functions for neural networks, as in `jax.nn`.
+
+Integers and bools are taken as float64, except by `relu`. Formulas on 16-bit floats are computed
+in float32 and rounded once.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+
+from ._array._axes import SUM, Axes, Reduction, axis_index, inexact, widened
+from ._convert import TensorLike, as_tensor, cast, promote, scalar
+from ._dispatch import apply, apply1, apply2, op
+from ._dtypes import DType, as_dtype, float64, int32, int64, kind
+from ._tensor import Tensor
+from .errors import DTypeError, InvalidArgumentError
+
+__all__ = ["gelu", "log_softmax", "logsumexp", "one_hot", "relu", "sigmoid", "softmax"]
+
+_MAX = Reduction("Max")  # that of nothing is -inf
+_RELU, _SIGMOID, _EXP, _LOG = op("Relu"), op("Sigmoid"), op("Exp"), op("Log")
+_SELECT, _CONSTANT = op("SelectV2"), op("StopGradient")
+
+
+def relu(x: TensorLike) -> Tensor:
+    """`maximum(x, 0)`, whose gradient at 0 is 0."""
+    return apply1(_RELU, as_tensor(x))
+
+
+def sigmoid(x: TensorLike) -> Tensor:
+    """`1 / (1 + exp(-x))`, without overflow."""
+    return apply1(_SIGMOID, inexact(as_tensor(x)))
+
+
+def gelu(x: TensorLike, approximate: bool = False) -> Tensor:
+    """`x` times the normal distribution function of `x`, or with `approximate` its tanh form."""
+    x = inexact(as_tensor(x))
+    wide = widened(x)
+    if approximate:
+        # (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its accuracy in the lower tail.
+        gate = sigmoid(math.sqrt(8 / math.pi) * wide * (1 + 0.044715 * wide * wide))
+    else:
+        gate = 0.5 * apply1(op("Erfc"), wide * -math.sqrt(0.5))
+    return cast(wide * gate, x.dtype)
+
+
+def softmax(x: TensorLike, axis: Axes = -1, where: TensorLike | None = None) -> Tensor:
+    """`exp(x)` scaled to sum to 1 along the axes. Elements where `where` is false count as 0."""
+    x = inexact(as_tensor(x))
+    if where is None and _is_last(axis, x):
+        return apply1(op("Softmax"), x)
+    weights = apply1(_EXP, _shifted(_only(where, widened(x), -math.inf), axis, where))
+    return cast(_only(where, weights / _total(weights, axis, where), 0), x.dtype)
+
+
+def log_softmax(x: TensorLike, axis: Axes = -1, where: TensorLike | None = None) -> Tensor:
+    """The logarithm of `softmax`, accurate where that underflows."""
+    x = inexact(as_tensor(x))
+    if where is None and _is_last(axis, x):
+        return apply1(op("LogSoftmax"), x)
+    shifted = _shifted(_only(where, widened(x), -math.inf), axis, where)
+    return cast(shifted - apply1(_LOG, _total(apply1(_EXP, shifted), axis, where)), x.dtype)
+
+
+def logsumexp(
+    a: TensorLike,
+    axis: Axes = None,
+    b: TensorLike | None = None,
+    keepdims: bool = False,
+    *,
+    where: TensorLike | None = None,
+) -> Tensor:
+    """`log(sum(b * exp(a)))` along the axes, without overflow, over the elements in `where`."""
+    if b is None:
+        a = inexact(as_tensor(a))
+        exponents = widened(a)
+    else:
+        a, b = (inexact(operand) for operand in promote(a, b))
+        exponents = _only(b != 0, widened(a), -math.inf)
+    exponents = _only(where, exponents, -math.inf)
+    peak = _finite(_peak(exponents, axis))
+    terms = apply1(_EXP, exponents - peak)
+    total = SUM(terms if b is None else terms * b, axis, keepdims)
+    return cast(apply1(_LOG, total) + (peak if keepdims else SUM(peak, axis)), a.dtype)
+
+
+def one_hot(
+    x: TensorLike, num_classes: int, *, dtype: DType | None = None, axis: int = -1
+) -> Tensor:
+    """Adds an axis of `num_classes` that is 1 at each index in `x` and 0 elsewhere.
+
+    An index outside the classes gives all zeros. `dtype` is float64 by default.
+    """
+    x, axis, depth = as_tensor(x), axis_index(axis), operator.index(num_classes)
+    dtype = float64 if dtype is None else as_dtype(dtype)
+    if kind(x.dtype) not in "biu":
+        raise DTypeError(f"one_hot takes integer indices, not {x.dtype}")
+    if not 0 <= depth < 2**31:
+        raise InvalidArgumentError(f"one_hot cannot make {depth} classes")
+    return apply(
+        op("OneHot", axis=axis + x.ndim + 1 if -x.ndim - 1 <= axis < -1 else axis),
+        x if x.dtype == int32 else cast(x, int64),
+        scalar(depth, int32),
+        scalar(1, dtype),
+        scalar(0, dtype),
+    )
+
+
+def _is_last(axis: Axes, x: Tensor) -> bool:
+    return type(axis) is int and x.ndim > 0 and axis in (-1, x.ndim - 1)
+
+
+def _only(where: TensorLike | None, x: Tensor, otherwise: float) -> Tensor:
+    return x if where is None else apply(_SELECT, as_tensor(where), x, scalar(otherwise, x.dtype))
+
+
+def _peak(x: Tensor, axis: Axes) -> Tensor:
+    """The maxima, as constants: subtracting them changes no result, so they need no gradient."""
+    return _MAX(apply1(_CONSTANT, x), axis, True)
+
+
+def _finite(x: Tensor) -> Tensor:
+    return _only(apply1(op("IsFinite"), x), x, 0)
+
+
+# A row that `where` leaves empty gets a peak of 0 and a total of 1, which keeps NaNs out of its
+# results and its gradients.
+
+
+def _shifted(x: Tensor, axis: Axes, where: TensorLike | None) -> Tensor:
+    peak = _peak(x, axis)
+    return apply2(op("Sub"), x, peak if where is None else _finite(peak))
+
+
+def _total(weights: Tensor, axis: Axes, where: TensorLike | None) -> Tensor:
+    total = SUM(weights, axis, True)
+    return total if where is None else _only(total != 0, total, 1)

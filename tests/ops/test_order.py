@@ -1,0 +1,192 @@
+"""Searching, sorting and set functions."""
+
+import numpy as np
+import pytest
+from harness import (
+    ALL,
+    BOOL,
+    COMPLEX,
+    FLOATS,
+    REAL,
+    arrays,
+    assert_matches,
+    axes,
+    check,
+    each,
+    put,
+    run,
+    sample,
+    shapes,
+    widened,
+)
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tensorwire as tw
+
+
+@pytest.mark.covers("ArgMax", "ArgMin")
+@each(REAL + BOOL)
+@given(data=st.data())
+def test_argmax_and_argmin(device, dtype, data):
+    x = data.draw(arrays(dtype, shapes(min_side=1), special=True))
+    axis = data.draw(st.sampled_from([*range(-x.ndim, x.ndim), None]))
+    options = {"axis": axis, "keepdims": data.draw(st.booleans())}
+    check(device, tw.argmax, widened(np.argmax), x, **options)
+    check(device, tw.argmin, widened(np.argmin), x, **options)
+
+
+@pytest.mark.covers("Where")
+@each(ALL)
+@given(data=st.data())
+def test_nonzero(device, dtype, data):
+    x = data.draw(arrays(dtype, shapes(min_dims=1), special=True))
+    check(device, tw.nonzero, widened(np.nonzero), x)
+    options = {"axis": data.draw(axes(x.ndim)), "keepdims": data.draw(st.booleans())}
+    check(device, tw.count_nonzero, widened(np.count_nonzero), x, **options)
+
+
+def stable_order(x, axis, descending):
+    if not descending:
+        return np.argsort(x, axis=axis, stable=True)
+    return np.argsort(~x if x.dtype.kind in "biu" else -x, axis=axis, stable=True)
+
+
+def check_sorts(device, x, **options):
+    order = widened(stable_order)(x, **options)
+    assert_matches(run(device, tw.argsort, x, **options), order, device)
+    want = np.take_along_axis(x, order, options["axis"])
+    got = run(device, tw.sort, x, **options)
+    assert_matches(got, want, device, ulps=0)
+    assert got.numpy().tobytes() == want.tobytes(), "zeros and NaNs keep their bits and order"
+
+
+@pytest.mark.covers("TwSort", "TwArgSort")
+@each(ALL)
+@given(data=st.data())
+def test_sort(device, dtype, data):
+    x = data.draw(arrays(dtype, shapes(min_dims=1), special=True))
+    axis = data.draw(st.integers(-x.ndim, x.ndim - 1))
+    check_sorts(device, x, axis=axis, descending=data.draw(st.booleans()))
+
+
+@each(REAL)
+def test_long_sorts(device, dtype):
+    x = sample(dtype, (70_000, 2), low=-3e4, high=3e4, special=0.01)
+    check_sorts(device, x, axis=0, descending=False)
+    check_sorts(device, x.reshape(-1, 700)[:20], axis=1, descending=True)
+
+
+@pytest.mark.covers("LowerBound", "UpperBound")
+@each(REAL + BOOL)
+@given(data=st.data())
+def test_searchsorted(device, dtype, data):
+    table = data.draw(arrays(dtype, shapes(1, 1, max_side=30), special=True))
+    values = data.draw(arrays(dtype, special=True))
+    sorter = widened(np.argsort)(table)
+    for side in ["left", "right"]:
+        reference = widened(np.searchsorted)
+        check(device, tw.searchsorted, reference, table[sorter], values, side=side)
+        check(device, tw.searchsorted, reference, table, values, side=side, sorter=sorter)
+
+
+def test_searching_promotes(device):
+    table = np.array([1, 2, 4], "int8")
+    check(device, tw.searchsorted, np.searchsorted, table, 2.5)
+    check(device, tw.searchsorted, np.searchsorted, table, np.array([258, -300]))
+    check(device, tw.isin, np.isin, table, np.array([257.0, 2.0]))
+    check(device, tw.isin, np.isin, 4, table)
+    check(device, tw.isin, np.isin, table, 4)
+
+
+def test_bounds_search_each_row(device):
+    tables, values = np.array([[1, 3, 3], [0, 0, 9]]), np.array([[3, 4], [0, 5]])
+    want = np.array([[3, 3], [2, 2]], "int32")
+    assert_matches(run(device, tw.raw_op, "UpperBound", tables, values), want, device)
+
+
+@pytest.mark.covers("TwIsIn")
+@each(ALL)
+@given(data=st.data())
+def test_isin(device, dtype, data):
+    x1, x2 = (data.draw(arrays(dtype, special=True)) for _ in range(2))
+    invert = data.draw(st.booleans())
+    want = (x1[..., None] == x2.ravel()).any(-1) != invert
+    assert_matches(run(device, tw.isin, x1, x2, invert=invert), want, device)
+
+
+def unique_all(x):
+    """NumPy's, with NaNs in the order in which they appear, which it does not promise."""
+    flat = x.ravel()
+    order = np.argsort(flat, stable=True)
+    new = np.ones(flat.size, bool)
+    new[1:] = flat[order][1:] != flat[order][:-1]
+    inverse = np.empty(flat.size, np.int64)
+    inverse[order] = np.cumsum(new) - 1
+    return flat[order[new]], order[new], inverse.reshape(x.shape), np.bincount(inverse)
+
+
+@pytest.mark.covers("TwUniqueAll", "TwUniqueCounts")
+@each(ALL)
+@given(data=st.data())
+def test_unique(device, dtype, data):
+    x = data.draw(arrays(dtype, special=True))
+    values, _, inverse, counts = want = widened(unique_all)(x)
+    exact = {"device": device, "ulps": 0, "signed_zeros": True}
+    assert_matches(run(device, tw.unique_all, x), want, **exact)
+    assert_matches(run(device, tw.unique_counts, x), (values, counts), **exact)
+    assert_matches(run(device, tw.unique_inverse, x), (values, inverse), **exact)
+    assert_matches(run(device, tw.unique_values, x), values, **exact)
+
+
+def test_unique_results_have_the_standards_fields(device):
+    x = sample("int32", (40, 9))
+    for name in ["unique_all", "unique_counts", "unique_inverse"]:
+        got, want = getattr(tw, name)(put(x, device)), getattr(np, name)(x)
+        assert got._fields == want._fields
+        assert_matches(got, want, device)
+
+
+@pytest.mark.covers("Unique", "UniqueWithCounts")
+@given(x=arrays(FLOATS + COMPLEX + REAL, shapes(1, 1, max_side=30), special=True))
+def test_tensorflow_unique_keeps_first_appearances(device, x):
+    values, first, inverse, counts = widened(unique_all)(x)
+    seen = np.argsort(first)
+    want = values[seen], np.argsort(seen)[inverse].astype("int32"), counts[seen].astype("int32")
+    assert_matches(run(device, tw.raw_op, "UniqueWithCounts", x), want, device, ulps=0)
+    assert_matches(run(device, tw.raw_op, "Unique", x), want[:2], device, ulps=0)
+
+
+@pytest.mark.covers("TopKV2")
+@each(REAL)
+@given(data=st.data())
+def test_top_k(device, dtype, data):
+    x = data.draw(arrays(dtype, shapes(min_dims=1)))
+    k = data.draw(st.integers(0, x.shape[-1]).map(lambda fewer: x.shape[-1] - fewer))
+    order = widened(stable_order)(x, -1, True)[..., :k]
+    want = np.take_along_axis(x, order, -1), order.astype("int32")
+    assert_matches(run(device, tw.raw_op, "TopKV2", x, np.int32(k)), want, device, ulps=0)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda x: tw.argmax(x[:0]), ValueError, "empty"),
+        (lambda x: tw.argmin(x, axis=2), IndexError, "axis 2"),
+        (lambda x: tw.argmax(x, axis=(0, 1)), TypeError, "integer"),
+        (lambda x: tw.nonzero(x[0, 0]), ValueError, "scalar"),
+        (lambda x: tw.sort(x[0, 0]), IndexError, "rank 0"),
+        (lambda x: tw.argsort(x, axis=-3), IndexError, "axis -3"),
+        (lambda x: tw.searchsorted(x, 1), ValueError, "vector"),
+        (lambda x: tw.searchsorted(x[0], 1, side="up"), ValueError, "'up'"),
+        (lambda x: tw.searchsorted(x[0], 1, sorter=x[0]), TypeError, "integers"),
+        (lambda x: tw.searchsorted(x[0], 1, sorter=np.arange(2)), ValueError, "shape"),
+        (lambda x: tw.raw_op("TopKV2", x, np.int32(4)), ValueError, "4 elements"),
+        (lambda x: tw.raw_op("LowerBound", x, x[:1]), ValueError, "as many rows"),
+        (lambda x: tw.raw_op("Unique", x), ValueError, "vector"),
+    ],
+)
+def test_mistakes_raise_at_the_call(device, call, error, message):
+    with pytest.raises(error, match=message) as raised:
+        call(put(np.ones((2, 3)), device))
+    assert isinstance(raised.value, tw.errors.Error)
