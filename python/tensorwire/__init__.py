@@ -8,6 +8,8 @@ from ._tensor import Tensor as Tensor
 # isort: split
 from . import nn as nn
 from ._array import *
+from ._array.constants import __array_api_version__ as __array_api_version__
+from ._array.inspection import __array_namespace_info__ as __array_namespace_info__
 from ._convert import asarray as asarray
 from ._convert import from_dlpack as from_dlpack
 from ._convert import raw_op as raw_op

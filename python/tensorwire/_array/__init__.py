@@ -2,6 +2,10 @@
 
 # ruff: noqa: F403
 
+from .constants import *
+from .data_types import *
+from .elementwise import *
+from .inspection import *
 from .searching import *
 from .sets import *
 from .sorting import *

@@ -1,0 +1,195 @@
+"""Which dtype an elementwise op computes in, and how its operands get there."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tensorwire._convert import TensorLike, as_tensor, cast, scalar
+from tensorwire._dispatch import apply, apply1, apply2, apply_here, apply_in_place, op
+from tensorwire._dtypes import CODES, WEAK, DType, kind, result_dtype
+from tensorwire._tensor import Tensor
+from tensorwire.errors import DTypeError, InvalidArgumentError
+
+#: Maps the operands' common dtype to the one that the op computes in.
+Rule = Callable[[DType], DType]
+
+BOOL, INT8, UINT64 = np.dtype("bool"), np.dtype("int8"), np.dtype("uint64")
+FLOAT16, FLOAT64 = np.dtype("float16"), np.dtype("float64")
+SELECT, _IDENTITY = op("SelectV2"), op("Identity")
+
+
+def same(dtype: DType) -> DType:
+    """Computes in the operands' dtype."""
+    return dtype
+
+
+def numeric(dtype: DType) -> DType:
+    """Computes bools as the smallest integers."""
+    return INT8 if kind(dtype) == "b" else dtype
+
+
+def inexact(dtype: DType) -> DType:
+    """Computes integers in the smallest float that holds them."""
+    return dtype if kind(dtype) in "fc" else np.promote_types(dtype, FLOAT16)
+
+
+def quotient(dtype: DType) -> DType:
+    """Computes integers as float64."""
+    return dtype if kind(dtype) in "fc" else FLOAT64
+
+
+def truth(dtype: DType) -> DType:
+    """Computes on whether the operands are nonzero."""
+    return BOOL
+
+
+@functools.cache
+def _unchanged(rule: Rule, kinds: str = "biufc") -> frozenset[DType]:
+    return frozenset(dtype for dtype in CODES if kind(dtype) in kinds and rule(dtype) == dtype)
+
+
+class Unary:
+    """An op of one operand, with its rule."""
+
+    __slots__ = ("_direct", "op", "rule")
+
+    def __init__(self, name: str, rule: Rule = same) -> None:
+        self.op, self.rule, self._direct = op(name), rule, _unchanged(rule)
+
+    def run(self, x: TensorLike) -> Tensor:
+        """Applies the op."""
+        if not (isinstance(x, Tensor) and x.dtype in self._direct):
+            x = as_tensor(x)
+            x = cast(x, self.rule(x.dtype))
+        return apply1(self.op, x)
+
+
+class Binary:
+    """An op of two operands, with its rule."""
+
+    __slots__ = ("_direct", "_direct_with", "op", "rule")
+
+    def __init__(self, name: str, rule: Rule = same) -> None:
+        self.op, self.rule, self._direct = op(name), rule, _unchanged(rule)
+        self._direct_with: dict[type, frozenset[DType]] = {
+            int: _unchanged(rule, "iufc"),
+            float: _unchanged(rule, "fc"),
+        }
+
+    def run(self, x: Any, y: Any) -> Tensor:
+        """Applies the op. This is the hot path of small ops, so it spells out the common cases."""
+        if isinstance(x, Tensor):
+            dtype = x.dtype
+            if isinstance(y, Tensor):
+                if y.dtype is dtype and dtype in self._direct:
+                    return apply2(self.op, x, y)
+            elif dtype in self._direct_with.get(type(y), ()):
+                return apply2(self.op, x, scalar(y, dtype))
+        elif isinstance(y, Tensor) and y.dtype in self._direct_with.get(type(x), ()):
+            return apply2(self.op, scalar(x, y.dtype), y)
+        return self._run_mixed(x, y)
+
+    def _run_mixed(self, x: Any, y: Any) -> Tensor:
+        return apply2(self.op, *converted(self.rule, x, y))
+
+    def update(self, x: Tensor, y: Any) -> None:
+        """Rebinds `x` to the result, which keeps its shape, dtype and device."""
+        dtype = x.dtype
+        if dtype in self._direct_with.get(type(y), ()):
+            apply_in_place(self.op, x, scalar(y, dtype))
+            return
+        if not (isinstance(y, Tensor) and y.dtype is dtype and dtype in self._direct):
+            y = y if is_weak(y) else as_tensor(y)
+            y = _converted(y, self.rule(result_dtype(dtype, y if is_weak(y) else y.dtype)))
+        check_fits(x, y._static_shape, y.dtype)
+        if y.dtype == dtype:
+            apply_in_place(self.op, x, y)
+        else:
+            left = _cast_here(x, y.dtype)
+            x._rebind(_cast_here(apply_here(self.op, left, y), dtype))
+
+
+class Comparison(Binary):
+    """A comparison, which is exact even for integers that no one dtype holds."""
+
+    __slots__ = ("_compare",)
+
+    def __init__(self, name: str, compare: Callable[[int, int], bool]) -> None:
+        super().__init__(name)
+        self._compare = compare
+        self._direct_with[int] = _unchanged(same, "fc")
+
+    def _run_mixed(self, x: Any, y: Any) -> Tensor:
+        x, y = (v if is_weak(v) else as_tensor(v) for v in (x, y))
+        if is_beyond(y, x):
+            return _constant_like(x, self._compare(0, y))
+        if is_beyond(x, y):
+            return _constant_like(y, self._compare(x, 0))
+        if isinstance(x, Tensor) and isinstance(y, Tensor):
+            kinds = kind(x.dtype) + kind(y.dtype)
+            if kinds in ("iu", "ui") and UINT64 in (x.dtype, y.dtype):
+                signed, order = (x, (-1, 0)) if kinds == "iu" else (y, (0, -1))
+                wrapped = apply2(self.op, cast(x, UINT64), cast(y, UINT64))
+                if_negative = scalar(self._compare(*order), BOOL)
+                return apply(SELECT, LESS.run(signed, 0), if_negative, wrapped)
+        return super()._run_mixed(x, y)
+
+
+EQUAL = Comparison("Equal", operator.eq)
+NOT_EQUAL = Comparison("NotEqual", operator.ne)
+LESS = Comparison("Less", operator.lt)
+
+
+def is_weak(value: object) -> bool:
+    """Whether `value` is a Python number, whose dtype gives way to a tensor's."""
+    return type(value) in WEAK
+
+
+def converted(rule: Rule, x: Any, y: Any) -> tuple[Tensor, Tensor]:
+    """Converts both operands to the dtype that `rule` computes in."""
+    x, y = (v if is_weak(v) else as_tensor(v) for v in (x, y))
+    dtype = rule(result_dtype(*(v if is_weak(v) else v.dtype for v in (x, y))))
+    return _converted(x, dtype), _converted(y, dtype)
+
+
+def copied(x: Tensor) -> Tensor:
+    """Returns a new object with the value of `x`, which later writes to either do not reach."""
+    return apply1(_IDENTITY, x)
+
+
+def _converted(value: Any, dtype: DType) -> Tensor:
+    return cast(value, dtype) if isinstance(value, Tensor) else scalar(value, dtype)
+
+
+def _cast_here(x: Tensor, dtype: DType) -> Tensor:
+    return x if x.dtype == dtype else apply_here(op("Cast", DstT=dtype), x)
+
+
+def is_beyond(value: Any, x: Any) -> bool:
+    """Whether `value` is a Python int that the integer tensor `x` cannot hold."""
+    if type(value) is not int or not isinstance(x, Tensor) or kind(x.dtype) not in "iu":
+        return False
+    bits = 8 * x.dtype.itemsize
+    least = -(1 << bits - 1) if kind(x.dtype) == "i" else 0
+    return not least <= value < least + (1 << bits)
+
+
+def _constant_like(integers: Tensor, value: bool) -> Tensor:
+    return (EQUAL if value else NOT_EQUAL).run(integers, integers)
+
+
+def check_fits(x: Tensor, shape: tuple[int | None, ...], dtype: DType) -> None:
+    """Refuses to store in `x` what does not broadcast to it, or is of a higher kind."""
+    if dtype != x.dtype and "buifc".index(kind(dtype)) > "buifc".index(kind(x.dtype)):
+        raise DTypeError(f"cannot store a {dtype} result in place in a {x.dtype} tensor")
+    own = x._static_shape
+    if shape == own:
+        return
+    pairs = zip(reversed(shape), reversed(own), strict=False)
+    if len(shape) > len(own) or any(m is not None and n not in (1, m, None) for n, m in pairs):
+        raise InvalidArgumentError(f"cannot update shape {own} in place from shape {shape}")

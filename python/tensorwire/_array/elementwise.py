@@ -1,0 +1,528 @@
+"""The standard's elementwise functions, and `where`."""
+
+from __future__ import annotations
+
+import operator
+
+import numpy as np
+
+from tensorwire._array._rules import (
+    BOOL,
+    EQUAL,
+    LESS,
+    NOT_EQUAL,
+    SELECT,
+    Binary,
+    Comparison,
+    Unary,
+    converted,
+    copied,
+    inexact,
+    is_beyond,
+    numeric,
+    quotient,
+    truth,
+)
+from tensorwire._convert import TensorLike, as_tensor, cast, promote
+from tensorwire._dispatch import apply, apply1, op
+from tensorwire._dtypes import kind
+from tensorwire._tensor import Tensor
+
+__all__ = [
+    "abs",
+    "acos",
+    "acosh",
+    "add",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "bitwise_and",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
+    "ceil",
+    "clip",
+    "conj",
+    "copysign",
+    "cos",
+    "cosh",
+    "divide",
+    "equal",
+    "exp",
+    "expm1",
+    "floor",
+    "floor_divide",
+    "greater",
+    "greater_equal",
+    "hypot",
+    "imag",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "less",
+    "less_equal",
+    "log",
+    "log10",
+    "log1p",
+    "log2",
+    "logaddexp",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "maximum",
+    "minimum",
+    "multiply",
+    "negative",
+    "nextafter",
+    "not_equal",
+    "positive",
+    "pow",
+    "real",
+    "reciprocal",
+    "remainder",
+    "round",
+    "sign",
+    "signbit",
+    "sin",
+    "sinh",
+    "sqrt",
+    "square",
+    "subtract",
+    "tan",
+    "tanh",
+    "trunc",
+    "where",
+]
+
+ACOS = Unary("Acos", inexact)
+ACOSH = Unary("Acosh", inexact)
+ADD = Binary("AddV2")
+ASIN = Unary("Asin", inexact)
+ASINH = Unary("Asinh", inexact)
+ATAN = Unary("Atan", inexact)
+ATAN2 = Binary("Atan2", inexact)
+ATANH = Unary("Atanh", inexact)
+BITWISE_AND = Binary("BitwiseAnd")
+BITWISE_LEFT_SHIFT = Binary("LeftShift", numeric)
+BITWISE_OR = Binary("BitwiseOr")
+BITWISE_RIGHT_SHIFT = Binary("RightShift", numeric)
+BITWISE_XOR = Binary("BitwiseXor")
+COS = Unary("Cos", inexact)
+COSH = Unary("Cosh", inexact)
+DIVIDE = Binary("RealDiv", quotient)
+EXP = Unary("Exp", inexact)
+EXPM1 = Unary("Expm1", inexact)
+FLOOR_DIVIDE = Binary("FloorDiv", numeric)
+GREATER = Comparison("Greater", operator.gt)
+GREATER_EQUAL = Comparison("GreaterEqual", operator.ge)
+HYPOT = Binary("TwHypot", inexact)
+LESS_EQUAL = Comparison("LessEqual", operator.le)
+LOG = Unary("Log", inexact)
+LOG10 = Unary("TwLog10", inexact)
+LOG1P = Unary("Log1p", inexact)
+LOG2 = Unary("TwLog2", inexact)
+LOGADDEXP = Binary("TwLogAddExp", inexact)
+LOGICAL_AND = Binary("LogicalAnd", truth)
+LOGICAL_NOT = Unary("LogicalNot", truth)
+LOGICAL_OR = Binary("LogicalOr", truth)
+LOGICAL_XOR = Binary("NotEqual", truth)
+MAXIMUM = Binary("Maximum")
+MINIMUM = Binary("Minimum")
+MULTIPLY = Binary("Mul")
+NEGATIVE = Unary("Neg")
+NEXTAFTER = Binary("NextAfter", inexact)
+POW = Binary("Pow", numeric)
+REMAINDER = Binary("FloorMod", numeric)
+SIGN = Unary("Sign")
+SIN = Unary("Sin", inexact)
+SINH = Unary("Sinh", inexact)
+SQRT = Unary("Sqrt", inexact)
+SQUARE = Unary("Square", numeric)
+SUBTRACT = Binary("Sub")
+TAN = Unary("Tan", inexact)
+TANH = Unary("Tanh", inexact)
+_TRUNCATED_DIVIDE = Binary("Div", numeric)
+_ABS, _CONJ, _INVERT, _RECIPROCAL = op("Abs"), op("Conj"), op("Invert"), op("Reciprocal")
+_CEIL, _FLOOR, _ROUND = op("Ceil"), op("Floor"), op("Round")
+_IS_FINITE, _IS_INF, _IS_NAN = op("IsFinite"), op("IsInf"), op("IsNan")
+
+
+def _to_real(name: str, x: Tensor) -> Tensor:
+    return apply1(op(name, Tout=np.dtype(f"f{x.dtype.itemsize // 2}")), x)
+
+
+def _are_bools(x1: object, x2: object) -> bool:
+    """TensorFlow's workers have only the logical ops for these."""
+    return getattr(x1, "dtype", None) is BOOL and getattr(x2, "dtype", None) is BOOL
+
+
+def abs(x: TensorLike, /) -> Tensor:
+    """Returns the magnitude, which is real even for complex `x`."""
+    x = as_tensor(x)
+    return _to_real("ComplexAbs", x) if kind(x.dtype) == "c" else apply1(_ABS, x)
+
+
+def acos(x: TensorLike, /) -> Tensor:
+    """Returns the inverse cosine."""
+    return ACOS.run(x)
+
+
+def acosh(x: TensorLike, /) -> Tensor:
+    """Returns the inverse hyperbolic cosine."""
+    return ACOSH.run(x)
+
+
+def add(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 + x2`."""
+    return ADD.run(x1, x2)
+
+
+def asin(x: TensorLike, /) -> Tensor:
+    """Returns the inverse sine."""
+    return ASIN.run(x)
+
+
+def asinh(x: TensorLike, /) -> Tensor:
+    """Returns the inverse hyperbolic sine."""
+    return ASINH.run(x)
+
+
+def atan(x: TensorLike, /) -> Tensor:
+    """Returns the inverse tangent."""
+    return ATAN.run(x)
+
+
+def atan2(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns the angle of the point whose y is `x1` and whose x is `x2`."""
+    return ATAN2.run(x1, x2)
+
+
+def atanh(x: TensorLike, /) -> Tensor:
+    """Returns the inverse hyperbolic tangent."""
+    return ATANH.run(x)
+
+
+def bitwise_and(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 & x2`."""
+    return (LOGICAL_AND if _are_bools(x1, x2) else BITWISE_AND).run(x1, x2)
+
+
+def bitwise_invert(x: TensorLike, /) -> Tensor:
+    """Returns `~x`."""
+    x = as_tensor(x)
+    return apply1(LOGICAL_NOT.op if kind(x.dtype) == "b" else _INVERT, x)
+
+
+def bitwise_left_shift(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 << x2`."""
+    return BITWISE_LEFT_SHIFT.run(x1, x2)
+
+
+def bitwise_or(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 | x2`."""
+    return (LOGICAL_OR if _are_bools(x1, x2) else BITWISE_OR).run(x1, x2)
+
+
+def bitwise_right_shift(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 >> x2`, which keeps the sign."""
+    return BITWISE_RIGHT_SHIFT.run(x1, x2)
+
+
+def bitwise_xor(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 ^ x2`."""
+    return (LOGICAL_XOR if _are_bools(x1, x2) else BITWISE_XOR).run(x1, x2)
+
+
+def ceil(x: TensorLike, /) -> Tensor:
+    """Rounds up to a whole number."""
+    x = as_tensor(x)
+    return apply1(_CEIL, x) if kind(x.dtype) in "fc" else copied(x)
+
+
+def clip(x: TensorLike, /, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
+    """Limits `x` to the bounds that are given. NaN in any operand gives NaN."""
+    x = result = as_tensor(x)
+    if min is not None and not (isinstance(min, int) and min < 0 and is_beyond(min, x)):
+        result = maximum(result, min)
+    if max is not None and not (isinstance(max, int) and max > 0 and is_beyond(max, x)):
+        result = minimum(result, max)
+    if result is x:
+        return copied(x)
+    # The standard keeps the dtype of `x`. Bounds of a higher kind promote it, as in NumPy.
+    return cast(result, x.dtype) if kind(result.dtype) == kind(x.dtype) else result
+
+
+def conj(x: TensorLike, /) -> Tensor:
+    """Returns the complex conjugate."""
+    x = as_tensor(x)
+    return apply1(_CONJ, x) if kind(x.dtype) == "c" else copied(x)
+
+
+def copysign(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns the magnitude of `x1` with the sign of `x2`."""
+    x1, x2 = converted(inexact, x1, x2)
+    return where(not_equal(signbit(x1), signbit(x2)), negative(x1), x1)
+
+
+def cos(x: TensorLike, /) -> Tensor:
+    """Returns the cosine."""
+    return COS.run(x)
+
+
+def cosh(x: TensorLike, /) -> Tensor:
+    """Returns the hyperbolic cosine."""
+    return COSH.run(x)
+
+
+def divide(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 / x2`; integers give float64."""
+    return DIVIDE.run(x1, x2)
+
+
+def equal(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 == x2`."""
+    return EQUAL.run(x1, x2)
+
+
+def exp(x: TensorLike, /) -> Tensor:
+    """Returns e to the power of `x`."""
+    return EXP.run(x)
+
+
+def expm1(x: TensorLike, /) -> Tensor:
+    """Returns `exp(x) - 1`, accurately for small `x`."""
+    return EXPM1.run(x)
+
+
+def floor(x: TensorLike, /) -> Tensor:
+    """Rounds down to a whole number."""
+    x = as_tensor(x)
+    return apply1(_FLOOR, x) if kind(x.dtype) in "fc" else copied(x)
+
+
+def floor_divide(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 // x2`; an integer divided by zero gives zero."""
+    return FLOOR_DIVIDE.run(x1, x2)
+
+
+def greater(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 > x2`."""
+    return GREATER.run(x1, x2)
+
+
+def greater_equal(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 >= x2`."""
+    return GREATER_EQUAL.run(x1, x2)
+
+
+def hypot(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `sqrt(x1**2 + x2**2)` without overflowing on the way."""
+    return HYPOT.run(x1, x2)
+
+
+def imag(x: TensorLike, /) -> Tensor:
+    """Returns the imaginary part, which is zero for real `x`."""
+    x = as_tensor(x)
+    return _to_real("Imag", x) if kind(x.dtype) == "c" else apply1(op("ZerosLike"), x)
+
+
+def isfinite(x: TensorLike, /) -> Tensor:
+    """Returns whether `x` is neither infinite nor NaN."""
+    x = as_tensor(x)
+    return apply1(_IS_FINITE, x) if kind(x.dtype) in "fc" else equal(x, x)
+
+
+def isinf(x: TensorLike, /) -> Tensor:
+    """Returns whether `x`, or either of its parts, is infinite."""
+    x = as_tensor(x)
+    return apply1(_IS_INF, x) if kind(x.dtype) in "fc" else not_equal(x, x)
+
+
+def isnan(x: TensorLike, /) -> Tensor:
+    """Returns whether `x`, or either of its parts, is NaN."""
+    x = as_tensor(x)
+    return apply1(_IS_NAN, x) if kind(x.dtype) in "fc" else not_equal(x, x)
+
+
+def less(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 < x2`."""
+    return LESS.run(x1, x2)
+
+
+def less_equal(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 <= x2`."""
+    return LESS_EQUAL.run(x1, x2)
+
+
+def log(x: TensorLike, /) -> Tensor:
+    """Returns the natural logarithm."""
+    return LOG.run(x)
+
+
+def log10(x: TensorLike, /) -> Tensor:
+    """Returns the logarithm to base 10."""
+    return LOG10.run(x)
+
+
+def log1p(x: TensorLike, /) -> Tensor:
+    """Returns `log(1 + x)`, accurately for small `x`."""
+    return LOG1P.run(x)
+
+
+def log2(x: TensorLike, /) -> Tensor:
+    """Returns the logarithm to base 2."""
+    return LOG2.run(x)
+
+
+def logaddexp(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `log(exp(x1) + exp(x2))` without overflowing on the way."""
+    return LOGADDEXP.run(x1, x2)
+
+
+def logical_and(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns whether both operands are true."""
+    return LOGICAL_AND.run(x1, x2)
+
+
+def logical_not(x: TensorLike, /) -> Tensor:
+    """Returns whether `x` is false."""
+    return LOGICAL_NOT.run(x)
+
+
+def logical_or(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns whether either operand is true."""
+    return LOGICAL_OR.run(x1, x2)
+
+
+def logical_xor(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns whether exactly one operand is true."""
+    return LOGICAL_XOR.run(x1, x2)
+
+
+def maximum(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns the larger operand, or NaN if either is NaN."""
+    return MAXIMUM.run(x1, x2)
+
+
+def minimum(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns the smaller operand, or NaN if either is NaN."""
+    return MINIMUM.run(x1, x2)
+
+
+def multiply(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 * x2`."""
+    return MULTIPLY.run(x1, x2)
+
+
+def negative(x: TensorLike, /) -> Tensor:
+    """Returns `-x`."""
+    return NEGATIVE.run(x)
+
+
+def nextafter(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns the float next to `x1` in the direction of `x2`."""
+    return NEXTAFTER.run(x1, x2)
+
+
+def not_equal(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 != x2`."""
+    return NOT_EQUAL.run(x1, x2)
+
+
+def positive(x: TensorLike, /) -> Tensor:
+    """Returns `+x`."""
+    return copied(as_tensor(x))
+
+
+def pow(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 ** x2`. Integers cannot be raised to negative powers."""
+    if type(x2) is int and x2 == 2 and isinstance(x1, Tensor) and kind(x1.dtype) != "b":
+        return SQUARE.run(x1)
+    return POW.run(x1, x2)
+
+
+def real(x: TensorLike, /) -> Tensor:
+    """Returns the real part."""
+    x = as_tensor(x)
+    return _to_real("Real", x) if kind(x.dtype) == "c" else copied(x)
+
+
+def reciprocal(x: TensorLike, /) -> Tensor:
+    """Returns `1 / x`; integers stay integers, as in NumPy."""
+    x = as_tensor(x)
+    return apply1(_RECIPROCAL, x) if kind(x.dtype) in "fc" else _TRUNCATED_DIVIDE.run(1, x)
+
+
+def remainder(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 % x2`, which has the sign of `x2`."""
+    return REMAINDER.run(x1, x2)
+
+
+def round(x: TensorLike, /) -> Tensor:
+    """Rounds to the nearest whole number, and halves to the even one."""
+    x = as_tensor(x)
+    return apply1(_ROUND, x) if kind(x.dtype) in "fc" else copied(x)
+
+
+def sign(x: TensorLike, /) -> Tensor:
+    """Returns `x / abs(x)`, or zero where `x` is zero."""
+    return SIGN.run(x)
+
+
+def signbit(x: TensorLike, /) -> Tensor:
+    """Returns whether the sign bit is set, as it is for -0.0."""
+    x = as_tensor(x)
+    if kind(x.dtype) == "f":
+        x = apply1(op("Bitcast", type=np.dtype(f"i{x.dtype.itemsize}")), x)
+    return less(x, 0)
+
+
+def sin(x: TensorLike, /) -> Tensor:
+    """Returns the sine."""
+    return SIN.run(x)
+
+
+def sinh(x: TensorLike, /) -> Tensor:
+    """Returns the hyperbolic sine."""
+    return SINH.run(x)
+
+
+def sqrt(x: TensorLike, /) -> Tensor:
+    """Returns the principal square root."""
+    return SQRT.run(x)
+
+
+def square(x: TensorLike, /) -> Tensor:
+    """Returns `x * x`."""
+    return SQUARE.run(x)
+
+
+def subtract(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1 - x2`."""
+    return SUBTRACT.run(x1, x2)
+
+
+def tan(x: TensorLike, /) -> Tensor:
+    """Returns the tangent."""
+    return TAN.run(x)
+
+
+def tanh(x: TensorLike, /) -> Tensor:
+    """Returns the hyperbolic tangent."""
+    return TANH.run(x)
+
+
+def trunc(x: TensorLike, /) -> Tensor:
+    """Rounds towards zero."""
+    x = as_tensor(x)
+    return where(less(x, 0), ceil(x), floor(x)) if kind(x.dtype) in "fc" else copied(x)
+
+
+def where(condition: TensorLike, x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x1` where `condition` is true and `x2` elsewhere."""
+    return apply(SELECT, cast(as_tensor(condition), BOOL), *promote(x1, x2))

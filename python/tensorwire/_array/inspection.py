@@ -1,0 +1,57 @@
+"""The standard's inspection API."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorwire._array.data_types import isdtype
+from tensorwire._device import CPU, OWNERS, Device, DeviceLike, as_device
+from tensorwire._dtypes import CODES, DType, bfloat16, complex128, float16, float64, int64
+from tensorwire._scope import current_scope
+
+__all__ = ["__array_namespace_info__"]
+
+
+class Info:
+    """What the namespace offers. Every device has the same dtypes."""
+
+    def capabilities(self) -> dict[str, Any]:
+        """Returns which of the standard's optional features are there."""
+        return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 64}
+
+    def default_device(self) -> Device:
+        """Returns where new tensors go: the enclosing scope's device, or else this process."""
+        return current_scope().device or CPU
+
+    def devices(self) -> tuple[Device, ...]:
+        """Returns this process, and then the devices of the open clusters."""
+        owners = [(number, reference()) for number, reference in list(OWNERS.items())]
+        return CPU, *(Device(number) for number, owner in owners if owner is not None)
+
+    def default_dtypes(self, *, device: DeviceLike | None = None) -> dict[str, DType]:
+        """Returns the dtypes that Python's numbers and indices get."""
+        _check(device)
+        return {
+            "real floating": float64,
+            "complex floating": complex128,
+            "integral": int64,
+            "indexing": int64,
+        }
+
+    def dtypes(
+        self, *, device: DeviceLike | None = None, kind: str | tuple[str, ...] | None = None
+    ) -> dict[str, DType]:
+        """Returns the standard's dtypes by name; `float16` and `bfloat16` are not among them."""
+        _check(device)
+        standard = sorted(CODES.keys() - {float16, bfloat16}, key=lambda d: (d.kind, d.itemsize))
+        return {dtype.name: dtype for dtype in standard if kind is None or isdtype(dtype, kind)}
+
+
+def _check(device: DeviceLike | None) -> None:
+    if device is not None:
+        as_device(device)
+
+
+def __array_namespace_info__() -> Info:
+    """Returns the object that describes the namespace's devices, dtypes and capabilities."""
+    return Info()
