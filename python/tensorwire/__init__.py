@@ -7,6 +7,7 @@ from ._tensor import Tensor as Tensor
 
 # isort: split
 from . import nn as nn
+from . import random as random
 from ._array import *
 from ._array.constants import __array_api_version__ as __array_api_version__
 from ._array.inspection import __array_namespace_info__ as __array_namespace_info__

@@ -1,7 +1,6 @@
 package index
 
 import (
-	"cmp"
 	"slices"
 	"sync/atomic"
 
@@ -61,7 +60,7 @@ func gatherShape(c *ops.Call) error {
 	}
 	c.Out[0].Shape = slices.Concat(batches, params[shared:axis], indices[shared:], params[axis+1:])
 	l := lookup{c.In[1].Value, params[axis : axis+1], axis, indices.Size()}
-	return l.checkEarly(c)
+	return l.check()
 }
 
 func gatherKernel(c *ops.Call) error {
@@ -76,11 +75,8 @@ func gatherKernel(c *ops.Call) error {
 // run of tablesPerBatch tables uses the same picks coordinates.
 func gather(c *ops.Call, l lookup, tablesPerBatch, picks int) error {
 	out, err := c.Alloc(0)
-	if err != nil {
+	if err != nil || out.Size() == 0 {
 		return err
-	}
-	if out.Size() == 0 {
-		return l.check()
 	}
 	dst, src := out.Bytes(), c.Args[0].Bytes()
 	width := c.In[0].Shape[l.firstAxis+len(l.sizes):].Size() * out.DType().Size()
@@ -104,8 +100,7 @@ func gather(c *ops.Call, l lookup, tablesPerBatch, picks int) error {
 		}
 	})
 	if failed.Load() {
-		// Looking again makes the reported index independent of the threads' timing.
-		return cmp.Or(l.check(), status.Invalidf("the indices changed while they were read"))
+		return status.Invalidf("the indices changed while they were read")
 	}
 	return nil
 }
@@ -134,7 +129,7 @@ func gatherNdShape(c *ops.Call) error {
 		return err
 	}
 	c.Out[0].Shape = picked
-	return l.checkEarly(c)
+	return l.check()
 }
 
 func gatherNd(c *ops.Call) error {

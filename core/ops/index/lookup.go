@@ -1,9 +1,11 @@
 package index
 
 import (
+	"slices"
+	"sync/atomic"
 	"unsafe"
 
-	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/parallel"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
@@ -53,10 +55,17 @@ func resolve[I int32 | int64](l *lookup, rows []int, indices []I) error {
 	return nil
 }
 
-// check reports the first index that is out of range.
+// check reports the first index that is known to be out of range. Shape rules
+// call it, so that the error comes at the call and before anything is overwritten.
 func (l *lookup) check() error {
+	if l.indices == nil || len(l.sizes) == 0 || !l.sizes.Known() {
+		return nil
+	}
+	if len(l.sizes) == 1 && l.count > batch && l.allWithin(l.sizes[0]) {
+		return nil
+	}
 	var rows [batch]int
-	for first := 0; first < l.count && len(l.sizes) > 0; first += batch {
+	for first := 0; first < l.count; first += batch {
 		if err := l.resolve(rows[:min(batch, l.count-first)], first); err != nil {
 			return err
 		}
@@ -64,13 +73,28 @@ func (l *lookup) check() error {
 	return nil
 }
 
-// checkEarly is check for shape rules. Before a kernel it leaves the work to
-// that kernel, which reads the indices anyway.
-func (l *lookup) checkEarly(c *ops.Call) error {
-	if l.indices == nil || !l.sizes.Known() || len(c.Args) > 0 {
-		return nil
+// allWithin is a quick test that every index is in [-n, n).
+func (l *lookup) allWithin(n int) bool {
+	var outside atomic.Bool
+	indices := l.indices
+	parallel.For(l.count, 128<<10, func(lo, hi int) {
+		if indices.DType() == tensor.Int32 && !within(tensor.Data[int32](indices)[lo:hi], n) ||
+			indices.DType() == tensor.Int64 && !within(tensor.Data[int64](indices)[lo:hi], n) {
+			outside.Store(true)
+		}
+	})
+	return !outside.Load()
+}
+
+func within[I int32 | int64](indices []I, n int) bool {
+	span := uint(2 * n)
+	for ; len(indices) >= 4; indices = indices[4:] {
+		if uint(int(indices[0])+n) >= span || uint(int(indices[1])+n) >= span ||
+			uint(int(indices[2])+n) >= span || uint(int(indices[3])+n) >= span {
+			return false
+		}
 	}
-	return l.check()
+	return !slices.ContainsFunc(indices, func(index I) bool { return uint(int(index)+n) >= span })
 }
 
 // readRows fills dst with the listed rows of src, each width bytes long.

@@ -30,7 +30,6 @@ func init() {
 	})
 }
 
-// scatterShape checks the indices in full, so that kernels cannot fail half way.
 func scatterShape(c *ops.Call, shape tensor.Shape, indices, updates ops.Spec) error {
 	c.Out[0].Shape = shape
 	l, picked, err := coordinates(shape, indices)
@@ -39,10 +38,8 @@ func scatterShape(c *ops.Call, shape tensor.Shape, indices, updates ops.Spec) er
 		return err
 	case !picked.Compatible(updates.Shape):
 		return status.Invalidf("the indices pick shape %v but the updates have shape %v", picked, updates.Shape)
-	case l.indices != nil && l.sizes.Known():
-		return l.check()
 	}
-	return nil
+	return l.check()
 }
 
 func updateShape(c *ops.Call) error { return scatterShape(c, c.In[0].Shape, c.In[1], c.In[2]) }

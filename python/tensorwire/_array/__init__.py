@@ -3,9 +3,12 @@
 # ruff: noqa: F403
 
 from .constants import *
+from .creation import *
 from .data_types import *
 from .elementwise import *
+from .indexing import *
 from .inspection import *
+from .manipulation import *
 from .searching import *
 from .sets import *
 from .sorting import *

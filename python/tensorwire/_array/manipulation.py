@@ -1,0 +1,260 @@
+"""The standard's manipulation functions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._convert import TensorLike, as_tensor, cast, ints, promote, scalar
+from .._dispatch import apply, apply1, apply2, apply_many, op
+from .._dtypes import int64, kind
+from .._tensor import Tensor, known_shape
+from ..errors import DTypeError, InvalidArgumentError
+from .sizes import (
+    distinct_axes,
+    home,
+    integer,
+    integers,
+    one_axis,
+    shape_vector,
+    size_tensor,
+    sizes_of,
+    vector,
+)
+
+__all__ = [
+    "broadcast_arrays",
+    "broadcast_shapes",
+    "broadcast_to",
+    "concat",
+    "expand_dims",
+    "flip",
+    "moveaxis",
+    "permute_dims",
+    "repeat",
+    "reshape",
+    "roll",
+    "squeeze",
+    "stack",
+    "tile",
+    "unstack",
+]
+
+_BROADCAST_ARGS = op("BroadcastArgs")
+_BROADCAST_TO = op("BroadcastTo")
+_CONCAT = op("ConcatV2")
+_EXPAND_DIMS = op("ExpandDims")
+_GATHER = op("GatherV2")
+_IDENTITY = op("Identity")
+_REPEAT_INDICES = op("TwRepeatIndices")
+_RESHAPE = op("Reshape")
+_REVERSE = op("ReverseV2")
+_ROLL = op("Roll")
+_TILE = op("Tile")
+_TRANSPOSE = op("Transpose")
+
+#: The most tensors that we give to one op, or take from one.
+_MOST_OPERANDS = 4096
+
+
+def broadcast_shapes(*shapes: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    """Returns the shape that `shapes` broadcast to. `None` stands for an unknown size."""
+    result: list[int | None] = []
+    for shape in shapes:
+        sizes = shape if isinstance(shape, Sequence) else integers(shape, "a size")
+        result[:0] = [1] * (len(sizes) - len(result))
+        for axis, given in enumerate(sizes, len(result) - len(sizes)):
+            size, so_far = None if given is None else integer(given, "a size"), result[axis]
+            if size is not None and size < 0:
+                raise InvalidArgumentError(f"shape {shape} has a negative size")
+            if size != 1 and so_far in (1, None):
+                result[axis] = size
+            elif size not in (1, None, so_far):
+                raise InvalidArgumentError(f"shapes {', '.join(map(str, shapes))} do not broadcast")
+    return tuple(result)
+
+
+def common_shape(tensors: Sequence[Tensor]) -> Tensor:
+    """The shape that `tensors` broadcast to, as an int64 vector."""
+    shape: tuple[Any, ...] = broadcast_shapes(*(x._static_shape for x in tensors))
+    if None not in shape:
+        return ints(shape)
+    return functools.reduce(functools.partial(apply2, _BROADCAST_ARGS), map(shape_vector, tensors))
+
+
+def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
+    """Broadcasts the arrays against each other. Each keeps its dtype."""
+    tensors = [as_tensor(x) for x in arrays]
+    shape = common_shape(tensors)
+    return tuple(apply2(_BROADCAST_TO, x, shape) for x in tensors)
+
+
+def broadcast_to(x: TensorLike, /, shape: tuple[int, ...]) -> Tensor:
+    """Broadcasts `x` to `shape`. Unlike NumPy's, the result takes its full size in memory."""
+    return apply2(_BROADCAST_TO, as_tensor(x), ints(integers(shape, "a size")))
+
+
+def _operands(arrays: Sequence[TensorLike], function: str) -> tuple[Tensor, ...]:
+    tensors = [as_tensor(x) for x in arrays]
+    if not tensors:
+        raise InvalidArgumentError(f"{function} needs at least one array")
+    return promote(*tensors)
+
+
+def _groups(tensors: Sequence[Tensor]) -> list[Sequence[Tensor]]:
+    return [tensors[i : i + _MOST_OPERANDS] for i in range(0, len(tensors), _MOST_OPERANDS)]
+
+
+def concat(arrays: Sequence[TensorLike], /, *, axis: int | None = 0) -> Tensor:
+    """Joins arrays along an existing axis, or flattened if `axis` is None."""
+    tensors = _operands(arrays, "concat")
+    if axis is None:
+        tensors, axis = tuple(reshape(x, (-1,)) for x in tensors), 0
+    if tensors[0].ndim == 0:
+        raise InvalidArgumentError("cannot concatenate 0-d arrays; use stack, or axis=None")
+    along = scalar(one_axis(axis, tensors[0].ndim), int64)
+    if len(tensors) == 1:
+        return apply1(_IDENTITY, tensors[0])
+    if len(tensors) > _MOST_OPERANDS:
+        return concat([concat(group, axis=axis) for group in _groups(tensors)], axis=axis)
+    return apply(_CONCAT, *tensors, along)
+
+
+def stack(arrays: Sequence[TensorLike], /, *, axis: int = 0) -> Tensor:
+    """Joins arrays of one shape along a new axis."""
+    tensors = _operands(arrays, "stack")
+    if len(tensors) > _MOST_OPERANDS:
+        return concat([stack(group, axis=axis) for group in _groups(tensors)], axis=axis)
+    return apply(op("Pack", axis=one_axis(axis, tensors[0].ndim + 1)), *tensors)
+
+
+def unstack(x: TensorLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+    """Splits `x` into its slices along an axis."""
+    x = as_tensor(x)
+    axis = one_axis(axis, x.ndim)
+    count = x._static_shape[axis]
+    if count is None:
+        count = known_shape(x)[axis]
+    if 0 < count <= _MOST_OPERANDS:
+        return apply_many(op("Unpack", num=count, axis=axis), x)
+    return tuple(apply(_GATHER, x, scalar(i, int64), scalar(axis, int64)) for i in range(count))
+
+
+def expand_dims(x: TensorLike, /, axis: int | tuple[int, ...] = 0) -> Tensor:
+    """Inserts axes of size 1, at the given positions of the result."""
+    x, given = as_tensor(x), integers(axis, "an axis")
+    if not given:
+        return apply1(_IDENTITY, x)
+    for position in sorted(distinct_axes(given, x.ndim + len(given))):
+        x = apply2(_EXPAND_DIMS, x, scalar(position, int64))
+    return x
+
+
+def squeeze(x: TensorLike, /, axis: int | tuple[int, ...]) -> Tensor:
+    """Removes the given axes, which must have size 1."""
+    x = as_tensor(x)
+    if axis is None:  # NumPy's habit: every axis of size 1
+        axis = tuple(i for i, size in enumerate(known_shape(x)) if size == 1)
+    axes = distinct_axes(axis, x.ndim)
+    return apply1(op("Squeeze", squeeze_dims=axes) if axes else _IDENTITY, x)
+
+
+def flip(x: TensorLike, /, *, axis: int | tuple[int, ...] | None = None) -> Tensor:
+    """Reverses the order of the elements along the given axes, by default all."""
+    x = as_tensor(x)
+    axes = tuple(range(x.ndim)) if axis is None else distinct_axes(axis, x.ndim)
+    return apply2(_REVERSE, x, ints(axes))
+
+
+def permute_dims(x: TensorLike, /, axes: tuple[int, ...]) -> Tensor:
+    """Reorders the axes: axis `i` of the result is axis `axes[i]` of `x`."""
+    x = as_tensor(x)
+    return apply2(_TRANSPOSE, x, ints(distinct_axes(axes, x.ndim)))
+
+
+def moveaxis(
+    x: TensorLike, source: int | tuple[int, ...], destination: int | tuple[int, ...], /
+) -> Tensor:
+    """Moves axes to new positions; the others keep their order."""
+    x = as_tensor(x)
+    sources, destinations = distinct_axes(source, x.ndim), distinct_axes(destination, x.ndim)
+    if len(sources) != len(destinations):
+        raise InvalidArgumentError(f"cannot move axes {source} to positions {destination}")
+    order = [axis for axis in range(x.ndim) if axis not in sources]
+    for position, axis in sorted(zip(destinations, sources, strict=True)):
+        order.insert(position, axis)
+    return apply2(_TRANSPOSE, x, ints(tuple(order)))
+
+
+def reshape(x: TensorLike, /, shape: tuple[int, ...], *, copy: bool | None = None) -> Tensor:
+    """Gives the elements a new shape, in which one size may be -1.
+
+    `copy` makes no difference: memory is shared only until either tensor is written to.
+    """
+    return apply2(_RESHAPE, as_tensor(x), ints(integers(shape, "a size")))
+
+
+def repeat(x: TensorLike, repeats: int | TensorLike, /, *, axis: int | None = None) -> Tensor:
+    """Repeats each slice along an axis, or each element of the flattened `x` if `axis` is None."""
+    x = as_tensor(x)
+    if axis is None:
+        x, axis = reshape(x, (-1,)), 0
+    axis = one_axis(axis, x.ndim)
+    counts = repeats if isinstance(repeats, Tensor) else np.asarray(repeats)
+    if kind(counts.dtype) not in "iu" and counts.shape != (0,):
+        raise DTypeError(f"repeats must be integers, not {counts.dtype}")
+    if counts.ndim > 1:
+        raise InvalidArgumentError(f"repeats must be a number or a vector, not {counts.shape}")
+    size = x._static_shape[axis]
+    if isinstance(counts, np.ndarray):
+        if (counts < 0).any():
+            raise InvalidArgumentError(f"cannot repeat an element {counts.min()} times")
+        if counts.size == 1:
+            return _repeat_evenly(x, integers(counts.item(), "repeats")[0], axis)
+        if counts.size == size:  # worked out here, so that the result's size is known at once
+            indices = as_tensor(np.repeat(np.arange(counts.size), counts.astype(int64)))
+            return apply(_GATHER, x, indices, scalar(axis, int64))
+    length = vector(sizes_of(x)[axis : axis + 1])
+    each = apply(_BROADCAST_TO, cast(as_tensor(counts), int64), length, device=home(x))
+    return apply(_GATHER, x, apply1(_REPEAT_INDICES, each), scalar(axis, int64))
+
+
+def _repeat_evenly(x: Tensor, times: int, axis: int) -> Tensor:
+    sizes = list(sizes_of(x))
+    size = sizes[axis]
+    multiples = tuple(times if i == axis + 1 else 1 for i in range(x.ndim + 1))
+    copies = apply2(_TILE, expand_dims(x, axis + 1), ints(multiples))
+    if isinstance(size, int):
+        sizes[axis] = size * times
+    elif all(isinstance(n, int) and n > 0 for i, n in enumerate(sizes) if i != axis):
+        sizes[axis] = -1  # which keeps the other sizes known
+    else:
+        sizes[axis] = apply2(op("Mul"), size, size_tensor(times))
+    return apply2(_RESHAPE, copies, vector(sizes))
+
+
+def roll(
+    x: TensorLike, /, shift: int | tuple[int, ...], *, axis: int | tuple[int, ...] | None = None
+) -> Tensor:
+    """Shifts elements along axes, or along the flattened `x`; those pushed off come round again."""
+    x, shifts = as_tensor(x), integers(shift, "a shift")
+    if axis is None:
+        flat = roll(reshape(x, (-1,)), sum(shifts), axis=0)
+        return apply2(_RESHAPE, flat, shape_vector(x))
+    axes = tuple(one_axis(each, x.ndim) for each in integers(axis, "an axis"))
+    if len(shifts) == 1:
+        shifts *= len(axes)
+    elif len(axes) == 1:
+        axes *= len(shifts)
+    return apply(_ROLL, x, ints(shifts), ints(axes))
+
+
+def tile(x: TensorLike, repetitions: tuple[int, ...], /) -> Tensor:
+    """Repeats the whole of `x` along each axis."""
+    x, times = as_tensor(x), integers(repetitions, "a number of repetitions")
+    if len(times) > x.ndim:
+        x = expand_dims(x, tuple(range(len(times) - x.ndim)))
+    return apply2(_TILE, x, ints((1,) * (x.ndim - len(times)) + times))
