@@ -6,6 +6,8 @@ from . import errors as errors
 from ._tensor import Tensor as Tensor
 
 # isort: split
+from . import fft as fft
+from . import linalg as linalg
 from . import nn as nn
 from . import random as random
 from ._array import *
@@ -30,6 +32,11 @@ from ._dtypes import uint8 as uint8
 from ._dtypes import uint16 as uint16
 from ._dtypes import uint32 as uint32
 from ._dtypes import uint64 as uint64
+from ._einsum import einsum as einsum
+from ._files import load as load
+from ._files import read as read
+from ._files import save as save
+from ._files import write as write
 from ._scope import device as device
 from ._scope import sync as sync
 from ._scope import synchronous as synchronous

@@ -8,6 +8,7 @@ from .data_types import *
 from .elementwise import *
 from .indexing import *
 from .inspection import *
+from .linear_algebra import *
 from .manipulation import *
 from .searching import *
 from .sets import *

@@ -1,0 +1,200 @@
+"""The standard's linear algebra functions, all lowered to matrix products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from .. import _dtypes
+from .._convert import as_tensor, cast, ints, promote, scalar
+from .._dispatch import apply1, apply2, op
+from ..errors import InvalidArgumentError
+from .sizes import distinct_axes, integer, one_axis
+
+if TYPE_CHECKING:
+    from .._convert import TensorLike
+    from .._tensor import Tensor
+
+__all__ = ["matmul", "matrix_transpose", "tensordot", "vecdot"]
+
+#: Sizes, which are None where they differ between a pack's members or between a trace's calls.
+Sizes = Sequence[int | None]
+
+_MATMUL = op("MatMul")
+_BATCH_MATMUL = op("BatchMatMulV2")
+_ADJOINT_MATMUL = op("BatchMatMulV2", adj_x=True)
+_EXPAND_DIMS = op("ExpandDims")
+
+
+def matmul(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns the matrix product, over any leading dimensions, which broadcast.
+
+    A vector counts as a row on the left and as a column on the right.
+    """
+    a, b = promote(x1, x2)
+    if a.dtype.kind == "b":
+        return cast(matmul(cast(a, _dtypes.float32), cast(b, _dtypes.float32)), a.dtype)
+    rank_a, rank_b = a.ndim, b.ndim
+    if rank_a == 2 and rank_b == 2:
+        return apply2(_MATMUL, a, b)
+    if rank_a > 1 and rank_b > 1:
+        return apply2(_BATCH_MATMUL, a, b)
+    shape_a, shape_b = a._static_shape, b._static_shape
+    if rank_a == 0 or rank_b == 0 or differ(shape_a[-1], shape_b[-min(rank_b, 2)]):
+        raise InvalidArgumentError(f"matmul: cannot multiply shapes {shape_a} and {shape_b}")
+    added = []
+    if rank_a == 1:
+        a = _expanded(a, -2)
+        added.append(-2)
+    if rank_b == 1:
+        b = _expanded(b, -1)
+        added.append(-1)
+    return squeezed(matmul(a, b), added)
+
+
+def matrix_transpose(x: TensorLike, /) -> Tensor:
+    """Swaps the last two axes."""
+    x = matrices("matrix_transpose", x)
+    return moved_last(x, -2)
+
+
+def tensordot(
+    x1: TensorLike,
+    x2: TensorLike,
+    /,
+    *,
+    axes: int | tuple[Sequence[int], Sequence[int]] = 2,
+) -> Tensor:
+    """Sums products over pairs of axes, and keeps the other axes of `x1` and then of `x2`.
+
+    `axes` lists the paired axes of each, or counts the last of `x1` and the first of `x2`.
+    """
+    a, b = promote(x1, x2)
+    if a.dtype.kind == "b":
+        counts = tensordot(cast(a, _dtypes.float32), cast(b, _dtypes.float32), axes=axes)
+        return cast(counts, a.dtype)
+    if not isinstance(axes, tuple | list):
+        count = integer(axes, "axes")
+        if count < 0:
+            raise InvalidArgumentError(f"tensordot: axes is {count}, but cannot be negative")
+        axes = (range(-count, 0), range(count))
+    if len(axes) != 2:
+        raise InvalidArgumentError(f"tensordot: axes is {axes}, not a number or a pair")
+    summed_a = distinct_axes(axes[0], a.ndim)
+    summed_b = distinct_axes(axes[1], b.ndim)
+    sizes_a, sizes_b = [a.shape[i] for i in summed_a], [b.shape[i] for i in summed_b]
+    if len(sizes_a) != len(sizes_b) or any(map(differ, sizes_a, sizes_b)):
+        raise InvalidArgumentError(
+            f"tensordot: axes {summed_a} of shape {a.shape} do not match "
+            f"axes {summed_b} of shape {b.shape}"
+        )
+    return contract(a, b, summed_a, summed_b)
+
+
+def vecdot(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
+    """Returns the dot products along `axis`, with `x1` conjugated. Other axes broadcast."""
+    a, b = promote(x1, x2)
+    if a.dtype.kind == "b":
+        return cast(vecdot(cast(a, _dtypes.float32), cast(b, _dtypes.float32), axis=axis), a.dtype)
+    axis_a, axis_b = one_axis(axis, a.ndim), one_axis(axis, b.ndim)
+    if differ(a._static_shape[axis_a], b._static_shape[axis_b]):
+        raise InvalidArgumentError(
+            f"vecdot: shapes {a._static_shape} and {b._static_shape} differ along axis {axis}"
+        )
+    a, b = _expanded(moved_last(a, axis_a), -1), _expanded(moved_last(b, axis_b), -1)
+    return squeezed(apply2(_ADJOINT_MATMUL, a, b), (-2, -1))
+
+
+def contract(
+    a: Tensor,
+    b: Tensor,
+    summed_a: Sequence[int],
+    summed_b: Sequence[int],
+    shared_a: Sequence[int] = (),
+    shared_b: Sequence[int] = (),
+) -> Tensor:
+    """Multiplies two tensors of one dtype in a single product. Paired axes have equal sizes.
+
+    The result has the shared axes, then the free ones of `a`, then those of `b`.
+    """
+    # The flags of a stacked product conjugate too.
+    may_flip = not shared_a or a.dtype.kind != "c"
+    free_a = [i for i in range(a.ndim) if i not in summed_a and i not in shared_a]
+    free_b = [i for i in range(b.ndim) if i not in summed_b and i not in shared_b]
+    shape = [a.shape[i] for i in (*shared_a, *free_a)] + [b.shape[i] for i in free_b]
+    a, flip_a = _as_matrices(a, shared_a, free_a, summed_a, may_flip)
+    b, flip_b = _as_matrices(b, shared_b, summed_b, free_b, may_flip)
+    if shared_a:
+        product = op("BatchMatMulV2", adj_x=flip_a, adj_y=flip_b)
+    else:
+        product = op("MatMul", transpose_a=flip_a, transpose_b=flip_b)
+    return reshaped(apply2(product, a, b), shape)
+
+
+def _as_matrices(
+    x: Tensor, stack: Sequence[int], rows: Sequence[int], columns: Sequence[int], may_flip: bool
+) -> tuple[Tensor, bool]:
+    """Returns the stack of matrices, flipped if that saves moving the data, and whether it is."""
+    in_order = list(range(x.ndim))
+    flip = may_flip and [*stack, *rows, *columns] != in_order == [*stack, *columns, *rows]
+    if flip:
+        rows, columns = columns, rows
+    shape = x.shape
+    merged = [merged_size([shape[i] for i in group]) for group in (rows, columns)]
+    x = permuted(x, [*stack, *rows, *columns])
+    return reshaped(x, [shape[i] for i in stack] + merged), flip
+
+
+def merged_size(sizes: Sizes) -> int | None:
+    """The size of an axis that stands for several."""
+    known = [n for n in sizes if n is not None]
+    return math.prod(known) if len(known) == len(sizes) else None
+
+
+def differ(m: int | None, n: int | None) -> bool:
+    """Whether two sizes are known to differ."""
+    return m != n and m is not None and n is not None
+
+
+def matrices(name: str, x: TensorLike) -> Tensor:
+    """Returns `x` as a tensor, if it is a matrix or a stack of them."""
+    x = as_tensor(x)
+    if x.ndim < 2:
+        raise InvalidArgumentError(
+            f"{name}: needs a matrix or a stack of them, not shape {x._static_shape}"
+        )
+    return x
+
+
+def permuted(x: Tensor, order: Sequence[int]) -> Tensor:
+    """Reorders the axes, without an op if they stay."""
+    if list(order) == list(range(len(order))):
+        return x
+    return apply2(op("Transpose"), x, ints(tuple(order)))
+
+
+def moved_last(x: Tensor, axis: int) -> Tensor:
+    """Makes a valid axis the last."""
+    axis %= x.ndim
+    return permuted(x, [*range(axis), *range(axis + 1, x.ndim), axis])
+
+
+def reshaped(x: Tensor, shape: Sizes) -> Tensor:
+    """Reshapes, without an op if nothing changes. One size may be None."""
+    if tuple(shape) == x._static_shape:
+        return x
+    if sum(n is None for n in shape) > 1:
+        raise InvalidArgumentError(
+            f"this product needs all sizes but one to be known, not {tuple(shape)}"
+        )
+    return apply2(op("Reshape"), x, ints(tuple(-1 if n is None else n for n in shape)))
+
+
+def squeezed(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """Drops the given axes of size 1."""
+    return apply1(op("Squeeze", squeeze_dims=tuple(axes)), x) if axes else x
+
+
+def _expanded(x: Tensor, axis: int) -> Tensor:
+    return apply2(_EXPAND_DIMS, x, scalar(axis, _dtypes.int32))

@@ -1,0 +1,196 @@
+"""Einstein summation, lowered to diagonals, sums, transposes and matrix products."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+import re
+import string
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from . import _array as xp
+from . import _dtypes
+from ._array.linear_algebra import contract, differ, permuted, squeezed
+from ._convert import asarray, cast, promote
+from ._dtypes import kind
+from ._linalg.products import diagonal
+from ._tensor import Tensor
+from .errors import InvalidArgumentError
+
+__all__ = ["einsum"]
+
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_TERM = re.compile(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*")
+#: The axes under an ellipsis get the characters from here on, counted from the last axis.
+_FIRST_UNNAMED = 0x100
+#: What an unknown size counts as when the order is chosen.
+_GUESSED_SIZE = 100
+
+
+class _Term(NamedTuple):
+    tensor: Tensor
+    labels: str
+
+
+def einsum(*operands: Any, optimize: object = True) -> Tensor:
+    """Sums products of the operands as the subscripts say, as in `einsum("ij,jk->ik", a, b)`.
+
+    Without `->`, the result has the indices that appear once, in alphabetical order. `...` stands
+    for axes that broadcast, and an index that is repeated within an operand takes a diagonal.
+    NumPy's form `einsum(a, [0, 1], b, [1, 2], [0, 2])` works too. Operands are always multiplied
+    in pairs, smallest results first, whatever `optimize` is.
+    """
+    subscripts, arrays = _subscripts(operands)
+    tensors = promote(*arrays)
+    inputs, output = _parse(subscripts, [x.ndim for x in tensors])
+    sizes = _sizes(inputs, tensors)
+    dtype = tensors[0].dtype
+    if kind(dtype) == "b" or (kind(dtype) == "f" and dtype.itemsize == 2):
+        tensors = tuple(cast(x, _dtypes.float32) for x in tensors)
+    terms = [_simplified(_Term(*pair), sizes) for pair in zip(tensors, inputs, strict=True)]
+    for i in range(len(terms)):
+        terms[i] = _summed(terms[i], _needed(output, terms, (i,)))
+    while len(terms) > 1:
+        i, j = _cheapest_pair(terms, output, sizes)
+        terms[i] = _multiplied(terms[i], terms[j], _needed(output, terms, (i, j)))
+        del terms[j]
+    result = cast(_ordered(terms[0], output), dtype)
+    return asarray(result, copy=True) if result is arrays[0] else result
+
+
+def _fail(reason: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"einsum: {reason}")
+
+
+def _subscripts(operands: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+    """Splits the arguments, in either form, into subscripts and arrays."""
+    if len(operands) < 2:
+        raise _fail("needs subscripts and at least one operand")
+    if isinstance(operands[0], str):
+        return operands[0], operands[1:]
+    inputs = ",".join(map(_spelled, operands[1::2]))
+    if len(operands) % 2:
+        return f"{inputs}->{_spelled(operands[-1])}", operands[:-1:2]
+    return inputs, operands[::2]
+
+
+def _spelled(indices: Iterable[Any]) -> str:
+    numbers = [i if i is Ellipsis else operator.index(i) for i in indices]
+    if not all(i is Ellipsis or 0 <= i < len(_LETTERS) for i in numbers):
+        raise _fail(f"indices are numbered from 0 to {len(_LETTERS) - 1}, not {numbers}")
+    return "".join("..." if i is Ellipsis else _LETTERS[i] for i in numbers)
+
+
+def _parse(subscripts: str, ranks: Sequence[int]) -> tuple[list[str], str]:
+    """Returns a label for each axis of each operand and of the result."""
+    left, arrow, output = subscripts.replace(" ", "").partition("->")
+    written = left.split(",")
+    for term in (*written, output):
+        if not _TERM.fullmatch(term):
+            raise _fail(f"{term!r} is not letters with at most one '...', in {subscripts!r}")
+    if len(written) != len(ranks):
+        raise _fail(f"{subscripts!r} is for {len(written)} operands, not {len(ranks)}")
+    inputs, most_unnamed = [], 0
+    for term, rank in zip(written, ranks, strict=True):
+        unnamed = rank - len(term.replace("...", ""))
+        if unnamed < 0 or (unnamed > 0 and "..." not in term):
+            raise _fail(f"{term!r} does not fit an operand of rank {rank}")
+        inputs.append(_expanded(term, unnamed))
+        most_unnamed = max(most_unnamed, unnamed)
+    if not arrow:
+        output = "..." + "".join(letter for letter in _LETTERS if left.count(letter) == 1)
+    for letter in output.replace("...", ""):
+        if letter not in left or output.count(letter) > 1:
+            raise _fail(f"the result's index {letter!r} is repeated, or in no operand")
+    return inputs, _expanded(output, most_unnamed)
+
+
+def _expanded(term: str, count: int) -> str:
+    return term.replace("...", "".join(chr(_FIRST_UNNAMED + i) for i in reversed(range(count))))
+
+
+def _sizes(inputs: Sequence[str], tensors: Sequence[Tensor]) -> dict[str, int | None]:
+    """Returns each label's size. Between operands, a size of 1 broadcasts."""
+    sizes: dict[str, int | None] = {}
+    for labels, x in zip(inputs, tensors, strict=True):
+        for label, n in zip(labels, x.shape, strict=True):
+            known, own = sizes.get(label, 1), x.shape[labels.index(label)]
+            if differ(n, own) or (n != 1 and known != 1 and differ(n, known)):
+                shapes = ", ".join(str(x.shape) for x in tensors)
+                name = label if label in _LETTERS else "..."
+                raise _fail(f"the sizes of {name!r} differ in shapes {shapes}")
+            if known == 1 or (known is None and n != 1):
+                sizes[label] = n
+    return sizes
+
+
+def _without(labels: str, dropped: Collection[str]) -> str:
+    return "".join(label for label in labels if label not in dropped)
+
+
+def _simplified(term: _Term, sizes: Mapping[str, int | None]) -> _Term:
+    """Takes the diagonals of repeated labels, and drops axes that only broadcast."""
+    x, labels = term
+    for label in dict.fromkeys(labels):
+        while labels.count(label) > 1:
+            pair = (labels.index(label), labels.rindex(label))
+            others = [i for i in range(len(labels)) if i not in pair]
+            x = diagonal(permuted(x, [*others, *pair]))
+            labels = "".join(labels[i] for i in others) + label
+    spare = [label for label, n in zip(labels, x.shape, strict=True) if n == 1 != sizes[label]]
+    return _Term(squeezed(x, [labels.index(label) for label in spare]), _without(labels, spare))
+
+
+def _needed(output: str, terms: Sequence[_Term], but: Collection[int]) -> set[str]:
+    """The labels that the result or some other term has."""
+    return set(output).union(*(term.labels for i, term in enumerate(terms) if i not in but))
+
+
+def _summed(term: _Term, needed: Collection[str]) -> _Term:
+    x, labels = term
+    summed = _without(labels, needed)
+    if not summed:
+        return term
+    axes = tuple(map(labels.index, summed))
+    return _Term(xp.sum(x, axis=axes, dtype=x.dtype), _without(labels, summed))
+
+
+def _cheapest_pair(
+    terms: Sequence[_Term], output: str, sizes: Mapping[str, int | None]
+) -> tuple[int, int]:
+    """Prefers a pair with a common label, then the one that saves most memory, then least work."""
+
+    def size(labels: Iterable[str]) -> int:
+        return math.prod(_GUESSED_SIZE if (n := sizes[label]) is None else n for label in labels)
+
+    def cost(pair: tuple[int, int]) -> tuple[bool, int, int]:
+        a, b = (set(terms[i].labels) for i in pair)
+        kept = (a | b) & _needed(output, terms, pair)
+        return not a & b, size(kept) - size(a) - size(b), size(a | b)
+
+    return min(itertools.combinations(range(len(terms)), 2), key=cost)
+
+
+def _multiplied(a: _Term, b: _Term, needed: Collection[str]) -> _Term:
+    only_a, only_b = _without(a.labels, b.labels), _without(b.labels, a.labels)
+    common = _without(a.labels, only_a)
+    summed = _without(common, needed)
+    if not summed:
+        labels = a.labels + only_b
+        return _Term(xp.multiply(_aligned(a, labels), _aligned(b, labels)), labels)
+    shared = _without(common, summed)
+    axes = [[term.labels.index(i) for i in group] for group in (summed, shared) for term in (a, b)]
+    return _Term(contract(a.tensor, b.tensor, *axes), shared + only_a + only_b)
+
+
+def _ordered(term: _Term, labels: str) -> Tensor:
+    return permuted(term.tensor, [term.labels.index(i) for i in labels if i in term.labels])
+
+
+def _aligned(term: _Term, labels: str) -> Tensor:
+    """Gives a term all the labels, with size 1 for those that it lacks."""
+    missing = tuple(i for i, label in enumerate(labels) if label not in term.labels)
+    x = _ordered(term, labels)
+    return xp.expand_dims(x, axis=missing) if missing else x

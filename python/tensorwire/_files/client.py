@@ -1,0 +1,154 @@
+"""This process's files, moved to and from devices a piece at a time."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import IO, TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _array as xp
+from .. import _scope
+from .._convert import asarray
+from .._device import CPU, Device, DeviceLike, as_device
+from .._progress import Progress
+from .._tensor import Tensor
+from ..errors import InvalidArgumentError
+from . import disk, formats
+from .snapshot import Contents, header, snapshot
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+#: The bytes that move between two looks at the progress bar. Every element's size divides it.
+PIECE = 16 << 20
+
+
+def save(path: disk.PathLike, tensors: Contents) -> None:
+    """Saves a dict of tensors as safetensors, or one tensor if `path` ends in ".npy".
+
+    Variables are saved as they are at the call. This returns once the file is whole and on the
+    disk; until then, whatever happens, an earlier file at `path` stays as it was.
+    """
+    path = disk.decoded(path)
+    context = f"cannot save {path!r}"
+    with _scope.device(None):
+        with disk.explained(context):
+            held = snapshot(path, tensors)
+            start = header(path, held)
+        progress = Progress(
+            f"Saving {os.path.basename(path)}", sum(x.nbytes for x in held.values())
+        )
+        with disk.explained(context), disk.replacing(path) as file, progress:
+            file.write(start)
+            for name in list(held):
+                for piece in _pieces(held.pop(name)):
+                    progress.advance(file.write(piece.data))
+
+
+def _pieces(x: Tensor) -> Iterator[NDArray[np.uint8]]:
+    if x.device != CPU and x.nbytes > PIECE:
+        flat, count = xp.reshape(x, (-1,)), PIECE // x.itemsize
+        for start in range(0, x.size, count):
+            yield _bytes_of(flat[start : start + count].numpy())
+    else:
+        data = _bytes_of(x.numpy())
+        for start in range(0, len(data), PIECE):
+            yield data[start : start + PIECE]
+
+
+def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
+    return array.reshape(-1).view(np.uint8)
+
+
+def load(path: disk.PathLike, *, device: DeviceLike | None = None) -> Any:
+    """Loads a dict of tensors from a safetensors or .npz file, or one tensor from a .npy file.
+
+    The contents tell the format. Nothing is ever unpickled.
+    """
+    path = disk.decoded(path)
+    target = (_scope.current_scope().device or CPU) if device is None else as_device(device)
+    with disk.explained(f"cannot load {path!r}"), _scope.device(None):
+        disk.check_regular(os.stat(path))
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            start = file.read(9)
+            file.seek(0)
+            description = f"Loading {os.path.basename(path)}"
+            if start.startswith(formats.NPY_MAGIC):
+                entry = formats.parse_npy(file, size)
+                with Progress(description, entry.nbytes) as progress:
+                    return _read_tensor(file, entry, target, progress)
+            # A header's length may begin like a zip archive, but then goes on with zeros.
+            if start[8:] == b"{" and not any(start[4:8]):
+                entries = formats.parse_safetensors(file, size)
+                with Progress(description, size - file.tell()) as progress:
+                    return {k: _read_tensor(file, e, target, progress) for k, e in entries.items()}
+            if start.startswith((b"PK\3\4", b"PK\5\6")):
+                return _read_archive(file, target, description)
+            if size < 9:
+                raise InvalidArgumentError(f"it is truncated or foreign: it has {size} bytes")
+            raise formats.foreign()
+
+
+def _read_archive(file: IO[bytes], device: Device, description: str) -> dict[str, Tensor]:
+    import zipfile
+    import zlib
+
+    tensors = {}
+    try:
+        with zipfile.ZipFile(file) as archive:
+            members = archive.infolist()
+            with Progress(description, sum(info.file_size for info in members)) as progress:
+                for info in members:
+                    if not info.filename.endswith(".npy"):
+                        raise InvalidArgumentError(
+                            f"it is a zip archive but not .npz: it holds {info.filename!r}"
+                        )
+                    with disk.explained(f"member {info.filename!r}"), archive.open(info) as member:
+                        entry = formats.parse_npy(member, info.file_size)
+                        progress.advance(info.file_size - entry.nbytes)
+                        tensors[info.filename[:-4]] = _read_tensor(member, entry, device, progress)
+    # zipfile reports encryption and unknown methods as RuntimeError, and bad names as UnicodeError.
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
+        raise InvalidArgumentError(f"it is a truncated or damaged zip archive: {error}") from None
+    return tensors
+
+
+def _read_tensor(
+    file: IO[bytes], entry: formats.Entry, device: Device, progress: Progress
+) -> Tensor:
+    # Data in Fortran order is the row-major data of the transpose.
+    shape = entry.shape[::-1] if entry.fortran else entry.shape
+    size = entry.nbytes // entry.dtype.itemsize
+    if device == CPU and entry.nbytes > PIECE:
+        # The tensor has memory of its own, so reading it whole would take twice its size.
+        x = xp.empty((size,), dtype=entry.dtype.newbyteorder("="), device=device)
+        count = PIECE // x.itemsize
+        for start in range(0, size, count):
+            piece = _read_elements(file, entry, min(count, size - start), progress)
+            x[start : start + count] = piece
+        x = xp.reshape(x, shape)
+    else:
+        array = _read_elements(file, entry, size, progress)
+        x = asarray(array.reshape(shape), device=device, copy=True)
+    return xp.permute_dims(x, tuple(reversed(range(x.ndim)))) if entry.fortran else x
+
+
+def _read_elements(
+    file: IO[bytes], entry: formats.Entry, count: int, progress: Progress
+) -> NDArray[Any]:
+    """Reads numbers into this machine's byte order, and bools as 0 or 1."""
+    array = np.empty(count, entry.dtype)
+    data = _bytes_of(array)
+    for start in range(0, len(data), PIECE):
+        piece = data[start : start + PIECE]
+        if file.readinto(piece) != len(piece):  # type: ignore[attr-defined]
+            raise InvalidArgumentError("it is truncated: its data ends early")
+        progress.advance(len(piece))
+    if array.dtype.kind == "b":
+        np.minimum(data, 1, out=data)
+    if array.dtype.isnative:
+        return array
+    return array.byteswap(inplace=True).view(array.dtype.newbyteorder("="))

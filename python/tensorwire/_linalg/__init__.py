@@ -1,0 +1,1 @@
+"""What `tensorwire.linalg` and `tensorwire.fft` are built from."""

@@ -1,0 +1,176 @@
+"""Factorisations, and what is computed from them."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from .. import _array as xp
+from .._array.linear_algebra import differ, matrices, squeezed
+from .._convert import TensorLike, as_tensor, promote
+from .._dispatch import apply1, apply2, apply_many, op
+from .._tensor import Tensor
+from ..errors import InvalidArgumentError
+from .precision import complex_dtype, conjugated, narrowed, real_part, widened
+
+
+class EigResult(NamedTuple):
+    """Eigenvalues, and a matrix with the eigenvector of each in its columns."""
+
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class QRResult(NamedTuple):
+    """Orthonormal columns and an upper triangle, whose product is the matrix."""
+
+    Q: Tensor
+    R: Tensor
+
+
+class SlogdetResult(NamedTuple):
+    """A determinant as `sign * exp(logabsdet)`."""
+
+    sign: Tensor
+    logabsdet: Tensor
+
+
+class SVDResult(NamedTuple):
+    """A matrix as `U @ diag(S) @ Vh`."""
+
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
+
+def _adjoint(x: Tensor) -> Tensor:
+    return conjugated(xp.matrix_transpose(x))
+
+
+def cholesky(x: TensorLike, /, *, upper: bool = False) -> Tensor:
+    """Returns the lower (or upper) Cholesky factor, reading only that triangle of `x`.
+
+    A matrix that is not positive definite fails with `InvalidArgumentError`.
+    """
+    x = matrices("cholesky", x)
+    if upper:
+        return xp.matrix_transpose(cholesky(xp.matrix_transpose(x)))
+    return narrowed(apply1(op("Cholesky"), widened(x)), x)
+
+
+def det(x: TensorLike, /) -> Tensor:
+    """Returns the determinant."""
+    x = as_tensor(x)
+    return narrowed(apply1(op("MatrixDeterminant"), widened(x)), x)
+
+
+def slogdet(x: TensorLike, /) -> SlogdetResult:
+    """Returns the determinant's sign and the logarithm of its size: 0 and -inf if singular."""
+    x = as_tensor(x)
+    sign, logarithm = apply_many(op("LogMatrixDeterminant"), widened(x))
+    return SlogdetResult(narrowed(sign, x), narrowed(real_part(logarithm), x))
+
+
+def eig(x: TensorLike, /) -> EigResult:
+    """Returns the eigenvalues, in no set order, and unit eigenvectors. Both are complex."""
+    x = widened(as_tensor(x))
+    return EigResult(*apply_many(op("Eig", Tout=complex_dtype(x.dtype)), x))
+
+
+def eigvals(x: TensorLike, /) -> Tensor:
+    """Returns the complex eigenvalues, in no set order."""
+    x = widened(as_tensor(x))
+    return apply_many(op("Eig", Tout=complex_dtype(x.dtype), compute_v=False), x)[0]
+
+
+def eigh(x: TensorLike, /) -> EigResult:
+    """Returns a Hermitian matrix's ascending eigenvalues and its orthonormal eigenvectors.
+
+    Only the lower triangle is read.
+    """
+    x = as_tensor(x)
+    values, vectors = apply_many(op("SelfAdjointEigV2"), widened(x))
+    return EigResult(narrowed(real_part(values), x), narrowed(vectors, x))
+
+
+def eigvalsh(x: TensorLike, /) -> Tensor:
+    """Returns a Hermitian matrix's ascending eigenvalues, reading only the lower triangle."""
+    x = as_tensor(x)
+    values, _ = apply_many(op("SelfAdjointEigV2", compute_v=False), widened(x))
+    return narrowed(real_part(values), x)
+
+
+def inv(x: TensorLike, /) -> Tensor:
+    """Returns the inverse. A singular matrix fails with `InvalidArgumentError`."""
+    x = as_tensor(x)
+    return narrowed(apply1(op("MatrixInverse"), widened(x)), x)
+
+
+def solve(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Returns `x` such that `x1 @ x == x2`, where `x2` is one vector or a stack of matrices.
+
+    A singular matrix fails with `InvalidArgumentError`.
+    """
+    given, b = promote(x1, x2)
+    a, b = widened(matrices("solve", given)), widened(b)
+    shape_a, shape_b = a._static_shape, b._static_shape
+    if not shape_b or differ(shape_a[-2], shape_b[-min(b.ndim, 2)]):
+        raise InvalidArgumentError(
+            f"solve: a right-hand side of shape {shape_b} does not fit a matrix of shape {shape_a}"
+        )
+    if b.ndim == 1:
+        b = xp.expand_dims(b, axis=-1)
+    # TensorFlow's op does not broadcast.
+    if a.shape[:-2] != b.shape[:-2] and None not in (*a.shape, *b.shape):
+        stack = xp.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        a, b = (xp.broadcast_to(x, (*stack, *x.shape[-2:])) for x in (a, b))
+    solution = apply2(op("MatrixSolve"), a, b)
+    return narrowed(squeezed(solution, [-1] if len(shape_b) == 1 else []), given)
+
+
+def qr(x: TensorLike, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
+    """Returns the QR factorisation. `Q` is square if `mode` is "complete"."""
+    if mode not in ("reduced", "complete"):
+        raise InvalidArgumentError(f"qr: mode is {mode!r}, not 'reduced' or 'complete'")
+    x = as_tensor(x)
+    q, r = apply_many(op("Qr", full_matrices=mode == "complete"), widened(x))
+    return QRResult(narrowed(q, x), narrowed(r, x))
+
+
+def svd(x: TensorLike, /, *, full_matrices: bool = True) -> SVDResult:
+    """Returns the singular value decomposition. `U` and `Vh` are square if `full_matrices`."""
+    x = as_tensor(x)
+    s, u, v = apply_many(op("Svd", full_matrices=bool(full_matrices)), widened(x))
+    return SVDResult(narrowed(u, x), narrowed(real_part(s), x), narrowed(_adjoint(v), x))
+
+
+def svdvals(x: TensorLike, /) -> Tensor:
+    """Returns the singular values, in descending order."""
+    x = as_tensor(x)
+    return narrowed(real_part(apply_many(op("Svd", compute_uv=False), widened(x))[0]), x)
+
+
+def _significant(values: Tensor, x: Tensor, rtol: TensorLike | None) -> Tensor:
+    """Marks those of `x`'s singular values that are over `rtol` times the largest."""
+    if rtol is None:
+        rtol = max(n or 0 for n in x.shape[-2:]) * float(np.finfo(values.dtype).eps)
+    if not isinstance(rtol, int | float):
+        rtol = xp.expand_dims(as_tensor(rtol), axis=-1)
+    return xp.greater(values, xp.multiply(values[..., :1], rtol))
+
+
+def matrix_rank(x: TensorLike, /, *, rtol: TensorLike | None = None) -> Tensor:
+    """Counts the singular values over `rtol` (by default `max(M, N) * eps`) times the largest."""
+    x = widened(matrices("matrix_rank", x))
+    return xp.count_nonzero(_significant(svdvals(x), x, rtol), axis=-1)
+
+
+def pinv(x: TensorLike, /, *, rtol: TensorLike | None = None) -> Tensor:
+    """Returns the pseudo-inverse, from the singular values that `matrix_rank` counts."""
+    x = matrices("pinv", x)
+    s, u, v = apply_many(op("Svd"), widened(x))
+    s = real_part(s)
+    divisors = xp.where(_significant(s, x, rtol), s, float("inf"))
+    scaled = xp.multiply(v, xp.expand_dims(xp.divide(1.0, divisors), axis=-2))
+    return narrowed(apply2(op("BatchMatMulV2", adj_y=True), scaled, u), x)

@@ -1,0 +1,80 @@
+"""Norms of vectors and matrices."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Literal
+
+from .. import _array as xp
+from .._array.linear_algebra import matrices
+from .._array.sizes import distinct_axes
+from .._convert import TensorLike, as_tensor, cast
+from .._dtypes import kind
+from .._tensor import Tensor
+from ..errors import InvalidArgumentError
+from .factorisations import svdvals
+from .precision import narrowed, widened
+
+
+def vector_norm(
+    x: TensorLike,
+    /,
+    *,
+    axis: int | tuple[int, ...] | None = None,
+    keepdims: bool = False,
+    ord: float = 2,
+) -> Tensor:
+    """Returns `sum(abs(x) ** ord) ** (1 / ord)` over the axes, by default all.
+
+    For `ord` of 0, inf and -inf, it is the count of non-zeros, the largest size and the smallest.
+    """
+    if not isinstance(ord, numbers.Real):
+        raise InvalidArgumentError(f"vector_norm: ord is {ord!r}, not a number")
+    x = as_tensor(x)
+    axes = distinct_axes(range(x.ndim) if axis is None else axis, x.ndim)
+    return narrowed(_norm(widened(x), axes, keepdims, float(ord)), x)
+
+
+def _norm(x: Tensor, axes: tuple[int, ...], keepdims: bool, power: float) -> Tensor:
+    sizes = x if power == 2 and kind(x.dtype) != "c" else xp.abs(x)
+    if power == 2:
+        return xp.sqrt(xp.sum(xp.square(sizes), axis=axes, keepdims=keepdims))
+    if power == 0:
+        return cast(xp.count_nonzero(x, axis=axes, keepdims=keepdims), sizes.dtype)
+    # The largest of no sizes is 0, which is also their sum.
+    if power == 1 or (power == math.inf and any(x.shape[axis] == 0 for axis in axes)):
+        return xp.sum(sizes, axis=axes, keepdims=keepdims)
+    if math.isinf(power):
+        return (xp.max if power > 0 else xp.min)(sizes, axis=axes, keepdims=keepdims)
+    return xp.pow(xp.sum(xp.pow(sizes, power), axis=axes, keepdims=keepdims), 1 / power)
+
+
+def matrix_norm(
+    x: TensorLike,
+    /,
+    *,
+    keepdims: bool = False,
+    ord: float | Literal["fro", "nuc"] | None = "fro",
+) -> Tensor:
+    """Returns the Frobenius norm, or another that `ord` names.
+
+    "nuc" is the sum of the singular values and 2 the largest. 1 is the largest sum of sizes in a
+    column, and inf in a row. -2, -1 and -inf take the smallest instead.
+    """
+    x = matrices("matrix_norm", x)
+    wide = widened(x)
+    if ord is None or ord == "fro":
+        return narrowed(_norm(wide, (-2, -1), keepdims, 2), x)
+    if ord == "nuc":
+        norm = xp.sum(svdvals(wide), axis=-1)
+    elif not isinstance(ord, str) and ord in (2, -2, 1, -1, math.inf, -math.inf):
+        parts = (
+            svdvals(wide)
+            if abs(ord) == 2
+            else _norm(wide, (-2 if abs(ord) == 1 else -1,), False, 1)
+        )
+        norm = _norm(parts, (-1,), False, math.copysign(math.inf, ord))
+    else:
+        raise InvalidArgumentError(f"matrix_norm: ord is {ord!r}, not 'fro', 'nuc', ±1, ±2 or ±inf")
+    return narrowed(norm[..., None, None] if keepdims else norm, x)

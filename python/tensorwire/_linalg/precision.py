@@ -1,0 +1,44 @@
+"""The dtypes that factorisations, norms and transforms compute in."""
+
+from __future__ import annotations
+
+from .. import _array as xp
+from .. import _dtypes
+from .._convert import cast
+from .._dtypes import DType, kind
+from .._tensor import Tensor
+
+
+def widened(x: Tensor) -> Tensor:
+    """Casts integers and bools to float64, and 16-bit floats to float32."""
+    if kind(x.dtype) in "biu":
+        return cast(x, _dtypes.float64)
+    return cast(x, _dtypes.float32) if x.dtype.itemsize == 2 else x
+
+
+def narrowed(result: Tensor, like: Tensor) -> Tensor:
+    """Rounds a result back, if `like` was widened from a 16-bit float."""
+    is_half = like.dtype.itemsize == 2 and kind(like.dtype) == "f"
+    return cast(result, like.dtype) if is_half else result
+
+
+def complex_dtype(dtype: DType) -> DType:
+    """The complex dtype with the precision of a widened one."""
+    single = dtype in (_dtypes.float32, _dtypes.complex64)
+    return _dtypes.complex64 if single else _dtypes.complex128
+
+
+def real_dtype(dtype: DType) -> DType:
+    """The real dtype with the precision of a widened one."""
+    single = dtype in (_dtypes.float32, _dtypes.complex64)
+    return _dtypes.float32 if single else _dtypes.float64
+
+
+def real_part(x: Tensor) -> Tensor:
+    """`real`, without an op for real input."""
+    return xp.real(x) if kind(x.dtype) == "c" else x
+
+
+def conjugated(x: Tensor) -> Tensor:
+    """`conj`, without an op for real input."""
+    return xp.conj(x) if kind(x.dtype) == "c" else x
