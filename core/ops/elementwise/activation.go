@@ -61,7 +61,8 @@ func floatLoops(f32, f64 loop) func(tensor.DType) loop {
 
 // leakyRelu scales its first input wherever its last is not positive.
 func leakyRelu(c *ops.Call) error {
-	slopes, d := [2]float64{c.Attrs.Float("alpha"), 1}, c.Out[0].DType
+	// A float attribute has single precision in TensorFlow.
+	slopes, d := [2]float64{float64(float32(c.Attrs.Float("alpha"))), 1}, c.Out[0].DType
 	scale := realLoops2(func(value, x float64) float64 { return value * slopes[bit(x > 0)] })
 	run := scale(d)
 	if tensor.Halves.Has(d) {

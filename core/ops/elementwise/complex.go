@@ -242,8 +242,8 @@ func complexAtanh(z complex128) complex128 {
 	case isHuge(x, y):
 		size := math.Hypot(x/2, y/2)
 		re, im = a/4/size/size, math.Pi/2+0*size
-	case a == 1:
-		re, im = (logHypot(2, y)-vec.Log.At(math.Abs(y)))/2, atan2(math.Abs(y)*2, 0-y*y)/2
+	case a == 1 && math.Abs(y) < 1/huge:
+		re, im = (math.Ln2-vec.Log.At(math.Abs(y)))/2, atan2(math.Abs(y)*2, 0-y*y)/2
 	default:
 		re, im = math.Log1p(4*a/((1-a)*(1-a)+y*y))/4, atan2(2*y, (1-a)*(1+a)-y*y)/2
 	}
