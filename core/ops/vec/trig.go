@@ -28,10 +28,14 @@ func sine(x float64, quarters int) float64 {
 
 func tan(x float64) float64 {
 	r, quadrant := reduceAngle(x)
-	if quadrant&1 != 0 {
-		return -1 / math.Tan(r)
+	t := r + r*r*r/3 // math.Tan drops this term while it still counts
+	if math.Abs(r) > 0x1p-20 {
+		t = math.Tan(r)
 	}
-	return math.Tan(r)
+	if quadrant&1 != 0 {
+		return -1 / t
+	}
+	return t
 }
 
 // π/2 is the sum of these, of which the first two are exact as float64.
@@ -44,8 +48,10 @@ const (
 // reduceAngle returns r, about π/4 at most in size, such that x = r + quadrant π/2 modulo 2π.
 func reduceAngle(x float64) (r float64, quadrant int) {
 	switch a := math.Abs(x); {
-	case a < math.Pi/4 || !(a <= math.MaxFloat64):
+	case a < math.Pi/4:
 		return x, 0
+	case !(a <= math.MaxFloat64):
+		return math.NaN(), 0
 	case a <= 0x1p40:
 		n := math.RoundToEven(x * (2 / math.Pi))
 		return math.FMA(-n, halfPiLo, math.FMA(-n, halfPiMid, math.FMA(-n, halfPiHi, x))), int(int64(n) & 3)
