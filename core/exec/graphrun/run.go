@@ -1,0 +1,305 @@
+package graphrun
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tensorwire/tensorwire/core/graph"
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/rendezvous"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// A borrowed goroutine does about 100 µs of work: this many units, of which a
+// step costs one, and a kernel a few more and one for each KiB that it touches.
+const (
+	turn       = 1000
+	kernelCost = 3
+)
+
+// run is one execution of a program. One that succeeded is used again.
+type run struct {
+	*Program
+	ctx       context.Context
+	transport rendezvous.Rendezvous
+	done      func([]*tensor.Tensor, error)
+	monitor   Monitor
+	receivers []func(rendezvous.Value, error) // by step, made when first needed
+
+	// Only the driver touches these.
+	progress  []progress
+	slots     []*tensor.Tensor // owned
+	loops     []loopState      // by frame
+	ready     []int32
+	turning   []int32 // frames whose iteration is over, in the order they ended
+	call      ops.Call
+	heavy     heavyOps
+	receiving int
+	kernels   int64
+	budget    int
+	err       error
+	unwatch   func() bool
+	spare     []event
+
+	hasMail atomic.Bool
+	mail    struct {
+		sync.Mutex
+		events         []event
+		driven, closed bool
+	}
+}
+
+// event is news for the driver: a step's end, or with noStep the context's.
+type event struct {
+	step  int32
+	value *tensor.Tensor // what a Recv got
+	call  *ops.Call      // what a kernel made
+	err   error
+}
+
+// Run starts the program with a tensor for each Arg node, in the graph's order.
+// It takes over those tensors, but not the slice. It calls done exactly once,
+// perhaps before it returns and on any goroutine, with owned results or with
+// the first error; by then the run holds no tensor. Once ctx ends it stops with
+// context.Cause(ctx). An error from the rendezvous is passed on as it is.
+func (p *Program) Run(
+	ctx context.Context, transport rendezvous.Rendezvous, args []*tensor.Tensor, done func([]*tensor.Tensor, error),
+) {
+	if err := p.checkStart(ctx, args); err != nil {
+		for _, t := range args {
+			t.Release()
+		}
+		done(nil, err)
+		return
+	}
+	r, _ := p.idle.Get().(*run)
+	if r == nil {
+		r = &run{
+			Program: p, progress: make([]progress, len(p.steps)), loops: make([]loopState, len(p.frames)),
+			slots: make([]*tensor.Tensor, int(p.inputs)+len(p.results)),
+		}
+	}
+	r.ctx, r.transport, r.done, r.monitor = ctx, transport, done, monitorOf(ctx)
+	r.mail.driven, r.mail.closed = true, false
+	copy(r.progress, p.initial[:p.frames[0].endStep])
+	r.loops[0].busy = len(p.roots)
+	for i, arg := range slices.Backward(p.args) {
+		r.pass(&p.steps[arg], args[i])
+	}
+	r.ready = append(r.ready, p.roots...)
+	r.drive(true)
+}
+
+func (p *Program) checkStart(ctx context.Context, args []*tensor.Tensor) error {
+	if len(args) != len(p.args) {
+		return status.Invalidf("the function takes %d arguments, not %d", len(p.args), len(args))
+	}
+	for i, t := range args {
+		arg := p.steps[p.args[i]].node
+		if t == nil || t.DType() != arg.Out[0].DType {
+			return arg.Fail(status.Errorf(status.DType, "argument %d must be a %v tensor", arg.Slot.Index, arg.Out[0].DType))
+		}
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return nil
+}
+
+// post hands e to the driver, and drives if nobody does.
+func (r *run) post(e event, borrowed bool) {
+	r.mail.Lock()
+	if r.mail.closed {
+		r.mail.Unlock()
+		e.value.Release()
+		return
+	}
+	if r.mail.driven {
+		r.mail.events = append(r.mail.events, e)
+		r.hasMail.Store(true)
+		r.mail.Unlock()
+		return
+	}
+	r.mail.driven = true
+	r.mail.Unlock()
+	r.handle(e)
+	r.drive(borrowed)
+}
+
+func (r *run) drive(borrowed bool) {
+	for r.budget = turn; ; r.budget-- {
+		if r.hasMail.Load() {
+			r.readMail()
+		}
+		working := r.err == nil && len(r.ready)+len(r.turning) > 0
+		switch last := len(r.ready) - 1; {
+		case working && r.budget <= 0:
+			r.watch()
+			if borrowed {
+				go r.drive(false)
+				return
+			}
+			r.budget = turn
+		case working && last >= 0:
+			next := r.ready[last]
+			r.ready = r.ready[:last]
+			r.execute(next)
+		case working:
+			// Only now, so that a long loop holds up nothing else.
+			next := r.turning[0]
+			r.turning = slices.Delete(r.turning, 0, 1)
+			r.turnOver(next)
+		case r.heavy.running == 0 && (r.err != nil || r.receiving == 0):
+			r.finish()
+			return
+		case r.rest():
+			return
+		}
+	}
+}
+
+// rest gives up driving, unless there is mail.
+func (r *run) rest() bool {
+	r.watch()
+	r.mail.Lock()
+	defer r.mail.Unlock()
+	r.mail.driven = len(r.mail.events) > 0
+	return !r.mail.driven
+}
+
+// watch arranges to hear of the context's end. A run that never waits saves the cost.
+func (r *run) watch() {
+	if r.unwatch == nil && r.ctx.Done() != nil {
+		ctx := r.ctx
+		r.unwatch = context.AfterFunc(ctx, func() { r.post(event{step: noStep, err: context.Cause(ctx)}, false) })
+	}
+}
+
+func (r *run) readMail() {
+	r.mail.Lock()
+	events := r.mail.events
+	r.mail.events = r.spare
+	r.hasMail.Store(false)
+	r.mail.Unlock()
+	for _, e := range events {
+		r.handle(e)
+	}
+	clear(events)
+	r.spare = events[:0]
+}
+
+func (r *run) handle(e event) {
+	switch {
+	case e.call != nil:
+		r.endHeavy(e)
+	case e.err != nil:
+		e.value.Release()
+		r.fail(e.err)
+	default:
+		r.receiving--
+		s := &r.steps[e.step]
+		r.emit(s.outputs[0], e.value)
+		r.signal(s, r.progress[e.step].dead)
+		r.retire(s.frame)
+	}
+}
+
+func (r *run) fail(err error) {
+	if r.err == nil {
+		r.err = err
+		r.heavy.stop(err)
+	}
+}
+
+func (r *run) finish() {
+	r.mail.Lock()
+	late := r.mail.events
+	r.mail.events, r.mail.closed = late[:0], true
+	r.hasMail.Store(false)
+	r.mail.Unlock()
+	for _, e := range late {
+		e.value.Release()
+	}
+	var results []*tensor.Tensor
+	if r.err == nil {
+		results, r.err = r.collect()
+	}
+	tensor.ReleaseAll(r.slots)
+	for i := range r.loops {
+		r.loops[i].release()
+	}
+	r.heavy.stop(context.Canceled)
+	if r.monitor.Ops != nil {
+		r.monitor.Ops.Add(r.kernels)
+	}
+	done, err := r.done, r.err
+	// After a failure, or once the context has ended, news may still come.
+	if unheard := r.unwatch == nil || r.unwatch(); unheard && err == nil {
+		r.ctx, r.call.Context, r.transport, r.done, r.unwatch = nil, nil, nil, nil, nil
+		r.monitor, r.kernels = Monitor{}, 0
+		r.idle.Put(r)
+	}
+	done(results, err)
+}
+
+func (r *run) collect() ([]*tensor.Tensor, error) {
+	if r.loops[0].busy > 0 {
+		return nil, status.Invalidf("the function cannot finish: a loop waits for a value that will never enter it")
+	}
+	results := make([]*tensor.Tensor, len(r.results))
+	for i, t := range r.slots[r.inputs:] {
+		var err error
+		if t == nil {
+			err = r.results[i].Node.Fail(status.Invalidf("is a result, but lies on a branch that was not taken"))
+		} else {
+			results[i], err = t.Keep()
+		}
+		if err != nil {
+			tensor.ReleaseAll(results)
+			return nil, err
+		}
+	}
+	return results, nil
+}
+
+func (r *run) receive(i int32, s *step) {
+	if r.receivers == nil {
+		r.receivers = make([]func(rendezvous.Value, error), len(r.steps))
+	}
+	if r.receivers[i] == nil {
+		r.receivers[i] = func(value rendezvous.Value, err error) { r.post(event{step: i, value: value, err: err}, true) }
+	}
+	r.receiving++
+	r.transport.Recv(r.edgeOf(s), r.receivers[i])
+}
+
+func (r *run) edgeOf(s *step) rendezvous.Edge {
+	edge, loop := *s.edge, &r.loops[s.frame]
+	edge.Frame, edge.Iteration = loop.id, loop.iteration
+	return edge
+}
+
+// transfer starts a Send or Recv, which happen even when they are dead.
+func (r *run) transfer(i int32, s *step, dead bool) {
+	if r.transport == nil {
+		r.fail(s.node.Fail(status.Errorf(status.FailedPrecondition, "is not part of a call that spans tasks")))
+		return
+	}
+	if s.kind == graph.Recv {
+		r.receive(i, s)
+		return
+	}
+	value := r.take(s.first)
+	if dead {
+		value.Release()
+		value = nil
+	}
+	if err := r.transport.Send(r.edgeOf(s), value); err != nil {
+		r.fail(err)
+	}
+	r.signal(s, dead)
+	r.retire(s.frame)
+}
