@@ -11,6 +11,9 @@ import (
 	"github.com/tensorwire/tensorwire/core/status"
 )
 
+// Partitioning is the name of the pass that splits the graph.
+const Partitioning = "partition"
+
 // Pass is an optimisation. It changes the graph that it is given, which is
 // thrown away if it fails, panics or leaves the graph malformed.
 type Pass struct {
@@ -167,7 +170,7 @@ func (p *pipeline) partition(optimizations []Pass) (err error) {
 	for i, part := range p.plan.Parts {
 		p.task, p.graph = part.Task, part.Graph
 		stock := slices.Contains(p.Stock, part.Task)
-		if err := p.require("partition", func() error { return checkSupported(part.Graph, stock) }); err != nil {
+		if err := p.require(Partitioning, func() error { return checkSupported(part.Graph, stock) }); err != nil {
 			return err
 		}
 		if !stock {

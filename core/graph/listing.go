@@ -1,0 +1,111 @@
+package graph
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/tensorwire/tensorwire/core/ops"
+)
+
+// Listing is a snapshot of a graph, for people. It marshals to JSON.
+type Listing struct {
+	Nodes   []ListedNode `json:"nodes"`
+	Results [][2]int     `json:"results"`
+}
+
+// ListedNode refers to nodes by their position, and to values by node and output.
+type ListedNode struct {
+	Name     string `json:"name"`
+	Op       string `json:"op"`
+	Function string `json:"function"`
+	// Device is the scope until the node is placed, and lists the members of a composite device.
+	Device string   `json:"device"`
+	Inputs [][2]int `json:"inputs"`
+	After  []int    `json:"after"`
+	// Outputs has text such as "float32(2, None)".
+	Outputs []string `json:"outputs"`
+	// Detail names a transfer's edge, an Enter's loop, an argument's position or the callees.
+	Detail string `json:"detail,omitempty"`
+	Site   int64  `json:"site"`
+}
+
+// List takes a snapshot of g.
+func List(g *Graph) Listing {
+	listing := Listing{Nodes: make([]ListedNode, len(g.Nodes)), Results: [][2]int{}}
+	for i, n := range g.Nodes {
+		listed := ListedNode{
+			Name: n.Name, Op: n.Op.Name, Function: n.Function, Site: n.Site, Detail: n.detail(),
+			Device: cmp.Or(n.Members.String(), n.Device.String(), n.Scope.String()),
+			Inputs: [][2]int{}, After: []int{}, Outputs: []string{},
+		}
+		for _, v := range n.In {
+			listed.Inputs = append(listed.Inputs, [2]int{v.Node.ID, v.Index})
+		}
+		for _, before := range n.After {
+			listed.After = append(listed.After, before.ID)
+		}
+		for _, spec := range n.Out {
+			listed.Outputs = append(listed.Outputs, describe(spec))
+		}
+		listing.Nodes[i] = listed
+	}
+	for _, r := range g.Results {
+		listing.Results = append(listing.Results, [2]int{r.Node.ID, r.Index})
+	}
+	return listing
+}
+
+func describe(spec ops.Spec) string {
+	if spec.Holds != nil {
+		return "variable " + describe(*spec.Holds)
+	}
+	return spec.DType.String() + spec.Shape.String()
+}
+
+func (n *Node) detail() string {
+	switch {
+	case n.Kind == Arg && n.Slot.Member == Whole:
+		return fmt.Sprint(n.Slot.Index)
+	case n.Kind == Arg:
+		return fmt.Sprintf("%d.%d", n.Slot.Index, n.Slot.Member)
+	case n.Kind == Enter:
+		return n.Op.Attrs.Str("frame_name")
+	case n.Kind == Send || n.Kind == Recv:
+		return n.Op.Attrs.Str("tensor_name")
+	}
+	names := make([]string, len(n.Callees))
+	for i, callee := range n.Callees {
+		names[i] = callee.Name
+	}
+	return strings.Join(names, ", ")
+}
+
+// String writes a line for each node, and one for the results.
+func (l Listing) String() string {
+	var text strings.Builder
+	values := func(list [][2]int) string {
+		words := make([]string, len(list))
+		for i, v := range list {
+			if words[i] = fmt.Sprint("%", v[0]); v[1] > 0 {
+				words[i] += fmt.Sprint(":", v[1])
+			}
+		}
+		return strings.Join(words, ", ")
+	}
+	for i, n := range l.Nodes {
+		fmt.Fprintf(&text, "%%%d = %s", i, n.Op)
+		if n.Detail != "" {
+			fmt.Fprintf(&text, "[%s]", n.Detail)
+		}
+		fmt.Fprintf(&text, "(%s)", values(n.Inputs))
+		for _, before := range n.After {
+			fmt.Fprintf(&text, " ^%d", before)
+		}
+		if n.Device != "" {
+			text.WriteString(" on " + n.Device)
+		}
+		text.WriteByte('\n')
+	}
+	return text.String() + strings.TrimSpace("return "+values(l.Results)) + "\n"
+}
