@@ -120,7 +120,7 @@ func count[T int32 | int64 | float32 | float64](out *tensor.Tensor, args []*tens
 	parallel.For(len(values), 64<<10, func(lo, hi int) {
 		part := values[lo:hi]
 		for i := range part {
-			part[i] = start + T(T(lo+i)*delta) // the conversion forbids a fused multiply-add
+			part[i] = start + T(T(lo+i)*delta) //nolint:unconvert // it forbids a fused multiply-add
 		}
 	})
 }

@@ -136,7 +136,7 @@ func broadcastGradientArgs(c *ops.Call) error {
 
 func concatOffset(c *ops.Call) error {
 	for i := range c.Out {
-		c.Out[i].Shape = c.In[i+1].Shape
+		c.Out[i].Shape = tensor.Shape{c.In[i+1].Shape.Size()}
 	}
 	if slices.ContainsFunc(c.In, func(s ops.Spec) bool { return s.Value == nil }) {
 		return nil

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import EllipsisType
 from typing import Any, TypeAlias
 
@@ -112,7 +112,9 @@ def slicing(name: str, entries: Sequence[Entry]) -> tuple[Op, Tensor, Tensor, Te
         raise OutOfRangeError(f"an index of {len(entries)} entries is too long")
     count = len(entries) or 1
     begin: list[Any] = [0] * count
-    end, steps, encode = begin.copy(), [1] * count, ints
+    end: list[Any] = [0] * count
+    steps: list[Any] = [1] * count
+    encode: Callable[[list[Any]], Tensor] = ints
     no_begin = no_end = ellipsis = new = shrink = 0
     for i, entry in enumerate(entries or [...]):
         if type(entry) is slice:
@@ -133,7 +135,7 @@ def slicing(name: str, entries: Sequence[Entry]) -> tuple[Op, Tensor, Tensor, Te
         else:
             ellipsis |= 1 << i
     operation = _slicing_op(name, no_begin, no_end, ellipsis, new, shrink)
-    return operation, encode(tuple(begin)), encode(tuple(end)), encode(tuple(steps))
+    return operation, encode(begin), encode(end), encode(steps)
 
 
 def is_mask(entry: Entry) -> bool:
