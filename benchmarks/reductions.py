@@ -46,9 +46,7 @@ def main():
                 if side >= 1024:
                     large.append(time_ / base)
     mean = statistics.geometric_mean(large)
-    print(
-        f"From 1 Mi up, ours/NumPy has a geometric mean of {mean:.2f} and a worst {max(large):.2f}"
-    )
+    print(f"From 1 Mi up, ours/NumPy: geometric mean {mean:.2f}, worst {max(large):.2f}")
 
 
 if __name__ == "__main__":

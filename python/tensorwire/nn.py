@@ -7,9 +7,9 @@ in float32 and rounded once.
 from __future__ import annotations
 
 import math
-import operator
 
-from ._array._axes import SUM, Axes, Reduction, axis_index, inexact, widened
+from ._array.reducing import SUM, Axes, Reduction, axis_index, inexact, widened
+from ._array.sizes import integer
 from ._convert import TensorLike, as_tensor, cast, promote, scalar
 from ._dispatch import apply, apply1, apply2, op
 from ._dtypes import DType, as_dtype, float64, int32, int64, kind
@@ -92,7 +92,7 @@ def one_hot(
 
     An index outside the classes gives all zeros. `dtype` is float64 by default.
     """
-    x, axis, depth = as_tensor(x), axis_index(axis), operator.index(num_classes)
+    x, axis, depth = as_tensor(x), axis_index(axis), integer(num_classes, "num_classes")
     dtype = float64 if dtype is None else as_dtype(dtype)
     if kind(x.dtype) not in "biu":
         raise DTypeError(f"one_hot takes integer indices, not {x.dtype}")

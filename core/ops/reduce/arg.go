@@ -10,6 +10,8 @@ import (
 )
 
 // ArgMax and ArgMin give the first position of the extreme, or of a NaN if there is one.
+// With _flat they take the input for a vector, which spares borrowed memory the
+// copy that a Reshape would make.
 func init() {
 	for name, greatest := range map[string]bool{"ArgMax": true, "ArgMin": false} {
 		ops.Register(ops.Def{
@@ -22,23 +24,30 @@ func init() {
 	}
 }
 
-// scalarAxis returns the axis of input 0 that input 1 names, or Unknown.
-func scalarAxis(c *ops.Call) (int, error) {
+// scalarAxis returns the axis that input 1 names, or Unknown.
+func scalarAxis(c *ops.Call, rank int) (int, error) {
 	if len(c.In[1].Shape) != 0 {
 		return 0, status.Invalidf("the axis must be a scalar, not of shape %v", c.In[1].Shape)
 	}
 	if axis, known := c.In[1].Ints(); known {
-		return ops.Axis(axis[0], len(c.In[0].Shape))
+		return ops.Axis(axis[0], rank)
 	}
-	if len(c.In[0].Shape) == 0 {
+	if rank == 0 {
 		return 0, status.Invalidf("a scalar has no axis")
 	}
 	return tensor.Unknown, nil
 }
 
+func argInput(c *ops.Call) tensor.Shape {
+	if c.Attrs.Bool("_flat") {
+		return tensor.Shape{c.In[0].Shape.Size()}
+	}
+	return c.In[0].Shape
+}
+
 func argShape(c *ops.Call) error {
-	in := c.In[0].Shape
-	axis, err := scalarAxis(c)
+	in := argInput(c)
+	axis, err := scalarAxis(c, len(in))
 	switch {
 	case err != nil:
 		return err
@@ -72,8 +81,9 @@ func argExtreme(c *ops.Call, greatest bool) error {
 		return err
 	}
 	defer out.Release()
-	axis, _ := scalarAxis(c)
-	f, e := &families()[x.DType()], around(x.Shape(), axis, axis+1)
+	shape := argInput(c)
+	axis, _ := scalarAxis(c, len(shape))
+	f, e := &families()[x.DType()], around(shape, axis, axis+1)
 	switch {
 	case out.Size() == 0:
 	case e.inner == 1:

@@ -15,7 +15,7 @@ func init() {
 			Defaults: ops.Attrs{"exclusive": false, "reverse": false},
 			Shape: func(c *ops.Call) error {
 				c.Out[0].Shape = c.In[0].Shape
-				_, err := scalarAxis(c)
+				_, err := scalarAxis(c, len(c.In[0].Shape))
 				return err
 			},
 			Kernel: func(c *ops.Call) error { return cumulate(c, multiply) },
@@ -41,7 +41,7 @@ func cumulate(c *ops.Call, multiply bool) error {
 	}
 	defer out.Release()
 	if x.Size() > 0 {
-		axis, _ := scalarAxis(c)
+		axis, _ := scalarAxis(c, len(c.In[0].Shape))
 		e, size, kernel := around(x.Shape(), axis, axis+1), x.DType().Size(), families()[x.DType()].scan
 		tile := min(tileBytes/size, e.inner)
 		tiles := ceilDiv(e.inner, tile)

@@ -5,16 +5,20 @@ from __future__ import annotations
 from typing import Literal
 
 from .._convert import TensorLike, as_tensor, cast, promote
+from .._device import CPU
 from .._dispatch import Op, apply, apply1, apply2, apply_many, op
 from .._dtypes import bool as bool_
 from .._dtypes import int64, kind
+from .._scope import current_scope
 from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
-from ._axes import SUM, Axes, axis_input, reshaped
+from .reducing import SUM, Axes, axis_input, reshaped
+from .sizes import shape_vector
 
 __all__ = ["argmax", "argmin", "count_nonzero", "nonzero", "searchsorted"]
 
 _ARGMAX, _ARGMIN = op("ArgMax", output_type=int64), op("ArgMin", output_type=int64)
+_FLAT = {along: op(along.name, _flat=True, **along.attrs) for along in (_ARGMAX, _ARGMIN)}
 
 
 def argmax(x: TensorLike, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
@@ -29,10 +33,19 @@ def argmin(x: TensorLike, /, *, axis: int | None = None, keepdims: bool = False)
 
 def _position(extreme: Op, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
     if axis is None:
-        found = apply2(extreme, x if x.ndim == 1 else reshaped(x, (-1,)), axis_input(0))
+        found = _flat_position(extreme, x)
         return reshaped(found, (1,) * x.ndim) if keepdims else found
     found = apply2(extreme, x, axis_input(axis))
     return apply2(op("ExpandDims"), found, axis_input(axis)) if keepdims else found
+
+
+def _flat_position(extreme: Op, x: Tensor) -> Tensor:
+    # Reshaping a tensor that shares an array's memory would copy it. TensorFlow's workers know
+    # nothing of `_flat`, so it is only for an op that is sure to run in this process.
+    scope = current_scope()
+    if scope.plain and scope.device is None and type(x) is Tensor and x._is_on(CPU):
+        return apply2(_FLAT[extreme], x, axis_input(0))
+    return apply2(extreme, x if x.ndim == 1 else reshaped(x, (-1,)), axis_input(0))
 
 
 def count_nonzero(x: TensorLike, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
@@ -70,10 +83,7 @@ def searchsorted(
         table = _in_order(table, as_tensor(sorter))
     bound = op("LowerBound" if side == "left" else "UpperBound", out_type=int64)
     found = apply2(bound, reshaped(table, (1, -1)), reshaped(values, (1, -1)))
-    shape = tuple(size for size in values._static_shape if size is not None)
-    if len(shape) == values.ndim:
-        return reshaped(found, shape)
-    return apply2(op("Reshape"), found, apply1(op("Shape", out_type=int64), values))
+    return apply2(op("Reshape"), found, shape_vector(values))
 
 
 def _in_order(table: Tensor, sorter: Tensor) -> Tensor:

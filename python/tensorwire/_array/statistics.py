@@ -9,17 +9,17 @@ from .._dispatch import Op, apply, apply1, apply2, op
 from .._dtypes import DType, as_dtype, float32, float64, int64, kind, uint64
 from .._tensor import Tensor
 from ..errors import InvalidArgumentError
-from ._axes import (
+from .reducing import (
     SUM,
     Axes,
     Reduction,
     axis_index,
     axis_input,
-    axis_tuple,
     inexact,
     reshaped,
     widened,
 )
+from .sizes import distinct_axes, shape_vector
 
 __all__ = ["cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "std", "sum", "var"]
 
@@ -110,13 +110,12 @@ def _variance(x: Tensor, axis: Axes, correction: float, keepdims: bool) -> Tenso
 
 def _degrees_of_freedom(x: Tensor, axis: Axes, correction: float) -> Tensor:
     """The number of elements along the axes less `correction`, or NaN unless that is positive."""
-    axes = tuple(range(x.ndim)) if axis is None else tuple(a % x.ndim for a in axis_tuple(axis))
+    axes = tuple(range(x.ndim)) if axis is None else distinct_axes(axis, x.ndim)
     sizes = [size for a in axes if (size := x._static_shape[a]) is not None]
     if len(sizes) == len(axes):
         divisor = math.prod(sizes) - float(correction)
         return scalar(divisor if divisor > 0 else math.nan, x.dtype)
-    shape = apply1(op("Shape", out_type=int64), x)
-    count = _PROD(apply(op("GatherV2"), shape, ints(axes), axis_input(0)), None)
+    count = _PROD(apply(op("GatherV2"), shape_vector(x), ints(axes), axis_input(0)), None)
     rest = apply2(op("Sub"), cast(count, x.dtype), scalar(float(correction), x.dtype))
     positive = apply2(op("Greater"), rest, scalar(0, x.dtype))
     return apply(op("SelectV2"), positive, rest, scalar(math.nan, x.dtype))

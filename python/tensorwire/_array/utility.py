@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import operator
-
-from .._convert import TensorLike, as_tensor, cast, ints, promote, scalar
+from .._convert import TensorLike, as_tensor, cast, promote
 from .._dispatch import apply, apply1, apply2, op
 from .._dtypes import bool as bool_
-from .._dtypes import int64
 from .._tensor import Tensor
-from ..errors import InvalidArgumentError, OutOfRangeError
-from ._axes import Axes, Reduction, axis_index, axis_input
+from ..errors import InvalidArgumentError
+from .reducing import Axes, Reduction, axis_input
+from .sizes import home, integer, one_axis, sizes_of, vector
 
 __all__ = ["all", "any", "diff"]
 
@@ -40,12 +38,10 @@ def diff(
 
     `prepend` and `append` are joined to `x` first, and a scalar stands for one slice.
     """
-    x, axis, n = as_tensor(x), axis_index(axis), operator.index(n)
+    x, n = as_tensor(x), integer(n, "n")
     if n < 0:
         raise InvalidArgumentError(f"the order of a difference cannot be negative, got {n}")
-    if not -x.ndim <= axis < x.ndim:
-        raise OutOfRangeError(f"axis {axis} is out of range for rank {x.ndim}")
-    axis %= x.ndim
+    axis = one_axis(axis, x.ndim)
     if prepend is not None or append is not None:
         parts = promote(*(part for part in (prepend, x, append) if part is not None))
         parts = tuple(part if part.ndim else _as_slice(part, x, axis) for part in parts)
@@ -61,11 +57,5 @@ def diff(
 
 def _as_slice(value: Tensor, x: Tensor, axis: int) -> Tensor:
     """Broadcasts a scalar to the shape of `x` with one element along `axis`."""
-    sizes = [1 if a == axis else size for a, size in enumerate(x._static_shape)]
-    if None not in sizes:
-        shape = ints(tuple(size or 0 for size in sizes))
-    else:
-        along = as_tensor([a == axis for a in range(x.ndim)])
-        shape = apply1(op("Shape", out_type=int64), x)
-        shape = apply(op("SelectV2"), along, scalar(1, int64), shape)
-    return apply2(op("BroadcastTo"), value, shape)
+    sizes = [1 if a == axis else size for a, size in enumerate(sizes_of(x))]
+    return apply(op("BroadcastTo"), value, vector(sizes), device=home(x))

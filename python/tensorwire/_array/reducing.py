@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -10,7 +9,8 @@ from .._convert import cast, ints, scalar
 from .._dispatch import Op, apply2, op
 from .._dtypes import float32, float64, int32, kind
 from .._tensor import Tensor
-from ..errors import DTypeError, OutOfRangeError
+from ..errors import OutOfRangeError
+from .sizes import integer
 
 Axes: TypeAlias = int | tuple[int, ...] | None
 
@@ -27,7 +27,7 @@ class Reduction:
         self._keeping: Op = op(name, keep_dims=True, **attrs)
 
     def __call__(self, x: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
-        axes = _all_axes(x.ndim) if axis is None else ints(axis_tuple(axis), int32)
+        axes = _all_axes(x.ndim) if axis is None else ints(_axis_tuple(axis), int32)
         return apply2(self._keeping if keepdims else self._dropping, x, axes)
 
 
@@ -41,16 +41,13 @@ def _all_axes(ndim: int) -> Tensor:
 
 def axis_index(axis: int) -> int:
     """Returns `axis` as an int that fits an op's input; the op checks it against the rank."""
-    try:
-        index = operator.index(axis)
-    except TypeError:
-        raise DTypeError(f"an axis must be an integer, not {axis!r}") from None
+    index = integer(axis, "an axis")
     if not -(2**31) <= index < 2**31:
         raise OutOfRangeError(f"axis {index} is out of range")
     return index
 
 
-def axis_tuple(axis: int | tuple[int, ...]) -> tuple[int, ...]:
+def _axis_tuple(axis: int | tuple[int, ...]) -> tuple[int, ...]:
     """Returns one axis or several as a tuple of ints."""
     if isinstance(axis, tuple | list):
         return tuple(map(axis_index, axis))
