@@ -22,6 +22,8 @@ import tensorwire as tw
 SIDES = {"16Ki": 128, "1Mi": 1024, "16Mi": 4096}
 SECONDS_PER_TURN = 0.02
 TURNS = 3
+# Each side has its own OpenBLAS, whose threads spin for this long after a call and slow the other.
+BLAS_SPIN = 0.15
 
 Workload = Callable[[Any, "Inputs"], Any]
 
@@ -80,10 +82,11 @@ class Inputs:
         return twin
 
 
-def race(ours: Callable[[], Any], theirs: Callable[[], Any]) -> tuple[float, float]:
+def race(ours: Callable[[], Any], theirs: Callable[[], Any], pause: float) -> tuple[float, float]:
     """Checks that both give the same, then returns each one's best seconds over alternate turns."""
     best, results = [], []
     for function in (ours, theirs):
+        time.sleep(pause)
         start = time.perf_counter()
         results.append(function())
         best.append(time.perf_counter() - start)
@@ -95,6 +98,7 @@ def race(ours: Callable[[], Any], theirs: Callable[[], Any]) -> tuple[float, flo
     del got, want, results
     for _ in range(TURNS if sum(best) < 1 else 1):
         for i, function in enumerate((ours, theirs)):
+            time.sleep(pause)
             calls = math.ceil(SECONDS_PER_TURN / best[i])
             best[i] = min(best[i], timeit.timeit(function, number=calls) / calls)
     return best[0], best[1]
@@ -116,17 +120,17 @@ def run_kernels(wanted: Callable[[str], bool]) -> dict[str, float]:
                 continue
             inputs = Inputs(side, dtype)
             for label, work in chosen.items():
-                ours, theirs = race_workload(work, inputs)
+                ours, theirs = race_workload(work, inputs, BLAS_SPIN if "matmul" in label else 0)
                 report(label, ours, theirs)
                 if side >= SIDES["1Mi"]:
                     ratios[label] = ours / theirs
     return ratios
 
 
-def race_workload(work: Workload, arrays: Inputs) -> tuple[float, float]:
+def race_workload(work: Workload, arrays: Inputs, pause: float) -> tuple[float, float]:
     """Races one workload."""
     tensors = arrays.tensors
-    return race(lambda: work(tw, tensors).wait(), lambda: work(np, arrays))
+    return race(lambda: work(tw, tensors).wait(), lambda: work(np, arrays), pause)
 
 
 def run_small(wanted: Callable[[str], bool]) -> dict[str, float]:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 import tensorwire as tw
+from tensorwire._dtypes import WEAK
 from tensorwire.errors import DTypeError, InvalidArgumentError, UnimplementedError
 
 if TYPE_CHECKING:
@@ -23,33 +24,36 @@ Axes = int | tuple[int, ...] | None
 _T = TypeVar("_T", bound="ArrayMethods")
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-_NUMBERS = frozenset({bool, int, float, complex})
 
 
 def _is_operand(value: object) -> bool:
     """False for what is no array, and for arrays that ask to handle operators themselves."""
-    if isinstance(value, (int, float, complex, list, tuple, range, np.generic)):
+    if isinstance(value, (ArrayMethods, int, float, complex, list, tuple, range, np.generic)):
         return not isinstance(value, (str, bytes))
     return hasattr(value, "__array__") and getattr(value, "__array_ufunc__", True) is not None
 
 
-def _forward(name: str) -> Callable[[Any, TensorLike], Tensor]:
-    namespace = vars(tw)
+def _operator(name: str, *, reflected: bool = False) -> Callable[[Any, TensorLike], Tensor]:
+    """Makes an operator that calls a function of the namespace."""
 
     def method(self: Any, other: Any) -> Any:
-        if isinstance(other, ArrayMethods) or type(other) in _NUMBERS or _is_operand(other):
-            return namespace[name](self, other)
-        return NotImplemented
+        if not _is_operand(other):
+            return NotImplemented
+        function = getattr(tw, name)
+        return function(other, self) if reflected else function(self, other)
 
     return method
 
 
-def _reflected(name: str) -> Callable[[Any, TensorLike], Tensor]:
-    namespace = vars(tw)
+def _fast_operator(name: str, *, reflected: bool = False) -> Callable[[Any, TensorLike], Tensor]:
+    """Is `_operator` without the function's frame, for functions that only apply their `Binary`."""
+    constant = name.upper()
 
     def method(self: Any, other: Any) -> Any:
-        if type(other) in _NUMBERS or _is_operand(other):
-            return namespace[name](other, self)
+        if type(other) is type(self) or type(other) in WEAK or _is_operand(other):
+            binary = getattr(tw._array.elementwise, constant)
+            op, x, y = binary.call(other, self) if reflected else binary.call(self, other)
+            return tw._dispatch.apply2(op, x, y)
         return NotImplemented
 
     return method
@@ -59,7 +63,7 @@ def _in_place(name: str) -> Callable[[_T, TensorLike], _T]:
     constant = name.upper()
 
     def method(self: Any, other: Any) -> Any:
-        if isinstance(other, ArrayMethods) or type(other) in _NUMBERS or _is_operand(other):
+        if _is_operand(other):
             getattr(tw._array.elementwise, constant).update(self, other)
             return self
         return NotImplemented
@@ -76,7 +80,7 @@ def _deliver(result: Tensor, out: Any) -> Tensor:
 
 
 def _as(x: Any, dtype: Any) -> Tensor:
-    return x if dtype is None else tw.astype(x, dtype, copy=False)  # type: ignore[no-any-return]
+    return x if dtype is None else tw.astype(x, dtype, copy=False)
 
 
 def _gathered(sizes: tuple[Any, ...]) -> tuple[int, ...]:
@@ -94,50 +98,50 @@ class ArrayMethods:
 
     __slots__ = ()
 
-    __add__ = _forward("add")
-    __radd__ = _reflected("add")
+    __add__ = _fast_operator("add")
+    __radd__ = _fast_operator("add", reflected=True)
     __iadd__ = _in_place("add")
-    __sub__ = _forward("subtract")
-    __rsub__ = _reflected("subtract")
+    __sub__ = _fast_operator("subtract")
+    __rsub__ = _fast_operator("subtract", reflected=True)
     __isub__ = _in_place("subtract")
-    __mul__ = _forward("multiply")
-    __rmul__ = _reflected("multiply")
+    __mul__ = _fast_operator("multiply")
+    __rmul__ = _fast_operator("multiply", reflected=True)
     __imul__ = _in_place("multiply")
-    __truediv__ = _forward("divide")
-    __rtruediv__ = _reflected("divide")
+    __truediv__ = _fast_operator("divide")
+    __rtruediv__ = _fast_operator("divide", reflected=True)
     __itruediv__ = _in_place("divide")
-    __floordiv__ = _forward("floor_divide")
-    __rfloordiv__ = _reflected("floor_divide")
+    __floordiv__ = _fast_operator("floor_divide")
+    __rfloordiv__ = _fast_operator("floor_divide", reflected=True)
     __ifloordiv__ = _in_place("floor_divide")
-    __mod__ = _forward("remainder")
-    __rmod__ = _reflected("remainder")
+    __mod__ = _fast_operator("remainder")
+    __rmod__ = _fast_operator("remainder", reflected=True)
     __imod__ = _in_place("remainder")
-    __pow__ = _forward("pow")
-    __rpow__ = _reflected("pow")
+    __pow__ = _operator("pow")
+    __rpow__ = _operator("pow", reflected=True)
     __ipow__ = _in_place("pow")
-    __lshift__ = _forward("bitwise_left_shift")
-    __rlshift__ = _reflected("bitwise_left_shift")
+    __lshift__ = _fast_operator("bitwise_left_shift")
+    __rlshift__ = _fast_operator("bitwise_left_shift", reflected=True)
     __ilshift__ = _in_place("bitwise_left_shift")
-    __rshift__ = _forward("bitwise_right_shift")
-    __rrshift__ = _reflected("bitwise_right_shift")
+    __rshift__ = _fast_operator("bitwise_right_shift")
+    __rrshift__ = _fast_operator("bitwise_right_shift", reflected=True)
     __irshift__ = _in_place("bitwise_right_shift")
-    __xor__ = _forward("bitwise_xor")
-    __rxor__ = _reflected("bitwise_xor")
+    __xor__ = _operator("bitwise_xor")
+    __rxor__ = _operator("bitwise_xor", reflected=True)
     __ixor__ = _in_place("bitwise_xor")
-    __and__ = _forward("bitwise_and")
-    __rand__ = _reflected("bitwise_and")
+    __and__ = _operator("bitwise_and")
+    __rand__ = _operator("bitwise_and", reflected=True)
     __iand__ = _in_place("bitwise_and")
-    __or__ = _forward("bitwise_or")
-    __ror__ = _reflected("bitwise_or")
+    __or__ = _operator("bitwise_or")
+    __ror__ = _operator("bitwise_or", reflected=True)
     __ior__ = _in_place("bitwise_or")
-    __matmul__ = _forward("matmul")
-    __rmatmul__ = _reflected("matmul")
-    __lt__ = _forward("less")
-    __le__ = _forward("less_equal")
-    __gt__ = _forward("greater")
-    __ge__ = _forward("greater_equal")
-    __eq__ = _forward("equal")  # type: ignore[assignment]
-    __ne__ = _forward("not_equal")  # type: ignore[assignment]
+    __matmul__ = _operator("matmul")
+    __rmatmul__ = _operator("matmul", reflected=True)
+    __lt__ = _fast_operator("less")
+    __le__ = _fast_operator("less_equal")
+    __gt__ = _fast_operator("greater")
+    __ge__ = _fast_operator("greater_equal")
+    __eq__ = _fast_operator("equal")  # type: ignore[assignment]
+    __ne__ = _fast_operator("not_equal")  # type: ignore[assignment]
 
     def __imatmul__(self: Any, other: TensorLike) -> Any:
         if not _is_operand(other):

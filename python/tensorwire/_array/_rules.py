@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from tensorwire._convert import TensorLike, as_tensor, cast, scalar
-from tensorwire._dispatch import apply, apply1, apply2, apply_here, apply_in_place, op
-from tensorwire._dtypes import CODES, WEAK, DType, kind, result_dtype
-from tensorwire._tensor import Tensor
+from tensorwire._dispatch import Op, apply1, apply2, apply_here, apply_in_place, op
+from tensorwire._dtypes import BY_CODE, CODES, WEAK, DType, kind, result_dtype
+from tensorwire._tensor import DTYPE_MASK, Tensor
 from tensorwire.errors import DTypeError, InvalidArgumentError
 
 #: Maps the operands' common dtype to the one that the op computes in.
@@ -20,7 +20,7 @@ Rule = Callable[[DType], DType]
 
 BOOL, INT8, UINT64 = np.dtype("bool"), np.dtype("int8"), np.dtype("uint64")
 FLOAT16, FLOAT64 = np.dtype("float16"), np.dtype("float64")
-SELECT, _IDENTITY = op("SelectV2"), op("Identity")
+_IDENTITY = op("Identity")
 
 
 def same(dtype: DType) -> DType:
@@ -49,8 +49,9 @@ def truth(dtype: DType) -> DType:
 
 
 @functools.cache
-def _unchanged(rule: Rule, kinds: str = "biufc") -> frozenset[DType]:
-    return frozenset(dtype for dtype in CODES if kind(dtype) in kinds and rule(dtype) == dtype)
+def _unchanged(rule: Rule, kinds: str = "biufc") -> frozenset[int]:
+    """Returns the codes of those dtypes that need no cast."""
+    return frozenset(code for d, code in CODES.items() if kind(d) in kinds and rule(d) == d)
 
 
 class Unary:
@@ -61,12 +62,16 @@ class Unary:
     def __init__(self, name: str, rule: Rule = same) -> None:
         self.op, self.rule, self._direct = op(name), rule, _unchanged(rule)
 
+    def operand(self, x: TensorLike) -> Tensor:
+        """Converts `x` to the dtype that the op computes in."""
+        if type(x) is Tensor and x._h & DTYPE_MASK in self._direct:
+            return x
+        x = as_tensor(x)
+        return cast(x, self.rule(x.dtype))
+
     def run(self, x: TensorLike) -> Tensor:
         """Applies the op."""
-        if not (isinstance(x, Tensor) and x.dtype in self._direct):
-            x = as_tensor(x)
-            x = cast(x, self.rule(x.dtype))
-        return apply1(self.op, x)
+        return apply1(self.op, self.operand(x))
 
 
 class Binary:
@@ -76,34 +81,43 @@ class Binary:
 
     def __init__(self, name: str, rule: Rule = same) -> None:
         self.op, self.rule, self._direct = op(name), rule, _unchanged(rule)
-        self._direct_with: dict[type, frozenset[DType]] = {
+        self._direct_with: dict[type, frozenset[int]] = {
             int: _unchanged(rule, "iufc"),
             float: _unchanged(rule, "fc"),
         }
 
-    def run(self, x: Any, y: Any) -> Tensor:
-        """Applies the op. This is the hot path of small ops, so it spells out the common cases."""
-        if isinstance(x, Tensor):
-            dtype = x.dtype
-            if isinstance(y, Tensor):
-                if y.dtype is dtype and dtype in self._direct:
-                    return apply2(self.op, x, y)
-            elif dtype in self._direct_with.get(type(y), ()):
-                return apply2(self.op, x, scalar(y, dtype))
-        elif isinstance(y, Tensor) and y.dtype in self._direct_with.get(type(x), ()):
-            return apply2(self.op, scalar(x, y.dtype), y)
-        return self._run_mixed(x, y)
+    def call(self, x: Any, y: Any) -> tuple[Op, Tensor, Tensor]:
+        """Returns the arguments for `apply2`.
 
-    def _run_mixed(self, x: Any, y: Any) -> Tensor:
-        return apply2(self.op, *converted(self.rule, x, y))
+        This is the hot path of small ops. It leaves `apply2` to its caller because each frame
+        between that and the user's code makes the search for the user's line slower.
+        """
+        if type(x) is Tensor:
+            code = x._h & DTYPE_MASK
+            if type(y) is Tensor:
+                if y._h & DTYPE_MASK == code and code in self._direct:
+                    return self.op, x, y
+            elif code in self._direct_with.get(type(y), ()):
+                return self.op, x, scalar(y, BY_CODE[code])
+        elif type(y) is Tensor and y._h & DTYPE_MASK in self._direct_with.get(type(x), ()):
+            return self.op, scalar(x, y.dtype), y
+        return self._mixed_call(x, y)
+
+    def _mixed_call(self, x: Any, y: Any) -> tuple[Op, Tensor, Tensor]:
+        return self.op, *converted(self.rule, x, y)
+
+    def run(self, x: TensorLike, y: TensorLike) -> Tensor:
+        """Applies the op."""
+        return apply2(*self.call(x, y))
 
     def update(self, x: Tensor, y: Any) -> None:
         """Rebinds `x` to the result, which keeps its shape, dtype and device."""
         dtype = x.dtype
-        if dtype in self._direct_with.get(type(y), ()):
+        code = CODES.get(dtype)
+        if code in self._direct_with.get(type(y), ()):
             apply_in_place(self.op, x, scalar(y, dtype))
             return
-        if not (isinstance(y, Tensor) and y.dtype is dtype and dtype in self._direct):
+        if not (isinstance(y, Tensor) and y.dtype is dtype and code in self._direct):
             y = y if is_weak(y) else as_tensor(y)
             y = _converted(y, self.rule(result_dtype(dtype, y if is_weak(y) else y.dtype)))
         check_fits(x, y._static_shape, y.dtype)
@@ -124,20 +138,23 @@ class Comparison(Binary):
         self._compare = compare
         self._direct_with[int] = _unchanged(same, "fc")
 
-    def _run_mixed(self, x: Any, y: Any) -> Tensor:
+    def _mixed_call(self, x: Any, y: Any) -> tuple[Op, Tensor, Tensor]:
+        if type(y) is int and 0 <= y < 128 and isinstance(x, Tensor) and x.dtype is not BOOL:
+            return self.op, x, scalar(y, x.dtype)
         x, y = (v if is_weak(v) else as_tensor(v) for v in (x, y))
         if is_beyond(y, x):
-            return _constant_like(x, self._compare(0, y))
+            return (EQUAL if self._compare(0, y) else NOT_EQUAL).op, x, x
         if is_beyond(x, y):
-            return _constant_like(y, self._compare(x, 0))
+            return (EQUAL if self._compare(x, 0) else NOT_EQUAL).op, y, y
         if isinstance(x, Tensor) and isinstance(y, Tensor):
             kinds = kind(x.dtype) + kind(y.dtype)
             if kinds in ("iu", "ui") and UINT64 in (x.dtype, y.dtype):
                 signed, order = (x, (-1, 0)) if kinds == "iu" else (y, (0, -1))
                 wrapped = apply2(self.op, cast(x, UINT64), cast(y, UINT64))
-                if_negative = scalar(self._compare(*order), BOOL)
-                return apply(SELECT, LESS.run(signed, 0), if_negative, wrapped)
-        return super()._run_mixed(x, y)
+                if self._compare(*order):
+                    return op("LogicalOr"), LESS.run(signed, 0), wrapped
+                return op("LogicalAnd"), LESS.run(-1, signed), wrapped
+        return super()._mixed_call(x, y)
 
 
 EQUAL = Comparison("Equal", operator.eq)
@@ -179,13 +196,9 @@ def is_beyond(value: Any, x: Any) -> bool:
     return not least <= value < least + (1 << bits)
 
 
-def _constant_like(integers: Tensor, value: bool) -> Tensor:
-    return (EQUAL if value else NOT_EQUAL).run(integers, integers)
-
-
 def check_fits(x: Tensor, shape: tuple[int | None, ...], dtype: DType) -> None:
     """Refuses to store in `x` what does not broadcast to it, or is of a higher kind."""
-    if dtype != x.dtype and "buifc".index(kind(dtype)) > "buifc".index(kind(x.dtype)):
+    if dtype is not x.dtype and "buifc".index(kind(dtype)) > "buifc".index(kind(x.dtype)):
         raise DTypeError(f"cannot store a {dtype} result in place in a {x.dtype} tensor")
     own = x._static_shape
     if shape == own:

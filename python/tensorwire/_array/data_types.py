@@ -77,7 +77,7 @@ def finfo(type: Any, /) -> FloatInfo:
     dtype = _dtype_of(type)
     if kind_of(dtype) not in "fc":
         raise DTypeError(f"finfo needs a floating-point dtype, not {dtype}")
-    info = ml_dtypes.finfo(dtype)
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     limits = (info.eps, info.max, info.min, info.smallest_normal)
     eps, largest, least, smallest_normal = map(float, limits)
     return FloatInfo(info.bits, eps, largest, least, smallest_normal, as_dtype(info.dtype))

@@ -11,7 +11,6 @@ from tensorwire._array._rules import (
     EQUAL,
     LESS,
     NOT_EQUAL,
-    SELECT,
     Binary,
     Comparison,
     Unary,
@@ -24,7 +23,7 @@ from tensorwire._array._rules import (
     truth,
 )
 from tensorwire._convert import TensorLike, as_tensor, cast, promote
-from tensorwire._dispatch import apply, apply1, op
+from tensorwire._dispatch import apply, apply1, apply2, op
 from tensorwire._dtypes import kind
 from tensorwire._tensor import Tensor
 
@@ -148,6 +147,7 @@ TAN = Unary("Tan", inexact)
 TANH = Unary("Tanh", inexact)
 _TRUNCATED_DIVIDE = Binary("Div", numeric)
 _ABS, _CONJ, _INVERT, _RECIPROCAL = op("Abs"), op("Conj"), op("Invert"), op("Reciprocal")
+_SELECT = op("SelectV2")
 _CEIL, _FLOOR, _ROUND = op("Ceil"), op("Floor"), op("Round")
 _IS_FINITE, _IS_INF, _IS_NAN = op("IsFinite"), op("IsInf"), op("IsNan")
 
@@ -169,42 +169,42 @@ def abs(x: TensorLike, /) -> Tensor:
 
 def acos(x: TensorLike, /) -> Tensor:
     """Returns the inverse cosine."""
-    return ACOS.run(x)
+    return apply1(ACOS.op, ACOS.operand(x))
 
 
 def acosh(x: TensorLike, /) -> Tensor:
     """Returns the inverse hyperbolic cosine."""
-    return ACOSH.run(x)
+    return apply1(ACOSH.op, ACOSH.operand(x))
 
 
 def add(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 + x2`."""
-    return ADD.run(x1, x2)
+    return apply2(*ADD.call(x1, x2))
 
 
 def asin(x: TensorLike, /) -> Tensor:
     """Returns the inverse sine."""
-    return ASIN.run(x)
+    return apply1(ASIN.op, ASIN.operand(x))
 
 
 def asinh(x: TensorLike, /) -> Tensor:
     """Returns the inverse hyperbolic sine."""
-    return ASINH.run(x)
+    return apply1(ASINH.op, ASINH.operand(x))
 
 
 def atan(x: TensorLike, /) -> Tensor:
     """Returns the inverse tangent."""
-    return ATAN.run(x)
+    return apply1(ATAN.op, ATAN.operand(x))
 
 
 def atan2(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns the angle of the point whose y is `x1` and whose x is `x2`."""
-    return ATAN2.run(x1, x2)
+    return apply2(*ATAN2.call(x1, x2))
 
 
 def atanh(x: TensorLike, /) -> Tensor:
     """Returns the inverse hyperbolic tangent."""
-    return ATANH.run(x)
+    return apply1(ATANH.op, ATANH.operand(x))
 
 
 def bitwise_and(x1: TensorLike, x2: TensorLike, /) -> Tensor:
@@ -220,7 +220,7 @@ def bitwise_invert(x: TensorLike, /) -> Tensor:
 
 def bitwise_left_shift(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 << x2`."""
-    return BITWISE_LEFT_SHIFT.run(x1, x2)
+    return apply2(*BITWISE_LEFT_SHIFT.call(x1, x2))
 
 
 def bitwise_or(x1: TensorLike, x2: TensorLike, /) -> Tensor:
@@ -230,7 +230,7 @@ def bitwise_or(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
 def bitwise_right_shift(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 >> x2`, which keeps the sign."""
-    return BITWISE_RIGHT_SHIFT.run(x1, x2)
+    return apply2(*BITWISE_RIGHT_SHIFT.call(x1, x2))
 
 
 def bitwise_xor(x1: TensorLike, x2: TensorLike, /) -> Tensor:
@@ -271,32 +271,32 @@ def copysign(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
 def cos(x: TensorLike, /) -> Tensor:
     """Returns the cosine."""
-    return COS.run(x)
+    return apply1(COS.op, COS.operand(x))
 
 
 def cosh(x: TensorLike, /) -> Tensor:
     """Returns the hyperbolic cosine."""
-    return COSH.run(x)
+    return apply1(COSH.op, COSH.operand(x))
 
 
 def divide(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 / x2`; integers give float64."""
-    return DIVIDE.run(x1, x2)
+    return apply2(*DIVIDE.call(x1, x2))
 
 
 def equal(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 == x2`."""
-    return EQUAL.run(x1, x2)
+    return apply2(*EQUAL.call(x1, x2))
 
 
 def exp(x: TensorLike, /) -> Tensor:
     """Returns e to the power of `x`."""
-    return EXP.run(x)
+    return apply1(EXP.op, EXP.operand(x))
 
 
 def expm1(x: TensorLike, /) -> Tensor:
     """Returns `exp(x) - 1`, accurately for small `x`."""
-    return EXPM1.run(x)
+    return apply1(EXPM1.op, EXPM1.operand(x))
 
 
 def floor(x: TensorLike, /) -> Tensor:
@@ -307,22 +307,22 @@ def floor(x: TensorLike, /) -> Tensor:
 
 def floor_divide(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 // x2`; an integer divided by zero gives zero."""
-    return FLOOR_DIVIDE.run(x1, x2)
+    return apply2(*FLOOR_DIVIDE.call(x1, x2))
 
 
 def greater(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 > x2`."""
-    return GREATER.run(x1, x2)
+    return apply2(*GREATER.call(x1, x2))
 
 
 def greater_equal(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 >= x2`."""
-    return GREATER_EQUAL.run(x1, x2)
+    return apply2(*GREATER_EQUAL.call(x1, x2))
 
 
 def hypot(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `sqrt(x1**2 + x2**2)` without overflowing on the way."""
-    return HYPOT.run(x1, x2)
+    return apply2(*HYPOT.call(x1, x2))
 
 
 def imag(x: TensorLike, /) -> Tensor:
@@ -351,87 +351,87 @@ def isnan(x: TensorLike, /) -> Tensor:
 
 def less(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 < x2`."""
-    return LESS.run(x1, x2)
+    return apply2(*LESS.call(x1, x2))
 
 
 def less_equal(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 <= x2`."""
-    return LESS_EQUAL.run(x1, x2)
+    return apply2(*LESS_EQUAL.call(x1, x2))
 
 
 def log(x: TensorLike, /) -> Tensor:
     """Returns the natural logarithm."""
-    return LOG.run(x)
+    return apply1(LOG.op, LOG.operand(x))
 
 
 def log10(x: TensorLike, /) -> Tensor:
     """Returns the logarithm to base 10."""
-    return LOG10.run(x)
+    return apply1(LOG10.op, LOG10.operand(x))
 
 
 def log1p(x: TensorLike, /) -> Tensor:
     """Returns `log(1 + x)`, accurately for small `x`."""
-    return LOG1P.run(x)
+    return apply1(LOG1P.op, LOG1P.operand(x))
 
 
 def log2(x: TensorLike, /) -> Tensor:
     """Returns the logarithm to base 2."""
-    return LOG2.run(x)
+    return apply1(LOG2.op, LOG2.operand(x))
 
 
 def logaddexp(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `log(exp(x1) + exp(x2))` without overflowing on the way."""
-    return LOGADDEXP.run(x1, x2)
+    return apply2(*LOGADDEXP.call(x1, x2))
 
 
 def logical_and(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns whether both operands are true."""
-    return LOGICAL_AND.run(x1, x2)
+    return apply2(*LOGICAL_AND.call(x1, x2))
 
 
 def logical_not(x: TensorLike, /) -> Tensor:
     """Returns whether `x` is false."""
-    return LOGICAL_NOT.run(x)
+    return apply1(LOGICAL_NOT.op, LOGICAL_NOT.operand(x))
 
 
 def logical_or(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns whether either operand is true."""
-    return LOGICAL_OR.run(x1, x2)
+    return apply2(*LOGICAL_OR.call(x1, x2))
 
 
 def logical_xor(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns whether exactly one operand is true."""
-    return LOGICAL_XOR.run(x1, x2)
+    return apply2(*LOGICAL_XOR.call(x1, x2))
 
 
 def maximum(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns the larger operand, or NaN if either is NaN."""
-    return MAXIMUM.run(x1, x2)
+    return apply2(*MAXIMUM.call(x1, x2))
 
 
 def minimum(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns the smaller operand, or NaN if either is NaN."""
-    return MINIMUM.run(x1, x2)
+    return apply2(*MINIMUM.call(x1, x2))
 
 
 def multiply(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 * x2`."""
-    return MULTIPLY.run(x1, x2)
+    return apply2(*MULTIPLY.call(x1, x2))
 
 
 def negative(x: TensorLike, /) -> Tensor:
     """Returns `-x`."""
-    return NEGATIVE.run(x)
+    return apply1(NEGATIVE.op, NEGATIVE.operand(x))
 
 
 def nextafter(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns the float next to `x1` in the direction of `x2`."""
-    return NEXTAFTER.run(x1, x2)
+    return apply2(*NEXTAFTER.call(x1, x2))
 
 
 def not_equal(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 != x2`."""
-    return NOT_EQUAL.run(x1, x2)
+    return apply2(*NOT_EQUAL.call(x1, x2))
 
 
 def positive(x: TensorLike, /) -> Tensor:
@@ -442,8 +442,8 @@ def positive(x: TensorLike, /) -> Tensor:
 def pow(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 ** x2`. Integers cannot be raised to negative powers."""
     if type(x2) is int and x2 == 2 and isinstance(x1, Tensor) and kind(x1.dtype) != "b":
-        return SQUARE.run(x1)
-    return POW.run(x1, x2)
+        return apply1(SQUARE.op, SQUARE.operand(x1))
+    return apply2(*POW.call(x1, x2))
 
 
 def real(x: TensorLike, /) -> Tensor:
@@ -460,7 +460,7 @@ def reciprocal(x: TensorLike, /) -> Tensor:
 
 def remainder(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 % x2`, which has the sign of `x2`."""
-    return REMAINDER.run(x1, x2)
+    return apply2(*REMAINDER.call(x1, x2))
 
 
 def round(x: TensorLike, /) -> Tensor:
@@ -471,7 +471,7 @@ def round(x: TensorLike, /) -> Tensor:
 
 def sign(x: TensorLike, /) -> Tensor:
     """Returns `x / abs(x)`, or zero where `x` is zero."""
-    return SIGN.run(x)
+    return apply1(SIGN.op, SIGN.operand(x))
 
 
 def signbit(x: TensorLike, /) -> Tensor:
@@ -484,37 +484,37 @@ def signbit(x: TensorLike, /) -> Tensor:
 
 def sin(x: TensorLike, /) -> Tensor:
     """Returns the sine."""
-    return SIN.run(x)
+    return apply1(SIN.op, SIN.operand(x))
 
 
 def sinh(x: TensorLike, /) -> Tensor:
     """Returns the hyperbolic sine."""
-    return SINH.run(x)
+    return apply1(SINH.op, SINH.operand(x))
 
 
 def sqrt(x: TensorLike, /) -> Tensor:
     """Returns the principal square root."""
-    return SQRT.run(x)
+    return apply1(SQRT.op, SQRT.operand(x))
 
 
 def square(x: TensorLike, /) -> Tensor:
     """Returns `x * x`."""
-    return SQUARE.run(x)
+    return apply1(SQUARE.op, SQUARE.operand(x))
 
 
 def subtract(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 - x2`."""
-    return SUBTRACT.run(x1, x2)
+    return apply2(*SUBTRACT.call(x1, x2))
 
 
 def tan(x: TensorLike, /) -> Tensor:
     """Returns the tangent."""
-    return TAN.run(x)
+    return apply1(TAN.op, TAN.operand(x))
 
 
 def tanh(x: TensorLike, /) -> Tensor:
     """Returns the hyperbolic tangent."""
-    return TANH.run(x)
+    return apply1(TANH.op, TANH.operand(x))
 
 
 def trunc(x: TensorLike, /) -> Tensor:
@@ -525,4 +525,4 @@ def trunc(x: TensorLike, /) -> Tensor:
 
 def where(condition: TensorLike, x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1` where `condition` is true and `x2` elsewhere."""
-    return apply(SELECT, cast(as_tensor(condition), BOOL), *promote(x1, x2))
+    return apply(_SELECT, cast(as_tensor(condition), BOOL), *promote(x1, x2))
