@@ -63,7 +63,7 @@ def _in_place(name: str) -> Callable[[_T, TensorLike], _T]:
     constant = name.upper()
 
     def method(self: Any, other: Any) -> Any:
-        if _is_operand(other):
+        if type(other) is type(self) or type(other) in WEAK or _is_operand(other):
             getattr(tw._array.elementwise, constant).update(self, other)
             return self
         return NotImplemented

@@ -61,7 +61,9 @@ def _heaviside(x: Any, at_zero: Any) -> Tensor:
     return tw.where(x == 0, at_zero, tw.maximum(tw.sign(x), 0))
 
 
-_COMPOSED: dict[str, Callable[..., Any]] = {
+_ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    **{name: getattr(elementwise, name) for name in elementwise.__all__},
+    **{name: getattr(elementwise, ours) for name, ours in _RENAMED.items()},
     "deg2rad": lambda x: _floats(x) * (math.pi / 180),
     "degrees": lambda x: _floats(x) * (180 / math.pi),
     "divmod": lambda x, y: (tw.floor_divide(x, y), tw.remainder(x, y)),
@@ -84,6 +86,8 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
 def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Implements `__array_ufunc__`."""
     name = ufunc.__name__
+    if not options and method == "__call__" and name in _ELEMENTWISE:
+        return _ELEMENTWISE[name](*inputs)
     for option, default in _DEFAULT_OPTIONS.items():
         if isinstance(options.get(option), type(default)) and options[option] == default:
             del options[option]
@@ -119,12 +123,11 @@ def _compute(
         inputs = x[(..., *[None] * y.ndim)], y
     elif method != "__call__":
         return None
-    name = _RENAMED.get(name, name)
     if name == "vecdot":
         return tw.vecdot(*inputs, axis=options.pop("axis", -1))
-    if name == "matmul" or name in elementwise.__all__:
-        return getattr(tw, name)(*inputs)
-    return _COMPOSED[name](*inputs) if name in _COMPOSED else None
+    if name == "matmul":
+        return tw.matmul(*inputs)
+    return _ELEMENTWISE[name](*inputs) if name in _ELEMENTWISE else None
 
 
 def store(result: Tensor, out: Any) -> Any:

@@ -133,7 +133,7 @@ func signLoops(d tensor.DType) loop {
 func sign[T ordered](n int, po, px, _, _ unsafe.Pointer) {
 	out, x := view1[T, T](n, po, px)
 	for i, v := range x {
-		if v == v { //nolint:staticcheck,gocritic // false for NaN, which stays
+		if v == v { //nolint:gocritic // false for NaN, which stays
 			v = T(bit(v > 0)) - T(bit(v < 0))
 		}
 		out[i] = v

@@ -112,20 +112,21 @@ class Binary:
 
     def update(self, x: Tensor, y: Any) -> None:
         """Rebinds `x` to the result, which keeps its shape, dtype and device."""
-        dtype = x.dtype
-        code = CODES.get(dtype)
-        if code in self._direct_with.get(type(y), ()):
-            apply_in_place(self.op, x, scalar(y, dtype))
-            return
-        if not (isinstance(y, Tensor) and y.dtype is dtype and code in self._direct):
-            y = y if is_weak(y) else as_tensor(y)
-            y = _converted(y, self.rule(result_dtype(dtype, y if is_weak(y) else y.dtype)))
-        check_fits(x, y._static_shape, y.dtype)
-        if y.dtype == dtype:
-            apply_in_place(self.op, x, y)
-        else:
-            left = _cast_here(x, y.dtype)
-            x._rebind(_cast_here(apply_here(self.op, left, y), dtype))
+        if type(x) is Tensor:
+            code = x._h & DTYPE_MASK
+            if type(y) is Tensor:
+                direct = y._h & DTYPE_MASK == code and code in self._direct
+                if direct and x._static_shape == y._static_shape:
+                    return apply_in_place(self.op, x, y)
+            elif code in self._direct_with.get(type(y), ()):
+                return apply_in_place(self.op, x, scalar(y, BY_CODE[code]))
+        y, y_type = _typed(y)
+        dtype = _common(self.rule, x.dtype, y_type)
+        y = _converted(y, y_type, dtype)
+        check_fits(x, y._static_shape, dtype)
+        if dtype == x.dtype:
+            return apply_in_place(self.op, x, y)
+        return x._rebind(_cast_here(apply_here(self.op, _cast_here(x, dtype), y), x.dtype))
 
 
 class Comparison(Binary):
@@ -141,7 +142,7 @@ class Comparison(Binary):
     def _mixed_call(self, x: Any, y: Any) -> tuple[Op, Tensor, Tensor]:
         if type(y) is int and 0 <= y < 128 and isinstance(x, Tensor) and x.dtype is not BOOL:
             return self.op, x, scalar(y, x.dtype)
-        x, y = (v if is_weak(v) else as_tensor(v) for v in (x, y))
+        x, y = _typed(x)[0], _typed(y)[0]
         if is_beyond(y, x):
             return (EQUAL if self._compare(0, y) else NOT_EQUAL).op, x, x
         if is_beyond(x, y):
@@ -169,9 +170,22 @@ def is_weak(value: object) -> bool:
 
 def converted(rule: Rule, x: Any, y: Any) -> tuple[Tensor, Tensor]:
     """Converts both operands to the dtype that `rule` computes in."""
-    x, y = (v if is_weak(v) else as_tensor(v) for v in (x, y))
-    dtype = rule(result_dtype(*(v if is_weak(v) else v.dtype for v in (x, y))))
-    return _converted(x, dtype), _converted(y, dtype)
+    (x, x_type), (y, y_type) = _typed(x), _typed(y)
+    dtype = _common(rule, x_type, y_type)
+    return _converted(x, x_type, dtype), _converted(y, y_type, dtype)
+
+
+def _typed(value: Any) -> tuple[Any, DType | type]:
+    """Returns a Python number with its class, and anything else as a tensor with its dtype."""
+    if type(value) in WEAK:
+        return value, type(value)
+    x = as_tensor(value)
+    return x, x.dtype
+
+
+@functools.lru_cache(maxsize=None, typed=True)  # typed, since float64 == float
+def _common(rule: Rule, *types: DType | type) -> DType:
+    return rule(result_dtype(*(t() if isinstance(t, type) else t for t in types)))
 
 
 def copied(x: Tensor) -> Tensor:
@@ -179,8 +193,10 @@ def copied(x: Tensor) -> Tensor:
     return apply1(_IDENTITY, x)
 
 
-def _converted(value: Any, dtype: DType) -> Tensor:
-    return cast(value, dtype) if isinstance(value, Tensor) else scalar(value, dtype)
+def _converted(value: Any, own: DType | type, dtype: DType) -> Tensor:
+    if isinstance(value, Tensor):
+        return value if own is dtype else cast(value, dtype)
+    return scalar(value, dtype)
 
 
 def _cast_here(x: Tensor, dtype: DType) -> Tensor:

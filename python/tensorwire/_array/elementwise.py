@@ -20,9 +20,10 @@ from tensorwire._array._rules import (
     is_beyond,
     numeric,
     quotient,
+    same,
     truth,
 )
-from tensorwire._convert import TensorLike, as_tensor, cast, promote
+from tensorwire._convert import TensorLike, as_tensor, cast
 from tensorwire._dispatch import apply, apply1, apply2, op
 from tensorwire._dtypes import kind
 from tensorwire._tensor import Tensor
@@ -442,7 +443,7 @@ def positive(x: TensorLike, /) -> Tensor:
 def pow(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 ** x2`. Integers cannot be raised to negative powers."""
     if type(x2) is int and x2 == 2 and isinstance(x1, Tensor) and kind(x1.dtype) != "b":
-        return apply1(SQUARE.op, SQUARE.operand(x1))
+        return apply1(SQUARE.op, x1)
     return apply2(*POW.call(x1, x2))
 
 
@@ -525,4 +526,4 @@ def trunc(x: TensorLike, /) -> Tensor:
 
 def where(condition: TensorLike, x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1` where `condition` is true and `x2` elsewhere."""
-    return apply(_SELECT, cast(as_tensor(condition), BOOL), *promote(x1, x2))
+    return apply(_SELECT, as_tensor(condition, BOOL), *converted(same, x1, x2))
