@@ -8,7 +8,7 @@ from ._native import checked, checked_text, error
 from ._op import COPY, Op, op
 from ._scope import current_scope
 from ._sites import site
-from ._tensor import Tensor, wrap
+from ._tensor import DEVICE_MASK, DEVICE_SHIFT, Tensor, wrap
 from .errors import DTypeError
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "apply",
     "apply1",
     "apply2",
+    "apply3",
     "apply_here",
     "apply_in_place",
     "apply_many",
@@ -44,6 +45,18 @@ def apply2(op: Op, x: Tensor, y: Tensor) -> Tensor:
             raise error(number)
         return wrap(number)
     return apply_many(op, x, y)[0]
+
+
+def apply3(op: Op, x: Tensor, y: Tensor, z: Tensor, *, here: bool = False) -> Tensor:
+    """Is `apply`, or with `here` is `apply_here`, for three inputs, at less cost."""
+    scope = current_scope()
+    if scope.plain and type(x) is type(y) is type(z) is Tensor:
+        target = x._h >> DEVICE_SHIFT & DEVICE_MASK if here else scope.device_id
+        number = _bridge.execute(op.id, x._h, y._h, z._h, target, site())
+        if number < 0:
+            raise error(number)
+        return wrap(number)
+    return apply_many(op, x, y, z, device=HERE if here else None)[0]
 
 
 def apply(op: Op, *inputs: Tensor, device: DeviceLike | None = None) -> Tensor:
