@@ -271,13 +271,14 @@ def test_take(device, x, data):
     check(device, tw.take, np.take, x, indices, axis=axis)
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "complex128"])
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64", "complex128"])
 def test_large_take(device, dtype):
     x, indices = sample(dtype, (70, 500)), sample("int32", 700, low=-70, high=69)
     for axis in 0, 1:
         check(device, tw.take, np.take, x, indices, axis=axis)
+        check(device, tw.take, np.take, x, indices.astype(int), axis=axis)
         check(device, tw.take, np.take, x, indices[:9], axis=axis)
-    check(device, tw.take, np.take, x, sample("int64", 50_000, low=0, high=x.size - 1))
+    check(device, tw.take, np.take, x, sample("int64", 50_000, low=-x.size, high=x.size - 1))
 
 
 @pytest.mark.parametrize("axis", [0, 1, -1])
@@ -287,6 +288,11 @@ def test_take_along_axis(device, axis, shape):
     shape[axis] = 6
     indices = sample("int64", shape, low=-3, high=2)
     check(device, tw.take_along_axis, np.take_along_axis, x, indices, axis=axis)
+
+
+def test_take_along_long_lines(device):
+    x = sample("float32", (70, 700))
+    check(device, tw.take_along_axis, np.take_along_axis, x, np.argsort(x), axis=1)
 
 
 def test_gather_with_batches(device):

@@ -81,6 +81,17 @@ func gather(c *ops.Call, l lookup, tablesPerBatch, picks int) error {
 	dst, src := out.Bytes(), c.Args[0].Bytes()
 	width := c.In[0].Shape[l.firstAxis+len(l.sizes):].Size() * out.DType().Size()
 	tableBytes := l.sizes.Size() * width
+	if read := l.elementReader(width); read != nil && picks > batch {
+		parallel.For(len(dst)/width, strided.GrainBytes/8, func(at, end int) {
+			for at < end {
+				table, pick := at/picks, at%picks
+				n := min(picks-pick, end-at)
+				read(dst[at*width:][:n*width], src[table*tableBytes:][:tableBytes], l.indices, table/tablesPerBatch*picks+pick)
+				at += n
+			}
+		})
+		return nil
+	}
 	var failed atomic.Bool
 	parallel.For(len(dst)/width, strided.GrainBytes/max(width, 16), func(lo, hi int) {
 		var room [batch]int

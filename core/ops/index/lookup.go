@@ -97,6 +97,32 @@ func within[I int32 | int64](indices []I, n int) bool {
 	return !slices.ContainsFunc(indices, func(index I) bool { return uint(int(index)+n) >= span })
 }
 
+// elementReader returns a function that fills dst from src by the checked indices
+// from number first on, or nil unless the lookup is of the commonest kind. Not
+// resolving them first lets the processor wait for more cache misses at once.
+func (l *lookup) elementReader(width int) func(dst, src []byte, indices *tensor.Tensor, first int) {
+	switch {
+	case len(l.sizes) != 1 || l.indices.DType() != tensor.Int64:
+		return nil
+	case width == 4:
+		return readIndexed[uint32]
+	case width == 8:
+		return readIndexed[uint64]
+	}
+	return nil
+}
+
+func readIndexed[T any](dst, src []byte, indices *tensor.Tensor, first int) {
+	to, from := as[T](dst), as[T](src)
+	for i, index := range tensor.Data[int](indices)[first:][:len(to)] {
+		if uint(index) >= uint(len(from)) {
+			to[i] = from[index+len(from)]
+			continue
+		}
+		to[i] = from[index]
+	}
+}
+
 // readRows fills dst with the listed rows of src, each width bytes long.
 func readRows(dst, src []byte, rows []int, width int) {
 	switch width {

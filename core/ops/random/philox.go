@@ -25,13 +25,24 @@ func (s stream) skip(blocks uint64) stream {
 
 // read fills words, whose length is a multiple of four, from the start of the stream.
 func (s stream) read(words []uint32) {
+	done := s.readVectors(words)
+	s.skip(uint64(done / 4)).readPortable(words[done:])
+}
+
+const (
+	rounds                   = 10
+	multiplier0, multiplier1 = 0xD2511F53, 0xCD9E8D57
+	keyStep0, keyStep1       = 0x9E3779B9, 0xBB67AE85
+)
+
+func (s stream) readPortable(words []uint32) {
 	for ; len(words) >= 4; words, s = words[4:], s.skip(1) {
 		a, b, c, d := uint32(s.low), uint32(s.low>>32), uint32(s.high), uint32(s.high>>32)
 		k0, k1 := uint32(s.key), uint32(s.key>>32)
-		for range 10 {
-			p, q := 0xD2511F53*uint64(a), 0xCD9E8D57*uint64(c)
+		for range rounds {
+			p, q := multiplier0*uint64(a), multiplier1*uint64(c)
 			a, b, c, d = uint32(q>>32)^b^k0, uint32(q), uint32(p>>32)^d^k1, uint32(p)
-			k0, k1 = k0+0x9E3779B9, k1+0xBB67AE85
+			k0, k1 = k0+keyStep0, k1+keyStep1
 		}
 		words[0], words[1], words[2], words[3] = a, b, c, d
 	}

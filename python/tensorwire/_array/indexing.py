@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._convert import TensorLike, as_tensor, ints, scalar
-from .._dispatch import apply, apply1, apply_here, apply_in_place, op
+from .._dispatch import apply, apply1, apply3, apply_here, apply_in_place, op
 from .._dtypes import int64
 from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
@@ -26,15 +26,15 @@ _GATHER_ND = op("GatherNd")
 _SCATTER = op("TensorScatterUpdate")
 _SELECT = op("SelectV2")
 _WHERE = op("Where")
-_GET_ROW = op("StridedSlice", shrink_axis_mask=1)
 _SET_ROW = op("TensorStridedSliceUpdate", shrink_axis_mask=1)
 
 
 def getitem(x: Tensor, key: Any) -> Tensor:
     """Returns `x[key]`, by NumPy's rules. Writing to the result never changes `x`."""
-    if type(key) is int and -HUGE < key < HUGE:
-        one = ints((1,))
-        return apply_here(_GET_ROW, x, ints((key,)), one, one)
+    if type(key) is int and 0 <= key < HUGE and x.ndim:
+        return apply3(_GATHER, x, scalar(key, int64), scalar(0, int64), here=True)
+    if type(key) is Tensor and key.dtype == int64 and x.ndim:
+        return apply3(_GATHER, x, key, scalar(0, int64), here=not key.ndim)
     entries, basic = keys.entries_of(key)
     if basic:
         return _sliced(x, entries)
@@ -131,6 +131,8 @@ def _scatter(x: Tensor, coordinates: Tensor, value: Tensor) -> None:
 
 
 def _integer_indices(indices: TensorLike, axis: int, x: Tensor) -> Tensor:
+    if isinstance(indices, Tensor) and indices.dtype == int64:
+        return indices
     array: Array = keys.as_array(indices)
     if array.dtype.kind not in "iu":
         raise DTypeError(f"indices must be integers, not {array.dtype}")
@@ -144,7 +146,7 @@ def take(x: TensorLike, indices: TensorLike, /, *, axis: int | None = None) -> T
     if axis is None and x.ndim != 1:
         x = reshape(x, (-1,))
     axis = 0 if axis is None else one_axis(axis, x.ndim)
-    return apply(_GATHER, x, _integer_indices(indices, axis, x), scalar(axis, int64))
+    return apply3(_GATHER, x, _integer_indices(indices, axis, x), scalar(axis, int64))
 
 
 def take_along_axis(x: TensorLike, indices: TensorLike, /, *, axis: int = -1) -> Tensor:
