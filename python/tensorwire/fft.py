@@ -162,7 +162,7 @@ def _checked_length(n: int) -> int:
 
 
 def _size(x: Tensor, axis: int) -> int:
-    size = x.shape[axis]
+    size: int | None = x.shape[axis]
     if size is None:
         raise InvalidArgumentError(f"fft: needs the size of axis {axis} of shape {x.shape}")
     return size

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from .. import _dtypes
-from .._convert import as_tensor, cast, ints, promote, scalar
+from .._convert import TensorLike, as_tensor, cast, ints, promote, scalar
 from .._dispatch import apply1, apply2, op
+from .._tensor import Tensor
 from ..errors import InvalidArgumentError
 from .sizes import distinct_axes, integer, one_axis
-
-if TYPE_CHECKING:
-    from .._convert import TensorLike
-    from .._tensor import Tensor
 
 __all__ = ["matmul", "matrix_transpose", "tensordot", "vecdot"]
 
@@ -32,15 +28,19 @@ def matmul(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
     A vector counts as a row on the left and as a column on the right.
     """
-    a, b = promote(x1, x2)
-    if a.dtype.kind == "b":
-        return cast(matmul(cast(a, _dtypes.float32), cast(b, _dtypes.float32)), a.dtype)
-    rank_a, rank_b = a.ndim, b.ndim
+    if type(x1) is Tensor and type(x2) is Tensor and (dtype := x1.dtype) is x2.dtype:
+        a, b = x1, x2
+    else:
+        a, b = promote(x1, x2)
+        dtype = a.dtype
+    if dtype.kind == "b":
+        return cast(matmul(cast(a, _dtypes.float32), cast(b, _dtypes.float32)), dtype)
+    shape_a, shape_b = a._static_shape, b._static_shape
+    rank_a, rank_b = len(shape_a), len(shape_b)
     if rank_a == 2 and rank_b == 2:
         return apply2(_MATMUL, a, b)
     if rank_a > 1 and rank_b > 1:
         return apply2(_BATCH_MATMUL, a, b)
-    shape_a, shape_b = a._static_shape, b._static_shape
     if rank_a == 0 or rank_b == 0 or differ(shape_a[-1], shape_b[-min(rank_b, 2)]):
         raise InvalidArgumentError(f"matmul: cannot multiply shapes {shape_a} and {shape_b}")
     added = []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -123,7 +123,7 @@ def solve(x1: TensorLike, x2: TensorLike, /) -> Tensor:
         b = xp.expand_dims(b, axis=-1)
     # TensorFlow's op does not broadcast.
     if a.shape[:-2] != b.shape[:-2] and None not in (*a.shape, *b.shape):
-        stack = xp.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        stack: tuple[Any, ...] = xp.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         a, b = (xp.broadcast_to(x, (*stack, *x.shape[-2:])) for x in (a, b))
     solution = apply2(op("MatrixSolve"), a, b)
     return narrowed(squeezed(solution, [-1] if len(shape_b) == 1 else []), given)

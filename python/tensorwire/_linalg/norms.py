@@ -69,11 +69,8 @@ def matrix_norm(
     if ord == "nuc":
         norm = xp.sum(svdvals(wide), axis=-1)
     elif not isinstance(ord, str) and ord in (2, -2, 1, -1, math.inf, -math.inf):
-        parts = (
-            svdvals(wide)
-            if abs(ord) == 2
-            else _norm(wide, (-2 if abs(ord) == 1 else -1,), False, 1)
-        )
+        summed = -2 if abs(ord) == 1 else -1
+        parts = svdvals(wide) if abs(ord) == 2 else xp.sum(xp.abs(wide), axis=summed)
         norm = _norm(parts, (-1,), False, math.copysign(math.inf, ord))
     else:
         raise InvalidArgumentError(f"matrix_norm: ord is {ord!r}, not 'fro', 'nuc', ±1, ±2 or ±inf")
