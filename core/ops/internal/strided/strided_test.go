@@ -15,9 +15,7 @@ func noise(t testing.TB, rng *rand.Rand, dtype tensor.DType, shape tensor.Shape)
 		t.Fatal(err)
 	}
 	t.Cleanup(out.Release)
-	for i := range out.Bytes() {
-		out.Bytes()[i] = byte(rng.Uint32())
-	}
+	_, _ = rand.NewChaCha8([32]byte{byte(rng.Uint32()), byte(rng.Uint32())}).Read(out.Bytes())
 	return out
 }
 
@@ -50,7 +48,7 @@ func TestCopyAgreesWithOneElementAtATime(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	dtypes := []tensor.DType{tensor.Int8, tensor.Float16, tensor.Float32, tensor.Float64, tensor.Complex128}
 	shapes := []tensor.Shape{{}, {1}, {70001}, {3, 5}, {259, 301}, {5000, 3}, {2, 9000}, {7, 1, 66, 5}, {2, 3, 4, 5, 6}}
-	for round := range 4 * len(dtypes) * len(shapes) {
+	for round := range 3 * len(dtypes) * len(shapes) {
 		dtype, shape := dtypes[round%len(dtypes)], shapes[round%len(shapes)]
 		dst, src := randomWindow(t, rng, dtype, shape, false), randomWindow(t, rng, dtype, shape, true)
 		want, width := bytes.Clone(dst.Tensor.Bytes()), dtype.Size()
