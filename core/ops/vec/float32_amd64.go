@@ -71,10 +71,15 @@ func over32(f func(f32s) f32s) func(dst, src []float32) {
 		for at := 0; at < whole*4; at += 32 {
 			f(archsimd.LoadFloat32x8((*[8]float32)(unsafe.Add(from, at)))).Store((*[8]float32)(unsafe.Add(to, at)))
 		}
-		if whole < len(dst) {
-			f(archsimd.LoadFloat32x8SlicePart(src[whole:])).StoreSlicePart(dst[whole:])
-		}
 		archsimd.ClearAVXUpperBits()
+		if whole < len(dst) {
+			// Masked loads would be shorter, but checkptr refuses them at the end of an allocation.
+			var rest [8]float32
+			copy(rest[:], src[whole:])
+			f(archsimd.LoadFloat32x8(&rest)).Store(&rest)
+			archsimd.ClearAVXUpperBits()
+			copy(dst[whole:], rest[:])
+		}
 	}
 }
 

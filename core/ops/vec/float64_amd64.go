@@ -71,10 +71,15 @@ func over64(f func(f64s) f64s) func(dst, src []float64) {
 		for at := 0; at < whole*8; at += 32 {
 			f(archsimd.LoadFloat64x4((*[4]float64)(unsafe.Add(from, at)))).Store((*[4]float64)(unsafe.Add(to, at)))
 		}
-		if whole < len(dst) {
-			f(archsimd.LoadFloat64x4SlicePart(src[whole:])).StoreSlicePart(dst[whole:])
-		}
 		archsimd.ClearAVXUpperBits()
+		if whole < len(dst) {
+			// Masked loads would be shorter, but checkptr refuses them at the end of an allocation.
+			var rest [4]float64
+			copy(rest[:], src[whole:])
+			f(archsimd.LoadFloat64x4(&rest)).Store(&rest)
+			archsimd.ClearAVXUpperBits()
+			copy(dst[whole:], rest[:])
+		}
 	}
 }
 
