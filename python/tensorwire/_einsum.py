@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
 import re
 import string
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from . import _array as xp
@@ -29,9 +30,17 @@ _FIRST_UNNAMED = 0x100
 _GUESSED_SIZE = 100
 
 
+_Shape = tuple[int | None, ...]
+
+
 class _Term(NamedTuple):
-    tensor: Tensor
+    """A step of a plan: how to compute a tensor from the operands, and its axes' labels."""
+
+    compute: Callable[[Sequence[Tensor]], Tensor]
     labels: str
+
+    def then(self, step: Callable[[Tensor], Tensor], labels: str) -> _Term:
+        return _Term(lambda operands: step(self.compute(operands)), labels)
 
 
 def einsum(*operands: Any, optimize: object = True) -> Tensor:
@@ -44,20 +53,29 @@ def einsum(*operands: Any, optimize: object = True) -> Tensor:
     """
     subscripts, arrays = _subscripts(operands)
     tensors = promote(*arrays)
-    inputs, output = _parse(subscripts, [x.ndim for x in tensors])
-    sizes = _sizes(inputs, tensors)
+    plan = _plan(subscripts, tuple([x.shape for x in tensors]))
     dtype = tensors[0].dtype
     if kind(dtype) == "b" or (kind(dtype) == "f" and dtype.itemsize == 2):
         tensors = tuple(cast(x, _dtypes.float32) for x in tensors)
-    terms = [_simplified(_Term(*pair), sizes) for pair in zip(tensors, inputs, strict=True)]
+    result = cast(plan.compute(tensors), dtype)
+    return asarray(result, copy=True) if result is arrays[0] else result
+
+
+@functools.lru_cache(maxsize=256)
+def _plan(subscripts: str, shapes: tuple[_Shape, ...]) -> _Term:
+    inputs, output = _parse(subscripts, [len(shape) for shape in shapes])
+    sizes = _sizes(inputs, shapes)
+    terms = [
+        _simplified(_Term(operator.itemgetter(i), labels), shapes[i], sizes)
+        for i, labels in enumerate(inputs)
+    ]
     for i in range(len(terms)):
         terms[i] = _summed(terms[i], _needed(output, terms, (i,)))
     while len(terms) > 1:
         i, j = _cheapest_pair(terms, output, sizes)
         terms[i] = _multiplied(terms[i], terms[j], _needed(output, terms, (i, j)))
         del terms[j]
-    result = cast(_ordered(terms[0], output), dtype)
-    return asarray(result, copy=True) if result is arrays[0] else result
+    return _aligned(terms[0], output)
 
 
 def _fail(reason: str) -> InvalidArgumentError:
@@ -111,16 +129,15 @@ def _expanded(term: str, count: int) -> str:
     return term.replace("...", "".join(chr(_FIRST_UNNAMED + i) for i in reversed(range(count))))
 
 
-def _sizes(inputs: Sequence[str], tensors: Sequence[Tensor]) -> dict[str, int | None]:
+def _sizes(inputs: Sequence[str], shapes: Sequence[_Shape]) -> dict[str, int | None]:
     """Returns each label's size. Between operands, a size of 1 broadcasts."""
     sizes: dict[str, int | None] = {}
-    for labels, x in zip(inputs, tensors, strict=True):
-        for label, n in zip(labels, x.shape, strict=True):
-            known, own = sizes.get(label, 1), x.shape[labels.index(label)]
+    for labels, shape in zip(inputs, shapes, strict=True):
+        for label, n in zip(labels, shape, strict=True):
+            known, own = sizes.get(label, 1), shape[labels.index(label)]
             if differ(n, own) or (n != 1 and known != 1 and differ(n, known)):
-                shapes = ", ".join(str(x.shape) for x in tensors)
                 name = label if label in _LETTERS else "..."
-                raise _fail(f"the sizes of {name!r} differ in shapes {shapes}")
+                raise _fail(f"the sizes of {name!r} differ in shapes {', '.join(map(str, shapes))}")
             if known == 1 or (known is None and n != 1):
                 sizes[label] = n
     return sizes
@@ -130,17 +147,21 @@ def _without(labels: str, dropped: Collection[str]) -> str:
     return "".join(label for label in labels if label not in dropped)
 
 
-def _simplified(term: _Term, sizes: Mapping[str, int | None]) -> _Term:
+def _simplified(term: _Term, shape: _Shape, sizes: Mapping[str, int | None]) -> _Term:
     """Takes the diagonals of repeated labels, and drops axes that only broadcast."""
-    x, labels = term
-    for label in dict.fromkeys(labels):
-        while labels.count(label) > 1:
-            pair = (labels.index(label), labels.rindex(label))
-            others = [i for i in range(len(labels)) if i not in pair]
-            x = diagonal(permuted(x, [*others, *pair]))
-            labels = "".join(labels[i] for i in others) + label
-    spare = [label for label, n in zip(labels, x.shape, strict=True) if n == 1 != sizes[label]]
-    return _Term(squeezed(x, [labels.index(label) for label in spare]), _without(labels, spare))
+    own_sizes = dict(zip(term.labels, shape, strict=True))
+    for label in own_sizes:
+        while term.labels.count(label) > 1:
+            pair = (term.labels.index(label), term.labels.rindex(label))
+            others = [i for i in range(len(term.labels)) if i not in pair]
+            labels = "".join(term.labels[i] for i in others) + label
+            moved = term.then(functools.partial(permuted, order=[*others, *pair]), labels + label)
+            term = moved.then(diagonal, labels)
+    spare = [label for label, n in own_sizes.items() if n == 1 != sizes[label]]
+    if not spare:
+        return term
+    axes = [term.labels.index(label) for label in spare]
+    return term.then(lambda x: squeezed(x, axes), _without(term.labels, spare))
 
 
 def _needed(output: str, terms: Sequence[_Term], but: Collection[int]) -> set[str]:
@@ -149,12 +170,11 @@ def _needed(output: str, terms: Sequence[_Term], but: Collection[int]) -> set[st
 
 
 def _summed(term: _Term, needed: Collection[str]) -> _Term:
-    x, labels = term
-    summed = _without(labels, needed)
+    summed = _without(term.labels, needed)
     if not summed:
         return term
-    axes = tuple(map(labels.index, summed))
-    return _Term(xp.sum(x, axis=axes, dtype=x.dtype), _without(labels, summed))
+    axes = tuple(map(term.labels.index, summed))
+    return term.then(lambda x: xp.sum(x, axis=axes, dtype=x.dtype), _without(term.labels, summed))
 
 
 def _cheapest_pair(
@@ -179,18 +199,17 @@ def _multiplied(a: _Term, b: _Term, needed: Collection[str]) -> _Term:
     summed = _without(common, needed)
     if not summed:
         labels = a.labels + only_b
-        return _Term(xp.multiply(_aligned(a, labels), _aligned(b, labels)), labels)
+        left, right = _aligned(a, labels), _aligned(b, labels)
+        return _Term(lambda xs: xp.multiply(left.compute(xs), right.compute(xs)), labels)
     shared = _without(common, summed)
     axes = [[term.labels.index(i) for i in group] for group in (summed, shared) for term in (a, b)]
-    return _Term(contract(a.tensor, b.tensor, *axes), shared + only_a + only_b)
+    return _Term(lambda xs: contract(a.compute(xs), b.compute(xs), *axes), shared + only_a + only_b)
 
 
-def _ordered(term: _Term, labels: str) -> Tensor:
-    return permuted(term.tensor, [term.labels.index(i) for i in labels if i in term.labels])
-
-
-def _aligned(term: _Term, labels: str) -> Tensor:
-    """Gives a term all the labels, with size 1 for those that it lacks."""
+def _aligned(term: _Term, labels: str) -> _Term:
+    """Gives a term these labels, with size 1 for those that it lacks."""
+    order = [term.labels.index(label) for label in labels if label in term.labels]
     missing = tuple(i for i, label in enumerate(labels) if label not in term.labels)
-    x = _ordered(term, labels)
-    return xp.expand_dims(x, axis=missing) if missing else x
+    if order != sorted(order):
+        term = term.then(lambda x: permuted(x, order), labels)
+    return term.then(lambda x: xp.expand_dims(x, axis=missing), labels) if missing else term

@@ -89,10 +89,8 @@ func allocAll(c *ops.Call) error {
 	return nil
 }
 
-// registerFactorisation registers an op on LAPACK, whose work outgrows its input.
 func registerFactorisation(def ops.Def) {
 	def.Types = map[string]tensor.DTypeSet{"T": blas.Native, "Tout": tensor.Complexes}
-	def.Slow = true
 	ops.Register(def)
 }
 

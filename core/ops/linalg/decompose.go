@@ -17,15 +17,15 @@ func init() {
 	})
 	registerFactorisation(ops.Def{
 		Name: "Svd", Inputs: "input:T", Outputs: "s:T, u:T, v:T",
-		Defaults: ops.Attrs{"compute_uv": true, "full_matrices": false}, Shape: svdShape, Kernel: svd,
+		Defaults: ops.Attrs{"compute_uv": true, "full_matrices": false}, Shape: svdShape, Kernel: svd, Slow: true,
 	})
 	registerFactorisation(ops.Def{
 		Name: "SelfAdjointEigV2", Inputs: "input:T", Outputs: "e:T, v:T", Defaults: ops.Attrs{"compute_v": true},
-		Shape: eigShape, Kernel: eigh,
+		Shape: eigShape, Kernel: eigh, Slow: true,
 	})
 	registerFactorisation(ops.Def{
 		Name: "Eig", Inputs: "input:T", Outputs: "e:Tout, v:Tout", Defaults: ops.Attrs{"compute_v": true},
-		Shape: eigShape, Kernel: eig,
+		Shape: eigShape, Kernel: eig, Slow: true,
 	})
 }
 

@@ -21,6 +21,12 @@ _MATMUL = op("MatMul")
 _BATCH_MATMUL = op("BatchMatMulV2")
 _ADJOINT_MATMUL = op("BatchMatMulV2", adj_x=True)
 _EXPAND_DIMS = op("ExpandDims")
+#: By whether the left and the right factor was a vector.
+_DROP_UNIT_AXES = {
+    (True, False): op("Squeeze", squeeze_dims=(-2,)),
+    (False, True): op("Squeeze", squeeze_dims=(-1,)),
+    (True, True): op("Squeeze", squeeze_dims=(-2, -1)),
+}
 
 
 def matmul(x1: TensorLike, x2: TensorLike, /) -> Tensor:
@@ -43,14 +49,12 @@ def matmul(x1: TensorLike, x2: TensorLike, /) -> Tensor:
         return apply2(_BATCH_MATMUL, a, b)
     if rank_a == 0 or rank_b == 0 or differ(shape_a[-1], shape_b[-min(rank_b, 2)]):
         raise InvalidArgumentError(f"matmul: cannot multiply shapes {shape_a} and {shape_b}")
-    added = []
     if rank_a == 1:
         a = _expanded(a, -2)
-        added.append(-2)
     if rank_b == 1:
         b = _expanded(b, -1)
-        added.append(-1)
-    return squeezed(matmul(a, b), added)
+    product = apply2(_MATMUL if rank_a + rank_b < 4 else _BATCH_MATMUL, a, b)
+    return apply1(_DROP_UNIT_AXES[rank_a == 1, rank_b == 1], product)
 
 
 def matrix_transpose(x: TensorLike, /) -> Tensor:
@@ -103,7 +107,7 @@ def vecdot(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
             f"vecdot: shapes {a._static_shape} and {b._static_shape} differ along axis {axis}"
         )
     a, b = _expanded(moved_last(a, axis_a), -1), _expanded(moved_last(b, axis_b), -1)
-    return squeezed(apply2(_ADJOINT_MATMUL, a, b), (-2, -1))
+    return apply1(_DROP_UNIT_AXES[True, True], apply2(_ADJOINT_MATMUL, a, b))
 
 
 def contract(
