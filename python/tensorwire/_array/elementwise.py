@@ -255,7 +255,8 @@ def clip(x: TensorLike, /, min: TensorLike | None = None, max: TensorLike | None
     if result is x:
         return copied(x)
     # The standard keeps the dtype of `x`. Bounds of a higher kind promote it, as in NumPy.
-    return cast(result, x.dtype) if kind(result.dtype) == kind(x.dtype) else result
+    kinds = {kind(x.dtype), kind(result.dtype)}
+    return cast(result, x.dtype) if len(kinds) == 1 or kinds == {"i", "u"} else result
 
 
 def conj(x: TensorLike, /) -> Tensor:
