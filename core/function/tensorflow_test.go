@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/rendezvous"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
+	"github.com/tensorwire/tensorwire/core/tfcodec"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 )
 
@@ -110,6 +112,16 @@ func TestBadDefinitionsAreAcceptedUntilTheyAreUsed(t *testing.T) {
 		_, err := runtime.Component(def.Signature.Name, nil, w0)
 		expectError(t, err, c.code, c.words)
 	}
+}
+
+func TestNodesWithManyOutputsCountForMore(t *testing.T) {
+	def := parseDef(`signature { name: "f" input_arg { name: "x" type: DT_FLOAT } }`)
+	attrs := must(tfcodec.EncodeAttrs(ops.Attrs{"num": int64(ops.MaxListLength)}))
+	for i := range 10_000 {
+		def.NodeDef = append(def.NodeDef, &tfpb.NodeDef{Name: strconv.Itoa(i), Op: "Unpack", Input: []string{"x"}, Attr: attrs})
+	}
+	_, err := function.LoadDef(def, nil, w0, nil)
+	expectError(t, err, status.ResourceExhausted, "nodes")
 }
 
 // FuzzFunctionDef loads, instantiates and runs whatever it can.

@@ -51,7 +51,7 @@ func NewFunction(name string, g *Graph) (*Function, error) {
 	f := &Function{Name: name, Graph: g, Args: g.Args(), Uses: g.Uses(), size: 1, depth: 1}
 	for _, n := range g.Nodes {
 		f.stateful = f.stateful || n.Stateful()
-		f.size++
+		f.size += n.Weight()
 		for _, callee := range n.Callees {
 			f.size += callee.size
 			f.depth = max(f.depth, callee.depth+1)
@@ -65,6 +65,9 @@ func NewFunction(name string, g *Graph) (*Function, error) {
 	}
 	return f, nil
 }
+
+// Weight is what n counts towards MaxNodes: one for each output, and more if it has very many edges.
+func (n *Node) Weight() int { return max(len(n.Out), 1) + (len(n.In)+len(n.After))/8 }
 
 // TooLarge is the error for a function beyond MaxNodes.
 func TooLarge(function string) error {

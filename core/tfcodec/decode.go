@@ -152,6 +152,10 @@ func (b *body) define(name string, d decoded) error {
 	if _, taken := b.byName[name]; taken {
 		return status.Invalidf("has two nodes or arguments named %q", name)
 	}
+	// A few bytes can ask for a node with thousands of outputs.
+	if b.nodes += d.node.Weight() - 1; b.nodes > graph.MaxNodes {
+		return graph.TooLarge(b.name)
+	}
 	b.byName[name] = d
 	b.graph.Add(d.node)
 	return nil

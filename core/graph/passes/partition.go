@@ -222,6 +222,10 @@ func (p *partitioner) closeLoops(g *graph.Graph) error {
 			if err != nil {
 				return cond.Fail(err)
 			}
+			if member != leader {
+				// TensorFlow needs this to split the part further among the task's devices.
+				pred = p.put(graph.Forward("LoopCond", nil, pred), cond, member.device).Value()
+			}
 			fork := p.put(graph.NewSwitch(merge.Value(), pred), cond, member.device)
 			merge.In[1] = p.put(graph.Forward("NextIteration", nil, graph.Value{Node: fork, Index: 1}), cond, member.device).Value()
 			if member != leader && !p.routes[route{frame, member, leader}] {
