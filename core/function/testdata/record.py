@@ -8,12 +8,14 @@ from tensorflow.core.framework.function_pb2 import FunctionDefLibrary
 
 @tf.function
 def add_to(total, x):
+    """Makes a nested call with an effect."""
     total.assign_add(x)
     return total * 2.0
 
 
 @tf.function
 def program(total, x, n):
+    """Has a loop, a branch, a scope and an op with a list of outputs."""
     for i in tf.range(n):
         if i % 2 == 0:
             with tf.device("/job:worker/task:1"):
