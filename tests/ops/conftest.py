@@ -21,10 +21,6 @@ DEVICES = {
 }
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "covers(*ops): the registered ops that the test checks")
-
-
 @pytest.fixture(scope="session", params=DEVICES)
 def device(request):
     """Each device that ops must work on. Choose one with `-k local` or `-k remote`."""
