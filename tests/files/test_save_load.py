@@ -110,6 +110,7 @@ BAD_ARCHIVES = {
     "torch": (zipped("archive/data.pkl", pickle.dumps(Trap())), "not .npz"),
     "npz-objects": (zipped("x.npy", BAD_FILES["objects"][0]), "'x.npy'.*pickled"),
     "npz-cut": (zipped("x.npy", GOOD_NPY)[:-30], "truncated or damaged"),
+    "npz-misplaced": (zipped("x.npy", GOOD_NPY)[:-6] + b"\0\x30\0\0\0\0", "damaged zip"),
     "npz-altered": (zipped("x.npy", GOOD_NPY).replace(GOOD_NPY[-4:], b"1234"), "CRC"),
 }
 

@@ -105,6 +105,20 @@ void tw_blas_adopt(void *setter) {
 #endif
 }
 
+static void enter(int threads) {
+	pthread_mutex_lock(&mutex);
+	while (draining || callers == MAX_CALLERS) pthread_cond_wait(&changed, &mutex);
+	if (!callers && threads != current_threads) set_threads(current_threads = threads);
+	callers++;
+	pthread_mutex_unlock(&mutex);
+}
+
+static void leave(void) {
+	pthread_mutex_lock(&mutex);
+	callers--;
+	reopen();
+}
+
 typedef uintptr_t word;
 typedef void (*routine18)(word, word, word, word, word, word, word, word, word, word, word, word,
 	word, word, word, word, word, word);
@@ -117,16 +131,27 @@ void tw_blas_call(void *routine, tw_blas_arg *args, int count, int threads) {
 		w[i] = i >= count ? 1 : args[i].scalar ? (word)args[i].value : (word)args[i].value[0];
 	}
 
-	pthread_mutex_lock(&mutex);
-	while (draining || callers == MAX_CALLERS) pthread_cond_wait(&changed, &mutex);
-	if (!callers && threads != current_threads) set_threads(current_threads = threads);
-	callers++;
-	pthread_mutex_unlock(&mutex);
-
+	enter(threads);
 	((routine18)routine)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11],
 		w[12], w[13], w[14], w[15], w[16], w[17]);
+	leave();
+}
 
-	pthread_mutex_lock(&mutex);
-	callers--;
-	reopen();
+typedef float (*single_dot)(int, const void *, int, const void *, int);
+typedef double (*double_dot)(int, const void *, int, const void *, int);
+typedef void (*complex_dot)(int, const void *, int, const void *, int, void *);
+
+void tw_blas_dots(void *routine, int is_complex, int element_size, int length, int64_t count,
+	const char *x, int64_t x_step, const char *y, int64_t y_step, char *out) {
+	enter(1);
+	for (; count > 0; count--, x += x_step, y += y_step, out += element_size) {
+		if (is_complex) {
+			((complex_dot)routine)(length, x, 1, y, 1, out);
+		} else if (element_size == sizeof(float)) {
+			*(float *)out = ((single_dot)routine)(length, x, 1, y, 1);
+		} else {
+			*(double *)out = ((double_dot)routine)(length, x, 1, y, 1);
+		}
+	}
+	leave();
 }

@@ -12,6 +12,8 @@ import "C"
 import (
 	"errors"
 	"unsafe"
+
+	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
 func dlopen(path string) (unsafe.Pointer, error) {
@@ -34,4 +36,15 @@ func adopt(setThreads unsafe.Pointer) { C.tw_blas_adopt(setThreads) }
 
 func invoke(routine unsafe.Pointer, args []Arg, threads int) {
 	C.tw_blas_call(routine, (*C.tw_blas_arg)(unsafe.Pointer(&args[0])), C.int(len(args)), C.int(threads))
+}
+
+func invokeDots(routine unsafe.Pointer, d *Dots) {
+	var isComplex C.int
+	if tensor.Complexes.Has(d.DType) {
+		isComplex = 1
+	}
+	address := func(data []byte) *C.char { return (*C.char)(unsafe.Pointer(&data[0])) }
+	size := d.DType.Size()
+	C.tw_blas_dots(routine, isComplex, C.int(size), C.int(d.Length), C.int64_t(len(d.Out)/size),
+		address(d.X), C.int64_t(d.XStep), address(d.Y), C.int64_t(d.YStep), address(d.Out))
 }

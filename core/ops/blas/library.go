@@ -22,6 +22,7 @@ type Library struct {
 	// Path is the name that it was loaded by.
 	Path     string
 	routines [routineCount][4]unsafe.Pointer // by precision: s, d, c, z
+	dots     [len(dotNames)][4]unsafe.Pointer
 }
 
 type choice struct {
@@ -127,6 +128,13 @@ func open(path string) (*Library, error) {
 			name := prefix + string(letter) + names[precision/2] + "_"
 			if library.routines[routine][precision] = dlsym(handle, name); library.routines[routine][precision] == nil {
 				return nil, fmt.Errorf("%s lacks %s", path, name)
+			}
+		}
+	}
+	for i, names := range dotNames {
+		for precision, name := range names {
+			if library.dots[i][precision] = dlsym(handle, prefix+"cblas_"+name); library.dots[i][precision] == nil {
+				return nil, fmt.Errorf("%s lacks cblas_%s", path, name)
 			}
 		}
 	}

@@ -87,9 +87,10 @@ func describe(err error) error {
 		return status.Errorf(status.NotFound, "there is no such file in the worker's data directory")
 	case errors.As(err, &errno):
 		code := status.FailedPrecondition
-		if errno == syscall.ENOSPC || errno == syscall.EDQUOT || errno == syscall.EFBIG {
+		switch errno {
+		case syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG:
 			code = status.ResourceExhausted
-		} else if errno == syscall.EINVAL || errno == syscall.ENAMETOOLONG {
+		case syscall.EINVAL, syscall.ENAMETOOLONG:
 			code = status.InvalidArgument
 		}
 		return status.Errorf(code, "%v", errno)

@@ -133,6 +133,11 @@ func multiply(ctx context.Context, a, b, out *tensor.Tensor, formA, formB blas.F
 		return first.Run(ctx, parallel.Threads())
 	}
 	each, size := first, out.DType().Size()
+	if m == 1 && n == 1 && stepsEvenly(stackA, count) && stepsEvenly(stackB, count) {
+		if done, err := multiplyVectors(ctx, each, count); done {
+			return err
+		}
+	}
 	return forEach(ctx, count, each.Work(), func(lo, hi, threads int) error {
 		for i := lo; i < hi; i++ {
 			p := each
@@ -143,6 +148,32 @@ func multiply(ctx context.Context, a, b, out *tensor.Tensor, formA, formB blas.F
 				return err
 			}
 		}
+		return nil
+	})
+}
+
+func stepsEvenly(stack tensor.Shape, count int) bool {
+	return stack.Size() == count || stack.Size() == 1
+}
+
+// multiplyVectors computes a stack of rows times columns, if OpenBLAS's dot products can.
+func multiplyVectors(ctx context.Context, first blas.Product, count int) (done bool, err error) {
+	if !blas.Native.Has(first.DType) || first.K > blas.MaxDotLength || first.B.Form == blas.Adjoint {
+		return false, nil
+	}
+	library, _ := blas.Load()
+	if library == nil {
+		return false, nil
+	}
+	size := first.DType.Size()
+	step := func(m blas.Matrix) int { return first.K * size % len(m.Data) } // 0 if there is one vector
+	xStep, yStep := step(first.A), step(first.B)
+	return true, forEach(ctx, count, float64(16*first.K+256), func(lo, hi, _ int) error {
+		library.RunDots(&blas.Dots{
+			DType: first.DType, Length: first.K, ConjugateX: first.A.Form == blas.Adjoint,
+			X: first.A.Data[lo*xStep:], XStep: xStep, Y: first.B.Data[lo*yStep:], YStep: yStep,
+			Out: first.C.Data[lo*size : hi*size],
+		})
 		return nil
 	})
 }

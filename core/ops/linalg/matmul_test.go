@@ -61,6 +61,23 @@ func TestTiledMatrixVectorProducts(t *testing.T) {
 	})
 }
 
+func TestStacksOfDotProducts(t *testing.T) {
+	onBothBackends(t, func(t *testing.T, _ bool) {
+		rng := rand.New(rand.NewPCG(7, 7))
+		for _, dtype := range nativeDTypes {
+			a, b := randomDense(rng, dtype, 3000, 1, 37), randomDense(rng, dtype, 3000, 37, 1)
+			row, column := randomDense(rng, dtype, 1, 37), randomDense(rng, dtype, 37, 1)
+			for _, pair := range [][2]dense{{a, b}, {row, b}, {a, column}} {
+				x, y := pair[0], pair[1]
+				want := x.times(y)
+				expectClose(t, "x·y", mustRun(t, "BatchMatMulV2", nil, dtype, x, y)[0], want, 0)
+				expectClose(t, "xᴴᴴ·y", mustRun(t, "BatchMatMulV2", ops.Attrs{"adj_x": true}, dtype, x.flipped(true), y)[0], want, 0)
+				expectClose(t, "x·yᴴᴴ", mustRun(t, "BatchMatMulV2", ops.Attrs{"adj_y": true}, dtype, x, y.flipped(true))[0], want, 0)
+			}
+		}
+	})
+}
+
 func TestZeroTimesInfinityIsNaN(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, _ bool) {
 		a, b := dense{tensor.Shape{8, 8}, make([]complex128, 64)}, dense{tensor.Shape{8, 8}, make([]complex128, 64)}

@@ -86,13 +86,15 @@ def load(path: disk.PathLike, *, device: DeviceLike | None = None) -> Any:
                 with Progress(description, size - file.tell()) as progress:
                     return {k: _read_tensor(file, e, target, progress) for k, e in entries.items()}
             if start.startswith((b"PK\3\4", b"PK\5\6")):
-                return _read_archive(file, target, description)
+                return _read_archive(file, size, target, description)
             if size < 9:
                 raise InvalidArgumentError(f"it is truncated or foreign: it has {size} bytes")
             raise formats.foreign()
 
 
-def _read_archive(file: IO[bytes], device: Device, description: str) -> dict[str, Tensor]:
+def _read_archive(
+    file: IO[bytes], size: int, device: Device, description: str
+) -> dict[str, Tensor]:
     import zipfile
     import zlib
 
@@ -106,11 +108,14 @@ def _read_archive(file: IO[bytes], device: Device, description: str) -> dict[str
                         raise InvalidArgumentError(
                             f"it is a zip archive but not .npz: it holds {info.filename!r}"
                         )
+                    methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+                    if info.compress_type not in methods or not 0 <= info.header_offset < size:
+                        raise zipfile.BadZipFile(f"NumPy did not write {info.filename!r}")
                     with disk.explained(f"member {info.filename!r}"), archive.open(info) as member:
                         entry = formats.parse_npy(member, info.file_size)
                         progress.advance(info.file_size - entry.nbytes)
                         tensors[info.filename[:-4]] = _read_tensor(member, entry, device, progress)
-    # zipfile reports encryption and unknown methods as RuntimeError, and bad names as UnicodeError.
+    # zipfile reports encryption as RuntimeError, and bad names as UnicodeError.
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
         raise InvalidArgumentError(f"it is a truncated or damaged zip archive: {error}") from None
     return tensors

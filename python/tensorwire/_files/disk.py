@@ -33,13 +33,14 @@ _KINDS = {errno.ENOENT: _Missing, errno.ENOSPC: _Full, errno.EDQUOT: _Full, errn
 
 @contextlib.contextmanager
 def explained(context: str) -> Iterator[None]:
-    """Puts `context` before the message of an error about a file or its contents."""
+    """Puts `context` before the message of an error, and makes the system's errors ours."""
     try:
         yield
-    except (errors.InvalidArgumentError, errors.DTypeError) as error:
-        raise type(error)(f"{context}: {error}") from None
-    except errors.Error:
+    except errors.Error as error:
+        error.args = (f"{context}: {error}",)
         raise
+    except MemoryError as error:
+        raise errors.ResourceExhaustedError(f"{context}: {error}") from None
     except OSError as error:
         kind = _KINDS.get(error.errno or 0, _Unusable)
         raise kind(f"{context}: {error.strerror or error}") from error

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import json
 import math
-import warnings
 from collections.abc import Mapping
 from typing import IO, Any, NamedTuple
 
@@ -121,9 +120,7 @@ def parse_npy(file: IO[bytes], size: int) -> Entry:
     # Versions differ only in the field that was just read, and in how field names are encoded.
     header = io.BytesIO(length.to_bytes(4, "little") + file.read(length))
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about files that Python 2 wrote
-            shape, fortran, dtype = np.lib.format.read_array_header_2_0(header)
+        shape, fortran, dtype = np.lib.format.read_array_header_2_0(header)
     except Exception as error:  # NumPy lets through whatever Python's tokenizer and parser raise.
         raise _damaged(error) from None
     if dtype.hasobject:

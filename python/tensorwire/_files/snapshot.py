@@ -11,6 +11,7 @@ from .._dispatch import apply
 from .._op import COPY
 from .._tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError
+from .disk import explained
 from .formats import Entry, encode_npy, encode_safetensors
 
 Contents: TypeAlias = "Mapping[str, TensorLike] | TensorLike"
@@ -35,10 +36,8 @@ def snapshot(path: str, contents: Contents) -> dict[str, Tensor]:
             raise DTypeError(f"a tensor's name is a str, not {name!r}")
         if isinstance(value, Mapping):
             raise DTypeError(f"{name!r} is a dict: flatten it, with names like '{name}.weight'")
-        try:
+        with explained(repr(name)):
             tensors[name] = _held(value)
-        except (DTypeError, InvalidArgumentError) as error:
-            raise type(error)(f"{name!r}: {error}") from None
     # With the widest elements first, every tensor is aligned for readers that map the file.
     return dict(sorted(tensors.items(), key=lambda item: -item[1].dtype.itemsize))
 
