@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/tensorwire/tensorwire/core/exec/graphrun"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 )
@@ -39,7 +40,8 @@ type epoch struct {
 // NewExecutor returns an executor whose kernels see base's values. It holds no
 // goroutine while idle, so it needs no closing.
 func NewExecutor(base context.Context) *Executor {
-	e := &Executor{base: base}
+	e := new(Executor)
+	e.base = graphrun.WithMonitor(base, graphrun.Monitor{Ops: &e.OpsRun})
 	e.epoch.Store(e.newEpoch())
 	return e
 }

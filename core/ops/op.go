@@ -16,6 +16,7 @@ type Op struct {
 	// Attrs holds what was given, over the definition's defaults.
 	Attrs Attrs
 
+	bound Attrs       // what Bind was given
 	given typeBinding // the type attributes that were given, not defaulted
 }
 
@@ -27,7 +28,7 @@ func Bind(name string, attrs Attrs) (*Op, error) {
 	if def == nil {
 		return nil, status.Errorf(status.Unimplemented, "Tensorwire has no op named %q", name)
 	}
-	op := &Op{Def: def, Attrs: make(Attrs, len(def.Defaults)+len(attrs))}
+	op := &Op{Def: def, bound: attrs, Attrs: make(Attrs, len(def.Defaults)+len(attrs))}
 	maps.Copy(op.Attrs, def.Defaults)
 	maps.Copy(op.Attrs, attrs)
 	for i, v := range def.typeVars {
@@ -42,8 +43,11 @@ func Foreign(name string, attrs Attrs, results []tensor.DType) *Op {
 	for _, dtype := range results {
 		def.out = append(def.out, Arg{Name: "output", DType: dtype})
 	}
-	return &Op{Def: def, Attrs: attrs}
+	return &Op{Def: def, Attrs: attrs, bound: attrs}
 }
+
+// Given returns the attributes without the defaults, which bind the same op again.
+func (op *Op) Given() Attrs { return op.bound }
 
 // IsForeign reports whether the op came from Foreign.
 func (op *Op) IsForeign() bool { return Lookup(op.Name) != op.Def }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/exec"
+	"github.com/tensorwire/tensorwire/core/function"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/remote/auth"
 	"github.com/tensorwire/tensorwire/core/rendezvous"
@@ -57,22 +58,26 @@ type Worker interface {
 type Session interface {
 	// Task returns the worker's task name.
 	Task() string
+	// AsPeer tells other workers how to reach this session.
+	AsPeer() *wirepb.Peer
 	// Err is nil until the session's tensors are gone for good.
 	Err() error
 	Execute(e *Execution)
 	// Send and Receive are the halves of a copy, which is a step with one edge.
 	Send(t *Transfer, source Input)
 	Receive(t *Transfer)
-	// Call starts a registered component.
+	// Call starts a component, and first registers it if this session lacks it.
 	Call(c *Call)
+	Register(c *function.Component, done func(error))
+	Deregister(c *function.Component)
 	// Abort fails a step whose items were issued.
 	Abort(step uint64, err error)
 	// Release drops a handle; work that was issued before still has its value.
 	Release(id uint64)
 	// Cancel fails all unfinished work with err.
 	Cancel(err error)
-	// Request issues a rare item, under an id from the same counter.
-	Request(id uint64, request *wirepb.Request, done func(*wirepb.Response, error))
+	// Request issues a rare item.
+	Request(request *wirepb.Request, done func(*wirepb.Response, error))
 	// Flush sends at once what is gathered. It is called before waiting.
 	Flush()
 	// Route carries a step's values from the client.
@@ -118,7 +123,7 @@ type Execution struct {
 // Call is one worker's share of a function call; its ID is the step's.
 type Call struct {
 	Item
-	Component string
+	Component *function.Component
 	// Peers lists the call's other sessions.
 	Peers []Session
 }

@@ -614,7 +614,9 @@ type Welcome struct {
 	Incarnation uint64                 `protobuf:"fixed64,2,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	Received    *Position              `protobuf:"bytes,3,opt,name=received,proto3" json:"received,omitempty"`
 	// Set, alone, to send the dialer to a Unix socket of this host.
-	LocalSocket   string `protobuf:"bytes,4,opt,name=local_socket,json=localSocket,proto3" json:"local_socket,omitempty"`
+	LocalSocket string `protobuf:"bytes,4,opt,name=local_socket,json=localSocket,proto3" json:"local_socket,omitempty"`
+	// The address that other workers should dial, if not the client's.
+	Advertised    string `protobuf:"bytes,5,opt,name=advertised,proto3" json:"advertised,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -673,6 +675,13 @@ func (x *Welcome) GetReceived() *Position {
 func (x *Welcome) GetLocalSocket() string {
 	if x != nil {
 		return x.LocalSocket
+	}
+	return ""
+}
+
+func (x *Welcome) GetAdvertised() string {
+	if x != nil {
+		return x.Advertised
 	}
 	return ""
 }
@@ -918,12 +927,10 @@ func (*Request_List_) isRequest_Kind() {}
 func (*Request_Close_) isRequest_Kind() {}
 
 type Response struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Error *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
-	Stats map[string]int64       `protobuf:"bytes,2,rep,name=stats,proto3" json:"stats,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	Names []string               `protobuf:"bytes,3,rep,name=names,proto3" json:"names,omitempty"`
-	// A lookup's answer; the value is the handle with the request's id.
-	Found         *Response_Found `protobuf:"bytes,4,opt,name=found,proto3" json:"found,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stats         map[string]int64       `protobuf:"bytes,2,rep,name=stats,proto3" json:"stats,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Names         []string               `protobuf:"bytes,3,rep,name=names,proto3" json:"names,omitempty"`
+	Found         *Response_Found        `protobuf:"bytes,4,opt,name=found,proto3" json:"found,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -956,13 +963,6 @@ func (x *Response) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Response.ProtoReflect.Descriptor instead.
 func (*Response) Descriptor() ([]byte, []int) {
 	return file_proto_wirepb_wire_proto_rawDescGZIP(), []int{12}
-}
-
-func (x *Response) GetError() *Error {
-	if x != nil {
-		return x.Error
-	}
-	return nil
 }
 
 func (x *Response) GetStats() map[string]int64 {
@@ -1153,8 +1153,10 @@ func (x *Request_Publish) GetReplace() bool {
 }
 
 type Request_Lookup struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The id to give the value.
+	Handle        uint64 `protobuf:"varint,2,opt,name=handle,proto3" json:"handle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1194,6 +1196,13 @@ func (x *Request_Lookup) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *Request_Lookup) GetHandle() uint64 {
+	if x != nil {
+		return x.Handle
+	}
+	return 0
 }
 
 type Request_List struct {
@@ -1386,16 +1395,19 @@ const file_proto_wirepb_wire_proto_rawDesc = "" +
 	"\rshared_memory\x18\x03 \x01(\bR\fsharedMemory\"<\n" +
 	"\bPosition\x12\x1a\n" +
 	"\bmessages\x18\x01 \x01(\x04R\bmessages\x12\x14\n" +
-	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\"\xa9\x01\n" +
+	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\"\xc9\x01\n" +
 	"\aWelcome\x12'\n" +
 	"\x05error\x18\x01 \x01(\v2\x11.tensorwire.ErrorR\x05error\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\x120\n" +
 	"\breceived\x18\x03 \x01(\v2\x14.tensorwire.PositionR\breceived\x12!\n" +
-	"\flocal_socket\x18\x04 \x01(\tR\vlocalSocket\"N\n" +
+	"\flocal_socket\x18\x04 \x01(\tR\vlocalSocket\x12\x1e\n" +
+	"\n" +
+	"advertised\x18\x05 \x01(\tR\n" +
+	"advertised\"N\n" +
 	"\x04Peer\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x18\n" +
-	"\asession\x18\x03 \x01(\fR\asession\"\x85\x05\n" +
+	"\asession\x18\x03 \x01(\fR\asession\"\x9d\x05\n" +
 	"\aRequest\x12:\n" +
 	"\bregister\x18\x01 \x01(\v2\x1c.tensorwire.Request.RegisterH\x00R\bregister\x12 \n" +
 	"\n" +
@@ -1416,14 +1428,14 @@ const file_proto_wirepb_wire_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06handle\x18\x02 \x01(\x04R\x06handle\x12\x12\n" +
 	"\x04note\x18\x03 \x01(\tR\x04note\x12\x18\n" +
-	"\areplace\x18\x04 \x01(\bR\areplace\x1a\x1c\n" +
+	"\areplace\x18\x04 \x01(\bR\areplace\x1a4\n" +
 	"\x06Lookup\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x1a\x06\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06handle\x18\x02 \x01(\x04R\x06handle\x1a\x06\n" +
 	"\x04List\x1a\a\n" +
 	"\x05CloseB\x06\n" +
-	"\x04kind\"\xd1\x02\n" +
-	"\bResponse\x12'\n" +
-	"\x05error\x18\x01 \x01(\v2\x11.tensorwire.ErrorR\x05error\x125\n" +
+	"\x04kind\"\xa8\x02\n" +
+	"\bResponse\x125\n" +
 	"\x05stats\x18\x02 \x03(\v2\x1f.tensorwire.Response.StatsEntryR\x05stats\x12\x14\n" +
 	"\x05names\x18\x03 \x03(\tR\x05names\x120\n" +
 	"\x05found\x18\x04 \x01(\v2\x1a.tensorwire.Response.FoundR\x05found\x1a8\n" +
@@ -1486,14 +1498,13 @@ var file_proto_wirepb_wire_proto_depIdxs = []int32{
 	16, // 9: tensorwire.Request.lookup:type_name -> tensorwire.Request.Lookup
 	17, // 10: tensorwire.Request.list:type_name -> tensorwire.Request.List
 	18, // 11: tensorwire.Request.close:type_name -> tensorwire.Request.Close
-	0,  // 12: tensorwire.Response.error:type_name -> tensorwire.Error
-	19, // 13: tensorwire.Response.stats:type_name -> tensorwire.Response.StatsEntry
-	20, // 14: tensorwire.Response.found:type_name -> tensorwire.Response.Found
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	19, // 12: tensorwire.Response.stats:type_name -> tensorwire.Response.StatsEntry
+	20, // 13: tensorwire.Response.found:type_name -> tensorwire.Response.Found
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_proto_wirepb_wire_proto_init() }

@@ -31,6 +31,12 @@ const (
 	serverName = "tensorwire"
 )
 
+// A gRPC call carries the token in this header, after this scheme.
+const (
+	Header = "authorization"
+	Scheme = "Bearer "
+)
+
 // Credentials are a token and perhaps a certificate. nil stands for none.
 type Credentials struct {
 	token string
@@ -149,4 +155,14 @@ func (c *Credentials) ClientTLS() *tls.Config {
 	roots := x509.NewCertPool()
 	roots.AddCert(c.cert.Leaf)
 	return &tls.Config{RootCAs: roots, ServerName: serverName, MinVersion: tls.VersionTLS13, DynamicRecordSizingDisabled: true}
+}
+
+// Remove deletes a credentials directory, unless it holds something else.
+func Remove(dir string) {
+	if dir == "" {
+		return
+	}
+	for _, name := range []string{tokenFile, certFile, keyFile, ""} {
+		_ = os.Remove(filepath.Join(dir, name)) // another worker may have been first
+	}
 }

@@ -1,0 +1,240 @@
+package link
+
+import (
+	"encoding/binary"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/tensorwire/tensorwire/core/remote/wire"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+	"github.com/tensorwire/tensorwire/proto/wirepb"
+)
+
+// A bulk message is a 4-byte length, a head of that length (a label and the
+// tensor's layout), and the tensor's bytes. These are written from the tensor
+// and read into their final buffer, in chunks; a new socket goes on from the
+// last byte that arrived.
+const (
+	chunkBytes = 2 << 20
+	maxHead    = 64 << 10
+)
+
+type bulkMessage struct {
+	head   []byte
+	tensor *tensor.Tensor
+}
+
+// bulkLane is guarded by the link's mutex.
+type bulkLane struct {
+	socket      *socket
+	queue       []bulkMessage // from number acked on
+	queuedBytes int
+	acked, sent uint64
+	resumeAt    int // the byte of message sent that the writer starts with
+
+	// The other side's progress, and when it last changed.
+	theirBytes uint64
+	progressed time.Time
+
+	received, receivedBytes uint64
+	incoming                incoming // the reader's
+}
+
+// incoming is the message being read.
+type incoming struct {
+	label  []byte
+	size   int
+	tensor *tensor.Tensor
+	err    error // why there is no tensor; the bytes are then thrown away
+}
+
+func (in *incoming) discard() {
+	in.tensor.Release()
+	*in = incoming{}
+}
+
+// SendBulk takes over t, which must be plain and not empty, and queues it under a label.
+func (l *Link) SendBulk(label []byte, t *tensor.Tensor) {
+	head := wire.AppendLayout(wire.AppendBytes(make([]byte, 4, 64), label), t)
+	binary.LittleEndian.PutUint32(head, uint32(len(head)-4))
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err != nil {
+		t.Release()
+		return
+	}
+	b := &l.bulk
+	if len(b.queue) == 0 {
+		b.progressed = time.Now()
+	}
+	b.queue = append(b.queue, bulkMessage{head, t})
+	b.queuedBytes += len(t.Bytes())
+	l.BytesSent.Add(int64(len(t.Bytes())))
+	if b.socket != nil {
+		b.socket.signal()
+	}
+}
+
+func (l *Link) acknowledgeBulkLocked(messages, bytes uint64) bool {
+	b := &l.bulk
+	if messages > b.acked+uint64(len(b.queue)) {
+		return false
+	}
+	if len(b.queue) == 0 || messages < b.acked { // the latter is a frame that a resume overtook
+		return true
+	}
+	if messages == b.acked && bytes == b.theirBytes {
+		if time.Since(b.progressed) > l.stall {
+			b.socket.drop()
+			b.progressed = time.Now()
+		}
+		return true
+	}
+	for _, message := range b.queue[:messages-b.acked] {
+		b.queuedBytes -= len(message.tensor.Bytes())
+		message.tensor.Release()
+	}
+	b.queue = slices.Delete(b.queue, 0, int(messages-b.acked))
+	b.acked, b.theirBytes, b.progressed = messages, bytes, time.Now()
+	return true
+}
+
+func (l *Link) resumeBulkLocked(s *socket, theirs *wirepb.Position) bool {
+	b := &l.bulk
+	b.progressed = time.Now()
+	if theirs.GetMessages() < b.acked || !l.acknowledgeBulkLocked(theirs.GetMessages(), theirs.GetBytes()) {
+		return false
+	}
+	if theirs.GetBytes() > 0 && (len(b.queue) == 0 || theirs.GetBytes() >= uint64(len(b.queue[0].tensor.Bytes()))) {
+		return false
+	}
+	b.socket, b.sent, b.resumeAt = s, b.acked, int(theirs.GetBytes())
+	return true
+}
+
+func (l *Link) writeBulk(s *socket) {
+	defer s.drop()
+	for {
+		message, from := l.nextBulk(s)
+		if message.tensor == nil {
+			select {
+			case <-s.dropped:
+				return
+			case <-s.wake:
+				continue
+			}
+		}
+		err := message.writeTo(s.conn, from)
+		message.tensor.Release()
+		if err != nil {
+			return
+		}
+	}
+}
+
+// nextBulk returns the next message to write, retained, if there is one.
+func (l *Link) nextBulk(s *socket) (message bulkMessage, from int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	b := &l.bulk
+	if b.socket != s || b.sent < b.acked || b.sent-b.acked >= uint64(len(b.queue)) {
+		return message, 0
+	}
+	message, from = b.queue[b.sent-b.acked], b.resumeAt
+	message.tensor.Retain()
+	b.sent, b.resumeAt = b.sent+1, 0
+	return message, from
+}
+
+func (m bulkMessage) writeTo(w io.Writer, from int) error {
+	if from == 0 {
+		if _, err := w.Write(m.head); err != nil {
+			return err
+		}
+	}
+	for chunk := range slices.Chunk(m.tensor.Bytes()[from:], chunkBytes) {
+		if _, err := w.Write(chunk); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readBulk returns nil when only the socket has failed, and an error when the link has.
+func (l *Link) readBulk(s *socket) error {
+	reader := listening{s.conn, &l.heard}
+	b, in := &l.bulk, &l.bulk.incoming
+	for s.alive() {
+		// Only this goroutine writes the counts, so it may read them unlocked.
+		if b.receivedBytes == 0 {
+			if ok, err := in.readHead(reader); !ok {
+				return err
+			}
+		}
+		if !l.readBody(reader) {
+			break
+		}
+		l.BytesReceived.Add(int64(in.size))
+		whole := *in
+		*in = incoming{}
+		l.handler.Bulk(whole.label, whole.tensor, whole.err)
+	}
+	return nil
+}
+
+func (in *incoming) readHead(reader io.Reader) (ok bool, fault error) {
+	in.discard()
+	var length [4]byte
+	if _, err := io.ReadFull(reader, length[:]); err != nil {
+		return false, nil //nolint:nilerr // the socket's failure is not the link's
+	}
+	if binary.LittleEndian.Uint32(length[:]) > maxHead {
+		return false, status.Invalidf("a bulk message's head is over the limit")
+	}
+	head := make([]byte, binary.LittleEndian.Uint32(length[:]))
+	if _, err := io.ReadFull(reader, head); err != nil {
+		return false, nil //nolint:nilerr // as above
+	}
+	d := wire.NewDecoder(head)
+	label := d.Bytes()
+	dtype, shape, size := d.Layout()
+	if size == 0 {
+		d.Fail("empty bulk message")
+	}
+	if d.Err() != nil {
+		return false, d.Err()
+	}
+	in.label, in.size = label, size
+	in.tensor, in.err = tensor.New(dtype, shape)
+	return true, nil
+}
+
+// readBody reports whether the message is now whole.
+func (l *Link) readBody(reader io.Reader) bool {
+	b, in := &l.bulk, &l.bulk.incoming
+	var waste []byte
+	if in.tensor == nil {
+		waste = make([]byte, 256<<10)
+	}
+	for at := int(b.receivedBytes); ; {
+		into := waste[:min(len(waste), in.size-at)]
+		if in.tensor != nil {
+			into = in.tensor.Bytes()[at:min(at+chunkBytes, in.size)]
+		}
+		n, err := reader.Read(into)
+		at += n
+		l.mu.Lock()
+		b.receivedBytes = uint64(at)
+		if at == in.size {
+			b.received, b.receivedBytes = b.received+1, 0
+			l.control.headerDue = true
+			l.wakeWriterLocked()
+		}
+		l.mu.Unlock()
+		if at == in.size || err != nil {
+			return at == in.size
+		}
+	}
+}

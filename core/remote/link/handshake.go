@@ -1,0 +1,169 @@
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tensorwire/tensorwire/core/remote/auth"
+	"github.com/tensorwire/tensorwire/core/remote/shm"
+	"github.com/tensorwire/tensorwire/core/remote/wire"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/proto/wirepb"
+)
+
+// Magic starts a link's socket, and tells it from gRPC's on the same port. A
+// Hello follows and a Welcome answers, each after its 4-byte length.
+const Magic = "TWIRE\r\n\x00"
+
+const maxGreeting = 16 << 10
+
+func writeGreeting(w io.Writer, prefix string, m proto.Message) error {
+	data := binary.LittleEndian.AppendUint32([]byte(prefix), uint32(proto.Size(m)))
+	data, err := proto.MarshalOptions{}.MarshalAppend(data, m)
+	if err == nil {
+		_, err = w.Write(data)
+	}
+	return err
+}
+
+func readGreeting(r io.Reader, m proto.Message) error {
+	var length [4]byte
+	if _, err := io.ReadFull(r, length[:]); err != nil {
+		return err
+	}
+	if binary.LittleEndian.Uint32(length[:]) > maxGreeting {
+		return errors.New("the other side is not Tensorwire")
+	}
+	data := make([]byte, binary.LittleEndian.Uint32(length[:]))
+	if _, err := io.ReadFull(r, data); err != nil {
+		return err
+	}
+	return proto.Unmarshal(data, m)
+}
+
+// Connect opens a connection to a worker, with TLS if the credentials have it.
+// It uses no proxy. A mismatch of certificates is an Unauthenticated error.
+func Connect(ctx context.Context, address string, credentials *auth.Credentials) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil || !credentials.HasTLS() {
+		return conn, err
+	}
+	secure := tls.Client(conn, credentials.ClientTLS())
+	if err = secure.HandshakeContext(ctx); err == nil {
+		return secure, nil
+	}
+	_ = conn.Close()
+	if errors.As(err, new(*tls.CertificateVerificationError)) {
+		return nil, status.Errorf(status.Unauthenticated, "the worker has other credentials than these")
+	}
+	if errors.As(err, new(tls.RecordHeaderError)) {
+		return nil, status.Errorf(status.Unauthenticated, "these credentials need TLS, which the worker does not speak")
+	}
+	return nil, err
+}
+
+// ReadHello reads what follows the magic.
+func ReadHello(conn net.Conn) (*wirepb.Hello, error) {
+	hello := new(wirepb.Hello)
+	return hello, readGreeting(conn, hello)
+}
+
+// Answer sends a Welcome that refuses or redirects the dialer.
+func Answer(conn net.Conn, welcome *wirepb.Welcome) error { return writeGreeting(conn, "", welcome) }
+
+// CheckProtocol refuses another side that speaks another protocol.
+func CheckProtocol(worker, client uint32) error {
+	if worker == client {
+		return nil
+	}
+	return status.Errorf(status.FailedPrecondition,
+		"the worker speaks protocol %d and the client %d; install the same release of Tensorwire for both", worker, client)
+}
+
+// IsDirect reports whether the dialer asks for shared memory and sees the same
+// two ends as we do. Otherwise a relay or a tunnel lies between us.
+func IsDirect(conn net.Conn, hello *wirepb.Hello) bool {
+	return hello.GetLocalPath() == pathOf(conn.RemoteAddr(), conn.LocalAddr())
+}
+
+func pathOf(dialer, worker net.Addr) string { return dialer.String() + " " + worker.String() }
+
+func onOneHost(conn net.Conn) bool {
+	local, isLocal := conn.LocalAddr().(*net.TCPAddr)
+	remote, isRemote := conn.RemoteAddr().(*net.TCPAddr)
+	return isLocal && isRemote && (remote.IP.IsLoopback() || remote.IP.Equal(local.IP))
+}
+
+// Accepted is the end of a link that is dialed.
+type Accepted struct {
+	*Link
+	attempts [2]uint64 // the latest for each lane; guarded by attaching
+}
+
+// Accept takes over conn, if it succeeds, as the lane that hello names.
+func (a *Accepted) Accept(conn net.Conn, hello *wirepb.Hello, welcome *wirepb.Welcome) error {
+	a.attaching.Lock()
+	defer a.attaching.Unlock()
+	latest := &a.attempts[0]
+	if hello.GetBulk() {
+		latest = &a.attempts[1]
+	}
+	if hello.GetAttempt() <= *latest {
+		return errors.New("a newer connection has come")
+	}
+	*latest = hello.GetAttempt()
+	welcome.Received = a.detach(hello.GetBulk())
+	if err := Answer(conn, welcome); err != nil {
+		return err
+	}
+	_, err := a.adopt(conn, hello.GetBulk(), hello.GetReceived(), shm.Offer)
+	return err
+}
+
+// adopt attaches a connection whose handshake is over, through shared memory if it is local.
+func (l *Link) adopt(
+	conn net.Conn, bulk bool, theirs *wirepb.Position, share func(*net.UnixConn) (*shm.Conn, error),
+) (*socket, error) {
+	var stream io.ReadWriteCloser = conn
+	if local, ok := conn.(*net.UnixConn); ok && bulk {
+		shared, err := share(local)
+		if err != nil {
+			return nil, err
+		}
+		stream = shared
+	}
+	if err := conn.SetDeadline(time.Time{}); err != nil {
+		return nil, errors.Join(err, stream.Close())
+	}
+	s, err := l.attach(bulk, stream, theirs)
+	if err != nil {
+		_ = stream.Close()
+	}
+	return s, err
+}
+
+// Refusal is a worker's final answer that a link cannot go on.
+type Refusal struct {
+	Err error
+	// Restarted tells that another incarnation answered than the one that had the link.
+	Restarted bool
+}
+
+func (r *Refusal) Error() string { return r.Err.Error() }
+
+func refusalOf(welcome *wirepb.Welcome, incarnation uint64) error {
+	if welcome.GetError() == nil {
+		return nil
+	}
+	return &Refusal{
+		Err:       wire.ErrorFromProto(welcome.GetError()),
+		Restarted: incarnation != 0 && welcome.GetIncarnation() != 0 && welcome.GetIncarnation() != incarnation,
+	}
+}

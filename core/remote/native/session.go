@@ -1,0 +1,198 @@
+package native
+
+import (
+	"crypto/rand"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tensorwire/tensorwire/core/function"
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/remote"
+	"github.com/tensorwire/tensorwire/core/remote/link"
+	"github.com/tensorwire/tensorwire/core/remote/wire"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/proto/wirepb"
+)
+
+// maxPending bounds the unfinished items that a caller may have on one worker before it waits.
+const maxPending = 1 << 14
+
+// session implements remote.Session. It is up, or down while the worker is out
+// of reach, when its tensors may still be there, or it has ended.
+type session struct {
+	worker *Worker
+	id     string
+	link   *link.Dialed
+	ended  atomic.Pointer[status.Error]
+	exited atomic.Bool
+
+	// mu is taken before the link's lock, and never held while a Completion is called.
+	mu      sync.Mutex
+	down    error
+	pending map[uint64]pending
+	full    chan struct{} // closed when half of maxPending is free
+	// spoiled holds, by variable, the failed writes that the worker has yet to hear of.
+	spoiled     map[uint64]failedWrite
+	signatures  map[*ops.Op]int
+	components  map[*function.Component]bool
+	peers       map[string]remote.Session // by task, as the worker knows them
+	lastRequest uint64
+}
+
+type pending struct {
+	done   remote.Completion
+	writes []uint64
+}
+
+type failedWrite struct {
+	item uint64
+	err  error
+}
+
+func newSession(w *Worker, down error) *session {
+	s := &session{
+		worker: w, id: rand.Text(), down: down, lastRequest: 1 << 63,
+		pending: map[uint64]pending{}, spoiled: map[uint64]failedWrite{}, signatures: map[*ops.Op]int{},
+		components: map[*function.Component]bool{}, peers: map[string]remote.Session{},
+	}
+	options := w.options
+	s.link = link.Dial(s, link.Target{
+		Address: w.address, Credentials: options.Credentials, SharedMemory: options.SharedMemory,
+		Hello: &wirepb.Hello{Session: []byte(s.id), Open: &wirepb.OpenSession{
+			Task: w.task, LeaseMillis: options.Lease.Milliseconds(), SharedMemory: options.SharedMemory,
+		}},
+		Timeout: options.FailureTimeout, Heartbeat: link.HeartbeatFor(options.FailureTimeout, options.Lease),
+		Lost: s.lost, Back: s.back, Ended: s.refused,
+	})
+	s.link.Start()
+	return s
+}
+
+func (s *session) Task() string { return s.worker.task }
+
+func (s *session) Err() error {
+	if err := s.ended.Load(); err != nil {
+		return anew(err)
+	}
+	return nil
+}
+
+// anew copies an error, since the client counts one value as one event.
+func anew(err error) error { return status.At(err, "", "", 0) }
+
+func (s *session) Flush() { s.link.Flush() }
+
+// room returns nil if more work may be issued, and otherwise a channel to wait on.
+func (s *session) room() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.down != nil:
+		return nil
+	case len(s.pending) < maxPending:
+		return s.link.Room()
+	case s.full == nil:
+		s.full = make(chan struct{})
+	}
+	return s.full
+}
+
+// take returns the Completion of an unfinished item, or nil.
+func (s *session) take(id uint64) remote.Completion {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	item := s.pending[id]
+	delete(s.pending, id)
+	s.makeRoomLocked()
+	return item.done
+}
+
+func (s *session) makeRoomLocked() {
+	if s.full != nil && len(s.pending) <= maxPending/2 {
+		close(s.full)
+		s.full = nil
+	}
+}
+
+func (s *session) Cancel(err error) { s.failAll(err, nil) }
+
+// failAll fails the unfinished items, here and on the worker, whenever it hears
+// of it. Unless down is nil, later items fail with that.
+func (s *session) failAll(err, down error) {
+	s.mu.Lock()
+	if down != nil {
+		s.down = down
+	}
+	unfinished := s.pending
+	s.pending = map[uint64]pending{}
+	s.makeRoomLocked()
+	ids := slices.Sorted(maps.Keys(unfinished))
+	for _, id := range ids {
+		s.spoilLocked(id, unfinished[id].writes, err)
+	}
+	s.link.End(wire.AppendError(append(s.link.Begin(), byte(wire.Cancel)), err), link.Now)
+	if s.down == nil {
+		s.reportSpoiledLocked()
+	}
+	s.mu.Unlock()
+	s.link.Unblock()
+	if down != nil {
+		s.worker.options.Broken(s, nil, err)
+	}
+	for _, id := range ids {
+		unfinished[id].done.Complete(nil, err)
+	}
+}
+
+func (s *session) spoilLocked(item uint64, variables []uint64, err error) {
+	for _, variable := range variables {
+		if _, known := s.spoiled[variable]; !known {
+			s.spoiled[variable] = failedWrite{item, err}
+		}
+	}
+}
+
+func (s *session) lost(dialErr error) {
+	reason := "has not answered for " + s.worker.options.FailureTimeout.String()
+	if dialErr != nil {
+		reason += " (" + dialErr.Error() + ")"
+	}
+	err := s.worker.errorf(status.Unavailable, "%s", reason)
+	s.failAll(err, err)
+}
+
+func (s *session) back() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended.Load() == nil {
+		s.down = nil
+		s.reportSpoiledLocked()
+	}
+}
+
+func (s *session) refused(cause error) {
+	var err error
+	refusal := new(link.Refusal)
+	switch {
+	case !errors.As(cause, &refusal):
+		err = s.worker.errorf(status.Internal, "broke the protocol: %v", cause)
+	case refusal.Restarted:
+		err = s.worker.errorf(status.Unavailable, "has restarted, and has none of its old tensors")
+	case status.CodeOf(refusal.Err) == status.NotFound:
+		err = s.worker.errorf(status.FailedPrecondition, "freed this client's tensors when its lease of %v ended", s.worker.options.Lease)
+	default:
+		err = s.worker.errorf(status.CodeOf(refusal.Err), "refuses this client: %v", refusal.Err)
+	}
+	s.end(err, err)
+}
+
+// end fails the session's tensors with err, and its unfinished work with unfinished.
+func (s *session) end(err, unfinished error) {
+	if s.ended.CompareAndSwap(nil, status.Convert(err)) {
+		s.link.Close(err)
+		s.failAll(unfinished, err)
+	}
+}

@@ -1,0 +1,192 @@
+// Package shm is a byte stream between two processes of one user, through shared memory.
+//
+// Each direction is a ring of slots and a Unix socket. The writer fills a slot
+// and sends its length; the reader empties it and sends a byte back. The memory
+// has no name, and reaches the other process as a descriptor.
+package shm
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// A ring stays in the shared cache, so the two copies run side by side at its speed.
+const (
+	slotBytes = 512 << 10
+	slots     = 6
+	ringBytes = slots * slotBytes
+)
+
+// Conn supports one reader and one writer at a time.
+type Conn struct {
+	mu      sync.RWMutex // held for reading while memory is in use
+	memory  []byte
+	in, out ring
+
+	free       int // slots that may be written
+	start, end int // what is left of the slot being read
+}
+
+type ring struct {
+	socket net.Conn
+	offset int
+	next   int
+}
+
+func (r *ring) advance() int {
+	at := r.offset + r.next*slotBytes
+	r.next = (r.next + 1) % slots
+	return at
+}
+
+// SameUser reports whether the process at the other end has our user id.
+func SameUser(conn *net.UnixConn) bool {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return false
+	}
+	same := false
+	err = raw.Control(func(fd uintptr) {
+		peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+		same = err == nil && int(peer.Uid) == os.Geteuid()
+	})
+	return err == nil && same
+}
+
+// Offer makes the memory and sends it over conn, which the result takes over.
+func Offer(conn *net.UnixConn) (*Conn, error) {
+	memory, err := unix.MemfdCreate("tensorwire", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(memory) //nolint:errcheck // the mapping outlives it
+	if err := unix.Ftruncate(memory, 2*ringBytes); err != nil {
+		return nil, err
+	}
+	// A mapping that shrinks would end us with SIGBUS.
+	if _, err := unix.FcntlInt(uintptr(memory), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK); err != nil {
+		return nil, err
+	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(pair[1]) //nolint:errcheck // the other process has its own
+	if _, _, err := conn.WriteMsgUnix([]byte{0}, unix.UnixRights(memory, pair[1]), nil); err != nil {
+		return nil, errors.Join(err, unix.Close(pair[0]))
+	}
+	return open(conn, memory, pair[0], true)
+}
+
+// Accept is the other end of Offer.
+func Accept(conn *net.UnixConn) (*Conn, error) {
+	control := make([]byte, unix.CmsgSpace(8))
+	_, length, _, _, err := conn.ReadMsgUnix(make([]byte, 1), control)
+	if err != nil {
+		return nil, err
+	}
+	messages, err := unix.ParseSocketControlMessage(control[:length])
+	if err != nil || len(messages) != 1 {
+		return nil, errors.New("no shared memory was offered")
+	}
+	fds, err := unix.ParseUnixRights(&messages[0])
+	if err != nil || len(fds) != 2 {
+		for _, fd := range fds {
+			_ = unix.Close(fd)
+		}
+		return nil, errors.New("no shared memory was offered")
+	}
+	defer unix.Close(fds[0]) //nolint:errcheck // the mapping outlives it
+	return open(conn, fds[0], fds[1], false)
+}
+
+// open takes over the descriptor of the second socket.
+func open(first net.Conn, memory, second int, offered bool) (*Conn, error) {
+	file := os.NewFile(uintptr(second), "tensorwire")
+	defer file.Close() //nolint:errcheck // FileConn has its own
+	other, err := net.FileConn(file)
+	if err != nil {
+		return nil, err
+	}
+	mapped, err := unix.Mmap(memory, 0, 2*ringBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return nil, errors.Join(err, other.Close())
+	}
+	c := &Conn{memory: mapped, in: ring{socket: first}, out: ring{socket: other, offset: ringBytes}, free: slots}
+	if offered {
+		c.in, c.out = c.out, c.in
+	}
+	return c, nil
+}
+
+// Write implements io.Writer.
+func (c *Conn) Write(data []byte) (written int, err error) {
+	var message [max(slots, 4)]byte
+	for written < len(data) {
+		if c.free == 0 {
+			if c.free, err = c.out.socket.Read(message[:slots]); err != nil {
+				return written, err
+			}
+		}
+		at, n := c.out.advance(), min(len(data)-written, slotBytes)
+		if !c.withMemory(func() { copy(c.memory[at:at+n], data[written:]) }) {
+			return written, net.ErrClosed
+		}
+		c.free--
+		if _, err := c.out.socket.Write(binary.LittleEndian.AppendUint32(message[:0], uint32(n))); err != nil {
+			return written, err
+		}
+		written += n
+	}
+	return written, nil
+}
+
+// Read implements io.Reader.
+func (c *Conn) Read(data []byte) (n int, err error) {
+	var message [4]byte
+	if c.start == c.end {
+		if _, err := io.ReadFull(c.in.socket, message[:]); err != nil {
+			return 0, err
+		}
+		length := int(binary.LittleEndian.Uint32(message[:]))
+		if length == 0 || length > slotBytes {
+			return 0, errors.New("bad slot length")
+		}
+		c.start = c.in.advance()
+		c.end = c.start + length
+	}
+	if !c.withMemory(func() { n = copy(data, c.memory[c.start:c.end]) }) {
+		return 0, net.ErrClosed
+	}
+	if c.start += n; c.start == c.end {
+		_, err = c.in.socket.Write(message[:1])
+	}
+	return n, err
+}
+
+func (c *Conn) withMemory(use func()) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if c.memory != nil {
+		use()
+	}
+	return c.memory != nil
+}
+
+// Close ends pending reads and writes, and unmaps the memory.
+func (c *Conn) Close() error {
+	err := errors.Join(c.in.socket.Close(), c.out.socket.Close())
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.memory != nil {
+		err = errors.Join(err, unix.Munmap(c.memory))
+		c.memory = nil
+	}
+	return err
+}
