@@ -133,5 +133,3 @@ func ResolveDevice(name string, cluster int64) int64 {
 		return int64(d.ID), nil
 	})
 }
-
-var clusters registry[*eager.Cluster]

@@ -171,6 +171,19 @@ func Shape(tensor int64) string {
 	})
 }
 
+// Holds returns the dtype's number and then the sizes of a variable's value.
+func Holds(variable int64) string {
+	return text(func() (string, error) {
+		return using(variable, func(h *eager.Handle) (string, error) {
+			held := h.Spec().Holds
+			if held == nil {
+				return "", status.Invalidf("the tensor is not a variable's handle")
+			}
+			return joinInts(append([]int{int(held.DType)}, held.Shape...)), nil
+		})
+	})
+}
+
 // IsDone returns 1 if a tensor is ready or failed, and 0 if it is pending.
 func IsDone(tensor int64) int64 {
 	return number(func() (int64, error) {

@@ -8,15 +8,17 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/exec"
+	"github.com/tensorwire/tensorwire/core/function"
 	"github.com/tensorwire/tensorwire/core/remote"
 	"github.com/tensorwire/tensorwire/core/status"
 )
 
 // Cluster is a set of workers that can send tensors to each other.
 type Cluster struct {
-	ctx     *Context
-	options remote.Options
-	closed  atomic.Bool
+	ctx       *Context
+	options   remote.Options
+	closed    atomic.Bool
+	functions *function.Runtime
 	// unfinished lists all nodes, and durable those that write published variables.
 	unfinished, durable exec.Tracker
 
@@ -37,6 +39,7 @@ var errClosed = status.Errorf(status.FailedPrecondition, "the cluster is closed"
 // NewCluster returns an open cluster with no workers yet.
 func (c *Context) NewCluster(options remote.Options) *Cluster {
 	cluster := &Cluster{ctx: c, options: options, steps: map[uint64]*stepNode{}}
+	cluster.functions = function.New((*registrar)(cluster))
 	cluster.options.Steps, cluster.options.Broken = &c.steps, cluster.failSteps
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/exec"
+	"github.com/tensorwire/tensorwire/core/function"
 	"github.com/tensorwire/tensorwire/core/remote"
 	"github.com/tensorwire/tensorwire/core/status"
 )
@@ -34,10 +35,11 @@ type Context struct {
 	// CPU is this process.
 	CPU *Device
 
-	executor *exec.Executor
-	steps    exec.Steps
-	errors   errorLog
-	lastID   atomic.Uint64
+	executor  *exec.Executor
+	steps     exec.Steps
+	functions *function.Runtime // those that need no cluster
+	errors    errorLog
+	lastID    atomic.Uint64
 	// issue is held from taking an id for remote work until its items are
 	// queued, so that every worker sees ids rise. Nothing waits while holding it.
 	issue sync.Mutex
@@ -50,8 +52,9 @@ type Context struct {
 // NewContext returns a context with no clusters.
 func NewContext() *Context {
 	c := &Context{
-		CPU:      &Device{Name: device.Client, text: device.Client.String()},
-		executor: exec.NewExecutor(context.Background()),
+		CPU:       &Device{Name: device.Client, text: device.Client.String()},
+		executor:  exec.NewExecutor(context.Background()),
+		functions: function.New(nil),
 	}
 	c.devices.Store(&[]*Device{c.CPU})
 	return c

@@ -13,6 +13,8 @@ from . import random as random
 from ._array import *
 from ._array.constants import __array_api_version__ as __array_api_version__
 from ._array.inspection import __array_namespace_info__ as __array_namespace_info__
+from ._cluster import Cluster as Cluster
+from ._cluster import connect as connect
 from ._convert import asarray as asarray
 from ._convert import from_dlpack as from_dlpack
 from ._convert import raw_op as raw_op
@@ -37,6 +39,8 @@ from ._files import load as load
 from ._files import read as read
 from ._files import save as save
 from ._files import write as write
+from ._local import LocalCluster as LocalCluster
 from ._scope import device as device
 from ._scope import sync as sync
 from ._scope import synchronous as synchronous
+from ._variable import Variable as Variable

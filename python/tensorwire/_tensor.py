@@ -118,6 +118,15 @@ class Tensor(ArrayMethods):
         """Does what `apply_many` does, for inputs among which is this tensor of a subclass."""
         raise NotImplementedError
 
+    def _to_members(self) -> tuple[list[Tensor], str]:
+        """Returns the plain tensors or variables that make this one up, and a word for how."""
+        return [self], "single"
+
+    @staticmethod
+    def _from_members(members: Sequence[Tensor], layout: str) -> Tensor:
+        """Is the inverse of `_to_members`."""
+        return members[0]
+
     def _rebind(self, value: Tensor) -> None:
         """Makes this object hold `value`, on the device where it is now."""
         _dispatch.rebind(self, value)

@@ -18,6 +18,7 @@ settings.load_profile("ops")
 #: How to get each kind of device from a fixture request. Every op test runs on all of them.
 DEVICES = {
     "local": lambda request: "cpu",
+    "remote": lambda request: request.getfixturevalue("tw_cluster").devices[1],
 }
 
 

@@ -1,0 +1,73 @@
+"""A cluster's life in the core. It ends when closed, when nothing refers to it, or at exit."""
+
+import _thread
+import atexit
+import os
+import threading
+import weakref
+from collections.abc import Callable
+
+from . import _bridge
+from ._native import checked
+
+# How long a cluster that no one is closing by hand waits for its writes to published variables.
+_UNATTENDED_WAIT = 30.0
+
+
+class Teardown:
+    """What closing a cluster does. It holds nothing that keeps the cluster open."""
+
+    def __init__(self) -> None:
+        self.cluster = 0
+        #: Run last to first, after the core has closed the cluster.
+        self.steps: list[Callable[[], None]] = []
+        self.done = False
+        self._pid = os.getpid()
+        self._lock = threading.RLock()
+        _open.add(self)
+
+    def run(self, timeout: float = -1.0) -> None:
+        """Closes the cluster, once, in the process that opened it."""
+        if os.getpid() != self._pid:
+            return
+        with self._lock:
+            try:
+                if not self.done:
+                    self.done = True
+                    checked(_bridge.close_cluster(self.cluster, timeout))
+            finally:
+                while self.steps:
+                    self.steps.pop()()
+                _open.discard(self)
+
+    def run_unattended(self) -> None:
+        """Is `run` when there is no one to tell of a failure."""
+        try:  # noqa: SIM105
+            self.run(_UNATTENDED_WAIT)
+        except TimeoutError:
+            pass
+
+    def run_in_background(self) -> None:
+        """Is `run` for a finalizer, which must not block or take the threading module's locks."""
+        if not self.done and os.getpid() == self._pid:
+            try:  # noqa: SIM105
+                _thread.start_new_thread(self.run_unattended, ())
+            except RuntimeError:  # the interpreter is ending, and the workers notice by themselves
+                pass
+
+
+_open: set[Teardown] = set()
+
+
+@atexit.register
+def _close_all() -> None:
+    for teardown in list(_open):
+        teardown.run_unattended()
+
+
+class Connection:
+    """Keeps a cluster open while it is reachable, from the cluster, a device or a tensor."""
+
+    def __init__(self, teardown: Teardown) -> None:
+        self.id = teardown.cluster
+        weakref.finalize(self, teardown.run_in_background).atexit = False

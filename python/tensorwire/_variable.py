@@ -1,0 +1,160 @@
+"""Mutable state on a device."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Sequence
+from typing import Any, Self
+
+from . import _bridge
+from ._array.manipulation import broadcast_to
+from ._convert import TensorLike, as_tensor
+from ._device import CPU, Device, DeviceLike, as_device
+from ._dispatch import HERE, apply, apply_many
+from ._dtypes import BY_CODE, WEAK, DType, kind
+from ._handoff import parse_shape
+from ._native import checked_text
+from ._op import Op, op
+from ._scope import current_scope
+from ._tensor import Tensor, known_shape
+from .errors import DTypeError, Error, InvalidArgumentError
+
+_ASSIGN = op("AssignVariableOp")
+_ASSIGN_ADD = op("AssignAddVariableOp")
+_ASSIGN_SUB = op("AssignSubVariableOp")
+_CLEAR_ERROR = op("TwMarkVariable")
+
+#: TensorFlow's shared name for a variable that is shared with no one.
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+_ROUND_TRIP = 0.02
+_KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
+
+
+class Variable(Tensor):
+    """State on a device, of fixed shape and dtype. Any use as a tensor is a snapshot.
+
+    Writes take effect in program order. A failed write leaves the stored value, and this client's
+    later reads and updates raise its error until `assign` succeeds or `clear_error` is called.
+    """
+
+    __slots__ = ("_dtype", "_read", "_resource")
+    _shape: tuple[int, ...]
+
+    def __init__(self, value: TensorLike, *, device: DeviceLike | None = None) -> None:
+        initial = as_tensor(value)
+        where = current_scope().device if device is None else as_device(device)
+        if where is None:
+            where = initial.device if isinstance(value, Tensor) else CPU
+        shape = known_shape(initial)
+        make = op("VarHandleOp", dtype=initial.dtype, shape=shape, shared_name=_ANONYMOUS)
+        self._adopt(apply(make, device=where), initial.dtype, shape)
+        self.assign(initial)
+
+    def _adopt(self, resource: Tensor, dtype: DType, shape: tuple[int, ...]) -> None:
+        self._resource, self._dtype, self._shape = resource, dtype, shape
+        self._read = op("ReadVariableOp", dtype=dtype)
+
+    @classmethod
+    def _from_resource(cls, resource: Tensor) -> Variable:
+        """Returns the variable that a handle from the core stands for."""
+        code, *shape = parse_shape(checked_text(_bridge.holds(resource._h)))
+        variable = object.__new__(cls)
+        variable._adopt(resource, BY_CODE[code], tuple(shape))
+        return variable
+
+    @property
+    def dtype(self) -> DType:
+        """The element type."""
+        return self._dtype
+
+    @property
+    def device(self) -> Device:
+        """Where the state is."""
+        return self._resource.device
+
+    def read(self) -> Tensor:
+        """Returns a snapshot, on the variable's device."""
+        return apply(self._read, self._resource, device=HERE)
+
+    def assign(self, value: TensorLike) -> Self:
+        """Stores a value of the variable's shape, or a scalar in every element."""
+        return self._write(_ASSIGN, self._conform(value, stretch=False))
+
+    def assign_add(self, value: TensorLike) -> Self:
+        """Adds to the stored value, atomically among all clients."""
+        return self._write(_ASSIGN_ADD, self._conform(value, stretch=True))
+
+    def assign_sub(self, value: TensorLike) -> Self:
+        """Subtracts from the stored value, atomically among all clients."""
+        return self._write(_ASSIGN_SUB, self._conform(value, stretch=True))
+
+    def clear_error(self) -> None:
+        """Forgets a failed write, so that the stored value can be used again."""
+        apply_many(_CLEAR_ERROR, self._resource, device=HERE)
+
+    def _write(self, write: Op, value: Tensor) -> Self:
+        apply_many(write, self._resource, value, device=HERE)
+        return self
+
+    def _conform(self, value: TensorLike, *, stretch: bool) -> Tensor:
+        """Returns the value in the variable's dtype and shape, if that loses no kind of number."""
+        given = WEAK.get(type(value))
+        if given is None:
+            value = as_tensor(value)
+            given = value.dtype
+        if _KIND_ORDER[kind(given)] > _KIND_ORDER[kind(self._dtype)]:
+            raise DTypeError(f"a variable of dtype {self._dtype} cannot take {given} values")
+        x = as_tensor(value, self._dtype)
+        shape = x._static_shape
+        if shape == self._shape or (None in shape and len(shape) == len(self._shape)):
+            return x
+        if shape and not stretch:
+            raise InvalidArgumentError(f"the variable has shape {self._shape}, not {shape}")
+        return broadcast_to(x, self._shape)
+
+    def __iadd__(self, value: Any) -> Self:
+        return self.assign_add(value)
+
+    def __isub__(self, value: Any) -> Self:
+        return self.assign_sub(value)
+
+    def _concrete(self) -> Tensor:
+        return self.read()._concrete()
+
+    def _apply(self, op: Op, inputs: Sequence[Tensor], device: Device | None) -> tuple[Tensor, ...]:
+        return apply_many(op, *read_variables(inputs), device=device)
+
+    def _rebind(self, value: Tensor) -> None:
+        self.assign(value)
+
+    def is_ready(self) -> bool:
+        """Returns whether the writes issued so far have ended, after a round trip at most."""
+        try:
+            self.wait(_ROUND_TRIP)
+        except TimeoutError:
+            return False
+        except Error:
+            pass
+        return True
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Returns this variable once the writes issued so far have ended, or raises their error."""
+        self.read().wait(timeout)
+        return self
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        yield from self.read().__await__()
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Variable, (self.read(),)
+
+    def __copy__(self) -> Variable:
+        return Variable(self, device=self.device)
+
+    def __repr__(self) -> str:
+        return f"Variable(shape={self._shape}, dtype={self._dtype}, device={self.device})"
+
+
+def read_variables(inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Returns the inputs with a snapshot in place of each variable."""
+    return [x.read() if isinstance(x, Variable) else x for x in inputs]
