@@ -19,7 +19,9 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/ops/files"
 	"github.com/tensorwire/tensorwire/core/remote/auth"
+	"github.com/tensorwire/tensorwire/core/remote/tfsteps"
 	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/worker/tfdoor"
 )
 
 // Config is a worker's settings.
@@ -52,6 +54,8 @@ type Server struct {
 	grpc            *grpc.Server
 	grpcConns       *connQueue
 	published       shelf
+	stock           *tfdoor.Door
+	stockSteps      tfsteps.Table // what TensorFlow's RecvTensor serves
 
 	mu       sync.Mutex
 	sessions map[string]*session // nil once stopped

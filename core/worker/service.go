@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/remote/wire"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
+	"github.com/tensorwire/tensorwire/core/worker/tfdoor"
 	"github.com/tensorwire/tensorwire/proto/wiregrpc"
 	"github.com/tensorwire/tensorwire/proto/wirepb"
 	"google.golang.org/grpc/tap"
@@ -44,6 +46,10 @@ func (s *Server) newGRPCServer() *grpc.Server {
 		grpc.ConnectionTimeout(greetingTimeout),
 	)
 	wiregrpc.RegisterExtensionServer(server, extension{server: s})
+	s.stock = tfdoor.Register(server, tfdoor.Config{
+		Job: cmp.Or(s.config.Job, "worker"), Task: s.config.Task, Devices: s.config.Devices,
+		Incarnation: s.incarnation, Steps: &s.stockSteps,
+	})
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	return server
 }
