@@ -8,6 +8,11 @@ DEMO_ENV := .venv/.demo
 DEV_ENV := .venv/.dev
 endif
 
+# PyTorch and Dask live apart, unless PEERS_PYTHON names an interpreter that has them.
+ifndef PEERS_PYTHON
+PEERS_ENV := .venv-peers/.done
+endif
+
 BIN := $(abspath $(VENV))/bin
 export PYTHONPATH := $(CURDIR)/python
 
@@ -19,7 +24,7 @@ GOLANGCI_VERSION := v2.12.2
 GOLANGCI_OURS := build/_tools/$(GOLANGCI_VERSION)/golangci-lint
 GOLANGCI ?= $(or $(shell command -v golangci-lint),$(GOLANGCI_OURS))
 
-.PHONY: build demo test test-go test-python test-packaging lint lint-go lint-python bench \
+.PHONY: build demo test test-go test-python test-packaging lint lint-go lint-python bench bench-peers \
 	generate check-generated
 
 build: $(DEMO_ENV)
@@ -50,8 +55,11 @@ lint-python: build $(DEV_ENV)
 	$(BIN)/python -m ruff format --check
 	$(BIN)/python -m mypy
 
-bench: build $(DEV_ENV)
+bench: build $(DEV_ENV) $(PEERS_ENV)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-peers: build $(DEV_ENV) $(PEERS_ENV)
+	$(BIN)/python -m benchmarks peers growth
 
 generate:
 	go -C tools/protogen run .
@@ -70,6 +78,11 @@ check-generated:
 
 .venv/.dev: .venv/.demo
 	$(BIN)/python -m pip install --quiet --editable '.[test,lint]'
+	@touch $@
+
+.venv-peers/.done: benchmarks/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement $<
 	@touch $@
 
 # The packaging tests install from here, so that they need no network.

@@ -1,0 +1,1 @@
+"""Benchmarks. Each module has a `main`, and `python -m benchmarks` runs them."""
