@@ -167,6 +167,15 @@ def test_inspection(device):
     assert info.default_dtypes()["real floating"] == tw.asarray(1.0).dtype
 
 
+def test_inspection_lists_only_usable_devices():
+    devices = tw.__array_namespace_info__().devices
+    with tw.LocalCluster(workers=2) as cluster:
+        kept, removed = cluster.devices
+        cluster.remove_worker(cluster.addresses[1])
+        assert (kept in devices(), removed in devices()) == (True, False)
+    assert kept not in devices()
+
+
 def test_dtype_functions_agree_with_numpy():
     dtypes = [d for d in ALL if d != BFLOAT16]
     for a in dtypes:

@@ -8,6 +8,7 @@ from tensorwire._array.data_types import isdtype
 from tensorwire._device import CPU, OWNERS, Device, DeviceLike, as_device
 from tensorwire._dtypes import CODES, DType, bfloat16, complex128, float16, float64, int64
 from tensorwire._scope import current_scope
+from tensorwire.errors import Error
 
 __all__ = ["__array_namespace_info__"]
 
@@ -26,7 +27,7 @@ class Info:
     def devices(self) -> tuple[Device, ...]:
         """Returns this process, and then the devices of the open clusters."""
         owners = [(number, reference()) for number, reference in list(OWNERS.items())]
-        return CPU, *(Device(number) for number, owner in owners if owner is not None)
+        return CPU, *(Device(number) for number, owner in owners if _is_open(number, owner))
 
     def default_dtypes(self, *, device: DeviceLike | None = None) -> dict[str, DType]:
         """Returns the dtypes that Python's numbers and indices get."""
@@ -45,6 +46,17 @@ class Info:
         _check(device)
         standard = sorted(CODES.keys() - {float16, bfloat16}, key=lambda d: (d.kind, d.itemsize))
         return {dtype.name: dtype for dtype in standard if kind is None or isdtype(dtype, kind)}
+
+
+def _is_open(number: int, connection: Any) -> bool:
+    """A device outlives its cluster and its worker's removal, but its name then finds nothing."""
+    if connection is None:
+        return False
+    device = Device(number)
+    try:
+        return as_device(str(device), connection.id) == device
+    except Error:
+        return False
 
 
 def _check(device: DeviceLike | None) -> None:
