@@ -168,6 +168,24 @@ def test_save_from_workers_and_load_onto_one(tmp_path, cluster, worker, monkeypa
             assert_same(loaded, checkpoint())
 
 
+def test_save_takes_a_snapshot(tmp_path, worker, monkeypatch):
+    state = {
+        "first": tw.zeros(2),
+        "variable": tw.Variable(np.ones(3), device=worker),
+        "tensor": tw.ones(3, device=worker),
+    }
+
+    def train(progress, count):
+        state["variable"] += 1
+        state["tensor"] += 1
+
+    monkeypatch.setattr(client.Progress, "advance", train)
+    tw.save(tmp_path / "model", state)
+    assert state["variable"].tolist() == state["tensor"].tolist() == [4, 4, 4]
+    want = {"first": np.zeros(2), "variable": np.ones(3), "tensor": np.ones(3)}
+    assert_same(safetensors.numpy.load_file(tmp_path / "model"), want)
+
+
 PEAK_GROWTH = """
 import resource, sys, tensorwire as tw
 

@@ -16,19 +16,24 @@ PathLike = str | bytes | os.PathLike[str]
 
 
 # The system's errors stay what Python's own file functions raise, as well as being ours.
-class _Missing(errors.NotFoundError, FileNotFoundError):
-    pass
+class MissingFileError(errors.NotFoundError, FileNotFoundError):
+    """A file or its folder does not exist."""
 
 
-class _Full(errors.ResourceExhaustedError, OSError):
-    pass
+class DiskFullError(errors.ResourceExhaustedError, OSError):
+    """The disk or the quota has no room."""
 
 
-class _Unusable(errors.FailedPreconditionError, OSError):
-    pass
+class FileAccessError(errors.FailedPreconditionError, OSError):
+    """The system refused or failed in some other way."""
 
 
-_KINDS = {errno.ENOENT: _Missing, errno.ENOSPC: _Full, errno.EDQUOT: _Full, errno.EFBIG: _Full}
+_KINDS = {
+    errno.ENOENT: MissingFileError,
+    errno.ENOSPC: DiskFullError,
+    errno.EDQUOT: DiskFullError,
+    errno.EFBIG: DiskFullError,
+}
 
 
 @contextlib.contextmanager
@@ -42,13 +47,16 @@ def explained(context: str) -> Iterator[None]:
     except MemoryError as error:
         raise errors.ResourceExhaustedError(f"{context}: {error}") from None
     except OSError as error:
-        kind = _KINDS.get(error.errno or 0, _Unusable)
+        kind = _KINDS.get(error.errno or 0, FileAccessError)
         raise kind(f"{context}: {error.strerror or error}") from error
 
 
 def decoded(path: PathLike) -> str:
     """Returns a path as text."""
-    text = os.fsdecode(path)
+    try:
+        text = os.fsdecode(path)
+    except TypeError:
+        raise errors.DTypeError(f"expected a path, not {type(path).__name__}") from None
     if not text or "\0" in text:
         raise errors.InvalidArgumentError(f"{text!r} is not a valid path")
     return text
