@@ -10,6 +10,7 @@ from . import fft as fft
 from . import linalg as linalg
 from . import nn as nn
 from . import random as random
+from . import testing as testing
 from ._array import *
 from ._array.constants import __array_api_version__ as __array_api_version__
 from ._array.inspection import __array_namespace_info__ as __array_namespace_info__

@@ -1,8 +1,11 @@
-"""Tensorwire's pytest plugin. It is a package apart, so that loading it starts no Go runtime."""
+"""Tensorwire's pytest plugin. It is a package apart, so that loading it starts no Go runtime.
+
+Until a test asks for one of the fixtures, every hook here returns at once.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -11,24 +14,116 @@ import pytest
 if TYPE_CHECKING:
     from tensorwire import LocalCluster
 
+    from ._auditor import Auditor
+
+_AUDITOR: pytest.StashKey[Auditor] = pytest.StashKey()
+
+
+def _activate(config: pytest.Config) -> Auditor:
+    if _AUDITOR not in config.stash:
+        from ._auditor import Auditor
+
+        config.stash[_AUDITOR] = Auditor(float(config.getini("tw_settle_timeout")))
+    return config.stash[_AUDITOR]
+
 
 @pytest.fixture(scope="session")
-def tw_cluster() -> Iterator[LocalCluster]:
-    """A `LocalCluster` of two workers, started once per run."""
-    from tensorwire import LocalCluster  # noqa: PLC0415
-
-    with LocalCluster(workers=2) as cluster:
+def tw_cluster(pytestconfig: pytest.Config) -> Iterator[LocalCluster]:
+    """A `LocalCluster` of two workers, started once per run and repaired between tests."""
+    auditor = _activate(pytestconfig)
+    with auditor.start_shared() as cluster:
         yield cluster
+        auditor.shared = None
+        auditor.settle()
 
 
 @pytest.fixture
-def tw_cluster_factory() -> Iterator[Callable[..., LocalCluster]]:
+def tw_cluster_factory(pytestconfig: pytest.Config) -> Iterator[Callable[..., LocalCluster]]:
     """Takes `LocalCluster`'s arguments, and makes a cluster that is closed after the test."""
-    from tensorwire import LocalCluster  # noqa: PLC0415
+    from tensorwire import LocalCluster
 
+    auditor = _activate(pytestconfig)
     with ExitStack() as clusters:
 
         def make(*args: Any, **options: Any) -> LocalCluster:
-            return clusters.enter_context(LocalCluster(*args, **options))
+            cluster = clusters.enter_context(LocalCluster(*args, **options))
+            auditor.workers.extend(cluster.workers)
+            return cluster
 
         yield make
+        auditor.settle()  # closing would cancel the work that is about to fail
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    """Declares the plugin's one setting."""
+    parser.addini(
+        "tw_settle_timeout",
+        "seconds that a test's unfinished Tensorwire work gets before it is cancelled",
+        default="10",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """Declares the plugin's mark."""
+    config.addinivalue_line(
+        "markers",
+        "tw_allow(leaks=False, errors=False): the test may leak tensors, or leave errors unseen",
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """Notes what was there before the test."""
+    if (auditor := item.config.stash.get(_AUDITOR, None)) is not None:
+        auditor.begin()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(
+    fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+) -> Generator[None, object, object]:
+    """Keeps what a fixture that outlives the test makes from counting against the test."""
+    if fixturedef.scope == "function":
+        return (yield)
+    stash = request.config.stash
+    before = stash[_AUDITOR].held() if _AUDITOR in stash else None
+    try:
+        return (yield)
+    finally:
+        if _AUDITOR in stash:
+            stash[_AUDITOR].note_fixture(fixturedef, before)
+
+
+# It is the outermost wrapper, so that other plugins have let go of log records and the like.
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
+    """Fails a test that leaked, or left an error unseen."""
+    __tracebackhide__ = True
+    auditor = item.config.stash.get(_AUDITOR, None)
+    if auditor is None or not auditor.covers(item):
+        return (yield)
+    kept = auditor.fixture_values(item)
+    try:
+        yield
+    except BaseException:
+        auditor.passed = False
+        raise
+    finally:
+        faults = auditor.end(item, kept)
+    if faults:
+        pytest.fail("\n".join(faults), pytrace=False)
+    return None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Attaches the workers' logs to a failure."""
+    report = yield
+    if (auditor := item.config.stash.get(_AUDITOR, None)) is not None:
+        if call.excinfo is not None or report.failed:
+            auditor.passed = False
+        if report.failed and auditor.covers(item):
+            report.sections.extend(auditor.logs())
+    return report
