@@ -1,0 +1,62 @@
+"""Dask distributed, through futures that are pinned to workers."""
+
+import operator
+import os
+from typing import Any
+
+from distributed import Client, LocalCluster, wait
+
+from ..harness import resident_bytes
+from . import CHAIN, SMALL, Results, checked, only_first_result, report, time_bulk
+
+
+def measure(client: Any) -> Results:
+    w0, w1 = sorted(client.nthreads())
+
+    def submit(worker: str, function: Any, *args: Any) -> Any:
+        return client.submit(function, *args, workers=[worker], pure=False)
+
+    def upload(array: Any) -> Any:
+        return client.scatter(array, workers=[w0], direct=True, hash=False)
+
+    def across(x: Any) -> Any:
+        moved = submit(w1, operator.getitem, x, ...)
+        wait(moved)
+        return moved
+
+    x = upload(SMALL)
+    assert (submit(w0, operator.add, x, x).result() == 2 * SMALL).all()
+    if only_first_result():
+        return {}
+    memory = float(resident_bytes(client.run(os.getpid)[w0]))
+
+    def chain() -> Any:
+        y = x
+        for _ in range(CHAIN):
+            y = submit(w0, operator.add, y, x)
+        return y.result()
+
+    def call() -> Any:
+        y = submit(w0, operator.add, x, x)
+        return submit(w1, operator.mul, y, y).result()
+
+    return {
+        "memory": [memory],
+        "op": checked(lambda: submit(w0, operator.add, x, x).result(), 2 * SMALL, calls=20),
+        "chain": checked(chain, (CHAIN + 1) * SMALL, turns=3, warm=0),
+        "call": checked(call, 4 * SMALL**2, calls=10),
+    } | time_bulk(upload, across, lambda x: client.gather(x, direct=True))
+
+
+def main() -> None:
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        report(measure(client))
+
+
+if __name__ == "__main__":
+    main()
