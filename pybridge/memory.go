@@ -7,6 +7,7 @@ static void *pointer(int64_t address) { return (void *)address; }
 import "C"
 
 import (
+	"runtime"
 	"unsafe"
 
 	"github.com/tensorwire/tensorwire/arrowio"
@@ -85,3 +86,6 @@ func CopyOut(source, address, length, site int64) string {
 
 // LocalBytes returns the bytes that this process's tensors hold.
 func LocalBytes() int64 { return tensor.LiveBytes() }
+
+// Goroutines counts this process's goroutines, for tests of leaks.
+func Goroutines() int64 { return int64(runtime.NumGoroutine()) }

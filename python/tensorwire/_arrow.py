@@ -51,8 +51,8 @@ def from_arrow(source: object) -> NDArray[Any]:
     if hasattr(source, "__arrow_c_array__"):
         return _to_numpy(na.c_array(source))
     with na.c_array_stream(source) as stream:
-        empty = na.c_array([], stream.get_cached_schema())
-        chunks = [_to_numpy(chunk) for chunk in list(stream) or [empty]]
+        schema = stream.get_schema()
+        chunks = [_to_numpy(chunk) for chunk in list(stream) or [na.c_array([], schema)]]
     return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
 
 

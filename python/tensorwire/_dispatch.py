@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from . import _bridge
 from ._device import Device, DeviceLike, as_device
+from ._dtypes import BY_CODE
 from ._native import checked, checked_text, error
 from ._op import COPY, Op, op
 from ._scope import current_scope
@@ -105,7 +106,15 @@ def apply_eagerly(op: Op, inputs: Sequence[Tensor], device: Device | None) -> tu
         outputs = tuple([wrap(int(number)) for number in numbers.split(",")]) if numbers else ()
     if scope.synchronous:
         finish(outputs, where)
+        if not outputs and inputs and inputs[0].dtype == object:
+            _check_variable(inputs[0])
     return outputs
+
+
+def _check_variable(resource: Tensor) -> None:
+    """Raises the error of a variable's failed write, even if that has been seen."""
+    code = int(checked_text(_bridge.holds(resource._h)).split(",")[0])
+    apply_eagerly(op("ReadVariableOp", dtype=BY_CODE[code]), [resource], HERE)
 
 
 def finish(outputs: Sequence[Tensor], where: int) -> None:

@@ -66,7 +66,8 @@ def as_dtype(obj: object) -> DType:
     except (KeyError, TypeError, ValueError):
         pass
     names = ", ".join(sorted(map(str, CODES)))
-    raise DTypeError(f"{obj!r} is not a supported dtype; those are {names}")
+    shown = str(obj) if isinstance(obj, np.dtype) else repr(obj)
+    raise DTypeError(f"{shown} is not a supported dtype; those are {names}")
 
 
 def kind(dtype: DType) -> str:
