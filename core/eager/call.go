@@ -8,6 +8,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/function"
 	"github.com/tensorwire/tensorwire/core/graph"
+	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/remote"
 	"github.com/tensorwire/tensorwire/core/status"
 )
@@ -66,19 +67,57 @@ func (r *registrar) Deregister(c *function.Component) {
 	}
 }
 
+// planning fills in what options say of the devices, and returns the runtime that serves them.
+func (c *Context) planning(cluster *Cluster, options *function.Options) (*function.Runtime, error) {
+	options.Devices, options.PushClientInputs = device.Set{device.Client}, true
+	if cluster == nil {
+		return c.functions, nil
+	}
+	options.Devices = append(options.Devices, cluster.Names()...)
+	return cluster.functions, cluster.Err()
+}
+
+// ResolveNear is Resolve in a function whose default device is home: of matches in
+// several tasks it takes that in home's, and with soft it takes home if nothing matches.
+func (c *Context) ResolveNear(text string, within *Cluster, home *Device, soft bool) (*Device, error) {
+	found, err := c.Resolve(text, within)
+	spec, unreadable := device.Parse(text)
+	if err == nil || unreadable != nil || spec == device.Any {
+		return found, err
+	}
+	if home.Cluster != nil {
+		if name, err := home.Cluster.Names().Resolve(spec, home.Name); err == nil {
+			return home.Cluster.DeviceNamed(name), nil
+		}
+	}
+	matches := func(cluster *Cluster) bool {
+		return (within == nil || cluster == within) && len(cluster.Names().Matching(spec)) > 0
+	}
+	switch {
+	case home == c.CPU && spec.Matches(device.Client):
+		return home, nil
+	case soft && !slices.ContainsFunc(c.openClusters(), matches):
+		return home, nil
+	}
+	return nil, err
+}
+
+// Explain plans f as Instantiate does, but registers nothing.
+func (c *Context) Explain(f *graph.Function, cluster *Cluster, options function.Options) (*function.Explanation, error) {
+	if _, err := c.planning(cluster, &options); err != nil {
+		return nil, err
+	}
+	return function.Explain(f, options)
+}
+
 // Instantiate places, partitions and registers f on a cluster, or in this
 // process if that is nil. It fills in what options say of the devices. The caller releases the result.
 func (c *Context) Instantiate(f *graph.Function, cluster *Cluster, options function.Options, wait exec.Waiter) (*Function, error) {
-	runtime := c.functions
-	options.Devices, options.PushClientInputs = device.Set{device.Client}, true
-	if cluster != nil {
-		if err := cluster.Err(); err != nil {
-			return nil, err
-		}
-		runtime, options.Devices = cluster.functions, append(options.Devices, cluster.Names()...)
+	runtime, err := c.planning(cluster, &options)
+	if err != nil {
+		return nil, err
 	}
 	var instance *function.Instance
-	var err error
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -128,8 +167,20 @@ func (f *Function) bind(cluster *Cluster) error {
 	return nil
 }
 
-// Release gives the function up. Calls in flight go on, since workers hold a component while it runs.
-func (f *Function) Release() { f.Instance.Release() }
+// Release gives the function up, and never blocks. Calls in flight go on, since
+// workers hold a component while it runs. Stats waits for the release.
+func (f *Function) Release() {
+	if f.cluster == nil {
+		go f.Instance.Release()
+		return
+	}
+	release := &node{cluster: f.cluster}
+	release.begin(false)
+	go func() {
+		defer release.end()
+		f.Instance.Release()
+	}()
+}
 
 // launch is one share of one call, with its inputs in place.
 type launch struct {
@@ -142,7 +193,8 @@ type launch struct {
 
 // Call starts the function, with one item for each worker. An argument or a
 // result is one handle, or a packed value's members; the results are owned.
-func (f *Function) Call(caller Caller, args [][]*Handle) ([][]*Handle, error) {
+// If synchronous is set, it waits until the call has ended and returns its error.
+func (f *Function) Call(caller Caller, args [][]*Handle, synchronous bool) ([][]*Handle, error) {
 	if len(args) != f.Instance.NumArgs {
 		return nil, status.Invalidf("%s takes %d arguments, not %d", f.Name, f.Instance.NumArgs, len(args))
 	}
@@ -175,6 +227,13 @@ func (f *Function) Call(caller Caller, args [][]*Handle) ([][]*Handle, error) {
 		cancelWhenDropped(n, slices.Concat(results...))
 	}
 
+	var ended *Handle
+	if synchronous {
+		ended = newHandle(f.ctx.CPU, ops.Spec{})
+		defer ended.Release()
+		n.addPart(&part{outputs: []*Handle{ended}, sender: true}) // it is told the outcome, and holds nothing up
+	}
+
 	var job *exec.Job
 	f.ctx.issueStep(n, f.ids, local != nil, durable, func() {
 		for i := range launches {
@@ -192,6 +251,15 @@ func (f *Function) Call(caller Caller, args [][]*Handle) ([][]*Handle, error) {
 		job.Inputs, job.Uses, job.Start = local.inputs, local.uses, n.local.Running(local.Component)
 		local.inputs = nil
 		f.ctx.executor.Submit(job)
+	}
+	if ended != nil {
+		for _, session := range n.sessions {
+			session.Flush()
+		}
+		if err := ended.Wait(caller.Wait); err != nil {
+			ReleaseAll(slices.Concat(results...))
+			return nil, err
+		}
 	}
 	return results, nil
 }

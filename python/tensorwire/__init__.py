@@ -40,7 +40,14 @@ from ._files import load as load
 from ._files import read as read
 from ._files import save as save
 from ._files import write as write
+from ._function.control import cond as cond
+from ._function.control import while_loop as while_loop
+from ._function.function import function as function
 from ._local import LocalCluster as LocalCluster
+from ._packed import pack as pack
+from ._packed import replicate as replicate
+from ._packed import scatter as scatter
+from ._packed import unpack as unpack
 from ._scope import device as device
 from ._scope import sync as sync
 from ._scope import synchronous as synchronous

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from . import _handoff
-from ._device import CPU, DeviceLike, as_device
+from ._device import CPU, TRACE, DeviceLike, as_device
 from ._dispatch import apply, apply1, apply_here, apply_many
 from ._dtypes import WEAK, DType, as_dtype, int64, result_dtype
 from ._op import COPY, Op, TensorAttr, bind, op
@@ -40,7 +40,7 @@ def _to_array(obj: Any, dtype: DType | None) -> tuple[NDArray[Any], bool]:
             if hasattr(obj, "filled") and hasattr(obj, "mask"):
                 raise DTypeError("a tensor has no mask; pass array.filled(value)")
         elif _is_arrow(obj):
-            from ._arrow import from_arrow  # noqa: PLC0415 - nanoarrow is imported when needed
+            from ._arrow import from_arrow
 
             obj = from_arrow(obj)
     try:
@@ -138,10 +138,17 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
     return x if x.dtype == dtype else apply1(_cast_op(dtype), x)
 
 
+def promotes_as(x: Any) -> object:
+    """Returns what stands for a tensor or a Python number in `result_dtype`."""
+    if not isinstance(x, Tensor):
+        return x
+    return x.dtype if x._weak is None else x._weak()
+
+
 def promote(*operands: object) -> tuple[Tensor, ...]:
     """Returns the operands as tensors of their common dtype. Python scalars are weakly typed."""
     values = [x if type(x) in WEAK else as_tensor(x) for x in operands]
-    dtype = result_dtype(*[x.dtype if isinstance(x, Tensor) else x for x in values])
+    dtype = result_dtype(*map(promotes_as, values))
     return tuple([cast(x, dtype) if isinstance(x, Tensor) else scalar(x, dtype) for x in values])
 
 
@@ -174,7 +181,7 @@ def asarray(
         raise InvalidArgumentError(
             f"cannot make a tensor of this {type(obj).__name__} without a copy"
         )
-    if remote:
+    if remote or TRACE.get() is not None:
         return apply(COPY, as_tensor(array), device=target)
     return wrap(_handoff.borrow(array) if shared and not copy else _handoff.copy_in(array))
 
@@ -189,7 +196,7 @@ def _convert_tensor(
         result = result.to_device(device)
     if result is not x and copy is False:
         raise InvalidArgumentError("cannot change a tensor's dtype or device without a copy")
-    return apply(COPY, x) if copy and result is x else result
+    return apply(COPY, x) if (copy or x._weak) and result is x else result
 
 
 def from_dlpack(

@@ -2,11 +2,18 @@
 
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _bridge
 from ._native import checked
 from .errors import DTypeError, FailedPreconditionError, InvalidArgumentError
+
+if TYPE_CHECKING:
+    from ._function.trace import Trace
+
+#: The innermost trace in this thread or task, whatever interpreter is stacked on it.
+TRACE: ContextVar["Trace | None"] = ContextVar("tensorwire_trace", default=None)
 
 #: By device number: a weak reference to what keeps the device's cluster open.
 OWNERS: dict[int, Callable[[], object]] = {0: lambda: None}
@@ -70,4 +77,6 @@ def as_device(device: object, cluster: int = 0) -> Device:
         return CPU
     if not device.isprintable():
         raise InvalidArgumentError(f"{device!r} is not a device name")
+    if not cluster and (trace := TRACE.get()) is not None:
+        return trace.resolve(device)
     return Device(checked(_bridge.resolve_device(device, cluster)))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from . import _bridge
-from ._device import Device, DeviceLike, as_device
+from ._device import TRACE, Device, DeviceLike, as_device
 from ._dtypes import BY_CODE
 from ._native import checked, checked_text, error
 from ._op import COPY, Op, op
@@ -136,11 +136,16 @@ def apply_in_place(op: Op, x: Tensor, *others: Tensor) -> None:
 
 def rebind(x: Tensor, value: Tensor) -> None:
     """Makes the plain tensor `x` hold a copy of `value`, on the device where `x` is."""
-    moved = apply(COPY, value, device=x.device)._concrete()
+    if (trace := TRACE.get()) is not None:
+        raise trace.refusal_to_write()
+    moved = apply(COPY, value._single(x.device), device=x.device)._concrete()
     x._h, moved._h, x._shape = moved._h, x._h, None
 
 
 def per_call(make: Callable[[], Tensor]) -> Tensor:
-    """Returns `make()`. In a trace, it stands for what `make` gives at each call."""
+    """Returns `make()`. In a trace, it stands for what `make` gives at each call.
+
+    That must be a random seed: two int64 values in this process.
+    """
     interpreter = current_scope().interpreter
     return make() if interpreter is None else interpreter.per_call(make)

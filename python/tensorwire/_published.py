@@ -79,7 +79,8 @@ def publish(cluster: Cluster, name: str, x: object, replace: bool) -> None:
     for place, member in enumerate(members):
         address, index = places[member.device]
         key = json.dumps([name, place, len(members)])
-        note = json.dumps({"Device": index, "layout": layout})
+        identity = member._identity if isinstance(member, Variable) else None
+        note = json.dumps({"Device": index, "layout": layout, "variable": identity})
         handle = member._resource if isinstance(member, Variable) else member
         checked(_bridge.publish(handle._h, key, note, bool(replace)))
         stored.add((address, key))
@@ -108,7 +109,9 @@ def lookup(cluster: Cluster, name: str) -> Tensor:
     for part in parts:
         number, note = checked_json(_bridge.lookup(cluster._id, part.address, part.key))
         handle = wrap(number)
-        members.append(Variable._from_resource(handle) if handle.dtype == object else handle)
+        if handle.dtype == object:
+            handle = Variable._from_resource(handle, json.loads(note).get("variable"))
+        members.append(handle)
     return members[0]._from_members(members, json.loads(note)["layout"])
 
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from . import _bridge
 from ._device import Device, DeviceLike, as_device
 from ._native import checked
 
 if TYPE_CHECKING:
+    from ._function.function import Function
+    from ._function.trace import Trace
     from ._op import Op
     from ._tensor import Tensor
 
@@ -26,13 +28,28 @@ class Interpreter(Protocol):
         """Does what `per_call` does."""
 
 
+class Transformer(Interpreter, Protocol):
+    """An interpreter other than a trace. It decides what functions and control flow mean to it."""
+
+    def call(self, function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Does what calling a `tw.function` does."""
+
+    def cond(
+        self, p: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], args: Sequence[Any]
+    ) -> Any:
+        """Does what `tw.cond` does."""
+
+    def while_loop(self, cond: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
+        """Does what `tw.while_loop` does."""
+
+
 class Scope:
     """The settings in force. It never changes."""
 
     __slots__ = ("device", "device_id", "interpreter", "plain", "synchronous")
 
     def __init__(
-        self, device: Device | None, synchronous: bool, interpreter: Interpreter | None
+        self, device: Device | None, synchronous: bool, interpreter: Trace | Transformer | None
     ) -> None:
         self.device = device
         self.device_id = -1 if device is None else device._id

@@ -41,6 +41,8 @@ class Tensor(ArrayMethods):
     _h: int
     _owner: object
     _shape: tuple[int, ...] | None
+    #: The class of the Python number that a traced value stands for, and promotes like.
+    _weak: type | None = None
 
     def __init__(self) -> None:
         raise DTypeError("make a tensor with tensorwire.asarray, not by calling its class")
@@ -114,6 +116,10 @@ class Tensor(ArrayMethods):
         """Returns the plain tensor that holds this one's value now, or raises if none does."""
         return self
 
+    def _single(self, near: Device) -> Tensor:
+        """Returns this, or the one value that a packed one stands for, best on a given device."""
+        return self
+
     def _apply(self, op: Op, inputs: Sequence[Tensor], device: Device | None) -> tuple[Tensor, ...]:
         """Does what `apply_many` does, for inputs among which is this tensor of a subclass."""
         raise NotImplementedError
@@ -125,7 +131,11 @@ class Tensor(ArrayMethods):
     @staticmethod
     def _from_members(members: Sequence[Tensor], layout: str) -> Tensor:
         """Is the inverse of `_to_members`."""
-        return members[0]
+        if layout == "single":
+            return members[0]
+        from ._packed import assemble
+
+        return assemble(members, replicated=layout == "replicated")
 
     def _rebind(self, value: Tensor) -> None:
         """Makes this object hold `value`, on the device where it is now."""
@@ -152,7 +162,7 @@ class Tensor(ArrayMethods):
         return self
 
     def __await__(self) -> Generator[Any, None, Self]:
-        from ._awaiting import until_ready  # noqa: PLC0415 - asyncio is slow to import
+        from ._awaiting import until_ready
 
         yield from until_ready(self).__await__()
         return self.wait()
@@ -230,7 +240,7 @@ class Tensor(ArrayMethods):
 
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
         """Hands the value to Arrow: a primitive array for rank 1, `fixed_shape_tensor` above."""
-        from ._arrow import to_arrow  # noqa: PLC0415 - nanoarrow is imported when needed
+        from ._arrow import to_arrow
 
         return to_arrow(self)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Generator, Sequence
 from typing import Any, Self
 
 from . import _bridge
 from ._array.manipulation import broadcast_to
 from ._convert import TensorLike, as_tensor
-from ._device import CPU, Device, DeviceLike, as_device
+from ._device import CPU, TRACE, Device, DeviceLike, as_device
 from ._dispatch import HERE, apply, apply_many
 from ._dtypes import BY_CODE, WEAK, DType, kind
 from ._handoff import parse_shape
@@ -16,7 +17,7 @@ from ._native import checked_text
 from ._op import Op, op
 from ._scope import current_scope
 from ._tensor import Tensor, known_shape
-from .errors import DTypeError, Error, InvalidArgumentError
+from .errors import DTypeError, Error, FailedPreconditionError, InvalidArgumentError
 
 _ASSIGN = op("AssignVariableOp")
 _ASSIGN_ADD = op("AssignAddVariableOp")
@@ -29,36 +30,82 @@ _ROUND_TRIP = 0.02
 _KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 
+class Agreement:
+    """Whether the members of a packed variable are known to be equal. They share one of these.
+
+    A trace keeps its own view, which takes effect when the function is called.
+    """
+
+    __slots__ = ("holds",)
+
+    def __init__(self, holds: bool = False) -> None:
+        self.holds = holds
+
+    def get(self) -> bool:
+        """Returns whether it holds at this point of the program."""
+        trace = TRACE.get()
+        return self.holds if trace is None else trace.variables.agrees(self)
+
+    def set(self, holds: bool) -> None:
+        """Records what a write has left."""
+        trace = TRACE.get()
+        if trace is None:
+            self.holds = holds
+        else:
+            trace.variables.note(self, holds, certain=trace.parent is None)
+
+
 class Variable(Tensor):
     """State on a device, of fixed shape and dtype. Any use as a tensor is a snapshot.
 
     Writes take effect in program order. A failed write leaves the stored value, and this client's
     later reads and updates raise its error until `assign` succeeds or `clear_error` is called.
+    One made from a packed value is packed.
     """
 
-    __slots__ = ("_dtype", "_read", "_resource")
+    # _identity is the same for all handles to one state, those from `lookup` included.
+    __slots__ = ("_agreement", "_dtype", "_identity", "_read", "_resource")
     _shape: tuple[int, ...]
+
+    def __new__(cls, value: TensorLike, *, device: DeviceLike | None = None) -> Self:
+        if (trace := TRACE.get()) is not None:
+            raise FailedPreconditionError(
+                f"a Variable cannot be made while {trace.name} is traced, since that happens once "
+                "and not at each call; make it outside, and capture it or pass it in"
+            )
+        from ._packed import Composite, PackedVariable
+
+        everywhere = device is None and current_scope().device is None
+        if everywhere and isinstance(value, Composite):
+            return object.__new__(PackedVariable)  # type: ignore[return-value]
+        return object.__new__(cls)
 
     def __init__(self, value: TensorLike, *, device: DeviceLike | None = None) -> None:
         initial = as_tensor(value)
         where = current_scope().device if device is None else as_device(device)
         if where is None:
             where = initial.device if isinstance(value, Tensor) else CPU
+        if initial._to_members()[1] != "single":
+            initial = initial.to_device(where)
         shape = known_shape(initial)
         make = op("VarHandleOp", dtype=initial.dtype, shape=shape, shared_name=_ANONYMOUS)
         self._adopt(apply(make, device=where), initial.dtype, shape)
         self.assign(initial)
 
-    def _adopt(self, resource: Tensor, dtype: DType, shape: tuple[int, ...]) -> None:
+    def _adopt(
+        self, resource: Tensor, dtype: DType, shape: tuple[int, ...], identity: str | None = None
+    ) -> None:
+        self._identity: str = identity or os.urandom(12).hex()
+        self._agreement = Agreement()
         self._resource, self._dtype, self._shape = resource, dtype, shape
         self._read = op("ReadVariableOp", dtype=dtype)
 
     @classmethod
-    def _from_resource(cls, resource: Tensor) -> Variable:
+    def _from_resource(cls, resource: Tensor, identity: str | None = None) -> Variable:
         """Returns the variable that a handle from the core stands for."""
         code, *shape = parse_shape(checked_text(_bridge.holds(resource._h)))
         variable = object.__new__(cls)
-        variable._adopt(resource, BY_CODE[code], tuple(shape))
+        variable._adopt(resource, BY_CODE[code], tuple(shape), identity)
         return variable
 
     @property
@@ -71,35 +118,47 @@ class Variable(Tensor):
         """Where the state is."""
         return self._resource.device
 
+    def _handle(self) -> Tensor:
+        """Returns what stands for the state among an op's inputs."""
+        trace = TRACE.get()
+        return self._resource if trace is None else trace.variables.handle(self)
+
     def read(self) -> Tensor:
         """Returns a snapshot, on the variable's device."""
-        return apply(self._read, self._resource, device=HERE)
+        return apply(self._read, self._handle(), device=HERE)
 
     def assign(self, value: TensorLike) -> Self:
         """Stores a value of the variable's shape, or a scalar in every element."""
-        return self._write(_ASSIGN, self._conform(value, stretch=False))
+        return self._write(_ASSIGN, value)
 
     def assign_add(self, value: TensorLike) -> Self:
         """Adds to the stored value, atomically among all clients."""
-        return self._write(_ASSIGN_ADD, self._conform(value, stretch=True))
+        return self._write(_ASSIGN_ADD, value)
 
     def assign_sub(self, value: TensorLike) -> Self:
         """Subtracts from the stored value, atomically among all clients."""
-        return self._write(_ASSIGN_SUB, self._conform(value, stretch=True))
+        return self._write(_ASSIGN_SUB, value)
 
     def clear_error(self) -> None:
         """Forgets a failed write, so that the stored value can be used again."""
-        apply_many(_CLEAR_ERROR, self._resource, device=HERE)
+        apply_many(_CLEAR_ERROR, self._handle(), device=HERE)
+        self._agreement.set(False)
 
-    def _write(self, write: Op, value: Tensor) -> Self:
-        apply_many(write, self._resource, value, device=HERE)
+    def _write(self, write: Op, value: TensorLike) -> Self:
+        self._store(write, self._conform(value, write))
+        self._agreement.set(False)
         return self
 
-    def _conform(self, value: TensorLike, *, stretch: bool) -> Tensor:
+    def _store(self, write: Op, value: Tensor) -> None:
+        apply_many(write, self._handle(), value, device=HERE)
+
+    def _conform(self, value: TensorLike, write: Op) -> Tensor:
         """Returns the value in the variable's dtype and shape, if that loses no kind of number."""
         given = WEAK.get(type(value))
         if given is None:
             value = as_tensor(value)
+            if type(value) is not Tensor:
+                value = value._single(self.device)
             given = value.dtype
         if _KIND_ORDER[kind(given)] > _KIND_ORDER[kind(self._dtype)]:
             raise DTypeError(f"a variable of dtype {self._dtype} cannot take {given} values")
@@ -107,7 +166,7 @@ class Variable(Tensor):
         shape = x._static_shape
         if shape == self._shape or (None in shape and len(shape) == len(self._shape)):
             return x
-        if shape and not stretch:
+        if shape and write is _ASSIGN:
             raise InvalidArgumentError(f"the variable has shape {self._shape}, not {shape}")
         return broadcast_to(x, self._shape)
 
@@ -128,6 +187,8 @@ class Variable(Tensor):
 
     def is_ready(self) -> bool:
         """Returns whether the writes issued so far have ended, after a round trip at most."""
+        if TRACE.get() is not None:
+            return self.read().is_ready()
         try:
             self.wait(_ROUND_TRIP)
         except TimeoutError:

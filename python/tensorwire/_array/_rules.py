@@ -165,7 +165,7 @@ LESS = Comparison("Less", operator.lt)
 
 def is_weak(value: object) -> bool:
     """Whether `value` is a Python number, whose dtype gives way to a tensor's."""
-    return type(value) in WEAK
+    return type(value) in WEAK or (isinstance(value, Tensor) and value._weak is not None)
 
 
 def converted(rule: Rule, x: Any, y: Any) -> tuple[Tensor, Tensor]:
@@ -180,7 +180,7 @@ def _typed(value: Any) -> tuple[Any, DType | type]:
     if type(value) in WEAK:
         return value, type(value)
     x = as_tensor(value)
-    return x, x.dtype
+    return x, x._weak or x.dtype
 
 
 @functools.lru_cache(maxsize=None, typed=True)  # typed, since float64 == float

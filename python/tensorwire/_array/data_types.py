@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from tensorwire._array._rules import copied, is_weak
-from tensorwire._convert import TensorLike, asarray, cast
+from tensorwire._convert import TensorLike, asarray, cast, promotes_as
 from tensorwire._device import DeviceLike
 from tensorwire._dtypes import DType, as_dtype, result_dtype
 from tensorwire._dtypes import kind as kind_of
@@ -108,4 +108,6 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     """Returns the dtype that tensors, dtypes and Python numbers promote to."""
     if not arrays_and_dtypes:
         raise InvalidArgumentError("result_type needs at least one tensor or dtype")
-    return result_dtype(*(v if is_weak(v) else _dtype_of(v) for v in arrays_and_dtypes))
+    return result_dtype(
+        *(promotes_as(v) if is_weak(v) else _dtype_of(v) for v in arrays_and_dtypes)
+    )

@@ -1,0 +1,96 @@
+package pybridge
+
+import (
+	"slices"
+
+	"github.com/tensorwire/tensorwire/core/eager"
+	"github.com/tensorwire/tensorwire/core/function"
+	"github.com/tensorwire/tensorwire/core/status"
+)
+
+// callable is an instantiated function, with where its arguments are.
+type callable struct {
+	*eager.Function
+	inputs []function.Input
+}
+
+var functions registry[callable]
+
+// group cuts a list of handles into arguments, of which a packed one takes several.
+func (f callable) group(handles []*eager.Handle) [][]*eager.Handle {
+	args := make([][]*eager.Handle, len(f.inputs))
+	for i, input := range f.inputs {
+		members := max(len(input.Members), 1)
+		args[i], handles = handles[:members], handles[members:]
+	}
+	return args
+}
+
+// planning returns a finished trace and the options for running it with a default device.
+func planning(id, home int64) (*trace, function.Options, error) {
+	t, err := traceOf(id)
+	if err != nil {
+		return nil, function.Options{}, err
+	}
+	where, err := t.device(home)
+	if err != nil {
+		return nil, function.Options{}, err
+	}
+	return t, function.Options{Default: where.Name, Inputs: t.inputs}, nil
+}
+
+// Instantiate places, partitions and registers a finished trace, whose default
+// device is home. It returns a JSON list of the function's number and the warnings.
+func Instantiate(id, home int64) string {
+	return document(func() (any, error) {
+		t, options, err := planning(id, home)
+		if err != nil {
+			return nil, err
+		}
+		f, err := client.Instantiate(t.closure.Function, t.cluster, options, wait)
+		if err != nil {
+			return nil, err
+		}
+		return []any{functions.add(callable{f, t.inputs}), append([]string{}, f.Instance.Warnings...)}, nil
+	})
+}
+
+// Explain returns as JSON the plan that Instantiate would make.
+func Explain(id, home int64) string {
+	return document(func() (any, error) {
+		t, options, err := planning(id, home)
+		if err != nil {
+			return nil, err
+		}
+		return client.Explain(t.closure.Function, t.cluster, options)
+	})
+}
+
+// Call starts a function, and with synchronous waits until it has ended.
+// Arguments and results are separated by commas, with the members of a packed one in a row.
+func Call(id int64, arguments string, synchronous bool, site int64) string {
+	return text(func() (string, error) {
+		f, ok := functions.get(id)
+		if !ok {
+			return "", status.Errorf(status.Internal, "the function was released")
+		}
+		numbers, err := parseInts[int64](arguments)
+		if err != nil {
+			return "", err
+		}
+		handles, err := loadAll(make([]*eager.Handle, 0, len(numbers)), numbers)
+		if err != nil {
+			return "", err
+		}
+		defer eager.ReleaseAll(handles)
+		results, err := f.Call(caller(site), f.group(handles), synchronous)
+		return storeAll(slices.Concat(results...)), err
+	})
+}
+
+// ReleaseFunction drops a function. Its calls go on.
+func ReleaseFunction(id int64) {
+	if f, ok := functions.remove(id); ok {
+		f.Release()
+	}
+}

@@ -1,0 +1,144 @@
+"""The plan of a call, for people."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from .. import _bridge
+from .._native import CLIENT_DEVICE, checked_text
+from .._sites import locate
+from .traced import Traced
+
+
+@dataclasses.dataclass(frozen=True)
+class Node:
+    """One op of a graph. It refers to other nodes by their place in that graph."""
+
+    name: str
+    op: str
+    #: The scope, which may be empty, until the node is placed.
+    device: str
+    #: For each input, the node that makes it and which of its outputs it is.
+    inputs: tuple[tuple[int, int], ...]
+    #: The nodes that must finish first.
+    after: tuple[int, ...]
+    #: Text such as `float32(2, 3)` for each output.
+    outputs: tuple[str, ...]
+    #: An argument's position, a loop's name, the callees, or the key that pairs a send and a receive.
+    detail: str
+    #: The file and line that traced it.
+    source: tuple[str, int] | None
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Stage:
+    """The graph after a pass. `task` is empty until it is in parts."""
+
+    name: str
+    task: str
+    nodes: tuple[Node, ...]
+    results: tuple[tuple[int, int], ...]
+
+    def __repr__(self) -> str:
+        lines = [f"{self.name} {self.task}".rstrip() + ":"]
+        for i, node in enumerate(self.nodes):
+            detail = f"[{node.detail}]" if node.detail else ""
+            after = "".join(f" ^{before}" for before in node.after)
+            where = f" on {node.device}" if node.device else ""
+            lines.append(f"  %{i} = {node.op}{detail}({_values(node.inputs)}){after}{where}")
+        return "\n".join([*lines, f"  return {_values(self.results)}".rstrip()])
+
+
+def _values(values: tuple[tuple[int, int], ...]) -> str:
+    return ", ".join(f"%{node}:{output}" if output else f"%{node}" for node, output in values)
+
+
+@dataclasses.dataclass(frozen=True)
+class Transfer:
+    """A value that goes from one process to another during a call."""
+
+    #: The node that makes it, and that node's op.
+    node: str
+    op: str
+    source: str
+    destination: str
+    dtype: str
+    #: `None` if even the rank is unknown.
+    shape: tuple[int | None, ...] | None
+    #: An unknown size counts as 1.
+    nbytes: int
+    #: Whether only the news that the node has run is sent.
+    control: bool
+    #: Whether it is sent in every iteration of a loop.
+    in_loop: bool
+
+    def __str__(self) -> str:
+        what = "order" if self.control else f"{self.dtype}{self.shape}, {self.nbytes} bytes"
+        often = ", each iteration" if self.in_loop else ""
+        return f"{self.node}: {self.source} -> {self.destination} ({what}{often})"
+
+
+class Plan:
+    """Where a call's ops run and what crosses between processes. It prints as text."""
+
+    def __init__(self, name: str, traced: Traced) -> None:
+        text = checked_text(_bridge.explain(traced.graph.id, traced.home))
+        plan = json.loads(text.replace(CLIENT_DEVICE, "cpu"))
+        self.function = name
+        #: By device name, the ops that it runs, in order and before any are fused.
+        self.components: dict[str, list[str]] = plan["components"]
+        self.transfers = [_transfer(t) for t in plan["transfers"]]
+        #: The graph as traced, and after each pass.
+        self.stages = [_stage(stage) for stage in plan["stages"]]
+        #: Each process's graph, as it runs.
+        self.parts = [_stage(part) for part in plan["parts"]]
+        #: The optimisations that failed and were left out.
+        self.warnings: list[str] = plan["warnings"]
+
+    @property
+    def graph(self) -> Stage:
+        """The whole graph, placed and optimised, just before it is split."""
+        return [stage for stage in self.stages if not stage.task][-1]
+
+    def _lines(self) -> Iterator[str]:
+        yield f"function {self.function}"
+        for device, ops in self.components.items():
+            yield f"  {device}: {', '.join(ops)}"
+        yield "transfers" if self.transfers else "no transfers"
+        yield from (f"  {transfer}" for transfer in self.transfers)
+        yield from (f"warning: {warning}" for warning in self.warnings)
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _repr_html_(self) -> str:
+        return str(importlib.import_module("tensorwire._display.plan").plan_html(self))
+
+
+def _transfer(t: dict[str, Any]) -> Transfer:
+    shape = None if t["shape"] is None else tuple(None if n < 0 else n for n in t["shape"])
+    route = t["node"], t["op"], t["from"], t["to"]
+    return Transfer(*route, t["dtype"], shape, t["bytes"], t["control"], t["in_loop"])
+
+
+def _stage(stage: dict[str, Any]) -> Stage:
+    nodes = tuple(
+        Node(
+            n["name"],
+            n["op"],
+            n["device"],
+            tuple(map(tuple, n["inputs"])),
+            tuple(n["after"]),
+            tuple(n["outputs"]),
+            n.get("detail", ""),
+            locate(n["site"]),
+        )
+        for n in stage["nodes"]
+    )
+    task = stage.get("task", "")
+    task = "cpu" if task and CLIENT_DEVICE.startswith(task) else task
+    return Stage(stage["pass"], task, nodes, tuple(map(tuple, stage["results"])))

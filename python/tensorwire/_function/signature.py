@@ -1,0 +1,185 @@
+"""Arguments and results: what tells one trace from another, and what stands in for them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._convert import as_tensor
+from .._device import Device
+from .._dtypes import WEAK
+from .._packed import Packed, PackedVariable
+from .._tensor import DEVICE_MASK, DEVICE_SHIFT, Tensor
+from .._variable import Variable
+from ..errors import DTypeError
+from . import tree
+from .trace import Trace
+from .tracer import Tracer
+
+
+class Arguments:
+    """The arguments of one call, taken apart."""
+
+    __slots__ = ("inputs", "key", "leaves", "structure", "variables")
+
+    def __init__(self, args: Sequence[Any], kwargs: dict[str, Any], device: int) -> None:
+        self.leaves, self.structure = tree.flatten((args, kwargs))
+        #: The plain tensors and distinct variables that the graph takes, in order.
+        self.inputs: list[Tensor] = []
+        #: The distinct variables' places among themselves, by identity.
+        self.variables: dict[str, int] = {}
+        self.key = (device, self.structure, *[self._take(leaf) for leaf in self.leaves])
+
+    def _take(self, x: Any) -> tuple[Any, ...]:
+        """Returns a leaf's part of the signature."""
+        if type(x) is Tensor:
+            self.inputs.append(x)
+            return "tensor", x.dtype, x.shape, x._h >> DEVICE_SHIFT & DEVICE_MASK, None
+        if isinstance(x, PackedVariable):
+            state = x.replicated if x._owns_members else None
+            return "packed variable", state, *map(self._take, x._members)
+        if isinstance(x, Packed):
+            return "packed", x.replicated, *map(self._take, x._members)
+        if isinstance(x, Variable):
+            if x._identity not in self.variables:
+                self.variables[x._identity] = len(self.variables)
+                self.inputs.append(x)
+            return "variable", x.dtype, x.shape, x.device._id, self.variables[x._identity]
+        if isinstance(x, Tracer):
+            self.inputs.append(x)
+            return "tensor", x.dtype, x.shape, x._device, x._weak
+        if type(x) in (float, complex):
+            self.inputs.append(as_tensor(x))
+            return "tensor", WEAK[type(x)], (), 0, type(x)
+        if is_array(x):
+            return self._take(as_tensor(x))
+        if isinstance(x, Device):
+            return "device", x._id  # the object would keep its cluster open
+        try:
+            hash(x)
+        except TypeError:
+            raise DTypeError(
+                f"a traced function cannot take a {type(x).__name__}; it takes tensors, arrays, "
+                "numbers, hashable constants, and lists, tuples and dicts of those"
+            ) from None
+        return "constant", type(x), x
+
+    def stand_ins(self, trace: Trace) -> list[Any]:
+        """Adds the arguments to a trace, and returns the leaves that the Python function gets."""
+        return [
+            _stand_in(trace, part, leaf)
+            for part, leaf in zip(self.key[2:], self.leaves, strict=True)
+        ]
+
+
+def is_array(x: object) -> bool:
+    """Returns whether `x` is NumPy's, or another library's array."""
+    if isinstance(x, str | bytes | type):
+        return False
+    return isinstance(x, np.ndarray | np.generic) or any(
+        hasattr(x, protocol) for protocol in ("__array__", "__arrow_c_array__")
+    )
+
+
+def _stand_in(trace: Trace, part: tuple[Any, ...], leaf: Any) -> Any:
+    match part:
+        case ("tensor", dtype, shape, device, weak):
+            tracer = trace.argument(dtype, shape, device)._twin(trace, weak)
+            tracer._frozen = True
+            return tracer
+        case ("variable", dtype, shape, device, _):
+            return trace.variables.stand_in(leaf._identity, dtype, shape, device)
+        case (kind, state, *parts) if kind.startswith("packed"):
+            members = [_stand_in(trace, *pair) for pair in zip(parts, leaf._members, strict=True)]
+            if kind == "packed":
+                return Packed(members, replicated=state)
+            return object.__new__(PackedVariable)._join(members, state)
+    return leaf
+
+
+def with_members(leaves: Sequence[Any]) -> list[Variable]:
+    """Returns the variables among leaves, each packed one followed by its members."""
+    found: list[Variable] = []
+    for leaf in leaves:
+        if isinstance(leaf, Variable):
+            found.append(leaf)
+            if isinstance(leaf, PackedVariable):
+                found += leaf._members
+    return found
+
+
+class Fixed(NamedTuple):
+    """A result that is the same object at each call: a constant or a captured variable."""
+
+    value: Any
+
+    def build(self, outputs: Iterator[Tensor], variables: Sequence[Variable]) -> Any:
+        """Returns the result of one call."""
+        return self.value
+
+
+class Passed(NamedTuple):
+    """A result that is one of the variables among the arguments, as `with_members` lists them."""
+
+    place: int
+
+    def build(self, outputs: Iterator[Tensor], variables: Sequence[Variable]) -> Any:
+        """Returns the result of one call."""
+        return variables[self.place]
+
+
+class Grouped(NamedTuple):
+    """A packed variable that the function made of others."""
+
+    members: tuple[Result, ...]
+
+    def build(self, outputs: Iterator[Tensor], variables: Sequence[Variable]) -> Any:
+        """Returns the result of one call."""
+        members = [member.build(outputs, variables) for member in self.members]
+        return object.__new__(PackedVariable)._join(members, None)
+
+
+class Computed(NamedTuple):
+    """A result that is one output, or a packed value of several."""
+
+    members: int = 0
+    replicated: bool = False
+
+    def build(self, outputs: Iterator[Tensor], variables: Sequence[Variable]) -> Any:
+        """Returns the result of one call."""
+        if not self.members:
+            return next(outputs)
+        return Packed([next(outputs) for _ in range(self.members)], replicated=self.replicated)
+
+
+Result = Fixed | Passed | Grouped | Computed
+
+
+def is_value(x: object) -> bool:
+    """Returns whether a result is, or becomes, a tensor or a variable."""
+    return isinstance(x, Tensor) or type(x) in WEAK or is_array(x)
+
+
+def describe_result(x: Any, stand_ins: Sequence[Variable], outputs: list[Tensor]) -> Result:
+    """Returns how to make a result at each call, and appends the outputs that it needs."""
+    if isinstance(x, Variable):
+        for place, variable in enumerate(stand_ins):
+            if variable is x:
+                return Passed(place)
+        if isinstance(x, PackedVariable) and not x._owns_members:
+            return Grouped(tuple(describe_result(m, stand_ins, outputs) for m in x._members))
+        return Fixed(x)
+    if isinstance(x, Packed):
+        outputs += x._members
+        return Computed(len(x._members), x.replicated)
+    if is_value(x):
+        outputs.append(as_tensor(x))
+        return Computed()
+    if x is None or isinstance(x, str | bytes | np.dtype | Device):
+        return Fixed(x)
+    raise DTypeError(
+        f"a traced function cannot return a {type(x).__name__}; it returns tensors, variables, "
+        "numbers, strings, None, and lists, tuples and dicts of those"
+    )

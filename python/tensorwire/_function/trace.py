@@ -1,0 +1,255 @@
+"""The interpreter that records ops in a graph instead of running them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _bridge
+from .._device import TRACE, Device
+from .._dispatch import HERE, apply, op
+from .._dtypes import BY_CODE, CODES, DType, int64
+from .._handoff import parse_shape
+from .._native import checked, checked_text
+from .._op import COPY, Op
+from .._packed import Composite
+from .._scope import Scope, current_scope, entered
+from .._sites import site
+from .._tensor import Tensor, wrap
+from .._variable import Variable
+from ..errors import DTypeError, FailedPreconditionError
+from .tracer import Shape, Tracer
+from .variables import Variables
+
+#: Up to this size, a captured tensor of this process is part of the graph. Others are arguments.
+_CONSTANT_BYTES = 4096
+_IDENTITY = op("Identity")
+_ADD = op("AddV2")
+
+#: What gives an argument that the caller does not pass: a tensor, a variable or a maker of seeds.
+Capture = Tensor | Callable[[], Tensor]
+
+
+class Graph:
+    """Owns a trace in the core."""
+
+    __slots__ = ("id",)
+
+    def __init__(self, name: str, parent: Graph | None) -> None:
+        self.id = 0
+        printable = "".join(c if c.isprintable() else "?" for c in name)
+        self.id = checked(_bridge.trace_begin(printable, parent.id if parent else 0))
+
+    def __del__(self) -> None:
+        with contextlib.suppress(AttributeError):  # the interpreter is ending
+            _bridge.release_trace(self.id)
+
+
+class Trace:
+    """The trace of a function, or with a `parent` that of a branch or a part of a loop.
+
+    It knows devices by number only, so that it keeps no cluster open.
+    """
+
+    def __init__(self, name: str, parent: Trace | None = None, *, soft: bool = False) -> None:
+        self.name, self.parent, self.ended = name, parent, False
+        self.graph = Graph(name, parent.graph if parent else None)
+        #: Added to random seeds, so that a loop's iterations draw different numbers.
+        self.seed_offset: Tracer | None = None
+        self.draws = False
+        #: The trace that was under way when this function's began.
+        self.enclosing = None if parent else TRACE.get()
+        self.home: int = parent.home if parent else max(current_scope().device_id, 0)
+        self.soft: bool = parent.soft if parent else soft
+        self.variables: Variables = parent.variables if parent else Variables(self)
+        self.captures: list[Capture] = []
+        self._captured: dict[object, tuple[Tensor, Tracer]] = {}
+
+    @property
+    def root(self) -> Trace:
+        """The trace of the function that this is part of."""
+        return self if self.parent is None else self.parent.root
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        """Sends the enclosed ops here. The enclosing device scope stays in force."""
+        token = TRACE.set(self)
+        try:
+            with entered(Scope(current_scope().device, False, self)):
+                yield
+        finally:
+            TRACE.reset(token)
+
+    def finish(self, results: Iterable[Tensor]) -> None:
+        """Gives the graph its results."""
+        checked(_bridge.trace_finish(self.graph.id, self._places(results)))
+
+    def close(self) -> None:
+        """Lets go of everything, since a value that escaped may keep this object alive."""
+        self.ended = True
+        self.captures, self._captured, self.seed_offset, self.enclosing = [], {}, None, None
+        del self.graph, self.variables
+
+    def resolve(self, name: str) -> Device:
+        """Returns the device that a full or partial name means here."""
+        self._check_open()
+        return Device(checked(_bridge.trace_resolve(self.graph.id, name, self.home, self.soft)))
+
+    def refusal_to_write(self) -> FailedPreconditionError:
+        """Returns the error for a write that the caller would never see."""
+        return FailedPreconditionError(
+            f"{self.name} is traced, so it cannot write to an argument or a captured tensor; make "
+            "that a tw.Variable, or write `x = x + y`, or write to tw.asarray(x, copy=True)"
+        )
+
+    def _check_open(self) -> None:
+        if self.ended:
+            raise FailedPreconditionError(f"the trace of {self.name} has ended")
+
+    def _tracers(self, described: str, devices: Iterable[int]) -> list[Tracer]:
+        tracers = []
+        for text, device in zip(checked_text(described).split(";"), devices, strict=False):
+            if text:
+                place, code, shape = text.split(":")
+                tracers.append(Tracer(self, int(place), BY_CODE[int(code)], _sizes(shape), device))
+        return tracers
+
+    def _places(self, values: Iterable[Tensor]) -> str:
+        return ",".join([str(self.lift(x)._place) for x in values])
+
+    def argument(self, dtype: DType, shape: Shape, device: int, kind: str = "tensor") -> Tracer:
+        """Adds the next argument. For a "variable", it gives the handle."""
+        described = _bridge.trace_argument(
+            self.graph.id, kind, CODES.get(dtype, 0), _text(shape), str(device)
+        )
+        return self._tracers(described, [device])[0]
+
+    def capture(self, source: Capture, *spec: Any) -> Tracer:
+        """Adds an argument that `source` gives at each call. `spec` is as for `argument`."""
+        tracer = self.argument(*spec)
+        self.captures.append(source)
+        return tracer
+
+    def lift(self, x: Tensor) -> Tracer:
+        """Returns a plain tensor as a value of this function, with the value that it has now."""
+        if isinstance(x, Tracer):
+            root = self.root
+            if x._trace.ended:
+                raise x._escape_error()
+            return x if x._trace.root is root else root._capture_traced(x)
+        if x.device._id == 0 and x.nbytes <= _CONSTANT_BYTES:
+            described = _bridge.trace_constant(self.graph.id, x._h, site())
+            return self._tracers(described, [0])[0]
+        return self.root._capture_tensor(x)
+
+    def _capture_traced(self, x: Tracer) -> Tracer:
+        """Takes in a value of the function that this one is defined in."""
+        if self.enclosing is None:
+            raise x._escape_error()
+        outer = self.enclosing.lift(x)
+        if outer._place not in self._captured:
+            source = outer._twin(outer._trace)
+            tracer = self.capture(source, outer.dtype, outer.shape, outer._device)
+            self._captured[outer._place] = source, tracer
+        return self._captured[outer._place][1]
+
+    def _capture_tensor(self, x: Tensor) -> Tracer:
+        # Memory in this process may be an array's, and so may have changed since its last use.
+        view = None if x.device._id else x.numpy()
+        key = ("remote", x._h) if view is None else (view.ctypes.data, view.shape, view.dtype)
+        kept = self._captured.get(key)
+        if kept is None or (view is not None and not _same_bytes(view, kept[0].numpy())):
+            snapshot = wrap(checked(_bridge.copy(x._h, -1, site())))
+            tracer = self.capture(snapshot, x.dtype, x.shape, x.device._id)
+            # Holding a remote tensor keeps its number from being used again.
+            kept = self._captured[key] = (x if view is None else snapshot), tracer
+        return kept[1]
+
+    def apply(self, op: Op, inputs: Sequence[Tensor], device: Device | None) -> tuple[Tensor, ...]:
+        """Records an op."""
+        self._check_open()
+        for x in inputs:
+            if not isinstance(x, Tensor):
+                raise DTypeError(f"{op.name} takes tensors, not {type(x).__name__}")
+            if isinstance(x, Variable | Composite):
+                return x._apply(op, inputs, device)
+        values = [self.lift(x) for x in inputs]
+        if op is COPY:
+            return (self._copy(inputs[0], values[0], device),)
+        target = current_scope().device_id if device is None else device._id
+        beside = values[0]._place if device is HERE else -1
+        where = values[0]._device if device is HERE else target
+        described = _bridge.trace_op(
+            self.graph.id, op.id, self._places(values), target, beside, site()
+        )
+        return tuple(
+            self._tracers(described, itertools.repeat(place(values) if where < 0 else where))
+        )
+
+    def _copy(self, x: Tensor, value: Tracer, device: Device | None) -> Tracer:
+        if device is None or device is HERE:
+            copy = value._twin(self)
+        else:
+            places = str(value._place)
+            described = _bridge.trace_op(
+                self.graph.id, _IDENTITY.id, places, device._id, -1, site()
+            )
+            copy = self._tracers(described, [device._id])[0]
+        if isinstance(x, Tracer):
+            copy._known = x._known
+        elif not x.device._id and x.nbytes <= _CONSTANT_BYTES:
+            copy._known = wrap(checked(_bridge.copy(x._h, -1, site())))
+        return copy
+
+    def per_call(self, make: Callable[[], Tensor]) -> Tensor:
+        """Returns what stands for a random seed that `make` gives at each call."""
+        self._check_open()
+        seed: Tensor = self.root.capture(make, int64, (2,), 0)
+        trace: Trace | None = self
+        while trace is not None:
+            trace.draws = True
+            if trace.seed_offset is not None:
+                seed = apply(_ADD, seed, trace.seed_offset)
+            trace = trace.parent
+        return seed
+
+    def control(
+        self, kind: str, callees: Iterable[Graph], inputs: Iterable[Tensor], devices: Iterable[int]
+    ) -> list[Tracer]:
+        """Records a "call", a "cond" or a "while", whose outputs will be on `devices`."""
+        ids, places = ",".join([str(callee.id) for callee in callees]), self._places(inputs)
+        described = _bridge.trace_control(self.graph.id, kind, ids, places, site())
+        return self._tracers(described, devices)
+
+
+def place(values: Sequence[Tracer]) -> int:
+    """Foretells where the placer puts an op: on the worker's device with the most input bytes."""
+    weights: dict[int, int] = {}
+    for x in values:
+        if x._device:
+            count = math.prod([1 if size is None else size for size in x._sizes or ()])
+            weights[x._device] = weights.get(x._device, 0) + count * x._dtype.itemsize
+    return max(weights, key=weights.__getitem__, default=0)
+
+
+def _text(shape: Shape) -> str:
+    return ",".join(["-1" if size is None else str(size) for size in shape])
+
+
+@functools.lru_cache(maxsize=1024)
+def _sizes(text: str) -> Shape | None:
+    if text == "-2":
+        return None
+    return tuple(None if size < 0 else size for size in parse_shape(text))
+
+
+def _same_bytes(a: Any, b: Any) -> bool:
+    if a.ctypes.data == b.ctypes.data:
+        return True
+    return bool(np.array_equal(a.reshape(-1).view(np.uint8), b.reshape(-1).view(np.uint8)))

@@ -1,0 +1,208 @@
+"""One trace of a function, and calling it."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import _bridge
+from .._convert import as_tensor
+from .._device import DeviceLike
+from .._dispatch import apply
+from .._native import checked_json, error
+from .._op import COPY
+from .._packed import Composite
+from .._sites import site
+from .._tensor import Tensor, wrap
+from .._variable import Agreement, Variable
+from ..errors import InvalidArgumentError
+from . import tree
+from .signature import Arguments, Computed, describe_result, is_value, with_members
+from .trace import Trace
+from .tracer import Tracer
+
+OutputDevices = Sequence[DeviceLike | None] | DeviceLike | None
+
+
+class Traced:
+    """A function traced for one signature. Its components are released when it is dropped."""
+
+    _instance = 0
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str,
+        arguments: Arguments,
+        output_devices: OutputDevices = None,
+        soft_placement: bool = False,
+    ) -> None:
+        self._lock = threading.Lock()
+        trace = Trace(name, soft=soft_placement)
+        try:
+            with trace.recording():
+                leaves = arguments.stand_ins(trace)
+                args, kwargs = tree.unflatten(arguments.structure, leaves)
+                results, self._structure = tree.flatten(function(*args, **kwargs))
+                if output_devices is not None:
+                    results = _moved(results, output_devices, name)
+                self._keep_results(trace, results, with_members(leaves))
+            self._keep_variables(trace, arguments, with_members(leaves))
+            self._keep_captures(trace)
+        finally:
+            trace.close()
+
+    def _keep_results(self, trace: Trace, results: list[Any], stand_ins: list[Variable]) -> None:
+        outputs: list[Tensor] = []
+        self._results = [describe_result(x, stand_ins, outputs) for x in results]
+        values = [trace.lift(x) for x in outputs]
+        trace.finish(values)
+        self.graph, self.home = trace.graph, trace.home
+        self._devices = [x._device for x in values]
+        self._shapes: list[Any] = [
+            None if x._sizes is None or None in x._sizes else x._sizes for x in values
+        ]
+        self._flat = all(type(r) is Computed and not r.members for r in self._results)
+
+    def _keep_variables(
+        self, trace: Trace, arguments: Arguments, stand_ins: list[Variable]
+    ) -> None:
+        variables = trace.variables
+        self._captured_variables = list(variables.captured.values())
+        self._captured_identities = {v._identity for v in self._captured_variables}
+        self._overlap = self._overlap_with(arguments)
+        # A stand-in's agreement stands for that of whichever variable is passed in its place.
+        places = {v._agreement: place for place, v in reversed(list(enumerate(stand_ins)))}
+        self._assumed = [pair for pair in variables.assumed.items() if pair[0] not in places]
+        # Where two of these turn out to be one, that they may differ has the last word.
+        self._left: list[tuple[int | Agreement, bool]] = sorted(
+            [(places.get(key, key), holds) for key, holds in variables.left.items()],
+            key=lambda pair: not pair[1],
+        )
+
+    def _keep_captures(self, trace: Trace) -> None:
+        self._captures = trace.captures
+        held = [*self._captures, *self._captured_variables]
+        held += [getattr(result, "value", None) for result in self._results]
+        #: Whether it holds nothing of an enclosing trace, and so can be used again.
+        self.lasting = not any(map(_is_traced, held))
+        #: The captures' numbers as the end of a call's list, if they are the same at each call.
+        self._fixed: str | None = None
+        if self.lasting and all(isinstance(x, Tensor) for x in self._captures):
+            self._fixed = "".join([f"{_number(x)}," for x in self._captures])
+        #: Whether a call with plain tensors needs nothing but `start`.
+        self.direct = self._fixed is not None and not self._assumed
+
+    def _overlap_with(self, arguments: Arguments) -> list[tuple[str, int]]:
+        """Returns which of the variables that are passed are captured too."""
+        return [
+            pair for pair in arguments.variables.items() if pair[0] in self._captured_identities
+        ]
+
+    def accepts(self, arguments: Arguments) -> bool:
+        """Returns whether this trace holds for arguments that have its signature."""
+        if self._captured_identities and self._overlap_with(arguments) != self._overlap:
+            return False
+        return all(agreement.get() == holds for agreement, holds in self._assumed)
+
+    def run(self, arguments: Arguments, synchronous: bool) -> Any:
+        """Starts a call, and returns its results."""
+        numbers = "".join([f"{_number(x)}," for x in arguments.inputs])
+        if self._fixed is not None:
+            return self.start(numbers, arguments.leaves, synchronous)
+        captures = [x if isinstance(x, Tensor) else x() for x in self._captures]
+        numbers += "".join([f"{_number(x)}," for x in captures])
+        return self.start(numbers, arguments.leaves, synchronous)
+
+    def start(self, numbers: str, leaves: Sequence[Any], synchronous: bool) -> Any:
+        """Is `run` for the inputs' numbers, each followed by a comma."""
+        listed = (numbers + (self._fixed or ""))[:-1]
+        results = _bridge.call(self._instance or self._instantiate(), listed, synchronous, site())
+        if results[:1] == "!":
+            for agreement in self._agreements(leaves):
+                agreement[0].holds &= agreement[1]  # it may have made some of its writes
+            raise error(int(results[1:]))
+        if self._structure is None and self._flat and not self._left:
+            x = wrap(int(results))
+            x._shape = self._shapes[0]
+            return x
+        outputs = [wrap(int(number)) for number in results.split(",")] if results else []
+        for x, shape in zip(outputs, self._shapes, strict=True):
+            x._shape = shape
+        return self._deliver(outputs, leaves)
+
+    def _instantiate(self) -> int:
+        with self._lock:
+            if not self._instance:
+                self._instance, notes = checked_json(_bridge.instantiate(self.graph.id, self.home))
+                for note in notes:
+                    warnings.warn(note, RuntimeWarning, stacklevel=2)
+        return self._instance
+
+    def record(self, trace: Trace, arguments: Arguments) -> Any:
+        """Adds a call to another trace, and returns its results."""
+        for variable in self._captured_variables:
+            trace.variables.handle(variable)
+        inputs = [
+            x._handle() if isinstance(x, Variable) else x
+            for x in arguments.inputs
+            + [x if isinstance(x, Tensor) else trace.per_call(x) for x in self._captures]
+        ]
+        outputs = trace.control("call", [self.graph], inputs, self._devices)
+        return self._deliver(outputs, arguments.leaves)
+
+    def _agreements(self, leaves: Sequence[Any]) -> list[tuple[Agreement, bool]]:
+        variables = with_members(leaves)
+        return [
+            (variables[key]._agreement if isinstance(key, int) else key, holds)
+            for key, holds in self._left
+        ]
+
+    def _deliver(self, outputs: Sequence[Tensor], leaves: Sequence[Any]) -> Any:
+        if self._left:
+            for agreement, holds in self._agreements(leaves):
+                agreement.set(holds)
+        if self._flat:
+            return tree.unflatten(self._structure, outputs)
+        variables, rest = with_members(leaves), iter(outputs)
+        return tree.unflatten(self._structure, [r.build(rest, variables) for r in self._results])
+
+    def __del__(self) -> None:
+        with contextlib.suppress(AttributeError):  # the interpreter is ending
+            _bridge.release_function(self._instance)
+
+
+def _number(x: Any) -> int:
+    if isinstance(x, Variable):
+        x = x._resource
+    if isinstance(x, Tracer):
+        raise x._escape_error()
+    return x._h  # type: ignore[no-any-return]
+
+
+def _is_traced(x: object) -> bool:
+    if isinstance(x, Composite):
+        return any(map(_is_traced, x._members))
+    return isinstance(x._resource if isinstance(x, Variable) else x, Tracer)
+
+
+def _moved(results: list[Any], devices: Any, name: str) -> list[Any]:
+    """Returns the results, with each tensor on its output device."""
+    places = [i for i, x in enumerate(results) if is_value(x)]
+    if not isinstance(devices, list | tuple):
+        devices = [devices] * len(places)
+    if len(devices) != len(places):
+        raise InvalidArgumentError(
+            f"{name} has {len(places)} results, but output_devices lists {len(devices)}"
+        )
+    for i, device in zip(places, devices, strict=True):
+        if device is not None and not isinstance(results[i], Variable):
+            if isinstance(results[i], Composite):
+                raise InvalidArgumentError(
+                    f"result {i} of {name} is packed, so its output device must be None"
+                )
+            results[i] = apply(COPY, as_tensor(results[i]), device=device)
+    return results

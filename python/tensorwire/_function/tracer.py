@@ -1,0 +1,177 @@
+"""The stand-ins for tensors and Python numbers while a function is traced."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+from .._device import TRACE, Device
+from .._dispatch import apply
+from .._dtypes import WEAK, DType, kind
+from .._op import COPY, Op
+from .._tensor import Tensor
+from ..errors import DTypeError, FailedPreconditionError, InvalidArgumentError
+
+if TYPE_CHECKING:
+    from .trace import Trace
+
+Shape = tuple[int | None, ...]
+
+
+class Tracer(Tensor):
+    """A value in a trace. It has a dtype, a shape and a device, but no elements yet."""
+
+    # _place names it in the core. _known is its value if that is a constant of the trace.
+    __slots__ = ("_device", "_dtype", "_frozen", "_known", "_place", "_sizes", "_trace", "_weak")
+
+    def __init__(
+        self, trace: Trace, place: int, dtype: DType, sizes: Shape | None, device: int
+    ) -> None:
+        self._trace, self._place = trace, place
+        self._dtype, self._sizes, self._device = dtype, sizes, device
+        self._frozen, self._weak = False, None
+        self._known: Tensor | None = None
+
+    def __del__(self) -> None:
+        pass
+
+    def _twin(self, trace: Trace, weak: type | None = None) -> Tracer:
+        """Returns another object for this value, which stands for a Python number if `weak`."""
+        twin = (WeakTracer if weak else Tracer)(
+            trace, self._place, self._dtype, self._sizes, self._device
+        )
+        twin._weak, twin._known = weak, self._known
+        return twin
+
+    @property
+    def dtype(self) -> DType:
+        """The element type."""
+        return self._dtype
+
+    @property
+    def device(self) -> Device:
+        """Where the value will be. In a loop, the placer may choose better."""
+        return Device(self._device)
+
+    @property
+    def _static_shape(self) -> Shape:
+        if self._sizes is None:
+            raise InvalidArgumentError(
+                "the rank of this traced value is unknown; reshape it with tw.raw_op('Reshape', ...)"
+            )
+        return self._sizes
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """The sizes, with `None` for those that depend on data."""
+        return self._static_shape
+
+    def _is_on(self, device: Device) -> bool:
+        return False  # a copy to where it is costs nothing, and settles the matter
+
+    def _escape_error(self) -> FailedPreconditionError:
+        name = self._trace.name
+        return FailedPreconditionError(
+            f"a value traced in {name} is used outside that trace, or after it has ended; "
+            f"return it from {name} or assign it to a tw.Variable, instead of keeping it"
+        )
+
+    def _refuse(self, use: str, advice: str) -> NoReturn:
+        if self._trace.ended:
+            raise self._escape_error()
+        if self._weak is float:
+            advice += ". It is an input because it was passed as a Python float; one that is "
+            advice += "captured, as with functools.partial, stays a number"
+        raise DTypeError(
+            f"a value traced in {self._trace.name} has no elements until the function runs, "
+            f"so it cannot be {use}; {advice}"
+        )
+
+    def _concrete(self) -> Tensor:
+        if self._known is not None and not self._trace.ended:
+            return self._known
+        self._refuse(
+            "read in Python",
+            "compute with tw functions, tw.cond and tw.while_loop, or return it and read the result",
+        )
+
+    def __bool__(self) -> bool:
+        if self._known is None:
+            self._refuse(
+                "used as a Python bool",
+                "write tw.cond(p, if_true, if_false) or tw.where for `if`, "
+                "tw.while_loop(cond, body, state) for `while`, and & | ~ for and, or, not",
+            )
+        return bool(self._concrete())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return self._concrete().__array__(dtype, copy)
+
+    def is_ready(self) -> bool:
+        """Raises, since nothing runs during a trace."""
+        self._refuse("waited for", "return it and wait for the result")
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Raises, since nothing runs during a trace."""
+        self._refuse("waited for", "return it and wait for the result")
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        self._refuse("waited for", "return it and wait for the result")
+
+    def _to_members(self) -> tuple[list[Tensor], str]:
+        if self._trace.ended:
+            raise self._escape_error()
+        return super()._to_members()
+
+    def _apply(self, op: Op, inputs: Sequence[Tensor], device: Device | None) -> tuple[Tensor, ...]:
+        raise self._escape_error()
+
+    def _rebind(self, value: Tensor) -> None:
+        trace = TRACE.get()
+        if trace is None or self._trace.ended:
+            raise self._escape_error()
+        if self._frozen or trace is not self._trace:
+            raise trace.refusal_to_write()
+        value = value._single(self.device)
+        if not isinstance(value, Tracer) or value._device != self._device:
+            value = apply(COPY, value, device=self.device)
+        moved = trace.lift(value)
+        self._place, self._known = moved._place, None
+
+    def __repr__(self) -> str:
+        return f"Tracer(shape={self._sizes}, dtype={self._dtype}, in {self._trace.name})"
+
+
+class WeakTracer(Tracer):
+    """A Python number in a trace. It promotes as one does, and so does arithmetic among such."""
+
+    __slots__ = ()
+
+
+_NUMBERS: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
+
+
+def _keeping_weak(name: str) -> Callable[..., Any]:
+    operator = getattr(Tensor, name)
+
+    def method(self: WeakTracer, *others: Any) -> Any:
+        result = operator(self, *others)
+        numbers = all(type(x) in WEAK or isinstance(x, WeakTracer) for x in others)
+        if not numbers or not isinstance(result, Tracer):
+            return result
+        weak = _NUMBERS.get(kind(result.dtype))
+        if weak is None or WEAK[weak] != result.dtype:
+            return result
+        # The object stays the same, since a gradient tape may know it.
+        result.__class__, result._weak = WeakTracer, weak
+        return result
+
+    return method
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    # A number is never changed in place: `x += y` names a new value.
+    for _prefix, _source in (("", ""), ("r", "r"), ("i", "")):
+        setattr(WeakTracer, f"__{_prefix}{_name}__", _keeping_weak(f"__{_source}{_name}__"))
+for _name in ("neg", "pos", "abs"):
+    setattr(WeakTracer, f"__{_name}__", _keeping_weak(f"__{_name}__"))

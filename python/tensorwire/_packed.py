@@ -1,0 +1,362 @@
+"""Packed values: one handle for tensors or variables on several devices."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Generator, Iterable, Sequence
+from time import monotonic
+from typing import Any, Self
+
+from ._array.sizes import one_axis
+from ._convert import TensorLike, as_tensor
+from ._device import Device, DeviceLike, as_device
+from ._dispatch import HERE, apply, apply_many
+from ._dtypes import WEAK, DType
+from ._op import COPY, Op
+from ._scope import current_scope
+from ._tensor import Tensor, known_shape
+from ._variable import Agreement, Variable, read_variables
+from .errors import DTypeError, InvalidArgumentError
+
+Shape = tuple[int | None, ...]
+
+
+class Composite(Tensor):
+    """What packed tensors and packed variables have in common."""
+
+    __slots__ = ()
+    #: Plain values of one dtype and rank, on distinct devices. Tensors among them are private.
+    _members: Sequence[Tensor]
+
+    @property
+    def replicated(self) -> bool:
+        """Whether the members are known to be equal."""
+        raise NotImplementedError
+
+    @property
+    def devices(self) -> list[Device]:
+        """Where the members are."""
+        return [member.device for member in self._members]
+
+    @property
+    def dtype(self) -> DType:
+        """The members' element type."""
+        return self._members[0].dtype
+
+    @property
+    def device(self) -> Device:
+        """Inside `tw.device(d)`, `d`. Elsewhere a packed value has `devices` instead."""
+        scoped = current_scope().device
+        if scoped is None:
+            raise _NoDeviceError(f"a packed value has no one device, but is on {_list(self)}")
+        return self._on(scoped).device
+
+    def _on(self, device: Device) -> Tensor:
+        for member in self._members:
+            if member.device == device:
+                return member
+        raise InvalidArgumentError(
+            f"the packed value has no member on {device}; it is on {_list(self)}"
+        )
+
+    def _meant(self) -> Sequence[Tensor]:
+        """Returns the members, or in a device scope the one there."""
+        scoped = current_scope().device
+        return self._members if scoped is None else [self._on(scoped)]
+
+    @property
+    def _static_shape(self) -> Shape:
+        return common_shape([member._static_shape for member in self._meant()])
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """The sizes, with `None` for those that differ among the members."""
+        return common_shape([member.shape for member in self._meant()])
+
+    @property
+    def ndim(self) -> int:
+        """The members' number of dimensions."""
+        return self._members[0].ndim
+
+    def _is_on(self, device: Device) -> bool:
+        return False
+
+    def _single(self, near: Device) -> Tensor:
+        if current_scope().device is not None:
+            return self._meant()[0]
+        if not self.replicated:
+            raise InvalidArgumentError(
+                "the members of this packed value may differ, so it has no one value; take them "
+                "with tw.unpack, join them with tw.all_gather, or combine them with tw.all_reduce"
+            )
+        return self._on(near) if near in self.devices else self._members[0]
+
+    def _concrete(self) -> Tensor:
+        return self._single(as_device("cpu"))._concrete()
+
+    def _to_members(self) -> tuple[list[Tensor], str]:
+        return list(self._members), "replicated" if self.replicated else "packed"
+
+    def _apply(self, op: Op, inputs: Sequence[Tensor], device: Device | None) -> tuple[Tensor, ...]:
+        if any(isinstance(x, Variable) for x in inputs):
+            return apply_many(op, *read_variables(inputs), device=device)
+        return apply_to_members(op, inputs, device)
+
+    def is_ready(self) -> bool:
+        """Returns whether every member is ready."""
+        return all(member.is_ready() for member in self._meant())
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Returns this once every member is computed, or raises the first member's error."""
+        first, *others = self._meant()
+        start = monotonic()
+        first.wait(timeout)
+        for member in others:
+            member.wait(None if timeout is None else max(timeout - (monotonic() - start), 0))
+        return self
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        for member in self._meant():
+            yield from member.__await__()
+        return self
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return self._concrete().__array__(dtype, copy)
+
+    def __dlpack__(self, /, **options: Any) -> Any:
+        return self._concrete().__dlpack__(**options)
+
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
+        return self._concrete().__arrow_c_array__(requested_schema)
+
+    def __repr__(self) -> str:
+        shape = common_shape([member._static_shape for member in self._members])
+        state = ", replicated" if self.replicated else ""
+        return (
+            f"{type(self).__name__}(shape={shape}, dtype={self.dtype}, on [{_list(self)}]{state})"
+        )
+
+
+class _NoDeviceError(InvalidArgumentError, AttributeError):
+    """Lets `hasattr` and `getattr` with a default work."""
+
+
+def _list(p: Composite) -> str:
+    return ", ".join(map(str, p.devices))
+
+
+def common_shape(shapes: Sequence[Shape]) -> Shape:
+    """Returns the sizes that shapes of one rank agree on, and `None` for the others."""
+    if shapes.count(shapes[0]) == len(shapes):
+        return shapes[0]
+    return tuple(each[0] if len(set(each)) == 1 else None for each in zip(*shapes, strict=True))
+
+
+class Packed(Composite):
+    """Tensors on several devices. An op on it runs on each member."""
+
+    __slots__ = ("_members", "_replicated")
+
+    def __init__(self, members: Iterable[Tensor], *, replicated: bool = False) -> None:
+        """Takes over plain tensors that no one else holds, without checking them."""
+        self._members, self._replicated = tuple(members), replicated
+
+    @property
+    def replicated(self) -> bool:
+        """Whether the members are known to be equal."""
+        return self._replicated
+
+    def _rebind(self, value: Tensor) -> None:
+        members = self._meant()
+        for member, piece in zip(members, _pieces(value, self), strict=True):
+            member._rebind(piece)
+        self._replicated = len(members) == len(self._members) and _is_uniform(value)
+
+
+class PackedVariable(Composite, Variable):
+    """Variables on several devices. A read or a write goes to each member."""
+
+    __slots__ = ("_members",)
+    _members: Sequence[Variable]
+
+    def __init__(self, value: TensorLike, *, device: None = None) -> None:
+        assert isinstance(value, Composite)  # Variable.__new__ saw to that
+        self._join([Variable(m, device=m.device) for m in value._members], value.replicated)
+
+    def _join(self, members: Sequence[Variable], replicated: bool | None) -> Self:
+        """With `None`, the members belong to others, which may write to them at any time."""
+        self._members, self._agreement = tuple(members), Agreement(bool(replicated))
+        if replicated is not None:
+            for member in members:
+                member._agreement = self._agreement
+        return self
+
+    @property
+    def _owns_members(self) -> bool:
+        return self._members[0]._agreement is self._agreement
+
+    @property
+    def replicated(self) -> bool:
+        """Whether the members are known to be equal."""
+        return self._owns_members and self._agreement.get()
+
+    def read(self) -> Tensor:
+        """Returns a packed snapshot."""
+        if current_scope().device is not None:
+            return self._single(HERE).read()  # type: ignore[attr-defined, no-any-return]
+        return Packed([member.read() for member in self._members], replicated=self.replicated)
+
+    def _write(self, write: Op, value: TensorLike) -> Self:
+        if type(value) not in WEAK:
+            value = as_tensor(value)
+        members: Sequence[Any] = self._meant()
+        agree = len(members) == len(self._members) and _is_uniform(value)
+        agree = agree and (write.name == "AssignVariableOp" or self.replicated)
+        pieces = _pieces(value, self)
+        # Nothing is written unless every member can take its piece.
+        pieces = [m._conform(piece, write) for m, piece in zip(members, pieces, strict=True)]
+        for member, piece in zip(members, pieces, strict=True):
+            member._store(write, piece)
+        for agreement in {id(m._agreement): m._agreement for m in members}.values():
+            agreement.set(agree and agreement is self._agreement)
+        return self
+
+    def clear_error(self) -> None:
+        """Forgets the members' failed writes, after which they may differ."""
+        for member in self._members:
+            member.clear_error()
+
+    def __copy__(self) -> Variable:
+        return Variable(self)
+
+
+def _is_uniform(value: object) -> bool:
+    """Returns whether every member gets the same from `value`."""
+    return not isinstance(value, Composite) or value.replicated
+
+
+def _pieces(value: Any, like: Composite) -> Sequence[Any]:
+    """Returns what each meant member of `like` gets from `value`."""
+    if not isinstance(value, Composite):
+        return [value] * len(like._meant())
+    if current_scope().device is None:
+        _check_alike([like, value])
+    return value._meant()
+
+
+def _check_alike(packs: Sequence[Composite]) -> list[Device]:
+    devices = packs[0].devices
+    for other in packs[1:]:
+        if other.devices != devices:
+            raise InvalidArgumentError(
+                "packed values must list the same devices in the same order, "
+                f"not [{_list(packs[0])}] and [{_list(other)}]"
+            )
+    return devices
+
+
+def apply_to_members(op: Op, inputs: Sequence[Tensor], device: Device | None) -> tuple[Tensor, ...]:
+    """Does what `apply_many` does for inputs of which some are packed, through `apply_many`."""
+    packs = [x for x in inputs if isinstance(x, Composite)]
+    target = current_scope().device if device is None or device is HERE else device
+    if op is COPY and target is not None and packs[0].replicated and target not in packs[0].devices:
+        return apply_many(op, packs[0]._members[0], device=target)
+    if target is not None:
+        chosen = [x._on(target) if isinstance(x, Composite) else x for x in inputs]
+        return apply_many(op, *chosen, device=device)
+    rows = [
+        apply_many(
+            op, *[x._members[i] if isinstance(x, Composite) else x for x in inputs], device=d
+        )
+        for i, d in enumerate(_check_alike(packs))
+    ]
+    # TensorFlow's stateful generators, which `raw_op` reaches, give each member its own numbers.
+    replicated = all(p.replicated for p in packs) and not op.name.startswith(_STATEFUL_DRAWS)
+    return tuple([Packed(members, replicated=replicated) for members in zip(*rows, strict=True)])
+
+
+_STATEFUL_DRAWS = ("Random", "TruncatedNormal", "Multinomial")
+
+
+def assemble(members: Sequence[Any], *, replicated: bool) -> Tensor:
+    """Returns the packed value of fresh tensors or variables, without checking them."""
+    if isinstance(members[0], Variable):
+        return object.__new__(PackedVariable)._join(members, replicated)
+    return Packed(members, replicated=replicated)
+
+
+def _refuse_nesting(x: Tensor) -> Tensor:
+    if not isinstance(x, Composite):
+        return x
+    if current_scope().device is None:
+        raise InvalidArgumentError("packed values cannot be nested; tw.unpack the inner one first")
+    return x._meant()[0]
+
+
+def _distinct(devices: Iterable[DeviceLike]) -> list[Device]:
+    if isinstance(devices, str) or not isinstance(devices, Iterable):
+        raise DTypeError(f"expected a list of devices, not {devices!r}")
+    found = [as_device(device) for device in devices]
+    if not found:
+        raise InvalidArgumentError("a packed value needs at least one member")
+    for i, device in enumerate(found):
+        if device in found[:i]:
+            raise InvalidArgumentError(
+                f"the members of a packed value must be on distinct devices, but two are on {device}"
+            )
+    if len({id(device._owner) for device in found if device._id}) > 1:
+        raise InvalidArgumentError("a packed value cannot mix devices of different clusters")
+    return found
+
+
+def pack(xs: Iterable[TensorLike], /) -> Tensor:
+    """Makes one handle for tensors, or for variables, of one dtype and rank on distinct devices.
+
+    Their sizes may differ. An op on the result runs on each member.
+    """
+    if isinstance(xs, Tensor) or not isinstance(xs, Iterable):
+        raise DTypeError(f"pack takes a list of tensors or variables, not {type(xs).__name__}")
+    members: list[Any] = [_refuse_nesting(as_tensor(x)) for x in xs]
+    devices = _distinct([member.device for member in members])
+    first = members[0]
+    for other in members[1:]:
+        if isinstance(other, Variable) != isinstance(first, Variable):
+            raise InvalidArgumentError("cannot pack variables with tensors; read the variables")
+        if other.dtype != first.dtype:
+            raise DTypeError(f"cannot pack dtypes {first.dtype} and {other.dtype}")
+        if other.ndim != first.ndim:
+            raise InvalidArgumentError(f"cannot pack ranks {first.ndim} and {other.ndim}")
+    if isinstance(first, Variable):
+        return object.__new__(PackedVariable)._join(members, None)
+    return Packed([apply(COPY, x, device=d) for x, d in zip(members, devices, strict=True)])
+
+
+def unpack(p: Tensor, /) -> list[Any]:
+    """Returns the members of a packed value: tensors, or live variables."""
+    if not isinstance(p, Composite):
+        raise DTypeError(f"unpack takes a packed value, not a plain {type(p).__name__}")
+    return [x if isinstance(x, Variable) else apply(COPY, x) for x in p._members]
+
+
+def _snapshot(x: TensorLike) -> Tensor:
+    return read_variables([_refuse_nesting(as_tensor(x))])[0]
+
+
+def replicate(x: TensorLike, devices: Iterable[DeviceLike]) -> Tensor:
+    """Returns a packed value with a copy of `x` on each device."""
+    targets, value = _distinct(devices), _snapshot(x)
+    return Packed([apply(COPY, value, device=d) for d in targets], replicated=True)
+
+
+def scatter(x: TensorLike, devices: Iterable[DeviceLike], axis: int = 0) -> Tensor:
+    """Returns a packed value with a piece of `x` on each device, cut as `np.array_split` cuts."""
+    targets, value = _distinct(devices), _snapshot(x)
+    axis = one_axis(axis, value.ndim)
+    length = value._static_shape[axis]
+    each, extra = divmod(known_shape(value)[axis] if length is None else length, len(targets))
+    bounds = itertools.pairwise(i * each + min(i, extra) for i in range(len(targets) + 1))
+    before = (slice(None),) * axis
+    return Packed(
+        apply(COPY, value[(*before, slice(*bound))], device=d)
+        for bound, d in zip(bounds, targets, strict=True)
+    )
