@@ -18,7 +18,7 @@ func deviceOrNil(id int64) (*eager.Device, error) {
 // scratch spares the hot path its allocations.
 type scratch struct {
 	request eager.Request
-	inputs  [3]*eager.Handle
+	inputs  [8]*eager.Handle // as many as _c/tensor.c passes
 	outputs [1]*eager.Handle
 }
 
@@ -39,13 +39,10 @@ func (s *scratch) execute(op int64, inputs []int64, device, site int64) ([]*eage
 	return outputs, err
 }
 
-// Execute issues an op of one output and up to three inputs; 0 stands for no input.
-func Execute(op, first, second, third, device, site int64) (result int64) {
+// Execute issues an op of one output. The inputs' numbers are at an address.
+func Execute(op, address, count, device, site int64) (result int64) {
 	defer guard(&result)
-	inputs := []int64{first, second, third}
-	for len(inputs) > 0 && inputs[len(inputs)-1] == 0 {
-		inputs = inputs[:len(inputs)-1]
-	}
+	inputs := numbersAt(address, count)
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)
 	outputs, err := s.execute(op, inputs, device, site)
@@ -71,30 +68,31 @@ func ExecuteList(op int64, inputs string, device, site int64) string {
 	})
 }
 
-// ExecuteInPlace issues an op on target's device, with target as its first
-// input, and makes target hold its one output, which has target's dtype.
-func ExecuteInPlace(op, target int64, others string, site int64) int64 {
-	return outcome(func() error {
-		numbers, err := parseInts[int64](others)
+// ExecuteInPlace is Execute on the first input's device, and makes that input
+// hold the output, which has its dtype.
+func ExecuteInPlace(op, address, count, site int64) (result int64) {
+	defer guard(&result)
+	inputs := numbersAt(address, count)
+	s := scratches.Get().(*scratch)
+	defer scratches.Put(s)
+	others, err := loadAll(s.inputs[1:1], inputs[1:])
+	if err != nil {
+		return failure(err)
+	}
+	defer eager.ReleaseAll(others)
+	err = replace(inputs[0], func(h *eager.Handle) (*eager.Handle, error) {
+		s.inputs[0] = h
+		s.request = eager.Request{Caller: caller(site), Op: signature(op), Inputs: s.inputs[:count], Device: h.Device(), Consume: true}
+		outputs, err := client.Execute(&s.request, s.outputs[:0])
 		if err != nil {
-			return err
+			return nil, err
 		}
-		handles, err := loadAll(nil, numbers)
-		if err != nil {
-			return err
-		}
-		defer eager.ReleaseAll(handles)
-		return replace(target, func(h *eager.Handle) (*eager.Handle, error) {
-			outputs, err := client.Execute(&eager.Request{
-				Caller: caller(site), Op: signature(op), Inputs: append([]*eager.Handle{h}, handles...),
-				Device: h.Device(), Consume: true,
-			}, nil)
-			if err != nil {
-				return nil, err
-			}
-			return outputs[0], nil
-		})
+		return outputs[0], nil
 	})
+	if err != nil {
+		return failure(err)
+	}
+	return 0
 }
 
 // Copy starts a copy of a tensor to a device; a negative device is the tensor's own.

@@ -21,8 +21,9 @@ const (
 type slot struct {
 	number int64
 	handle *eager.Handle
-	// lent is set while an in-place op has the handle, and closed when it is back.
-	lent chan struct{}
+	// lent is set while an in-place op has the handle; back, if anyone waits, is closed after it.
+	lent bool
+	back chan struct{}
 }
 
 // table owns one handle for each Python tensor.
@@ -69,12 +70,15 @@ func lockSlot(number int64) (*slot, error) {
 			return nil, errStale
 		}
 		s := &table.slots[index]
-		lent := s.lent
-		if lent == nil {
+		if !s.lent {
 			return s, nil
 		}
+		if s.back == nil {
+			s.back = make(chan struct{})
+		}
+		back := s.back
 		table.Unlock()
-		if err := wait(lent); err != nil {
+		if err := wait(back); err != nil {
 			return nil, err
 		}
 	}
@@ -121,15 +125,17 @@ func replace(number int64, change func(*eager.Handle) (*eager.Handle, error)) er
 	if err != nil {
 		return err
 	}
-	h, lent := s.handle, make(chan struct{})
-	s.lent = lent
+	h := s.handle
+	s.lent = true
 	table.Unlock()
 	defer func() {
 		table.Lock()
 		s := &table.slots[number>>slotShift&slotMask]
-		s.handle, s.lent = h, nil
+		if s.back != nil {
+			close(s.back)
+		}
+		s.handle, s.lent, s.back = h, false, nil
 		table.Unlock()
-		close(lent)
 	}()
 	next, err := change(h)
 	if err == nil {

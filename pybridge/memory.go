@@ -1,11 +1,5 @@
 package pybridge
 
-/*
-#include <stdint.h>
-static void *pointer(int64_t address) { return (void *)address; }
-*/
-import "C"
-
 import (
 	"runtime"
 	"unsafe"
@@ -17,7 +11,11 @@ import (
 )
 
 func bytesAt(address, length int64) []byte {
-	return unsafe.Slice((*byte)(C.pointer(C.int64_t(address))), length)
+	return unsafe.Slice((*byte)(unsafe.Add(nil, address)), length)
+}
+
+func numbersAt(address, count int64) []int64 {
+	return unsafe.Slice((*int64)(unsafe.Add(nil, address)), count)
 }
 
 func storeLocal(shape string, build func(tensor.Shape) (*tensor.Tensor, error)) int64 {

@@ -6,6 +6,7 @@ from . import errors as errors
 from ._tensor import Tensor as Tensor
 
 # isort: split
+from . import _quick_operators as _quick_operators
 from . import fft as fft
 from . import linalg as linalg
 from . import nn as nn

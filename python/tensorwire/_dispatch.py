@@ -1,15 +1,16 @@
 """The one door that every op goes through, whether it is run, traced or differentiated."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from . import _bridge
+from . import _bridge, _scope
 from ._device import TRACE, Device, DeviceLike, as_device
 from ._dtypes import BY_CODE
 from ._native import checked, checked_text, error
 from ._op import COPY, Op, op
 from ._scope import current_scope
 from ._sites import site
-from ._tensor import DEVICE_MASK, DEVICE_SHIFT, Tensor, wrap
+from ._tensor import Tensor, wrap
 from .errors import DTypeError
 
 __all__ = [
@@ -26,49 +27,27 @@ __all__ = [
 ]
 
 
-def apply1(op: Op, x: Tensor) -> Tensor:
-    """Is `apply` for one input, at less cost."""
-    scope = current_scope()
-    if scope.plain and type(x) is Tensor:
-        number = _bridge.execute(op.id, x._h, 0, 0, scope.device_id, site())
-        if number < 0:
-            raise error(number)
-        return wrap(number)
-    return apply_many(op, x)[0]
-
-
-def apply2(op: Op, x: Tensor, y: Tensor) -> Tensor:
-    """Is `apply` for two inputs, at less cost."""
-    scope = current_scope()
-    if scope.plain and type(x) is Tensor and type(y) is Tensor:
-        number = _bridge.execute(op.id, x._h, y._h, 0, scope.device_id, site())
-        if number < 0:
-            raise error(number)
-        return wrap(number)
-    return apply_many(op, x, y)[0]
+# These are C. They issue an op on plain tensors themselves, and leave the rest to _apply_slowly.
+apply = apply1 = apply2 = _bridge.apply
+apply_here = _bridge.apply_here
+apply_in_place = _bridge.apply_in_place
+_ANYWHERE, _HERE, _IN_PLACE = range(3)
 
 
 def apply3(op: Op, x: Tensor, y: Tensor, z: Tensor, *, here: bool = False) -> Tensor:
-    """Is `apply`, or with `here` is `apply_here`, for three inputs, at less cost."""
-    scope = current_scope()
-    if scope.plain and type(x) is type(y) is type(z) is Tensor:
-        target = x._h >> DEVICE_SHIFT & DEVICE_MASK if here else scope.device_id
-        number = _bridge.execute(op.id, x._h, y._h, z._h, target, site())
-        if number < 0:
-            raise error(number)
-        return wrap(number)
-    return apply_many(op, x, y, z, device=HERE if here else None)[0]
+    """Is `apply`, or with `here` is `apply_here`."""
+    return apply_here(op, x, y, z) if here else apply(op, x, y, z)
 
 
-def apply(op: Op, *inputs: Tensor, device: DeviceLike | None = None) -> Tensor:
-    """Issues an op of one output."""
-    return apply_many(op, *inputs, device=device)[0]
+def _apply_slowly(mode: int, device: DeviceLike | None, call: tuple[Any, ...]) -> Tensor | None:
+    result = apply_many(*call, device=device if mode == _ANYWHERE else HERE)[0]
+    if mode != _IN_PLACE:
+        return result
+    call[1]._rebind(result)
+    return None
 
 
-def apply_here(op: Op, x: Tensor, *others: Tensor) -> Tensor:
-    """Is `apply` on `x`'s device, even inside a scope."""
-    return apply_many(op, x, *others, device=HERE)[0]
-
+_bridge.bind_dispatch(_scope._scope, _apply_slowly, error)
 
 #: As an op's device: that of its first input.
 HERE = Device.__new__(Device)
@@ -123,15 +102,6 @@ def finish(outputs: Sequence[Tensor], where: int) -> None:
         output.wait()
     if not outputs:
         checked(_bridge.wait_for_effects(where))
-
-
-def apply_in_place(op: Op, x: Tensor, *others: Tensor) -> None:
-    """Rebinds `x` to an op's output, which has its shape and dtype and may take over its memory."""
-    if current_scope().plain and type(x) is Tensor and all(type(y) is Tensor for y in others):
-        numbers = ",".join([str(y._h) for y in others])
-        checked(_bridge.execute_in_place(op.id, x._h, numbers, site()))
-    else:
-        x._rebind(apply_here(op, x, *others))
 
 
 def rebind(x: Tensor, value: Tensor) -> None:

@@ -24,7 +24,7 @@ def parse_shape(text: str) -> tuple[int, ...]:
 @functools.cache
 def _arrow() -> tuple[Any, Any]:
     """Returns nanoarrow's array functions and the schema of bytes, imported at first use."""
-    import importlib  # noqa: PLC0415
+    import importlib
 
     arrays = importlib.import_module("nanoarrow.c_array")
     nanoarrow = importlib.import_module("nanoarrow")

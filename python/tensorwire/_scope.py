@@ -46,7 +46,7 @@ class Transformer(Interpreter, Protocol):
 class Scope:
     """The settings in force. It never changes."""
 
-    __slots__ = ("device", "device_id", "interpreter", "plain", "synchronous")
+    __slots__ = ("device", "device_id", "interpreter", "plain", "synchronous", "target")
 
     def __init__(
         self, device: Device | None, synchronous: bool, interpreter: Trace | Transformer | None
@@ -57,6 +57,8 @@ class Scope:
         self.interpreter = interpreter
         #: Whether ops can go straight to the core.
         self.plain = not synchronous and interpreter is None
+        #: `device_id` if the scope is plain. The bridge reads nothing else.
+        self.target = self.device_id if self.plain else None
 
 
 _scope = ContextVar("tensorwire_scope", default=Scope(None, False, None))  # noqa: B039

@@ -5,39 +5,28 @@ line is slow, so it waits until there is an error.
 """
 
 import os
-import sys
 import threading
 from types import CodeType
+
+from ._bridge import site as site
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _OFFSET_BITS = 24
 
 # Holding the code objects keeps their ids from being reused.
 _codes: list[CodeType] = []
-# By the id of a code object: its shifted place, or 0 if it is ours.
 _bases: dict[int, int] = {}
 _lock = threading.RLock()
 
 
-def _learn(code: CodeType) -> int:
+def base_of(code: CodeType) -> int:
+    """Returns the site of a code object's start, or 0 if the code is ours."""
     with _lock:
-        _codes.append(code)
-        base = 0 if code.co_filename.startswith(_PACKAGE) else len(_codes) << _OFFSET_BITS
-        _bases[id(code)] = base
-    return base
-
-
-def site() -> int:
-    """Returns the site of the nearest caller outside this package, or 0."""
-    frame = sys._getframe(1).f_back
-    while frame is not None:
-        base = _bases.get(id(frame.f_code))
-        if base is None:
-            base = _learn(frame.f_code)
-        if base:
-            return base + frame.f_lasti
-        frame = frame.f_back
-    return 0
+        if id(code) not in _bases:
+            _codes.append(code)
+            ours = code.co_filename.startswith(_PACKAGE)
+            _bases[id(code)] = 0 if ours else len(_codes) << _OFFSET_BITS
+        return _bases[id(code)]
 
 
 def locate(number: int) -> tuple[str, int] | None:

@@ -14,7 +14,7 @@ from ._dtypes import BY_CODE, DType, kind
 from ._native import checked, checked_text
 from ._op import COPY, Op
 from ._operators import ArrayMethods
-from ._sites import site
+from ._sites import base_of, site
 from .errors import DTypeError, InvalidArgumentError
 
 if TYPE_CHECKING:
@@ -30,28 +30,18 @@ _UNKNOWN_RANK = "-2"
 _COPIED_BYTES = 4096
 
 
-class Tensor(ArrayMethods):
+class Tensor(_bridge.Handle, ArrayMethods):
     """An array on a device. Its value may still be being computed, or may have failed.
 
     Make one with `asarray` or a creation function.
     """
 
-    # _owner keeps the cluster open. _shape is None until it has been asked for and is known.
-    __slots__ = ("__weakref__", "_h", "_owner", "_shape")
-    _h: int
-    _owner: object
-    _shape: tuple[int, ...] | None
+    __slots__ = ("__weakref__",)
     #: The class of the Python number that a traced value stands for, and promotes like.
     _weak: type | None = None
 
     def __init__(self) -> None:
         raise DTypeError("make a tensor with tensorwire.asarray, not by calling its class")
-
-    def __del__(self) -> None:
-        try:  # noqa: SIM105 - this runs for every op
-            _bridge.release(self._h)
-        except AttributeError:  # it holds no handle, or the interpreter is ending
-            pass
 
     @property
     def dtype(self) -> DType:
@@ -265,16 +255,8 @@ def _unpickle(array: NDArray[Any]) -> Tensor:
     return wrap(_handoff.copy_in(array))
 
 
-_new = object.__new__
-
-
-def wrap(number: int) -> Tensor:
-    """Returns the tensor that takes over a number from the core."""
-    x = _new(Tensor)
-    x._h = number
-    x._owner = OWNERS[number >> DEVICE_SHIFT & DEVICE_MASK]()
-    x._shape = None
-    return x
+_bridge.bind_tensors(Tensor, OWNERS, base_of)
+wrap = _bridge.wrap
 
 
 def known_shape(x: Tensor) -> tuple[int, ...]:

@@ -13,7 +13,7 @@ PACKAGE = ROOT / "python" / "tensorwire"
 
 # A leading underscore hides a directory from `go vet ./...` and the like.
 _WORK = ROOT / "build" / "_native"
-_C_SOURCES = Path(__file__).with_name("_c")
+_C_SOURCES = ROOT / "pybridge" / "_c"
 
 
 def build(package: Path, *, strip: bool) -> list[Path]:
@@ -26,13 +26,13 @@ def build(package: Path, *, strip: bool) -> list[Path]:
     generated = run_gopy(functions, _WORK / "gopy", env)
     _write(source / "exports.go", render_exports(functions, generated, headers).encode())
     _write(source / "wrappers.c", render_wrappers(functions).encode())
-    for path in _C_SOURCES.iterdir():
+    for path in _C_SOURCES.glob("*.[ch]"):
         _write(source / path.name, path.read_bytes())
 
     stub = package / "_bridge.pyi"
     extension = package / "_bridge.abi3.so"
     worker = package / "bin" / "tensorwire"
-    _write(stub, render_stub(functions).encode())
+    _write(stub, (_C_SOURCES / "tensor.pyi").read_bytes() + render_stub(functions).encode())
 
     # Writing DWARF is much of the link's time. Tracebacks and profiles do without it.
     command = ["build", "-ldflags=-s -w" if strip else "-ldflags=-w", "-o"]

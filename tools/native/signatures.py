@@ -47,8 +47,8 @@ def read_functions(package: Path) -> list[Function]:
 
 
 def render_stub(functions: list[Function]) -> str:
-    """Returns the extension module's `.pyi`."""
-    lines = ["# Code generated from the Go package pybridge. DO NOT EDIT."]
+    """Returns the part of the extension module's `.pyi` that describes the Go functions."""
+    lines = ["", "# Code generated from the Go package pybridge. DO NOT EDIT."]
     for function in functions:
         params = [f"{python_name(name)}: {_PYTHON_TYPES[kind]}" for name, kind in function.params]
         signature = ", ".join([*params, "/"] if params else [])

@@ -8,6 +8,9 @@
 
 extern PyMethodDef bridge_methods[];
 
+// Adds what tensor.c defines, and returns -1 if it fails.
+int add_tensors(PyObject *module);
+
 // check_count and the to_ functions return 0, with an exception set, when they fail.
 
 static inline int check_count(const char *name, Py_ssize_t given, Py_ssize_t wanted) {

@@ -10,4 +10,8 @@ static struct PyModuleDef module = {
     .m_methods = bridge_methods,
 };
 
-PyMODINIT_FUNC PyInit__bridge(void) { return PyModule_Create(&module); }
+PyMODINIT_FUNC PyInit__bridge(void) {
+    PyObject *bridge = PyModule_Create(&module);
+    if (bridge != NULL && add_tensors(bridge) < 0) Py_CLEAR(bridge);
+    return bridge;
+}

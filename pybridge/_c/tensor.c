@@ -1,0 +1,293 @@
+// The part of a tensor, and of issuing an op, that runs for every op. In Python it cost more than
+// all of the Go core's work. Whatever is unusual is handed to python/tensorwire/_dispatch.py.
+// tensor.pyi describes these functions.
+
+#include "module.h"
+
+#include <pthread.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <structmember.h>
+
+#include "_cgo_export.h"
+
+// Every Python from 3.11 on exports these, though the limited API's headers leave them out.
+extern PyFrameObject *PyFrame_GetBack(PyFrameObject *);
+extern int PyFrame_GetLasti(PyFrameObject *);
+extern int PyContextVar_Get(PyObject *, PyObject *, PyObject **);
+
+// As in pybridge/handles.go.
+#define DTYPE_OF(number) ((number) & 31)
+#define DEVICE_OF(number) ((number) >> 5 & 0xFFFFF)
+
+#define MAX_INPUTS 8
+#define COPY_OP -1
+#define BY_INPUTS -1
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *number, *owner, *shape;
+} Handle;
+
+// What bind_tensors and bind_dispatch were given.
+static PyObject *tensor_type, *owners, *base_of, *scope_variable, *apply_slowly, *make_error;
+static PyObject *id_name, *device_id_name, *target_name;
+static int forked;
+
+static void note_fork(void) { forked = 1; }
+
+static void handle_dealloc(Handle *self) {
+    PyTypeObject *type = Py_TYPE((PyObject *)self);
+    if (self->number != NULL && PyLong_CheckExact(self->number) && !forked) {
+        pybridge_Release(PyLong_AsLongLong(self->number), 0);  // It never waits.
+    }
+    Py_XDECREF(self->number);
+    Py_XDECREF(self->owner);
+    Py_XDECREF(self->shape);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+    Py_DECREF(type);
+}
+
+static PyMemberDef handle_members[] = {
+    {"_h", T_OBJECT_EX, offsetof(Handle, number), 0, NULL},
+    {"_owner", T_OBJECT, offsetof(Handle, owner), 0, NULL},
+    {"_shape", T_OBJECT, offsetof(Handle, shape), 0, NULL},
+    {NULL, 0, 0, 0, NULL},
+};
+
+static PyType_Spec handle_spec = {
+    "tensorwire._bridge.Handle", sizeof(Handle), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    (PyType_Slot[]){{Py_tp_dealloc, handle_dealloc}, {Py_tp_members, handle_members}, {0, NULL}},
+};
+
+// Returns the number of a plain tensor, and 0 for anything else.
+static long long number_of(PyObject *object) {
+    if ((PyObject *)Py_TYPE(object) != tensor_type || ((Handle *)object)->number == NULL) return 0;
+    return PyLong_AsLongLong(((Handle *)object)->number);
+}
+
+// Takes over a number. `like`, unless NULL, is a tensor whose owner may serve.
+static PyObject *wrap_number(long long number, PyObject *like) {
+    Handle *x = (Handle *)PyType_GenericAlloc((PyTypeObject *)tensor_type, 0);
+    if (x == NULL || (x->number = PyLong_FromLongLong(number)) == NULL) {
+        pybridge_Release(number, 0);
+        Py_XDECREF((PyObject *)x);
+        return NULL;
+    }
+    if (DEVICE_OF(number) == 0) return (PyObject *)x;
+    if (like != NULL && DEVICE_OF(number_of(like)) == DEVICE_OF(number)) {
+        x->owner = Py_XNewRef(((Handle *)like)->owner);
+        return (PyObject *)x;
+    }
+    PyObject *device = PyLong_FromLongLong(DEVICE_OF(number));
+    PyObject *reference = device == NULL ? NULL : PyObject_GetItem(owners, device);
+    x->owner = reference == NULL ? NULL : PyObject_CallNoArgs(reference);
+    Py_XDECREF(device);
+    Py_XDECREF(reference);
+    if (x->owner == NULL) Py_CLEAR(x);
+    return (PyObject *)x;
+}
+
+// Returns the site of the nearest frame outside the package, 0 if there is none, or -1 on an error.
+static long long find_site(void) {
+    // base_of keeps each code object alive, so an address always means the same one.
+    static struct { PyCodeObject *code; long long base; } known[1024];
+    PyFrameObject *frame = (PyFrameObject *)Py_XNewRef((PyObject *)PyEval_GetFrame());
+    while (frame != NULL) {
+        PyCodeObject *code = PyFrame_GetCode(frame);
+        size_t slot = (uintptr_t)code / 16 % 1021;
+        long long base = known[slot].base;
+        if (known[slot].code != code) {
+            PyObject *learnt = PyObject_CallFunctionObjArgs(base_of, code, NULL);
+            base = learnt == NULL ? -1 : PyLong_AsLongLong(learnt);
+            Py_XDECREF(learnt);
+            if (base >= 0) known[slot].code = code, known[slot].base = base;
+        }
+        Py_DECREF((PyObject *)code);
+        PyFrameObject *back = base == 0 ? PyFrame_GetBack(frame) : NULL;
+        if (base > 0) base += PyFrame_GetLasti(frame);
+        Py_DECREF((PyObject *)frame);
+        if (base != 0) return base;
+        frame = back;
+    }
+    return 0;
+}
+
+// Reads an int attribute. It returns 0, with no exception set, if there is none.
+static int int_attribute(PyObject *object, PyObject *name, long long *out) {
+    PyObject *value = PyObject_GetAttr(object, name);
+    int found = value != NULL && PyLong_CheckExact(value);
+    if (found) *out = PyLong_AsLongLong(value);
+    Py_XDECREF(value);
+    PyErr_Clear();
+    return found;
+}
+
+// An op that can go straight to the core.
+typedef struct {
+    long long op, device, count, inputs[MAX_INPUTS];
+} Request;
+
+// Fills in the inputs and the scope's device, and returns 0 if anything is unusual.
+static int read_request(Request *r, PyObject *const *inputs, Py_ssize_t count) {
+    PyObject *scope;
+    if (forked || count > MAX_INPUTS || PyContextVar_Get(scope_variable, NULL, &scope) < 0) return 0;
+    int plain = int_attribute(scope, target_name, &r->device);
+    Py_DECREF(scope);
+    for (r->count = 0; plain && r->count < count; r->count++) {
+        plain = (r->inputs[r->count] = number_of(inputs[r->count])) > 0;
+    }
+    return plain;
+}
+
+// Issues the op. It returns a number that is not negative, or -1 with an exception set.
+static long long issue(Request *r, int in_place) {
+    long long site = find_site(), inputs = (long long)(intptr_t)r->inputs, result;
+    if (site < 0) return -1;
+    PyThreadState *thread = PyEval_SaveThread();
+    if (in_place) {
+        result = pybridge_ExecuteInPlace(r->op, inputs, r->count, site);
+    } else if (r->op == COPY_OP) {
+        result = pybridge_Copy(r->inputs[0], r->device, site);
+    } else {
+        result = pybridge_Execute(r->op, inputs, r->count, r->device, site);
+    }
+    PyEval_RestoreThread(thread);
+    if (result >= 0) return result;
+    PyObject *error = PyErr_Occurred() ? NULL : PyObject_CallFunction(make_error, "L", result);
+    if (error != NULL) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_XDECREF(error);
+    return -1;
+}
+
+static PyObject *issue_and_wrap(Request *r, PyObject *first) {
+    long long number = issue(r, 0);
+    return number < 0 ? NULL : wrap_number(number, first);
+}
+
+enum { ANYWHERE, HERE, IN_PLACE };
+
+// args holds the op and its inputs.
+static PyObject *dispatch(int mode, PyObject *const *args, Py_ssize_t nargs, PyObject *device) {
+    Request r;
+    if (nargs >= 1 + (mode != ANYWHERE) && read_request(&r, args + 1, nargs - 1) &&
+        int_attribute(args[0], id_name, &r.op) && (r.op != COPY_OP || r.count == 1)) {
+        if (mode == IN_PLACE) return issue(&r, 1) < 0 ? NULL : Py_NewRef(Py_None);
+        if (mode == HERE) r.device = DEVICE_OF(r.inputs[0]);
+        if (r.op == COPY_OP) r.device = BY_INPUTS;
+        if (device == Py_None || (int_attribute(device, device_id_name, &r.device) && r.device >= 0)) {
+            return issue_and_wrap(&r, nargs > 1 ? args[1] : NULL);
+        }
+    }
+    PyObject *all = PyTuple_New(nargs);
+    if (all == NULL) return NULL;
+    for (Py_ssize_t i = 0; i < nargs; i++) PyTuple_SetItem(all, i, Py_NewRef(args[i]));
+    return PyObject_CallFunction(apply_slowly, "iON", mode, device, all);
+}
+
+static PyObject *apply(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *names) {
+    // The only keyword is `device`.
+    return dispatch(ANYWHERE, args, nargs, names != NULL && PyTuple_Size(names) ? args[nargs] : Py_None);
+}
+
+static PyObject *apply_here(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
+    return dispatch(HERE, args, nargs, Py_None);
+}
+
+static PyObject *apply_in_place(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
+    return dispatch(IN_PLACE, args, nargs, Py_None);
+}
+
+// A method that stands in for an operator, and calls `method` for all but the plainest operands.
+typedef struct {
+    PyObject_HEAD
+    long long op, dtypes;
+    PyObject *method;
+} Operator;
+
+static PyObject *operator_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    Operator given, *self;
+    if (!PyArg_ParseTuple(args, "LLO", &given.op, &given.dtypes, &given.method)) return NULL;
+    if ((self = (Operator *)PyType_GenericAlloc(type, 0)) == NULL) return NULL;
+    self->op = given.op, self->dtypes = given.dtypes, self->method = Py_NewRef(given.method);
+    return (PyObject *)self;  // It lives as long as the tensor class.
+}
+
+static PyObject *operator_call(Operator *self, PyObject *args, PyObject *keywords) {
+    if (keywords == NULL && PyTuple_Size(args) == 2) {
+        Request r = {.op = self->op};
+        PyObject *inputs[] = {PyTuple_GetItem(args, 0), PyTuple_GetItem(args, 1)};
+        long long dtype = DTYPE_OF(number_of(inputs[0]));
+        if (self->dtypes >> dtype & 1 && DTYPE_OF(number_of(inputs[1])) == dtype &&
+            read_request(&r, inputs, 2)) {
+            return issue_and_wrap(&r, inputs[0]);
+        }
+    }
+    return PyObject_Call(self->method, args, keywords);
+}
+
+// Looking the method up, as `help` and `x.__add__` do, gives the Python one.
+static PyObject *operator_get(Operator *self, PyObject *object, PyObject *type) {
+    descrgetfunc get = (descrgetfunc)PyType_GetSlot(Py_TYPE(self->method), Py_tp_descr_get);
+    return get(self->method, object, type);
+}
+
+static PyType_Spec operator_spec = {
+    "tensorwire._bridge.Operator", sizeof(Operator), 0,
+    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_METHOD_DESCRIPTOR,
+    (PyType_Slot[]){
+        {Py_tp_new, operator_new}, {Py_tp_call, operator_call}, {Py_tp_descr_get, operator_get}, {0, NULL},
+    },
+};
+
+static PyObject *wrap(PyObject *self, PyObject *number) {
+    long long value;
+    return to_int64(number, &value) ? wrap_number(value, NULL) : NULL;
+}
+
+static PyObject *site(PyObject *self, PyObject *unused) { return from_int64(find_site()); }
+
+static PyObject *keep(PyObject *args, PyObject **a, PyObject **b, PyObject **c) {
+    if (!PyArg_ParseTuple(args, "OOO", a, b, c)) return NULL;
+    Py_INCREF(args);  // For good.
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *bind_tensors(PyObject *self, PyObject *args) {
+    return keep(args, &tensor_type, &owners, &base_of);
+}
+
+static PyObject *bind_dispatch(PyObject *self, PyObject *args) {
+    return keep(args, &scope_variable, &apply_slowly, &make_error);
+}
+
+#define FUNCTION(name, flags) {#name, (PyCFunction)(void (*)(void))name, flags, NULL}
+
+static PyMethodDef functions[] = {
+    FUNCTION(apply, METH_FASTCALL | METH_KEYWORDS),
+    FUNCTION(apply_here, METH_FASTCALL),
+    FUNCTION(apply_in_place, METH_FASTCALL),
+    FUNCTION(wrap, METH_O),
+    FUNCTION(site, METH_NOARGS),
+    FUNCTION(bind_tensors, METH_VARARGS),
+    FUNCTION(bind_dispatch, METH_VARARGS),
+    {NULL, NULL, 0, NULL},
+};
+
+static int add_type(PyObject *module, PyType_Spec *spec) {
+    PyObject *type = PyType_FromSpec(spec);
+    int result = type == NULL ? -1 : PyModule_AddType(module, (PyTypeObject *)type);
+    Py_XDECREF(type);
+    return result;
+}
+
+int add_tensors(PyObject *module) {
+    pthread_atfork(NULL, NULL, note_fork);
+    if (!(id_name = PyUnicode_InternFromString("id")) ||
+        !(device_id_name = PyUnicode_InternFromString("_id")) ||
+        !(target_name = PyUnicode_InternFromString("target"))) {
+        return -1;
+    }
+    if (add_type(module, &handle_spec) < 0 || add_type(module, &operator_spec) < 0) return -1;
+    return PyModule_AddFunctions(module, functions);
+}

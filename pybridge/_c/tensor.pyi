@@ -1,0 +1,47 @@
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from types import CodeType
+from typing import Any
+
+from tensorwire._device import DeviceLike
+from tensorwire._op import Op
+from tensorwire._tensor import Tensor
+
+class Handle:
+    """Owns the number of a tensor in the core, and releases it when it is freed."""
+
+    _h: int
+    #: Keeps the tensor's cluster open.
+    _owner: object
+    #: None until the shape has been asked for and is known.
+    _shape: tuple[int, ...] | None
+
+class Operator:
+    """A binary method that issues `op` itself for plain tensors of one dtype among `dtypes`."""
+
+    def __init__(self, op: int, dtypes: int, method: Callable[..., object], /) -> None: ...
+
+def apply(op: Op, /, *inputs: Tensor, device: DeviceLike | None = None) -> Tensor:
+    """Issues an op of one output."""
+
+def apply_here(op: Op, x: Tensor, /, *others: Tensor) -> Tensor:
+    """Is `apply` on `x`'s device, even inside a scope."""
+
+def apply_in_place(op: Op, x: Tensor, /, *others: Tensor) -> None:
+    """Rebinds `x` to an op's output, which has its shape and dtype and may take over its memory."""
+
+def wrap(number: int, /) -> Tensor:
+    """Returns the tensor that takes over a number from the core."""
+
+def site() -> int:
+    """Returns the site of the nearest caller outside this package, or 0."""
+
+def bind_tensors(
+    tensor: type[Handle],
+    owners: Mapping[int, Callable[[], object]],
+    base_of: Callable[[CodeType], int],
+    /,
+) -> None: ...
+def bind_dispatch(
+    scope: ContextVar[Any], apply_slowly: Callable[..., object], error: Callable[[int], Exception], /
+) -> None: ...
