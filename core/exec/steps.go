@@ -67,6 +67,9 @@ func (s *Steps) Declare(ctx context.Context, id uint64, routes Routes) *Step {
 			skipped = append(skipped, other)
 		}
 	}
+	if repeated := s.open[id]; repeated != nil {
+		skipped = append(skipped, repeated)
+	}
 	step.routes = routes
 	step.ctx, step.cancel = context.WithCancelCause(ctx)
 	if s.open == nil {
@@ -155,7 +158,9 @@ func (s *Step) Abort(err error) {
 // End frees the step's state.
 func (s *Step) End() {
 	s.owner.mu.Lock()
-	delete(s.owner.open, s.id)
+	if s.owner.open[s.id] == s {
+		delete(s.owner.open, s.id)
+	}
 	s.owner.mu.Unlock()
 	s.Abort(errStepOver)
 }

@@ -122,7 +122,7 @@ class Cluster:
             self._members = {key: value for key, value in self._members.items() if key != address}
 
     def cancel(self) -> None:
-        """Fails this client's unfinished work with `CancelledError`, and stops it on the workers."""
+        """Fails this client's unfinished work with `CancelledError`, and frees the workers."""
         checked_text(_bridge.cancel(self._id))
 
     def stats(self) -> list[dict[str, Any]]:
