@@ -73,7 +73,7 @@ func (c *Context) planning(cluster *Cluster, options *function.Options) (*functi
 	if cluster == nil {
 		return c.functions, nil
 	}
-	options.Devices = append(options.Devices, cluster.Names()...)
+	options.Devices, options.Stock = append(options.Devices, cluster.Names()...), cluster.stockTasks()
 	return cluster.functions, cluster.Err()
 }
 
@@ -240,7 +240,7 @@ func (f *Function) Call(caller Caller, args [][]*Handle, synchronous bool) ([][]
 			if l := &launches[i]; l != local {
 				l.staged.ID, l.staged.Site, l.staged.Outputs = n.id, caller.Site, len(l.outputs)
 				l.staged.Done = n.remotePart(l.session, l.outputs...)
-				l.session.Call(&remote.Call{Item: l.staged.Item, Component: l.Component, Peers: n.sessions})
+				l.session.Call(&remote.Call{Item: l.staged.Item, Name: f.Name, Component: l.Component, Peers: n.sessions})
 			}
 		}
 		if local != nil {

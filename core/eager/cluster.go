@@ -10,15 +10,17 @@ import (
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/function"
 	"github.com/tensorwire/tensorwire/core/remote"
+	"github.com/tensorwire/tensorwire/core/remote/stock"
 	"github.com/tensorwire/tensorwire/core/status"
 )
 
 // Cluster is a set of workers that can send tensors to each other.
 type Cluster struct {
-	ctx       *Context
-	options   remote.Options
-	closed    atomic.Bool
-	functions *function.Runtime
+	ctx        *Context
+	options    remote.Options
+	closed     atomic.Bool
+	functions  *function.Runtime
+	stockSteps stock.Steps
 	// unfinished lists all nodes, and durable those that write published variables.
 	unfinished, durable exec.Tracker
 
@@ -38,7 +40,7 @@ var errClosed = status.Errorf(status.FailedPrecondition, "the cluster is closed"
 
 // NewCluster returns an open cluster with no workers yet.
 func (c *Context) NewCluster(options remote.Options) *Cluster {
-	cluster := &Cluster{ctx: c, options: options, steps: map[uint64]*stepNode{}}
+	cluster := &Cluster{ctx: c, options: options, stockSteps: stock.NewSteps(), steps: map[uint64]*stepNode{}}
 	cluster.functions = function.New((*registrar)(cluster))
 	cluster.options.Steps, cluster.options.Broken = &c.steps, cluster.failSteps
 	c.mu.Lock()
@@ -69,6 +71,16 @@ func (cl *Cluster) Names() device.Set {
 		names = append(names, member.Worker.Devices()...)
 	}
 	return names
+}
+
+// stockTasks returns the tasks that run stock TensorFlow.
+func (cl *Cluster) stockTasks() (tasks []device.Name) {
+	for _, member := range cl.Members() {
+		if _, ok := member.Worker.(*stock.Worker); ok {
+			tasks = append(tasks, member.Task)
+		}
+	}
+	return tasks
 }
 
 // DeviceNamed returns the device with a full name, or nil.

@@ -9,6 +9,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/remote"
 	"github.com/tensorwire/tensorwire/core/remote/native"
+	"github.com/tensorwire/tensorwire/core/remote/stock"
 	"github.com/tensorwire/tensorwire/core/status"
 )
 
@@ -75,6 +76,13 @@ func (cl *Cluster) Connect(tasks []Task, timeout time.Duration, wait exec.Waiter
 func (cl *Cluster) dial(ctx context.Context, task Task) (_ remote.Worker, err error) {
 	defer status.Recover(&err)
 	worker, err := native.Dial(ctx, task.Address, task.name(), cl.options)
+	if status.CodeOf(err) == status.Unimplemented {
+		foreign, err := stock.Dial(ctx, task.Address, task.name(), cl.stockSteps, cl.options)
+		if err != nil {
+			return nil, err
+		}
+		return foreign, nil
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -11,9 +11,6 @@ import (
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
-// copyName stands for the op in a copy's errors.
-const copyName = "Copy"
-
 var identity = sync.OnceValue(func() *ops.Op {
 	op, _ := ops.Bind("Identity", nil) // package ops registers it
 	return op
@@ -24,7 +21,7 @@ var identity = sync.OnceValue(func() *ops.Op {
 func (c *Context) Copy(caller Caller, h *Handle, to *Device) (*Handle, error) {
 	copied, err := c.copy(caller, h, to)
 	if err != nil {
-		return nil, status.At(err, copyName, to.text, caller.Site)
+		return nil, status.At(err, remote.CopyName, to.text, caller.Site)
 	}
 	return copied, nil
 }
@@ -102,9 +99,11 @@ func (c *Context) Fetch(caller Caller, h *Handle) (*tensor.Tensor, error) {
 
 func newCopy(caller Caller, cluster *Cluster, h *Handle, to *Device) (*stepNode, *Handle, remote.Transfer) {
 	h.used()
-	n := &stepNode{node: node{cluster: cluster, site: caller.Site, name: copyName, device: to}}
+	n := &stepNode{node: node{cluster: cluster, site: caller.Site, name: remote.CopyName, device: to}}
 	transfer := remote.Transfer{Site: caller.Site, Edge: rendezvous.Edge{From: h.device.text, To: to.text}}
-	return n, newHandle(to, h.Spec()), transfer
+	copied := newHandle(to, h.Spec())
+	transfer.Spec = copied.spec
+	return n, copied, transfer
 }
 
 // sendFrom issues the first half of a copy of a remote value.

@@ -48,7 +48,7 @@ func (c *Context) Execute(r *Request, out []*Handle) ([]*Handle, error) {
 		if where.Cluster == nil {
 			out, err = c.executeLocal(r, call, out)
 		} else {
-			out, err = c.executeRemote(r, where, call.Out, out)
+			out, err = c.executeRemote(r, where, call, out)
 		}
 	}
 	if err != nil {

@@ -84,7 +84,7 @@ func (n *executeNode) Complete(shapes []tensor.Shape, err error) {
 	n.end()
 }
 
-func (c *Context) executeRemote(r *Request, where *Device, specs []ops.Spec, out []*Handle) ([]*Handle, error) {
+func (c *Context) executeRemote(r *Request, where *Device, call *ops.Call, out []*Handle) ([]*Handle, error) {
 	session, err := where.session(r.Wait)
 	if err != nil {
 		return nil, err
@@ -103,7 +103,8 @@ func (c *Context) executeRemote(r *Request, where *Device, specs []ops.Spec, out
 	}
 
 	n := &executeNode{node: node{cluster: where.Cluster, site: r.Site, name: r.Op.Name, device: where}}
-	n.outputs = n.space[:0]
+	n.outputs, staged.Inferred = n.space[:0], call
+	specs := call.Out
 	for _, spec := range specs {
 		n.outputs = append(n.outputs, newHandle(where, spec))
 		staged.WantShapes = staged.WantShapes || !spec.Shape.Known()

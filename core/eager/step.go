@@ -54,6 +54,7 @@ func (c *Context) issueStep(n *stepNode, ids int, hasLocal, durable bool, start 
 		n.begin(durable)
 		n.cluster.addStep(n)
 	}
+	n.holdStep(false)
 	start()
 	c.issue.Unlock()
 	n.update(func() { n.issued = true })
@@ -142,6 +143,7 @@ func (n *stepNode) finish(err error) {
 		}
 		n.local.End()
 	}
+	n.holdStep(true)
 	for _, p := range n.parts {
 		p.deliver(err)
 	}

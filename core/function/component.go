@@ -90,6 +90,9 @@ func withTask(tasks []device.Name, deviceName string) []device.Name {
 	return tasks
 }
 
+// Graph returns the component's graph, which must not be changed.
+func (c *Component) Graph() *graph.Graph { return c.graph }
+
 // Run starts the component with a tensor for each of c.Args, and takes over
 // those tensors. It calls done exactly once, perhaps before it returns and on
 // any goroutine, with an owned tensor for each of c.Results or with an error.

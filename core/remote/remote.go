@@ -1,5 +1,5 @@
 // Package remote is what a client needs of a worker. Package native provides
-// it for our own workers.
+// it for our own workers, and package stock for TensorFlow's.
 //
 // The client numbers handles and steps with one rising counter, and issues
 // items to each session in that order. So a worker can tell an id that has not
@@ -84,6 +84,16 @@ type Session interface {
 	exec.Route
 }
 
+// Keeper is the Session of a worker that speaks TensorFlow's protocol, in which
+// a sender keeps a step's values until they are pulled or the step is ended.
+type Keeper interface {
+	exec.Puller
+	// StepID returns TensorFlow's id for a step.
+	StepID(step uint64) int64
+	// EndStep is called when all of a step's parts have succeeded, or after Abort.
+	EndStep(step uint64)
+}
+
 // Completion hears how an item ended. shapes is nil unless they were asked for.
 type Completion interface {
 	Complete(shapes []tensor.Shape, err error)
@@ -118,21 +128,30 @@ type Execution struct {
 	Op *ops.Op
 	// Device indexes the worker's Devices.
 	Device int
+	// Inferred describes the inputs and outputs.
+	Inferred *ops.Call
 }
 
 // Call is one worker's share of a function call; its ID is the step's.
 type Call struct {
 	Item
+	// Name is the function's, for errors.
+	Name      string
 	Component *function.Component
 	// Peers lists the call's other sessions.
 	Peers []Session
 }
+
+// CopyName stands for the op in a copy's errors.
+const CopyName = "Copy"
 
 // Transfer is half of a copy. The receiver's handle has the step's id.
 type Transfer struct {
 	Step uint64
 	Site int64
 	Edge rendezvous.Edge
+	// Spec describes what is copied.
+	Spec ops.Spec
 	// Peer is the other half's session, or nil for the client.
 	Peer       Session
 	WantShapes bool

@@ -52,7 +52,11 @@ func (s *session) addPeer(d *wire.Decoder) {
 	peer := new(wirepb.Peer)
 	if d.Message(peer); d.Err() == nil {
 		s.routes = maps.Clone(s.routes)
-		s.routes[peer.GetTask()] = &peerRoute{session: s, peer: peer}
+		if peer.GetStock() != nil {
+			s.routes[peer.GetTask()] = &stockRoute{session: s, peer: peer}
+		} else {
+			s.routes[peer.GetTask()] = &peerRoute{session: s, peer: peer}
+		}
 	}
 }
 

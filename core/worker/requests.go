@@ -48,6 +48,9 @@ func (s *session) request(d *wire.Decoder) {
 		s.respond(id, nil, s.server.published.remove(kind.Unpublish))
 	case *wirepb.Request_List_:
 		s.respond(id, &wirepb.Response{Names: s.server.published.names()}, nil)
+	case *wirepb.Request_Hold_:
+		s.stockPeers.hold(&s.server.stockSteps, kind.Hold)
+		s.respond(id, nil, nil)
 	case *wirepb.Request_Close_:
 		cause := status.Errorf(status.Cancelled, "the client closed the cluster")
 		s.freeLocked(cause)

@@ -24,10 +24,11 @@ type session struct {
 	timeout      time.Duration
 	sharedMemory bool
 
-	client   *link.Accepted
-	executor *exec.Executor
-	steps    exec.Steps
-	peers    peers
+	client     *link.Accepted
+	executor   *exec.Executor
+	steps      exec.Steps
+	peers      peers
+	stockPeers stockPeers
 
 	// mu is held while a batch is handled. Finishing a job never needs it.
 	mu         sync.Mutex
@@ -92,6 +93,7 @@ func (s *session) freeLocked(cause error) {
 	s.executor.Cancel(cause)
 	s.steps.Close(cause)
 	s.peers.close(cause)
+	s.stockPeers.close(cause)
 	for _, future := range s.handles {
 		future.Release()
 	}

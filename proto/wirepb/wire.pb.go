@@ -688,10 +688,14 @@ func (x *Welcome) GetAdvertised() string {
 
 // Peer tells a worker how to reach another task of its client's cluster.
 type Peer struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Task          string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
-	Address       string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
-	Session       []byte                 `protobuf:"bytes,3,opt,name=session,proto3" json:"session,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Task    string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	Address string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Session []byte                 `protobuf:"bytes,3,opt,name=session,proto3" json:"session,omitempty"`
+	// One of our workers has one incarnation for all its devices.
+	Incarnation uint64 `protobuf:"fixed64,4,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	// Set, in place of session and incarnation, for a stock TensorFlow worker.
+	Stock         *Peer_Stock `protobuf:"bytes,5,opt,name=stock,proto3" json:"stock,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -747,6 +751,20 @@ func (x *Peer) GetSession() []byte {
 	return nil
 }
 
+func (x *Peer) GetIncarnation() uint64 {
+	if x != nil {
+		return x.Incarnation
+	}
+	return 0
+}
+
+func (x *Peer) GetStock() *Peer_Stock {
+	if x != nil {
+		return x.Stock
+	}
+	return nil
+}
+
 // Request is a rare item of the dispatch stream, answered by a Response.
 type Request struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -760,6 +778,7 @@ type Request struct {
 	//	*Request_Unpublish
 	//	*Request_List_
 	//	*Request_Close_
+	//	*Request_Hold_
 	Kind          isRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -874,6 +893,15 @@ func (x *Request) GetClose() *Request_Close {
 	return nil
 }
 
+func (x *Request) GetHold() *Request_Hold {
+	if x != nil {
+		if x, ok := x.Kind.(*Request_Hold_); ok {
+			return x.Hold
+		}
+	}
+	return nil
+}
+
 type isRequest_Kind interface {
 	isRequest_Kind()
 }
@@ -910,6 +938,10 @@ type Request_Close_ struct {
 	Close *Request_Close `protobuf:"bytes,8,opt,name=close,proto3,oneof"`
 }
 
+type Request_Hold_ struct {
+	Hold *Request_Hold `protobuf:"bytes,12,opt,name=hold,proto3,oneof"`
+}
+
 func (*Request_Register_) isRequest_Kind() {}
 
 func (*Request_Deregister) isRequest_Kind() {}
@@ -925,6 +957,8 @@ func (*Request_Unpublish) isRequest_Kind() {}
 func (*Request_List_) isRequest_Kind() {}
 
 func (*Request_Close_) isRequest_Kind() {}
+
+func (*Request_Hold_) isRequest_Kind() {}
 
 type Response struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -986,6 +1020,60 @@ func (x *Response) GetFound() *Response_Found {
 	return nil
 }
 
+type Peer_Stock struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// TensorFlow's id for a step is the client's plus this.
+	FirstStep int64 `protobuf:"varint,1,opt,name=first_step,json=firstStep,proto3" json:"first_step,omitempty"`
+	// By the device's full name.
+	Incarnations  map[string]uint64 `protobuf:"bytes,2,rep,name=incarnations,proto3" json:"incarnations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Peer_Stock) Reset() {
+	*x = Peer_Stock{}
+	mi := &file_proto_wirepb_wire_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Peer_Stock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Peer_Stock) ProtoMessage() {}
+
+func (x *Peer_Stock) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_wirepb_wire_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Peer_Stock.ProtoReflect.Descriptor instead.
+func (*Peer_Stock) Descriptor() ([]byte, []int) {
+	return file_proto_wirepb_wire_proto_rawDescGZIP(), []int{10, 0}
+}
+
+func (x *Peer_Stock) GetFirstStep() int64 {
+	if x != nil {
+		return x.FirstStep
+	}
+	return 0
+}
+
+func (x *Peer_Stock) GetIncarnations() map[string]uint64 {
+	if x != nil {
+		return x.Incarnations
+	}
+	return nil
+}
+
 type Request_Register struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -996,7 +1084,7 @@ type Request_Register struct {
 
 func (x *Request_Register) Reset() {
 	*x = Request_Register{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[13]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1008,7 +1096,7 @@ func (x *Request_Register) String() string {
 func (*Request_Register) ProtoMessage() {}
 
 func (x *Request_Register) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[13]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1048,7 +1136,7 @@ type Request_Stats struct {
 
 func (x *Request_Stats) Reset() {
 	*x = Request_Stats{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[14]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1060,7 +1148,7 @@ func (x *Request_Stats) String() string {
 func (*Request_Stats) ProtoMessage() {}
 
 func (x *Request_Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[14]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1184,7 @@ type Request_Publish struct {
 
 func (x *Request_Publish) Reset() {
 	*x = Request_Publish{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[15]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1108,7 +1196,7 @@ func (x *Request_Publish) String() string {
 func (*Request_Publish) ProtoMessage() {}
 
 func (x *Request_Publish) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[15]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1251,7 @@ type Request_Lookup struct {
 
 func (x *Request_Lookup) Reset() {
 	*x = Request_Lookup{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[16]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1263,7 @@ func (x *Request_Lookup) String() string {
 func (*Request_Lookup) ProtoMessage() {}
 
 func (x *Request_Lookup) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[16]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1213,7 +1301,7 @@ type Request_List struct {
 
 func (x *Request_List) Reset() {
 	*x = Request_List{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[17]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1225,7 +1313,7 @@ func (x *Request_List) String() string {
 func (*Request_List) ProtoMessage() {}
 
 func (x *Request_List) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[17]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1249,7 +1337,7 @@ type Request_Close struct {
 
 func (x *Request_Close) Reset() {
 	*x = Request_Close{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[18]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1261,7 +1349,7 @@ func (x *Request_Close) String() string {
 func (*Request_Close) ProtoMessage() {}
 
 func (x *Request_Close) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[18]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1277,6 +1365,60 @@ func (*Request_Close) Descriptor() ([]byte, []int) {
 	return file_proto_wirepb_wire_proto_rawDescGZIP(), []int{11, 5}
 }
 
+// Hold begins or ends the time in which stock workers can pull a step's values.
+type Request_Hold struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// TensorFlow's id for it.
+	Step          int64 `protobuf:"varint,1,opt,name=step,proto3" json:"step,omitempty"`
+	Over          bool  `protobuf:"varint,2,opt,name=over,proto3" json:"over,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Request_Hold) Reset() {
+	*x = Request_Hold{}
+	mi := &file_proto_wirepb_wire_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Request_Hold) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Request_Hold) ProtoMessage() {}
+
+func (x *Request_Hold) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_wirepb_wire_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Request_Hold.ProtoReflect.Descriptor instead.
+func (*Request_Hold) Descriptor() ([]byte, []int) {
+	return file_proto_wirepb_wire_proto_rawDescGZIP(), []int{11, 6}
+}
+
+func (x *Request_Hold) GetStep() int64 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *Request_Hold) GetOver() bool {
+	if x != nil {
+		return x.Over
+	}
+	return false
+}
+
 type Response_Found struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Note          string                 `protobuf:"bytes,1,opt,name=note,proto3" json:"note,omitempty"`
@@ -1289,7 +1431,7 @@ type Response_Found struct {
 
 func (x *Response_Found) Reset() {
 	*x = Response_Found{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[20]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1301,7 +1443,7 @@ func (x *Response_Found) String() string {
 func (*Response_Found) ProtoMessage() {}
 
 func (x *Response_Found) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[20]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1403,11 +1545,20 @@ const file_proto_wirepb_wire_proto_rawDesc = "" +
 	"\flocal_socket\x18\x04 \x01(\tR\vlocalSocket\x12\x1e\n" +
 	"\n" +
 	"advertised\x18\x05 \x01(\tR\n" +
-	"advertised\"N\n" +
+	"advertised\"\xd6\x02\n" +
 	"\x04Peer\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x18\n" +
-	"\asession\x18\x03 \x01(\fR\asession\"\x9d\x05\n" +
+	"\asession\x18\x03 \x01(\fR\asession\x12 \n" +
+	"\vincarnation\x18\x04 \x01(\x06R\vincarnation\x12,\n" +
+	"\x05stock\x18\x05 \x01(\v2\x16.tensorwire.Peer.StockR\x05stock\x1a\xb5\x01\n" +
+	"\x05Stock\x12\x1d\n" +
+	"\n" +
+	"first_step\x18\x01 \x01(\x03R\tfirstStep\x12L\n" +
+	"\fincarnations\x18\x02 \x03(\v2(.tensorwire.Peer.Stock.IncarnationsEntryR\fincarnations\x1a?\n" +
+	"\x11IncarnationsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x06R\x05value:\x028\x01\"\xfd\x05\n" +
 	"\aRequest\x12:\n" +
 	"\bregister\x18\x01 \x01(\v2\x1c.tensorwire.Request.RegisterH\x00R\bregister\x12 \n" +
 	"\n" +
@@ -1418,7 +1569,8 @@ const file_proto_wirepb_wire_proto_rawDesc = "" +
 	"\x06lookup\x18\x05 \x01(\v2\x1a.tensorwire.Request.LookupH\x00R\x06lookup\x12\x1e\n" +
 	"\tunpublish\x18\x06 \x01(\tH\x00R\tunpublish\x12.\n" +
 	"\x04list\x18\a \x01(\v2\x18.tensorwire.Request.ListH\x00R\x04list\x121\n" +
-	"\x05close\x18\b \x01(\v2\x19.tensorwire.Request.CloseH\x00R\x05close\x1a<\n" +
+	"\x05close\x18\b \x01(\v2\x19.tensorwire.Request.CloseH\x00R\x05close\x12.\n" +
+	"\x04hold\x18\f \x01(\v2\x18.tensorwire.Request.HoldH\x00R\x04hold\x1a<\n" +
 	"\bRegister\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tcomponent\x18\x02 \x01(\fR\tcomponent\x1a\x1d\n" +
@@ -1433,7 +1585,10 @@ const file_proto_wirepb_wire_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06handle\x18\x02 \x01(\x04R\x06handle\x1a\x06\n" +
 	"\x04List\x1a\a\n" +
-	"\x05CloseB\x06\n" +
+	"\x05Close\x1a.\n" +
+	"\x04Hold\x12\x12\n" +
+	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x12\n" +
+	"\x04over\x18\x02 \x01(\bR\x04overB\x06\n" +
 	"\x04kind\"\xa8\x02\n" +
 	"\bResponse\x125\n" +
 	"\x05stats\x18\x02 \x03(\v2\x1f.tensorwire.Response.StatsEntryR\x05stats\x12\x14\n" +
@@ -1461,7 +1616,7 @@ func file_proto_wirepb_wire_proto_rawDescGZIP() []byte {
 	return file_proto_wirepb_wire_proto_rawDescData
 }
 
-var file_proto_wirepb_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_proto_wirepb_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_proto_wirepb_wire_proto_goTypes = []any{
 	(*Error)(nil),            // 0: tensorwire.Error
 	(*DescribeRequest)(nil),  // 1: tensorwire.DescribeRequest
@@ -1476,14 +1631,17 @@ var file_proto_wirepb_wire_proto_goTypes = []any{
 	(*Peer)(nil),             // 10: tensorwire.Peer
 	(*Request)(nil),          // 11: tensorwire.Request
 	(*Response)(nil),         // 12: tensorwire.Response
-	(*Request_Register)(nil), // 13: tensorwire.Request.Register
-	(*Request_Stats)(nil),    // 14: tensorwire.Request.Stats
-	(*Request_Publish)(nil),  // 15: tensorwire.Request.Publish
-	(*Request_Lookup)(nil),   // 16: tensorwire.Request.Lookup
-	(*Request_List)(nil),     // 17: tensorwire.Request.List
-	(*Request_Close)(nil),    // 18: tensorwire.Request.Close
-	nil,                      // 19: tensorwire.Response.StatsEntry
-	(*Response_Found)(nil),   // 20: tensorwire.Response.Found
+	(*Peer_Stock)(nil),       // 13: tensorwire.Peer.Stock
+	nil,                      // 14: tensorwire.Peer.Stock.IncarnationsEntry
+	(*Request_Register)(nil), // 15: tensorwire.Request.Register
+	(*Request_Stats)(nil),    // 16: tensorwire.Request.Stats
+	(*Request_Publish)(nil),  // 17: tensorwire.Request.Publish
+	(*Request_Lookup)(nil),   // 18: tensorwire.Request.Lookup
+	(*Request_List)(nil),     // 19: tensorwire.Request.List
+	(*Request_Close)(nil),    // 20: tensorwire.Request.Close
+	(*Request_Hold)(nil),     // 21: tensorwire.Request.Hold
+	nil,                      // 22: tensorwire.Response.StatsEntry
+	(*Response_Found)(nil),   // 23: tensorwire.Response.Found
 }
 var file_proto_wirepb_wire_proto_depIdxs = []int32{
 	2,  // 0: tensorwire.StatusResponse.worker:type_name -> tensorwire.DescribeResponse
@@ -1492,19 +1650,22 @@ var file_proto_wirepb_wire_proto_depIdxs = []int32{
 	7,  // 3: tensorwire.Hello.open:type_name -> tensorwire.OpenSession
 	0,  // 4: tensorwire.Welcome.error:type_name -> tensorwire.Error
 	8,  // 5: tensorwire.Welcome.received:type_name -> tensorwire.Position
-	13, // 6: tensorwire.Request.register:type_name -> tensorwire.Request.Register
-	14, // 7: tensorwire.Request.stats:type_name -> tensorwire.Request.Stats
-	15, // 8: tensorwire.Request.publish:type_name -> tensorwire.Request.Publish
-	16, // 9: tensorwire.Request.lookup:type_name -> tensorwire.Request.Lookup
-	17, // 10: tensorwire.Request.list:type_name -> tensorwire.Request.List
-	18, // 11: tensorwire.Request.close:type_name -> tensorwire.Request.Close
-	19, // 12: tensorwire.Response.stats:type_name -> tensorwire.Response.StatsEntry
-	20, // 13: tensorwire.Response.found:type_name -> tensorwire.Response.Found
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	13, // 6: tensorwire.Peer.stock:type_name -> tensorwire.Peer.Stock
+	15, // 7: tensorwire.Request.register:type_name -> tensorwire.Request.Register
+	16, // 8: tensorwire.Request.stats:type_name -> tensorwire.Request.Stats
+	17, // 9: tensorwire.Request.publish:type_name -> tensorwire.Request.Publish
+	18, // 10: tensorwire.Request.lookup:type_name -> tensorwire.Request.Lookup
+	19, // 11: tensorwire.Request.list:type_name -> tensorwire.Request.List
+	20, // 12: tensorwire.Request.close:type_name -> tensorwire.Request.Close
+	21, // 13: tensorwire.Request.hold:type_name -> tensorwire.Request.Hold
+	22, // 14: tensorwire.Response.stats:type_name -> tensorwire.Response.StatsEntry
+	23, // 15: tensorwire.Response.found:type_name -> tensorwire.Response.Found
+	14, // 16: tensorwire.Peer.Stock.incarnations:type_name -> tensorwire.Peer.Stock.IncarnationsEntry
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_proto_wirepb_wire_proto_init() }
@@ -1521,6 +1682,7 @@ func file_proto_wirepb_wire_proto_init() {
 		(*Request_Unpublish)(nil),
 		(*Request_List_)(nil),
 		(*Request_Close_)(nil),
+		(*Request_Hold_)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1528,7 +1690,7 @@ func file_proto_wirepb_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_wirepb_wire_proto_rawDesc), len(file_proto_wirepb_wire_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

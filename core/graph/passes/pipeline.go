@@ -187,8 +187,6 @@ func checkSupported(g *graph.Graph, stock bool) error {
 		switch name := n.Op.Name; {
 		case !stock && n.Foreign():
 			return n.Fail(status.Errorf(status.Unimplemented, "Tensorwire has no op named %q", name))
-		case stock && len(name) > 2 && name[:2] == "Tw" && 'A' <= name[2] && name[2] <= 'Z':
-			return n.Fail(status.Errorf(status.Unimplemented, "a stock TensorFlow worker does not have this op of Tensorwire's"))
 		case stock && n.Kind == graph.Recv && n.Op.Attrs.Str("send_device") == device.Client.String():
 			return n.Fail(status.Errorf(status.Unimplemented,
 				"a stock TensorFlow worker cannot receive a value from the client in mid-function; compute it on a worker or pass it as an argument"))

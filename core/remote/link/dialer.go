@@ -44,14 +44,14 @@ type Target struct {
 // Dialed is the end of a link that keeps it connected.
 type Dialed struct {
 	*Link
-	target     Target
-	kick       chan struct{}
-	advertised atomic.Pointer[string]
+	target      Target
+	kick        chan struct{}
+	advertised  atomic.Pointer[string]
+	incarnation atomic.Uint64
 
 	// These belong to the goroutine that dials.
-	attempt     uint64
-	incarnation uint64
-	opened      bool
+	attempt uint64
+	opened  bool
 
 	dialMu  sync.Mutex
 	tried   chan struct{} // closed when a dial that begins after now has ended
@@ -77,6 +77,9 @@ func (d *Dialed) Advertised() string {
 	}
 	return ""
 }
+
+// Incarnation returns the other side's, or 0 until it has answered.
+func (d *Dialed) Incarnation() uint64 { return d.incarnation.Load() }
 
 // Redial cuts short the pause between dials. The channel is closed when the
 // next dial has ended and its outcome has been reported.
@@ -219,7 +222,8 @@ func (d *Dialed) dialLane(ctx context.Context, bulk bool, local *string) (*socke
 	}
 	var s *socket
 	if err == nil {
-		d.opened, d.incarnation = true, welcome.GetIncarnation()
+		d.opened = true
+		d.incarnation.Store(welcome.GetIncarnation())
 		d.advertised.Store(&welcome.Advertised)
 		s, err = d.adopt(conn, bulk, welcome.GetReceived(), shm.Accept)
 	}
@@ -258,7 +262,7 @@ func (d *Dialed) greet(conn net.Conn, hello *wirepb.Hello) (*wirepb.Welcome, err
 	if err := readGreeting(conn, welcome); err != nil {
 		return nil, err
 	}
-	return welcome, refusalOf(welcome, d.incarnation)
+	return welcome, refusalOf(welcome, d.incarnation.Load())
 }
 
 // HeartbeatFor returns a time between pings that keeps a link well within the given limits.

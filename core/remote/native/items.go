@@ -154,7 +154,7 @@ func (s *session) AsPeer() *wirepb.Peer {
 	if advertised := s.link.Advertised(); advertised != "" {
 		address = advertised
 	}
-	return &wirepb.Peer{Task: s.worker.task, Address: address, Session: []byte(s.id)}
+	return &wirepb.Peer{Task: s.worker.task, Address: address, Session: []byte(s.id), Incarnation: s.link.Incarnation()}
 }
 
 func (s *session) Call(c *remote.Call) {

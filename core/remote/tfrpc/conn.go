@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/tensorwire/tensorwire/core/remote/auth"
@@ -76,6 +77,19 @@ func Dial(address string, credentials *auth.Credentials) (*Conn, error) {
 
 // Close fails the calls in flight.
 func (c *Conn) Close() { _ = c.conn.Close() } // it fails only if it was closed before
+
+// Ready reports whether the connection is up, as far as is known.
+func (c *Conn) Ready() bool { return c.conn.GetState() == connectivity.Ready }
+
+// Ping waits for a sign of life. It calls a method that no server has: gRPC refuses that
+// at once, whereas TensorFlow's own methods queue for the threads that run its ops.
+func (c *Conn) Ping(ctx context.Context) error {
+	err := FromGRPC(c.conn.Invoke(ctx, "/tensorwire.Absent/Ping", &tfpb.GetStatusRequest{}, &tfpb.GetStatusRequest{}))
+	if status.CodeOf(err) == status.Unimplemented {
+		return nil
+	}
+	return err
+}
 
 // RecvTensor waits for what the server sends on an edge, and returns it owned, or nil for
 // a dead token. A wrong key waits until ctx ends, and a cancelled call still consumes its value.

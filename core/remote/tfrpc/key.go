@@ -9,6 +9,9 @@ import (
 	"github.com/tensorwire/tensorwire/core/status"
 )
 
+// CopyName names the one edge of a copy, which has no name in our own protocol.
+const CopyName = "copy"
+
 // FormatKey returns the rendezvous key of an edge. TensorFlow matches keys as strings.
 func FormatKey(edge rendezvous.Edge) string {
 	return fmt.Sprintf("%s;%016x;%s;%s;%d:%d", edge.From, edge.Incarnation, edge.To, edge.Name, edge.Frame, edge.Iteration)

@@ -1,0 +1,237 @@
+package stock
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tensorwire/tensorwire/core/device"
+	"github.com/tensorwire/tensorwire/core/function"
+	"github.com/tensorwire/tensorwire/core/graph"
+	"github.com/tensorwire/tensorwire/core/remote"
+	"github.com/tensorwire/tensorwire/core/remote/tfrpc"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+	"github.com/tensorwire/tensorwire/proto/tfpb"
+	"github.com/tensorwire/tensorwire/proto/wirepb"
+)
+
+const (
+	// A doomed component has its step cleaned up at every abortPause, since a cleanup
+	// may overtake the call. After abortRounds the call is cancelled.
+	abortPause  = 25 * time.Millisecond
+	abortRounds = 40
+)
+
+// routine is a component function, bound to the incarnations of the workers that it receives from.
+type routine struct {
+	definition *tfpb.RegisterFunctionOp
+	sessions   []remote.Session
+	sources    []*wirepb.Peer
+	// sendsArgument marks the first half of a copy, and mayLoop a function that only cancelling ends.
+	sendsArgument, mayLoop bool
+}
+
+// Register only checks the component. It is sent before its first call, when its peers are known.
+func (s *session) Register(c *function.Component, done func(error)) {
+	_, err := define(c)
+	done(err)
+}
+
+// define returns a component as a worker needs it.
+func define(c *function.Component) (*tfpb.RegisterFunctionOp, error) {
+	def, err := c.Def()
+	if err != nil {
+		return nil, err
+	}
+	messages, helpers := def.GetNodeDef(), map[string]*tfpb.FunctionDef{}
+	for _, n := range c.Graph().Nodes {
+		var helper *tfpb.FunctionDef
+		switch n.Kind {
+		case graph.Arg:
+			continue
+		case graph.Send:
+			err = tfrpc.CheckSize(n.In[0].Spec().Bytes())
+		case graph.Recv:
+			err = tfrpc.CheckSize(n.Out[0].Bytes())
+		case graph.Compute:
+			helper, err = standIn(n.Op, graph.Specs(n.In))
+		default:
+		}
+		if err != nil {
+			return nil, n.Fail(err)
+		}
+		if helper != nil {
+			messages[0].Op, messages[0].Attr = helper.GetSignature().GetName(), nil
+			helpers[messages[0].GetOp()] = helper
+		}
+		messages = messages[1:]
+	}
+	if size := proto.Size(def); size > tfrpc.MaxTensor {
+		return nil, status.Prefixf(tfrpc.CheckSize(size), "the function's constants")
+	}
+	library := &tfpb.FunctionDefLibrary{Function: slices.Collect(maps.Values(helpers))}
+	return &tfpb.RegisterFunctionOp{FunctionDef: def, IsComponentFunction: true, Library: library}, nil
+}
+
+// Deregister only forgets the component: TensorFlow keeps one until its context is closed.
+func (s *session) Deregister(c *function.Component) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.routines, c)
+}
+
+func (s *session) Call(c *remote.Call) {
+	it := newItem(&c.Item, component, s.host())
+	it.name, it.uses = c.Name, c.Component.Uses()
+	sources := slices.DeleteFunc(slices.Clone(c.Peers), func(peer remote.Session) bool {
+		return !slices.ContainsFunc(c.Component.ReceivesFrom, func(task device.Name) bool { return task.String() == peer.Task() })
+	})
+	s.issue(it, func() error {
+		s.openStepLocked(it)
+		s.addInputsLocked(it, c.Inputs)
+		for _, result := range c.Component.Results {
+			s.addOutputLocked(it, result.Spec, result.Device.String())
+		}
+		return s.useRoutineLocked(it, c.Component, sources, func(r *routine) (err error) {
+			r.definition, err = define(c.Component)
+			r.mayLoop = c.Component.HasLoop
+			return err
+		})
+	})
+}
+
+// useRoutineLocked gives the item the routine for a key, and has build make it if there is none for these sources.
+func (s *session) useRoutineLocked(it *item, key any, sources []remote.Session, build func(*routine) error) error {
+	r := s.routines[key]
+	if r == nil || !slices.Equal(r.sessions, sources) {
+		r = &routine{sessions: sources}
+		for _, source := range sources {
+			r.sources = append(r.sources, source.AsPeer())
+		}
+		if err := build(r); err != nil {
+			return err
+		}
+		def := r.definition.GetFunctionDef()
+		if err := setIncarnations(def, append([]*wirepb.Peer{s.AsPeer()}, r.sources...)); err != nil {
+			return err
+		}
+		s.lastName++
+		def.Signature.Name += "_" + strconv.Itoa(s.lastName)
+		s.routines[key] = r
+	}
+	it.routine = r
+	return nil
+}
+
+// setIncarnations completes the function's _Send and _Recv nodes. Doing so no
+// sooner than this lets a function outlive the restart of a worker.
+func setIncarnations(def *tfpb.FunctionDef, peers []*wirepb.Peer) error {
+	for _, node := range def.GetNodeDef() {
+		if kind := graph.KindOf(node.GetOp()); kind != graph.Send && kind != graph.Recv {
+			continue
+		}
+		from, incarnation := string(node.GetAttr()["send_device"].GetS()), uint64(0)
+		name, _ := device.Parse(from) // a Name wrote it
+		for _, peer := range peers {
+			if peer.GetTask() == name.TaskName().String() {
+				incarnation = max(peer.GetIncarnation(), peer.GetStock().GetIncarnations()[from])
+			}
+		}
+		if incarnation == 0 {
+			return status.Errorf(status.Unavailable, "%s is out of reach", from)
+		}
+		node.Attr["send_device_incarnation"] = &tfpb.AttrValue{Value: &tfpb.AttrValue_I{I: int64(incarnation)}}
+	}
+	return nil
+}
+
+// register sends a function unless the worker has it. Only the lane calls it.
+func (s *session) register(definition *tfpb.RegisterFunctionOp) error {
+	name := definition.GetFunctionDef().GetSignature().GetName()
+	if definition == nil || s.registered[name] {
+		return nil
+	}
+	_, err := s.enqueue(&tfpb.QueueItem{Item: &tfpb.QueueItem_RegisterFunction{RegisterFunction: definition}})
+	s.registered[name] = err == nil
+	return err
+}
+
+var callAttrs = func() map[string]*tfpb.AttrValue {
+	encoded, _ := proto.Marshal(config) // it has no field that can be wrong
+	return map[string]*tfpb.AttrValue{"config_proto": {Value: &tfpb.AttrValue_S{S: encoded}}}
+}()
+
+// launch starts a component whose inputs exist.
+func (s *session) launch(it *item) {
+	s.mu.Lock()
+	operation := s.operationLocked(it)
+	it.step.onWorker, it.doomed = true, make(chan struct{})
+	failure := it.failure
+	s.mu.Unlock()
+	if failure != nil {
+		s.finish(it, nil, failure)
+		return
+	}
+	operation.Name, operation.Device, operation.Attrs = it.routine.definition.GetFunctionDef().GetSignature().GetName(), s.host(), callAttrs
+	operation.IsFunction, operation.IsComponentFunction, operation.FuncStepId = true, true, s.StepID(it.id)
+	request := &tfpb.RunComponentFunctionRequest{ContextId: s.contextID, Operation: operation}
+	for i := range it.outputs {
+		request.OutputNum = append(request.OutputNum, int32(i))
+	}
+	ctx, cancel := context.WithCancel(s.ctx)
+	go s.stopIfDoomed(ctx, cancel, it)
+	go func() {
+		response, err := invoke(ctx, s, request,
+			func(c *tfrpc.Conn) rpc[*tfpb.RunComponentFunctionRequest, *tfpb.RunComponentFunctionResponse] {
+				return c.Eager.RunComponentFunction
+			})
+		cancelled := ctx.Err() != nil
+		cancel()
+		var shapes []tensor.Shape
+		if err == nil {
+			s.mu.Lock()
+			shapes, err = it.storedLocked(response.GetShape())
+			s.mu.Unlock()
+		} else if cancelled {
+			time.AfterFunc(abortPause, func() { s.discard([]*item{it}) }) // it may have finished all the same
+		}
+		s.finish(it, shapes, it.blame(it.routine.explain(err)))
+	}()
+}
+
+// stopIfDoomed ends a component that nobody waits for. It prefers to hear the
+// worker say so, because only then is it certain that no write is still to come.
+func (s *session) stopIfDoomed(call context.Context, cancel context.CancelFunc, it *item) {
+	select {
+	case <-call.Done():
+		return
+	case <-it.doomed:
+	}
+	defer cancel()
+	for round := 0; round < abortRounds && (round == 0 || !it.routine.mayLoop); round++ {
+		// The call itself reports a worker that is gone.
+		_, _ = s.worker.conn.Load().Eager.Enqueue(call, &tfpb.EnqueueRequest{ContextId: s.contextID, Queue: []*tfpb.QueueItem{s.cleanup(it.id)}})
+		select {
+		case <-call.Done():
+			return
+		case <-time.After(abortPause):
+		}
+	}
+}
+
+// explain rewords the refusal that a stock worker gets from one of ours, whose advice is meant for a client.
+func (r *routine) explain(err error) error {
+	ours := slices.IndexFunc(r.sources, func(p *wirepb.Peer) bool { return p.GetStock() == nil })
+	if status.CodeOf(err) != status.Unauthenticated || ours < 0 {
+		return err
+	}
+	return status.Errorf(status.Unauthenticated,
+		"a stock TensorFlow worker cannot present a token, so it cannot take values from worker %s at %s; "+
+			"start that worker without credentials, or move the value through \"cpu\"",
+		r.sources[ours].GetTask(), r.sources[ours].GetAddress())
+}
