@@ -219,7 +219,9 @@ def test_dropped_handles_are_deleted(relayed):
         x = x + x
     x.wait()
     del x
-    made = {op.id for op in relay.items("operation")} | {t.op_id for t in relay.items("send_tensor")}
+    made = {op.id for op in relay.items("operation")} | {
+        t.op_id for t in relay.items("send_tensor")
+    }
     relay.wait_until(lambda: len(relay.items("handle_to_decref")) >= len(made))
     assert sorted(handle.op_id for handle in relay.items("handle_to_decref")) == sorted(made)
 

@@ -102,9 +102,14 @@ def test_our_own_op_is_refused_in_a_function(stock_cluster):
 
 
 def test_a_function_holds_an_op_that_we_lack(stock_cluster):
-    f = tw.function(lambda x: tw.raw_op("Lgamma", x + 3, result_dtypes=tw.float32) * 2)
-    result = f(tw.asarray(np.float32([0, 1]), device=stock_cluster.devices[0]))
-    close(result.numpy(), 2 * np.log([2, 6]), rtol=1e-6)
+    x = tw.asarray(np.float32([3, 4]), device=stock_cluster.devices[0])
+
+    def run(**names):
+        return tw.function(lambda: tw.raw_op("Lgamma", x, result_dtypes=x.dtype, **names) * 2)()
+
+    close(run(_output_names=["y"]).numpy(), 2 * np.log([2, 6]), rtol=1e-6)
+    with pytest.raises(tw.errors.InvalidArgumentError, match="_output_names"):
+        run().wait()
 
 
 def test_cond_and_while_span_workers(pair):

@@ -3,6 +3,7 @@ package stock
 import (
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -224,8 +225,15 @@ func (s *session) stopIfDoomed(call context.Context, cancel context.CancelFunc, 
 	}
 }
 
-// explain rewords the refusal that a stock worker gets from one of ours, whose advice is meant for a client.
+// guessedOutput matches TensorFlow's complaint about a result that is not called "output".
+var guessedOutput = regexp.MustCompile(`:output:\d+.* is not found`)
+
+// explain adds advice to the errors whose cause only we can know.
 func (r *routine) explain(err error) error {
+	if status.CodeOf(err) == status.InvalidArgument && guessedOutput.MatchString(err.Error()) {
+		return status.Prefixf(err, "in a function, raw_op needs TensorFlow's names for the results of an op that we lack, "+
+			`as in _output_names=["y"], unless there is one called "output"`)
+	}
 	ours := slices.IndexFunc(r.sources, func(p *wirepb.Peer) bool { return p.GetStock() == nil })
 	if status.CodeOf(err) != status.Unauthenticated || ours < 0 {
 		return err

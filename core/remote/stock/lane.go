@@ -211,6 +211,7 @@ func (s *session) messageLocked(it *item) *tfpb.QueueItem {
 	case fetch:
 		// Only what is in the host's memory can be returned.
 		operation.Id, operation.Name, operation.Device = byValue, "Identity", s.host()
+		operation.Attrs = map[string]*tfpb.AttrValue{"T": {Value: &tfpb.AttrValue_Type{Type: it.inputs[0].handle.GetDtype()}}}
 	default:
 		operation.Name, operation.Attrs, operation.IsFunction = it.signature.name, it.signature.attrs, it.signature.standIn != nil
 	}
