@@ -45,6 +45,8 @@ func run(args []string) error {
 		return runWorker(args[1:])
 	case "credentials":
 		return runCredentials(args[1:])
+	case "status":
+		return runStatus(args[1:])
 	case "--version", "-version", "version":
 		fmt.Println("tensorwire", wire.Version)
 	case "--help", "-help", "-h", "help":

@@ -1,88 +1,170 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
-	"io"
 	"log/slog"
+	"math"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
+	"github.com/tensorwire/tensorwire/core/device"
 	_ "github.com/tensorwire/tensorwire/core/ops/all" // registers the ops
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 	"github.com/tensorwire/tensorwire/core/remote/auth"
+	"github.com/tensorwire/tensorwire/core/remote/wire"
 	"github.com/tensorwire/tensorwire/core/tensor"
 	"github.com/tensorwire/tensorwire/core/worker"
 )
 
-const maxDevices = 1024
+const (
+	maxCount            = 1024 // of devices or threads
+	credentialsVariable = "TENSORWIRE_CREDENTIALS"
+)
 
-func runWorker(args []string) error {
-	var config worker.Config
-	var level slog.Level
-	flags := flag.NewFlagSet("worker", flag.ContinueOnError)
-	flags.StringVar(&config.Listen, "listen", "127.0.0.1:0", "listen on `HOST:PORT`; port 0 picks a free one (default 127.0.0.1:0)")
-	flags.StringVar(&config.Advertise, "advertise", "", "the `HOST:PORT` that other workers dial (default: the one that the client uses)")
-	flags.IntVar(&config.Devices, "devices", 1, "offer `N` devices, which share the cores (default 1)")
-	flags.StringVar(&config.DataDir, "data-dir", "", "let clients read and write files beneath `DIR`")
-	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback without a token and TLS")
-	flags.StringVar(&config.Job, "job", "worker", "the job `NAME` that stock TensorFlow clients see")
-	flags.IntVar(&config.Task, "task", 0, "the task number `N` that stock TensorFlow clients see")
-	flags.TextVar(&level, "log-level", slog.LevelInfo, "log from `LEVEL` up: debug, info, warn or error (default info)")
-	threads := flags.Int("threads", 0, "let a kernel use `N` threads (default: every core)")
-	memoryLimit := flags.String("memory-limit", "", "fail ops that would take tensors over `SIZE`, such as 8GiB (default: 80% of the memory)")
-	credentials := flags.String("credentials", "", "demand the credentials in `DIR`, which \"tensorwire credentials\" makes")
-	launched := flags.Bool("launched", false, "")
-	removeCredentials := flags.Bool("remove-credentials", false, "")
-	rest, err := parse(flags, "[OPTIONS]", args)
-	switch {
-	case err != nil:
-		return err
-	case len(rest) > 0:
-		return fmt.Errorf("worker takes only options, not %q", rest[0])
-	case config.Devices < 1 || config.Devices > maxDevices:
-		return fmt.Errorf("--devices must be from 1 to %d, not %d", maxDevices, config.Devices)
-	}
-	limit := defaultMemoryLimit()
-	if *memoryLimit != "" {
-		if limit, err = parseSize(*memoryLimit); err != nil {
-			return fmt.Errorf("--memory-limit: %w", err)
-		}
-	}
-	tensor.SetLimit(limit)
-	parallel.SetThreads(*threads)
-	if config.Credentials, err = auth.Load(*credentials); err != nil {
-		return err
-	}
-	config.Log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
-	if !*removeCredentials {
-		*credentials = ""
-	}
-	return serve(config, *launched, *credentials)
+type workerOptions struct {
+	worker.Config
+	launch
+	credentials string
+	metrics     string
+	memoryLimit int64
+	threads     int
 }
 
-// serve runs until a signal comes. A launched worker also stops when its
-// launcher does, which closes its input, and then removes its one-off credentials.
-func serve(config worker.Config, launched bool, oneOffCredentials string) error {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
-	defer stop()
-	signal.Ignore(syscall.SIGPIPE) // a log whose reader is gone must not end the worker
-	server, err := worker.Start(config)
+// parseWorker reads the command line and then, unless a launcher wrote that, the environment.
+func parseWorker(args []string, getenv func(string) string) (o workerOptions, err error) {
+	var level slog.Level
+	flags := flag.NewFlagSet("worker", flag.ContinueOnError)
+	flags.StringVar(&o.Listen, "listen", "127.0.0.1:0", "listen on `HOST:PORT`; port 0 picks a free one (default: from $TF_CONFIG, else 127.0.0.1:0)")
+	flags.StringVar(&o.Advertise, "advertise", "", "the `HOST[:PORT]` that other workers dial (default: the one that the client uses)")
+	flags.IntVar(&o.Devices, "devices", 1, "offer `N` devices, which share the cores (default 1)")
+	flags.StringVar(&o.DataDir, "data-dir", "", "let clients read and write files beneath `DIR`")
+	flags.BoolVar(&o.Insecure, "insecure", false, "listen beyond loopback without a token and TLS")
+	flags.StringVar(&o.Job, "job", "worker", "the job `NAME` that stock TensorFlow clients see (default: from $TF_CONFIG, else worker)")
+	flags.IntVar(&o.Task, "task", 0, "the task number `N` that stock TensorFlow clients see (default: from $TF_CONFIG, else 0)")
+	flags.IntVar(&o.threads, "threads", 0, "let a kernel use `N` threads (default: the cores, shared among this host's workers)")
+	flags.StringVar(&o.credentials, "credentials", "", "demand the credentials in `DIR`, which \"tensorwire credentials\" makes (default: $"+credentialsVariable+")")
+	flags.StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics on `[HOST:]PORT`, with the same credentials (default host 127.0.0.1)")
+	flags.TextVar(&level, "log-level", slog.LevelInfo, "log from `LEVEL` up: debug, info, warn or error (default info)")
+	format := flags.String("log-format", "text", "log in `FORMAT`: text or json (default text)")
+	memoryLimit := flags.String("memory-limit", "", "fail ops that would take tensors over `SIZE`, such as 8GiB (default: 80% of the memory)")
+	flags.BoolVar(&o.launched, "launched", false, "")
+	flags.BoolVar(&o.linger, "linger", false, "")
+	flags.BoolVar(&o.removeCredentials, "remove-credentials", false, "")
+	rest, err := parse(flags, "[OPTIONS]", args)
+	if err != nil {
+		return o, err
+	}
+	if len(rest) > 0 {
+		return o, fmt.Errorf("worker takes only options, not %q", rest[0])
+	}
+	given := map[string]bool{}
+	flags.Visit(func(f *flag.Flag) { given[f.Name] = true })
+
+	if !o.launched {
+		o.credentials = cmp.Or(o.credentials, getenv(credentialsVariable))
+		if text := strings.TrimSpace(getenv("TF_CONFIG")); text != "" {
+			if err := applyTFConfig(text, &o.Config, given); err != nil {
+				return o, fmt.Errorf("TF_CONFIG: %w", err)
+			}
+		}
+	}
+	if o.Advertise != "" {
+		if o.Advertise, err = parseAdvertise(o.Advertise); err != nil {
+			return o, fmt.Errorf("--advertise: %w", err)
+		}
+	}
+	if o.metrics != "" && !strings.Contains(o.metrics, ":") {
+		o.metrics = "127.0.0.1:" + o.metrics
+	}
+	if *memoryLimit == "" {
+		o.memoryLimit = defaultMemoryLimit()
+	} else if o.memoryLimit, err = parseSize(*memoryLimit); err != nil {
+		return o, fmt.Errorf("--memory-limit: %w", err)
+	}
+	switch logging := (&slog.HandlerOptions{Level: level}); *format {
+	case "text":
+		o.Log = slog.New(slog.NewTextHandler(os.Stderr, logging))
+	case "json":
+		o.Log = slog.New(slog.NewJSONHandler(os.Stderr, logging))
+	default:
+		return o, fmt.Errorf("--log-format must be text or json, not %q", *format)
+	}
+	return o, o.check()
+}
+
+func (o workerOptions) check() error {
+	switch {
+	case o.Devices < 1 || o.Devices > maxCount:
+		return fmt.Errorf("--devices must be from 1 to %d, not %d", maxCount, o.Devices)
+	case o.threads < 0 || o.threads > maxCount:
+		return fmt.Errorf("--threads must be from 1 to %d, not %d", maxCount, o.threads)
+	case !device.ValidJob(o.Job):
+		return fmt.Errorf("--job must be a letter and then letters, digits, _ and -, not %q", o.Job)
+	case o.Task < 0 || o.Task > math.MaxInt32:
+		return fmt.Errorf("--task must be from 0 to %d, not %d", math.MaxInt32, o.Task)
+	}
+	return nil
+}
+
+// runWorker serves until a signal comes or, if it was launched, until its launcher is gone.
+func runWorker(args []string) error {
+	o, err := parseWorker(args, os.Getenv)
 	if err != nil {
 		return err
 	}
+	input := bufio.NewReader(os.Stdin)
+	if o.launched && o.credentials == fromInput {
+		o.Credentials, err = readCredentials(input)
+	} else {
+		o.Credentials, err = auth.Load(o.credentials)
+	}
+	if err != nil {
+		return err
+	}
+	tensor.SetLimit(o.memoryLimit)
+	parallel.SetThreads(o.threads)
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	signal.Ignore(syscall.SIGPIPE) // a log whose reader is gone must not end the worker
+	server, err := worker.Start(o.Config)
+	if err != nil {
+		return err
+	}
+	var metrics *worker.Metrics
+	if o.metrics != "" {
+		if metrics, err = server.ServeMetrics(o.metrics); err != nil {
+			return fmt.Errorf("--metrics: %w", err)
+		}
+		defer metrics.Close()
+	}
+	// This line comes first even where the log shares its stream.
 	fmt.Println("listening on", server.Address())
-	if launched {
+	o.Log.Info("serving", "address", server.Address(), "version", wire.Version, "pid", os.Getpid(),
+		"devices", o.Devices, "memory_limit", o.memoryLimit, "tls", o.Credentials.HasTLS())
+	if metrics != nil {
+		o.Log.Info("serving metrics", "url", metrics.URL)
+	}
+	if o.threads == 0 {
+		go shareCores(ctx, o.Log)
+	}
+	if o.launched {
 		go func() {
-			_, _ = io.Copy(io.Discard, os.Stdin) // any end will do
-			auth.Remove(oneOffCredentials)
+			o.awaitLauncher(input, server, o.Log)
+			if o.removeCredentials {
+				auth.Remove(o.credentials)
+			}
 			stop()
 		}()
 	}
 	<-ctx.Done()
 	stop()
-	config.Log.Info("stopping")
+	o.Log.Info("stopping")
 	return server.Stop()
 }

@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -29,6 +30,7 @@ type Config struct {
 	// Listen is host:port. Beyond loopback it needs credentials with TLS, or Insecure.
 	Listen string
 	// Advertise is the address that other workers should dial, if not the one that the client uses.
+	// Port 0 stands for the one that the worker listens on.
 	Advertise   string
 	Devices     int
 	Credentials *auth.Credentials
@@ -54,6 +56,7 @@ type Server struct {
 	grpc            *grpc.Server
 	grpcConns       *connQueue
 	published       shelf
+	totals          totals
 	stock           *tfdoor.Door
 	stockSteps      tfsteps.Table // what TensorFlow's RecvTensor serves
 
@@ -78,6 +81,9 @@ func Start(config Config) (_ *Server, err error) {
 	}
 	if s.listener, err = listen(config); err != nil {
 		return nil, err
+	}
+	if host, found := strings.CutSuffix(config.Advertise, ":0"); found {
+		s.config.Advertise = host + s.Address()[strings.LastIndex(s.Address(), ":"):]
 	}
 	// Without it, processes of this host use TCP like any other.
 	if s.local, err = new(net.ListenConfig).Listen(s.base, "unix", "@tensorwire-"+rand.Text()); err == nil {

@@ -90,6 +90,7 @@ func (s *session) freeLocked(cause error) {
 	s.server.mu.Lock()
 	delete(s.server.sessions, s.id)
 	s.server.mu.Unlock()
+	s.server.totals.retire(s)
 	s.executor.Cancel(cause)
 	s.steps.Close(cause)
 	s.peers.close(cause)

@@ -68,6 +68,18 @@ func Load(dir string) (*Credentials, error) {
 	return c, nil
 }
 
+// New returns the credentials whose three files hold these contents.
+func New(token string, certPEM, keyPEM []byte) (*Credentials, error) {
+	cert, err := tls.X509KeyPair(certPEM, keyPEM)
+	if err != nil {
+		return nil, status.Errorf(status.Unauthenticated, "cannot read the certificate: %v", err)
+	}
+	if token == "" {
+		return nil, status.Errorf(status.Unauthenticated, "the token is empty")
+	}
+	return &Credentials{token: token, cert: &cert}, nil
+}
+
 // Write makes fresh credentials in dir, readable by their owner alone. It
 // refuses to replace any, which would lock out whoever uses them.
 func Write(dir string) error {
