@@ -52,4 +52,8 @@ from ._packed import unpack as unpack
 from ._scope import device as device
 from ._scope import sync as sync
 from ._scope import synchronous as synchronous
+from ._slurm import SlurmCluster as SlurmCluster
+from ._ssh.cluster import SSHCluster as SSHCluster
 from ._variable import Variable as Variable
+
+__version__ = "0.1.0"

@@ -1,6 +1,5 @@
 """Workers that are processes of this machine."""
 
-import operator
 import os
 import shutil
 import tempfile
@@ -11,11 +10,10 @@ from . import _bridge
 from ._cli import binary_path, worker_environment
 from ._cluster import Cluster, seconds
 from ._connection import Teardown
+from ._launch import count, worker_options
 from ._process import WorkerProcess
 from ._spec import Task
-from .errors import FailedPreconditionError, InvalidArgumentError
-
-_MAX_COUNT = 1024
+from .errors import FailedPreconditionError
 
 
 class LocalWorker:
@@ -62,13 +60,6 @@ class LocalWorker:
         return f"<LocalWorker {self.address} pid={self.pid}>"
 
 
-def count(name: str, value: int) -> int:
-    """Returns an option that is a number of workers or devices, or raises."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 < value <= _MAX_COUNT:
-        raise InvalidArgumentError(f"{name} must be an int from 1 to {_MAX_COUNT}, not {value!r}")
-    return operator.index(value)
-
-
 def _make_token() -> str:
     """Returns a private credentials directory. Loopback needs no TLS."""
     directory = tempfile.mkdtemp(prefix="tensorwire-")
@@ -107,15 +98,9 @@ class LocalCluster(Cluster):
         lease: float = 3600,
     ) -> None:
         workers, timeout = count("workers", workers), seconds("timeout", timeout)
-        options = [
-            "--launched",
-            f"--devices={count('devices_per_worker', devices_per_worker)}",
-            f"--threads={max(1, len(os.sched_getaffinity(0)) // workers)}",
-        ]
-        if memory_limit is not None:
-            options.append(f"--memory-limit={memory_limit or 'zero'}")
-        if data_dir is not None:
-            options.append(f"--data-dir={os.path.abspath(data_dir)}")
+        data_dir = None if data_dir is None else os.path.abspath(data_dir)
+        options = worker_options(devices_per_worker, memory_limit, data_dir)
+        options.append(f"--threads={max(1, len(os.sched_getaffinity(0)) // workers)}")
 
         teardown = Teardown()
         started: list[LocalWorker] = []

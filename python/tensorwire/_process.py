@@ -3,29 +3,42 @@
 import collections
 import contextlib
 import os
-import selectors
+import select
 import signal
 import subprocess
 import threading
 import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from typing import IO
 
 from .errors import InvalidArgumentError, UnavailableError
 
-_GREETING = b"listening on "
+GREETING = "listening on "
 _KEPT_LINES = 200
 _STOP_WAIT = 2.0
+# A worker that names one of these as it fails was given a bad argument.
+_BAD_OPTIONS = ("--memory-limit:", "--advertise:", "data directory")
 
 
 class WorkerProcess:
-    """Runs a command that stops when its input closes, so that it never outlives this process."""
+    """Runs a command that stops when its input closes, so that it never outlives this process.
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str] | None = None) -> None:
-        # In a session of its own, it does not get the terminal's Ctrl-C.
+    Deadlines are times of the monotonic clock. `name` is what errors call the process.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        *,
+        name: str = "the worker",
+        stdin: IO[bytes] | None = None,
+    ) -> None:
+        # In a session of its own, it does not get the terminal's Ctrl-C, and cannot prompt there.
         self.popen = subprocess.Popen(
             command,
-            stdin=subprocess.PIPE,
+            stdin=stdin or subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             bufsize=0,
@@ -34,6 +47,8 @@ class WorkerProcess:
         )
         #: Told how the process ended, before `kill` and `stop` return.
         self.on_exit: Callable[[str], None] = lambda _: None
+        self._name = name
+        self._unread = b""
         self._lines: collections.deque[bytes] = collections.deque(maxlen=_KEPT_LINES)
         self._watcher = threading.Thread(target=self._watch, name="tensorwire-worker", daemon=True)
         self._watcher.start()
@@ -53,45 +68,72 @@ class WorkerProcess:
         """The last lines of the process's error output."""
         return b"".join(self._lines.copy()).decode(errors="replace")
 
-    def await_address(self, deadline: float) -> str:
-        """Returns the address that the worker announces, by a time of the monotonic clock."""
-        assert self.popen.stdout is not None
-        text = b""
-        with selectors.DefaultSelector() as selector:
-            selector.register(self.popen.stdout, selectors.EVENT_READ)
-            while b"\n" not in text.partition(_GREETING)[2]:
-                left = deadline - time.monotonic()
-                if left <= 0:
-                    raise UnavailableError(f"the worker did not start in time\n{self.log}".strip())
-                if not selector.select(min(left, 60)):
-                    continue
-                if not (data := self.popen.stdout.read(4096)):
-                    self.stop()
-                    raise self._failure()
-                text += data
-        return text.partition(_GREETING)[2].splitlines()[0].decode().strip()
+    def send(self, data: bytes, patience: float) -> None:
+        """Writes to the process's input, which must never stall for `patience` seconds."""
+        assert self.popen.stdin is not None
+        os.set_blocking(self.popen.stdin.fileno(), False)
+        left = memoryview(data)
+        while left:
+            self._await(self.popen.stdin, select.POLLOUT, time.monotonic() + patience)
+            try:
+                left = left[self.popen.stdin.write(left) or 0 :]
+            except BrokenPipeError:
+                raise self.failure() from None
 
-    def _failure(self) -> Exception:
-        bad_option = "--memory-limit" in self.log or "data directory" in self.log
+    def read_line(self, deadline: float) -> str | None:
+        """Returns the next line of the process's output, or `None` at its end."""
+        assert self.popen.stdout is not None
+        while b"\n" not in self._unread:
+            self._await(self.popen.stdout, select.POLLIN, deadline)
+            if not (data := self.popen.stdout.read(4096)):
+                return None
+            self._unread += data
+        line, _, self._unread = self._unread.partition(b"\n")
+        return line.decode(errors="replace")
+
+    def expect(self, marker: str, deadline: float) -> str:
+        """Skips output, such as a login script's, up to a marker, and returns the rest of its line."""
+        while (line := self.read_line(deadline)) is not None:
+            if marker in line:
+                return line.partition(marker)[2].strip()
+        raise self.failure()
+
+    def await_address(self, deadline: float) -> str:
+        """Returns the address that the worker announces."""
+        return self.expect(GREETING, deadline)
+
+    def _await(self, pipe: IO[bytes], event: int, deadline: float) -> None:
+        poll = select.poll()
+        poll.register(pipe, event)
+        while not poll.poll(1000 * min(max(deadline - time.monotonic(), 0), 60)):
+            if time.monotonic() >= deadline:
+                raise UnavailableError(f"{self._name} did not start in time\n{self.log}".strip())
+
+    def failure(self) -> Exception:
+        """Stops a process that failed to start, and returns the error, with its last words."""
+        self.stop()
+        log = self.log.strip()
+        bad_option = any(option in log for option in _BAD_OPTIONS)
         kind = InvalidArgumentError if bad_option else UnavailableError
-        return kind(f"the worker did not start: {self.log.strip() or 'it gave no reason'}")
+        return kind(f"{self._name} did not start: {log or 'it gave no reason'}")
 
     def kill(self) -> None:
         """Ends the process at once, and returns when it is gone."""
         self.popen.kill()
-        self._watcher.join()
+        self.popen.wait()
+        self._watcher.join(_STOP_WAIT)  # a child of its own may hold its error output open
         self._close_pipes()
 
     def ask_to_stop(self) -> None:
         """Closes the process's input, and wakes it if it is stopped."""
-        assert self.popen.stdin is not None
-        self.popen.stdin.close()
+        if self.popen.stdin is not None:
+            self.popen.stdin.close()
         self.popen.send_signal(signal.SIGCONT)
 
-    def stop(self) -> None:
-        """Ends the process, by force if it does not stop in a moment."""
+    def stop(self, deadline: float | None = None) -> None:
+        """Ends the process, by force if it has not stopped by the deadline, or in a moment."""
         self.ask_to_stop()
-        self._watcher.join(_STOP_WAIT)
+        self._watcher.join(_STOP_WAIT if deadline is None else deadline - time.monotonic())
         self.kill()
 
     def _close_pipes(self) -> None:
@@ -99,6 +141,11 @@ class WorkerProcess:
             if pipe is not None:
                 with contextlib.suppress(OSError):
                     pipe.close()
+
+
+def last_will(*command: str) -> WorkerProcess:
+    """Runs a command when the result is stopped, or when this process ends, however it does."""
+    return WorkerProcess(["/bin/sh", "-c", 'read -r nothing; exec "$@"', "sh", *command])
 
 
 _running: weakref.WeakSet[WorkerProcess] = weakref.WeakSet()
