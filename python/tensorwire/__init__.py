@@ -12,9 +12,21 @@ from . import linalg as linalg
 from . import nn as nn
 from . import random as random
 from . import testing as testing
-from ._array import *
+from ._array.constants import *
 from ._array.constants import __array_api_version__ as __array_api_version__
+from ._array.creation import *
+from ._array.data_types import *
+from ._array.elementwise import *
+from ._array.indexing import *
+from ._array.inspection import *
 from ._array.inspection import __array_namespace_info__ as __array_namespace_info__
+from ._array.linear_algebra import *
+from ._array.manipulation import *
+from ._array.searching import *
+from ._array.sets import *
+from ._array.sorting import *
+from ._array.statistics import *
+from ._array.utility import *
 from ._cluster import Cluster as Cluster
 from ._cluster import connect as connect
 from ._convert import asarray as asarray

@@ -32,7 +32,7 @@ def count(name: str, value: int) -> int:
 
 
 def words(name: str, value: str | Sequence[str]) -> list[str]:
-    """Returns an option that is a program's arguments: a list, or text as a shell would split it."""
+    """Returns an option that is a program's arguments: a list, or text split as by a shell."""
     try:
         return shlex.split(value) if isinstance(value, str) else [os.fspath(x) for x in value]
     except (TypeError, ValueError) as error:

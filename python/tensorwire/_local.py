@@ -49,7 +49,7 @@ class LocalWorker:
         self._process.kill()
 
     def restart(self) -> None:
-        """Kills the worker if it lives, starts another on its address, and returns once it serves."""
+        """Kills the worker, starts another on its address, and returns once that serves."""
         if self._teardown.done:
             raise FailedPreconditionError("the cluster is closed")
         self.kill()

@@ -92,7 +92,7 @@ class WorkerProcess:
         return line.decode(errors="replace")
 
     def expect(self, marker: str, deadline: float) -> str:
-        """Skips output, such as a login script's, up to a marker, and returns the rest of its line."""
+        """Returns what follows a marker on its line, and skips output such as a login script's."""
         while (line := self.read_line(deadline)) is not None:
             if marker in line:
                 return line.partition(marker)[2].strip()

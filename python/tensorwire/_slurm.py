@@ -97,7 +97,7 @@ class _Step:
                 _bridge.worker_exited(cluster, address, f"ended with Slurm job {self.job_id}")
 
     def stop(self) -> None:
-        """Lets running workers end, so that the job counts as completed, and cancels what is left."""
+        """Lets running workers end, so that the job completes, and cancels what is left."""
         deadline = time.monotonic() + _STOP_WAIT
         if not self.job_id:
             self.process.popen.terminate()
