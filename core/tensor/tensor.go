@@ -174,6 +174,9 @@ func (t *Tensor) Borrowed() bool { return t.buf.borrowed }
 // Exclusive reports whether the caller, an owner, may overwrite the memory.
 func (t *Tensor) Exclusive() bool { return t.buf.class != unpooled && t.buf.refs.Load() == 1 }
 
+// SoleOwner reports whether the caller is the only owner, and so may change the tensor's object.
+func (t *Tensor) SoleOwner() bool { return t.buf.refs.Load() == 1 }
+
 // BufferBytes returns the bytes that t keeps alive, which for a view are more
 // than its own. It is 0 for borrowed memory.
 func (t *Tensor) BufferBytes() int { return t.buf.charged }

@@ -73,7 +73,7 @@ var refused = map[string]status.Code{
 	``:                  status.DType,
 	`dtype: DT_QINT8`:   status.DType,
 	`dtype: 257`:        status.DType,
-	`dtype: DT_VARIANT`: status.Unimplemented,
+	`dtype: DT_VARIANT`: status.InvalidArgument,
 	`dtype: DT_FLOAT tensor_shape { dim { size: -1 } }`:  status.InvalidArgument,
 	`dtype: DT_FLOAT tensor_shape { dim { size: -2 } }`:  status.InvalidArgument,
 	`dtype: DT_FLOAT tensor_shape { unknown_rank: true}`: status.InvalidArgument,

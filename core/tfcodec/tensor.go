@@ -23,6 +23,8 @@ type Codec struct {
 	DecodeResource func(*tfpb.ResourceHandleProto) (*tensor.Tensor, error)
 	// EncodeResource describes a Resource tensor.
 	EncodeResource func(*tensor.Tensor) (*tfpb.ResourceHandleProto, error)
+
+	depth int // of the variants around what is being decoded
 }
 
 // DecodeDType refuses the dtypes that Tensorwire does not have.
@@ -79,15 +81,11 @@ func (c Codec) ViewTensor(t *tensor.Tensor) (message *tfpb.TensorProto, err erro
 	case tensor.Resource:
 		message.TensorContent, err = c.encodeResource(t)
 	case tensor.Variant:
-		err = errVariant()
+		message.TensorContent, err = c.encodeVariant(t)
 	default:
 		message.TensorContent = t.Bytes()
 	}
 	return message, err
-}
-
-func errVariant() error {
-	return status.Errorf(status.Unimplemented, "a variant tensor cannot cross between processes")
 }
 
 // DecodeTensor returns an owned tensor.
@@ -126,7 +124,7 @@ func (c Codec) decodeTensor(message *tfpb.TensorProto, padding *allowance) (*ten
 	case dtype == tensor.Resource:
 		return c.decodeResource(message, shape)
 	case dtype == tensor.Variant:
-		return nil, errVariant()
+		return c.decodeVariant(message, shape, padding)
 	case len(message.GetTensorContent()) > 0:
 		t, err = tensor.FromBytes(dtype, shape, message.GetTensorContent())
 	default:

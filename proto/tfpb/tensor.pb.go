@@ -197,22 +197,23 @@ func (x *TensorShapeProto) GetUnknownRank() bool {
 // TensorProto holds its elements either in tensor_content or in the list for its dtype. A short
 // list is padded with its last value, and an empty one means zeros.
 type TensorProto struct {
-	state             protoimpl.MessageState `protogen:"open.v1"`
-	Dtype             DataType               `protobuf:"varint,1,opt,name=dtype,proto3,enum=tensorflow.DataType" json:"dtype,omitempty"`
-	TensorShape       *TensorShapeProto      `protobuf:"bytes,2,opt,name=tensor_shape,json=tensorShape,proto3" json:"tensor_shape,omitempty"`       // May be absent for a scalar.
-	TensorContent     []byte                 `protobuf:"bytes,4,opt,name=tensor_content,json=tensorContent,proto3" json:"tensor_content,omitempty"` // Row-major and little-endian.
-	FloatVal          []float32              `protobuf:"fixed32,5,rep,packed,name=float_val,json=floatVal,proto3" json:"float_val,omitempty"`
-	DoubleVal         []float64              `protobuf:"fixed64,6,rep,packed,name=double_val,json=doubleVal,proto3" json:"double_val,omitempty"`
-	IntVal            []int32                `protobuf:"varint,7,rep,packed,name=int_val,json=intVal,proto3" json:"int_val,omitempty"` // int32 and every narrower integer.
-	StringVal         [][]byte               `protobuf:"bytes,8,rep,name=string_val,json=stringVal,proto3" json:"string_val,omitempty"`
-	ScomplexVal       []float32              `protobuf:"fixed32,9,rep,packed,name=scomplex_val,json=scomplexVal,proto3" json:"scomplex_val,omitempty"` // Real and imaginary parts alternate.
-	Int64Val          []int64                `protobuf:"varint,10,rep,packed,name=int64_val,json=int64Val,proto3" json:"int64_val,omitempty"`
-	BoolVal           []bool                 `protobuf:"varint,11,rep,packed,name=bool_val,json=boolVal,proto3" json:"bool_val,omitempty"`
-	DcomplexVal       []float64              `protobuf:"fixed64,12,rep,packed,name=dcomplex_val,json=dcomplexVal,proto3" json:"dcomplex_val,omitempty"` // Real and imaginary parts alternate.
-	HalfVal           []int32                `protobuf:"varint,13,rep,packed,name=half_val,json=halfVal,proto3" json:"half_val,omitempty"`              // The bits of a float16 or a bfloat16.
-	ResourceHandleVal []*ResourceHandleProto `protobuf:"bytes,14,rep,name=resource_handle_val,json=resourceHandleVal,proto3" json:"resource_handle_val,omitempty"`
-	Uint32Val         []uint32               `protobuf:"varint,16,rep,packed,name=uint32_val,json=uint32Val,proto3" json:"uint32_val,omitempty"`
-	Uint64Val         []uint64               `protobuf:"varint,17,rep,packed,name=uint64_val,json=uint64Val,proto3" json:"uint64_val,omitempty"`
+	state             protoimpl.MessageState    `protogen:"open.v1"`
+	Dtype             DataType                  `protobuf:"varint,1,opt,name=dtype,proto3,enum=tensorflow.DataType" json:"dtype,omitempty"`
+	TensorShape       *TensorShapeProto         `protobuf:"bytes,2,opt,name=tensor_shape,json=tensorShape,proto3" json:"tensor_shape,omitempty"`       // May be absent for a scalar.
+	TensorContent     []byte                    `protobuf:"bytes,4,opt,name=tensor_content,json=tensorContent,proto3" json:"tensor_content,omitempty"` // Row-major and little-endian.
+	FloatVal          []float32                 `protobuf:"fixed32,5,rep,packed,name=float_val,json=floatVal,proto3" json:"float_val,omitempty"`
+	DoubleVal         []float64                 `protobuf:"fixed64,6,rep,packed,name=double_val,json=doubleVal,proto3" json:"double_val,omitempty"`
+	IntVal            []int32                   `protobuf:"varint,7,rep,packed,name=int_val,json=intVal,proto3" json:"int_val,omitempty"` // int32 and every narrower integer.
+	StringVal         [][]byte                  `protobuf:"bytes,8,rep,name=string_val,json=stringVal,proto3" json:"string_val,omitempty"`
+	ScomplexVal       []float32                 `protobuf:"fixed32,9,rep,packed,name=scomplex_val,json=scomplexVal,proto3" json:"scomplex_val,omitempty"` // Real and imaginary parts alternate.
+	Int64Val          []int64                   `protobuf:"varint,10,rep,packed,name=int64_val,json=int64Val,proto3" json:"int64_val,omitempty"`
+	BoolVal           []bool                    `protobuf:"varint,11,rep,packed,name=bool_val,json=boolVal,proto3" json:"bool_val,omitempty"`
+	DcomplexVal       []float64                 `protobuf:"fixed64,12,rep,packed,name=dcomplex_val,json=dcomplexVal,proto3" json:"dcomplex_val,omitempty"` // Real and imaginary parts alternate.
+	HalfVal           []int32                   `protobuf:"varint,13,rep,packed,name=half_val,json=halfVal,proto3" json:"half_val,omitempty"`              // The bits of a float16 or a bfloat16.
+	ResourceHandleVal []*ResourceHandleProto    `protobuf:"bytes,14,rep,name=resource_handle_val,json=resourceHandleVal,proto3" json:"resource_handle_val,omitempty"`
+	VariantVal        []*VariantTensorDataProto `protobuf:"bytes,15,rep,name=variant_val,json=variantVal,proto3" json:"variant_val,omitempty"`
+	Uint32Val         []uint32                  `protobuf:"varint,16,rep,packed,name=uint32_val,json=uint32Val,proto3" json:"uint32_val,omitempty"`
+	Uint64Val         []uint64                  `protobuf:"varint,17,rep,packed,name=uint64_val,json=uint64Val,proto3" json:"uint64_val,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -338,6 +339,13 @@ func (x *TensorProto) GetResourceHandleVal() []*ResourceHandleProto {
 	return nil
 }
 
+func (x *TensorProto) GetVariantVal() []*VariantTensorDataProto {
+	if x != nil {
+		return x.VariantVal
+	}
+	return nil
+}
+
 func (x *TensorProto) GetUint32Val() []uint32 {
 	if x != nil {
 		return x.Uint32Val
@@ -348,6 +356,67 @@ func (x *TensorProto) GetUint32Val() []uint32 {
 func (x *TensorProto) GetUint64Val() []uint64 {
 	if x != nil {
 		return x.Uint64Val
+	}
+	return nil
+}
+
+// VariantTensorDataProto is the element of a DT_VARIANT tensor, such as a list.
+type VariantTensorDataProto struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TypeName      string                 `protobuf:"bytes,1,opt,name=type_name,json=typeName,proto3" json:"type_name,omitempty"`
+	Metadata      []byte                 `protobuf:"bytes,2,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	Tensors       []*TensorProto         `protobuf:"bytes,3,rep,name=tensors,proto3" json:"tensors,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VariantTensorDataProto) Reset() {
+	*x = VariantTensorDataProto{}
+	mi := &file_proto_tfpb_tensor_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VariantTensorDataProto) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VariantTensorDataProto) ProtoMessage() {}
+
+func (x *VariantTensorDataProto) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_tfpb_tensor_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VariantTensorDataProto.ProtoReflect.Descriptor instead.
+func (*VariantTensorDataProto) Descriptor() ([]byte, []int) {
+	return file_proto_tfpb_tensor_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *VariantTensorDataProto) GetTypeName() string {
+	if x != nil {
+		return x.TypeName
+	}
+	return ""
+}
+
+func (x *VariantTensorDataProto) GetMetadata() []byte {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+func (x *VariantTensorDataProto) GetTensors() []*TensorProto {
+	if x != nil {
+		return x.Tensors
 	}
 	return nil
 }
@@ -367,7 +436,7 @@ type ResourceHandleProto struct {
 
 func (x *ResourceHandleProto) Reset() {
 	*x = ResourceHandleProto{}
-	mi := &file_proto_tfpb_tensor_proto_msgTypes[2]
+	mi := &file_proto_tfpb_tensor_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -379,7 +448,7 @@ func (x *ResourceHandleProto) String() string {
 func (*ResourceHandleProto) ProtoMessage() {}
 
 func (x *ResourceHandleProto) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_tfpb_tensor_proto_msgTypes[2]
+	mi := &file_proto_tfpb_tensor_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -392,7 +461,7 @@ func (x *ResourceHandleProto) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceHandleProto.ProtoReflect.Descriptor instead.
 func (*ResourceHandleProto) Descriptor() ([]byte, []int) {
-	return file_proto_tfpb_tensor_proto_rawDescGZIP(), []int{2}
+	return file_proto_tfpb_tensor_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ResourceHandleProto) GetDevice() string {
@@ -446,7 +515,7 @@ type TensorShapeProto_Dim struct {
 
 func (x *TensorShapeProto_Dim) Reset() {
 	*x = TensorShapeProto_Dim{}
-	mi := &file_proto_tfpb_tensor_proto_msgTypes[3]
+	mi := &file_proto_tfpb_tensor_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -458,7 +527,7 @@ func (x *TensorShapeProto_Dim) String() string {
 func (*TensorShapeProto_Dim) ProtoMessage() {}
 
 func (x *TensorShapeProto_Dim) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_tfpb_tensor_proto_msgTypes[3]
+	mi := &file_proto_tfpb_tensor_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -491,7 +560,7 @@ type ResourceHandleProto_DtypeAndShape struct {
 
 func (x *ResourceHandleProto_DtypeAndShape) Reset() {
 	*x = ResourceHandleProto_DtypeAndShape{}
-	mi := &file_proto_tfpb_tensor_proto_msgTypes[4]
+	mi := &file_proto_tfpb_tensor_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -503,7 +572,7 @@ func (x *ResourceHandleProto_DtypeAndShape) String() string {
 func (*ResourceHandleProto_DtypeAndShape) ProtoMessage() {}
 
 func (x *ResourceHandleProto_DtypeAndShape) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_tfpb_tensor_proto_msgTypes[4]
+	mi := &file_proto_tfpb_tensor_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -516,7 +585,7 @@ func (x *ResourceHandleProto_DtypeAndShape) ProtoReflect() protoreflect.Message 
 
 // Deprecated: Use ResourceHandleProto_DtypeAndShape.ProtoReflect.Descriptor instead.
 func (*ResourceHandleProto_DtypeAndShape) Descriptor() ([]byte, []int) {
-	return file_proto_tfpb_tensor_proto_rawDescGZIP(), []int{2, 0}
+	return file_proto_tfpb_tensor_proto_rawDescGZIP(), []int{3, 0}
 }
 
 func (x *ResourceHandleProto_DtypeAndShape) GetDtype() DataType {
@@ -543,7 +612,7 @@ const file_proto_tfpb_tensor_proto_rawDesc = "" +
 	"\x03dim\x18\x02 \x03(\v2 .tensorflow.TensorShapeProto.DimR\x03dim\x12!\n" +
 	"\funknown_rank\x18\x03 \x01(\bR\vunknownRank\x1a\x19\n" +
 	"\x03Dim\x12\x12\n" +
-	"\x04size\x18\x01 \x01(\x03R\x04size\"\xbd\x04\n" +
+	"\x04size\x18\x01 \x01(\x03R\x04size\"\x82\x05\n" +
 	"\vTensorProto\x12*\n" +
 	"\x05dtype\x18\x01 \x01(\x0e2\x14.tensorflow.DataTypeR\x05dtype\x12?\n" +
 	"\ftensor_shape\x18\x02 \x01(\v2\x1c.tensorflow.TensorShapeProtoR\vtensorShape\x12%\n" +
@@ -560,11 +629,17 @@ const file_proto_tfpb_tensor_proto_rawDesc = "" +
 	"\bbool_val\x18\v \x03(\bR\aboolVal\x12!\n" +
 	"\fdcomplex_val\x18\f \x03(\x01R\vdcomplexVal\x12\x19\n" +
 	"\bhalf_val\x18\r \x03(\x05R\ahalfVal\x12O\n" +
-	"\x13resource_handle_val\x18\x0e \x03(\v2\x1f.tensorflow.ResourceHandleProtoR\x11resourceHandleVal\x12\x1d\n" +
+	"\x13resource_handle_val\x18\x0e \x03(\v2\x1f.tensorflow.ResourceHandleProtoR\x11resourceHandleVal\x12C\n" +
+	"\vvariant_val\x18\x0f \x03(\v2\".tensorflow.VariantTensorDataProtoR\n" +
+	"variantVal\x12\x1d\n" +
 	"\n" +
 	"uint32_val\x18\x10 \x03(\rR\tuint32Val\x12\x1d\n" +
 	"\n" +
-	"uint64_val\x18\x11 \x03(\x04R\tuint64Val\"\xf0\x02\n" +
+	"uint64_val\x18\x11 \x03(\x04R\tuint64Val\"\x84\x01\n" +
+	"\x16VariantTensorDataProto\x12\x1b\n" +
+	"\ttype_name\x18\x01 \x01(\tR\btypeName\x12\x1a\n" +
+	"\bmetadata\x18\x02 \x01(\fR\bmetadata\x121\n" +
+	"\atensors\x18\x03 \x03(\v2\x17.tensorflow.TensorProtoR\atensors\"\xf0\x02\n" +
 	"\x13ResourceHandleProto\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\tR\x06device\x12\x1c\n" +
 	"\tcontainer\x18\x02 \x01(\tR\tcontainer\x12\x12\n" +
@@ -620,28 +695,31 @@ func file_proto_tfpb_tensor_proto_rawDescGZIP() []byte {
 }
 
 var file_proto_tfpb_tensor_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_proto_tfpb_tensor_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_proto_tfpb_tensor_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_proto_tfpb_tensor_proto_goTypes = []any{
 	(DataType)(0),                             // 0: tensorflow.DataType
 	(*TensorShapeProto)(nil),                  // 1: tensorflow.TensorShapeProto
 	(*TensorProto)(nil),                       // 2: tensorflow.TensorProto
-	(*ResourceHandleProto)(nil),               // 3: tensorflow.ResourceHandleProto
-	(*TensorShapeProto_Dim)(nil),              // 4: tensorflow.TensorShapeProto.Dim
-	(*ResourceHandleProto_DtypeAndShape)(nil), // 5: tensorflow.ResourceHandleProto.DtypeAndShape
+	(*VariantTensorDataProto)(nil),            // 3: tensorflow.VariantTensorDataProto
+	(*ResourceHandleProto)(nil),               // 4: tensorflow.ResourceHandleProto
+	(*TensorShapeProto_Dim)(nil),              // 5: tensorflow.TensorShapeProto.Dim
+	(*ResourceHandleProto_DtypeAndShape)(nil), // 6: tensorflow.ResourceHandleProto.DtypeAndShape
 }
 var file_proto_tfpb_tensor_proto_depIdxs = []int32{
-	4, // 0: tensorflow.TensorShapeProto.dim:type_name -> tensorflow.TensorShapeProto.Dim
+	5, // 0: tensorflow.TensorShapeProto.dim:type_name -> tensorflow.TensorShapeProto.Dim
 	0, // 1: tensorflow.TensorProto.dtype:type_name -> tensorflow.DataType
 	1, // 2: tensorflow.TensorProto.tensor_shape:type_name -> tensorflow.TensorShapeProto
-	3, // 3: tensorflow.TensorProto.resource_handle_val:type_name -> tensorflow.ResourceHandleProto
-	5, // 4: tensorflow.ResourceHandleProto.dtypes_and_shapes:type_name -> tensorflow.ResourceHandleProto.DtypeAndShape
-	0, // 5: tensorflow.ResourceHandleProto.DtypeAndShape.dtype:type_name -> tensorflow.DataType
-	1, // 6: tensorflow.ResourceHandleProto.DtypeAndShape.shape:type_name -> tensorflow.TensorShapeProto
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	4, // 3: tensorflow.TensorProto.resource_handle_val:type_name -> tensorflow.ResourceHandleProto
+	3, // 4: tensorflow.TensorProto.variant_val:type_name -> tensorflow.VariantTensorDataProto
+	2, // 5: tensorflow.VariantTensorDataProto.tensors:type_name -> tensorflow.TensorProto
+	6, // 6: tensorflow.ResourceHandleProto.dtypes_and_shapes:type_name -> tensorflow.ResourceHandleProto.DtypeAndShape
+	0, // 7: tensorflow.ResourceHandleProto.DtypeAndShape.dtype:type_name -> tensorflow.DataType
+	1, // 8: tensorflow.ResourceHandleProto.DtypeAndShape.shape:type_name -> tensorflow.TensorShapeProto
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_proto_tfpb_tensor_proto_init() }
@@ -655,7 +733,7 @@ func file_proto_tfpb_tensor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_tfpb_tensor_proto_rawDesc), len(file_proto_tfpb_tensor_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -12,15 +12,18 @@ import (
 // TensorFlow's ops that are other loops under a shape rule of their own.
 func init() {
 	ops.Register(ops.Def{
-		Name: "AddN", Inputs: "inputs:N*T", Outputs: "sum:T", Types: map[string]tensor.DTypeSet{"T": tensor.Numbers},
-		Shape: equalShapes, Kernel: addN,
+		Name: "AddN", Inputs: "inputs:N*T", Outputs: "sum:T", Types: andVariants(tensor.Numbers),
+		Shape: equalShapes, Kernel: orVariant(addN, addVariants),
 	})
 	ops.Register(ops.Def{
 		Name: "BiasAdd", Inputs: "value:T, bias:T", Outputs: "output:T", Types: map[string]tensor.DTypeSet{"T": tensor.Numbers},
 		Defaults: ops.Attrs{"data_format": "NHWC"}, Shape: biasAddShape, Kernel: biasAdd,
 	})
 	ops.Register(ops.Def{Name: "Select", Inputs: "condition:bool, t:T, e:T", Outputs: "output:T", Shape: selectShape, Kernel: selectRows})
-	ops.Register(ops.Def{Name: "ZerosLike", Inputs: oneInput, Outputs: "y:T", Shape: ops.SameShape, Kernel: filledLike(0)})
+	ops.Register(ops.Def{
+		Name: "ZerosLike", Inputs: oneInput, Outputs: "y:T", Types: andVariants(tensor.Plain),
+		Shape: ops.SameShape, Kernel: orVariant(filledLike(0), zeroVariant),
+	})
 	ops.Register(ops.Def{Name: "OnesLike", Inputs: oneInput, Outputs: "y:T", Shape: ops.SameShape, Kernel: filledLike(1)})
 }
 

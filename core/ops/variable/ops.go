@@ -17,10 +17,7 @@ func init() {
 		Name: "VarHandleOp", Outputs: "resource:resource", Stateful: true,
 		Defaults: ops.Attrs{"container": "", "shared_name": ""},
 		Shape:    handleShape,
-		Kernel: func(c *ops.Call) error {
-			c.Results[0] = New(c.Out[0].Holds.DType, c.Out[0].Holds.Shape)
-			return nil
-		},
+		Kernel:   makeHandle,
 	})
 	ops.Register(ops.Def{
 		Name: "ReadVariableOp", Inputs: "resource:resource", Outputs: "value:dtype", Stateful: true,
@@ -40,6 +37,32 @@ func init() {
 	})
 	registerWrite("AssignAddVariableOp", tensor.Numbers, ops.Update, updateBy("AddV2"))
 	registerWrite("AssignSubVariableOp", tensor.Numbers, ops.Update, updateBy("Sub"))
+	ops.Register(ops.Def{
+		Name: "VarIsInitializedOp", Inputs: "resource:resource", Outputs: "is_initialized:bool", Stateful: true,
+		Shape: func(c *ops.Call) error {
+			c.Out[0].Shape = nil
+			return nil
+		},
+		Kernel: with(func(c *ops.Call, v *Variable) error {
+			c.Results[0] = tensor.Of(nil, v.HasValue())
+			return nil
+		}),
+	})
+	ops.Register(ops.Def{
+		Name: "DestroyResourceOp", Inputs: "resource:resource", Defaults: ops.Attrs{"ignore_lookup_error": true},
+		Stateful: true, Access: ops.Overwrite,
+		Kernel: with(func(c *ops.Call, v *Variable) error {
+			if !v.Clear() && !c.Attrs.Bool("ignore_lookup_error") {
+				return status.Errorf(status.NotFound, "the variable has no value to destroy")
+			}
+			return nil
+		}),
+	})
+	// Our reads never copy, so there is nothing to disable.
+	ops.Register(ops.Def{
+		Name: "DisableCopyOnRead", Inputs: "resource:resource", Stateful: true,
+		Kernel: with(func(*ops.Call, *Variable) error { return nil }),
+	})
 	ops.Register(ops.Def{
 		Name: MarkOp, Inputs: "resource:resource, causes:list(T)", Stateful: true, Access: ops.Overwrite,
 		Kernel: func(*ops.Call) error { return nil },

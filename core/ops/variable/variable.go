@@ -13,6 +13,10 @@ import (
 // tensor, and a write changes it in place only while nothing else holds it.
 type Variable struct {
 	spec ops.Spec
+	// address and directory are set if a Directory lists the variable, whose mutex guards handles.
+	address   Address
+	directory *Directory
+	handles   int
 
 	mu    sync.Mutex
 	value *tensor.Tensor
@@ -46,6 +50,23 @@ func (v *Variable) Read() (*tensor.Tensor, error) {
 		return nil, errUnset
 	}
 	return v.value.Retain(), nil
+}
+
+// HasValue reports whether the variable has been assigned since it was made or cleared.
+func (v *Variable) HasValue() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.value != nil
+}
+
+// Clear frees the value, and reports whether there was one.
+func (v *Variable) Clear() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	value := v.value
+	v.value = nil
+	value.Release()
+	return value != nil
 }
 
 // Assign stores value, which stays the caller's.
