@@ -170,7 +170,7 @@ func (p *pipeline) partition(optimizations []Pass) (err error) {
 	for i, part := range p.plan.Parts {
 		p.task, p.graph = part.Task, part.Graph
 		stock := slices.Contains(p.Stock, part.Task)
-		if err := p.require(Partitioning, func() error { return checkSupported(part.Graph, stock) }); err != nil {
+		if err := p.require(Partitioning, func() error { return p.checkSupported(part.Graph, stock) }); err != nil {
 			return err
 		}
 		if !stock {
@@ -182,11 +182,12 @@ func (p *pipeline) partition(optimizations []Pass) (err error) {
 }
 
 // checkSupported refuses what a task is known to be unable to run.
-func checkSupported(g *graph.Graph, stock bool) error {
+func (p *pipeline) checkSupported(g *graph.Graph, stock bool) error {
 	for _, n := range g.Nodes {
 		switch name := n.Op.Name; {
 		case !stock && n.Foreign():
 			return n.Fail(status.Errorf(status.Unimplemented, "Tensorwire has no op named %q", name))
+		case p.Pinned: // TensorFlow made the call, and its client is a server that can be pulled from
 		case stock && n.Kind == graph.Recv && n.Op.Attrs.Str("send_device") == device.Client.String():
 			return n.Fail(status.Errorf(status.Unimplemented,
 				"a stock TensorFlow worker cannot receive a value from the client in mid-function; compute it on a worker or pass it as an argument"))
