@@ -136,6 +136,7 @@ func (s *Server) Stop() error {
 	for _, session := range sessions {
 		session.close(status.Errorf(status.Unavailable, "the worker is stopping"))
 	}
+	s.stock.Close()
 	s.published.clear()
 	if s.root != nil {
 		err = errors.Join(err, s.root.Close())

@@ -26,7 +26,7 @@ import (
 )
 
 func (s *Server) newGRPCServer() *grpc.Server {
-	server := grpc.NewServer(
+	server := grpc.NewServer(append(tfdoor.ServerOptions(),
 		// This runs before a request's body is read, so a stranger cannot make us hold one.
 		grpc.InTapHandle(func(ctx context.Context, info *tap.Info) (context.Context, error) {
 			if err := s.checkCaller(ctx, info.Header); err != nil {
@@ -44,11 +44,11 @@ func (s *Server) newGRPCServer() *grpc.Server {
 		}),
 		grpc.MaxRecvMsgSize(math.MaxInt32),
 		grpc.ConnectionTimeout(greetingTimeout),
-	)
+	)...)
 	wiregrpc.RegisterExtensionServer(server, extension{server: s})
 	s.stock = tfdoor.Register(server, tfdoor.Config{
 		Job: cmp.Or(s.config.Job, "worker"), Task: s.config.Task, Devices: s.config.Devices,
-		Incarnation: s.incarnation, Steps: &s.stockSteps,
+		Incarnation: s.incarnation, Steps: &s.stockSteps, Base: s.base, Credentials: s.config.Credentials, Log: s.log,
 	})
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	return server
@@ -101,5 +101,6 @@ func (s *Server) Status() *wirepb.StatusResponse {
 			LiveTensors: stats["live_tensors"], LiveBytes: stats["live_bytes"], OpsRun: stats["ops_run"],
 		})
 	}
+	response.Clients = append(response.Clients, s.stock.Clients()...)
 	return response
 }

@@ -1,0 +1,1 @@
+"""Programs for a stock TensorFlow client. Only the process that `__main__` starts imports them."""
