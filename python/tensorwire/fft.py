@@ -194,8 +194,7 @@ def _transform(name: str, x: TensorLike, n: int | None, axis: int, power: float)
 def _resized(x: Tensor, size: int, wanted: int) -> Tensor:
     if wanted <= size:
         return x if wanted == size else x[..., :wanted]
-    paddings = ints((0,) * (2 * x.ndim - 1) + (wanted - size,))
-    return apply2(op("Pad"), x, xp.reshape(paddings, (x.ndim, 2)))
+    return apply2(op("Pad"), x, as_tensor([[0, 0]] * (x.ndim - 1) + [[0, wanted - size]]))
 
 
 def _lengths(x: Tensor, s: _Ints, axes: _Ints, least: int = 0) -> list[tuple[int, int | None]]:

@@ -154,7 +154,5 @@ def _cumulative(scan: Op, x: Tensor, axis: int | None, initial: int | None) -> T
     running = apply2(scan, x, axis_input(axis))
     if initial is None:
         return running
-    widths = [0] * (2 * x.ndim)
-    widths[2 * axis] = 1
-    paddings = reshaped(ints(tuple(widths)), (x.ndim, 2))
+    paddings = as_tensor([[int(i == axis % x.ndim), 0] for i in range(x.ndim)])
     return apply(op("PadV2"), running, paddings, scalar(initial, x.dtype))
