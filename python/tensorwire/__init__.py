@@ -27,8 +27,13 @@ from ._array.sets import *
 from ._array.sorting import *
 from ._array.statistics import *
 from ._array.utility import *
+from ._autodiff import grad as grad
+from ._autodiff import stop_gradient as stop_gradient
+from ._autodiff import value_and_grad as value_and_grad
 from ._cluster import Cluster as Cluster
 from ._cluster import connect as connect
+from ._collectives import all_gather as all_gather
+from ._collectives import all_reduce as all_reduce
 from ._convert import asarray as asarray
 from ._convert import from_dlpack as from_dlpack
 from ._convert import raw_op as raw_op

@@ -23,6 +23,7 @@ __all__ = [
     "apply_in_place",
     "apply_many",
     "op",
+    "overwrite",
     "per_call",
 ]
 
@@ -43,7 +44,7 @@ def _apply_slowly(mode: int, device: DeviceLike | None, call: tuple[Any, ...]) -
     result = apply_many(*call, device=device if mode == _ANYWHERE else HERE)[0]
     if mode != _IN_PLACE:
         return result
-    call[1]._rebind(result)
+    overwrite(call[1], result)
     return None
 
 
@@ -102,6 +103,15 @@ def finish(outputs: Sequence[Tensor], where: int) -> None:
         output.wait()
     if not outputs:
         checked(_bridge.wait_for_effects(where))
+
+
+def overwrite(x: Tensor, value: Tensor) -> None:
+    """Makes the object `x` hold `value`. A gradient tape needs to know, so it does it itself."""
+    recorded = getattr(current_scope().interpreter, "overwrite", None)
+    if recorded is None:
+        x._rebind(value)
+    else:
+        recorded(x, value)
 
 
 def rebind(x: Tensor, value: Tensor) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Self
 from ._array.sizes import one_axis
 from ._convert import TensorLike, as_tensor
 from ._device import Device, DeviceLike, as_device
-from ._dispatch import HERE, apply, apply_many
+from ._dispatch import HERE, apply, apply_many, overwrite
 from ._dtypes import WEAK, DType
 from ._op import COPY, Op
 from ._scope import current_scope
@@ -169,7 +169,7 @@ class Packed(Composite):
     def _rebind(self, value: Tensor) -> None:
         members = self._meant()
         for member, piece in zip(members, _pieces(value, self), strict=True):
-            member._rebind(piece)
+            overwrite(member, piece)
         self._replicated = len(members) == len(self._members) and _is_uniform(value)
 
 
@@ -271,11 +271,11 @@ def apply_to_members(op: Op, inputs: Sequence[Tensor], device: Device | None) ->
         for i, d in enumerate(_check_alike(packs))
     ]
     # TensorFlow's stateful generators, which `raw_op` reaches, give each member its own numbers.
-    replicated = all(p.replicated for p in packs) and not op.name.startswith(_STATEFUL_DRAWS)
+    replicated = all(p.replicated for p in packs) and not op.name.startswith(STATEFUL_DRAWS)
     return tuple([Packed(members, replicated=replicated) for members in zip(*rows, strict=True)])
 
 
-_STATEFUL_DRAWS = ("Random", "TruncatedNormal", "Multinomial")
+STATEFUL_DRAWS = ("Random", "TruncatedNormal", "Multinomial")
 
 
 def assemble(members: Sequence[Any], *, replicated: bool) -> Tensor:

@@ -12,8 +12,8 @@ from ._device import Device, DeviceLike, as_device
 from ._native import checked
 
 if TYPE_CHECKING:
-    from ._function.function import Function
-    from ._function.trace import Trace
+    from ._function.signature import Arguments
+    from ._function.traced import Traced
     from ._op import Op
     from ._tensor import Tensor
 
@@ -27,20 +27,8 @@ class Interpreter(Protocol):
     def per_call(self, make: Callable[[], Tensor]) -> Tensor:
         """Does what `per_call` does."""
 
-
-class Transformer(Interpreter, Protocol):
-    """An interpreter other than a trace. It decides what functions and control flow mean to it."""
-
-    def call(self, function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        """Does what calling a `tw.function` does."""
-
-    def cond(
-        self, p: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], args: Sequence[Any]
-    ) -> Any:
-        """Does what `tw.cond` does."""
-
-    def while_loop(self, cond: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
-        """Does what `tw.while_loop` does."""
+    def call(self, traced: Traced, arguments: Arguments) -> Any:
+        """Does what calling a traced function does."""
 
 
 class Scope:
@@ -49,7 +37,7 @@ class Scope:
     __slots__ = ("device", "device_id", "interpreter", "plain", "synchronous", "target")
 
     def __init__(
-        self, device: Device | None, synchronous: bool, interpreter: Trace | Transformer | None
+        self, device: Device | None, synchronous: bool, interpreter: Interpreter | None
     ) -> None:
         self.device = device
         self.device_id = -1 if device is None else device._id

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorwire._convert import TensorLike, as_tensor, cast, scalar
-from tensorwire._dispatch import Op, apply1, apply2, apply_here, apply_in_place, op
+from tensorwire._dispatch import Op, apply1, apply2, apply_here, apply_in_place, op, overwrite
 from tensorwire._dtypes import BY_CODE, CODES, WEAK, DType, kind, result_dtype
 from tensorwire._tensor import DTYPE_MASK, Tensor
 from tensorwire.errors import DTypeError, InvalidArgumentError
@@ -126,7 +126,7 @@ class Binary:
         check_fits(x, y._static_shape, dtype)
         if dtype == x.dtype:
             return apply_in_place(self.op, x, y)
-        return x._rebind(_cast_here(apply_here(self.op, _cast_here(x, dtype), y), x.dtype))
+        return overwrite(x, _cast_here(apply_here(self.op, _cast_here(x, dtype), y), x.dtype))
 
 
 class Comparison(Binary):

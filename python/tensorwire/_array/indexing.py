@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._convert import TensorLike, as_tensor, ints, scalar
-from .._dispatch import apply, apply1, apply3, apply_here, apply_in_place, op
+from .._dispatch import apply, apply1, apply3, apply_here, apply_in_place, op, overwrite
 from .._dtypes import int64
 from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
@@ -111,7 +111,7 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
     elif (mask := _lone_mask(x, entries)) is None:
         _scatter(x, Selection(x, entries).coordinates(), value)
     elif value.ndim == 0 and mask.shape == x.shape:
-        x._rebind(apply(_SELECT, mask, value, x, device=home(x)))
+        overwrite(x, apply(_SELECT, mask, value, x, device=home(x)))
     else:
         _scatter(x, apply1(_WHERE, mask), value)
 

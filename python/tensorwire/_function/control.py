@@ -40,10 +40,8 @@ def cond(p: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], /, *
     if type(p) is bool:
         return (if_true if p else if_false)(*args)
     interpreter = current_scope().interpreter
-    if interpreter is None:
-        return _run_once("cond", lambda: cond(p, if_true, if_false, *args))
     if not isinstance(interpreter, Trace):
-        return interpreter.cond(p, if_true, if_false, args)
+        return _run_once("cond", lambda: cond(p, if_true, if_false, *args))
     return _trace_cond(interpreter, _predicate(p), (if_true, if_false), args)
 
 
@@ -55,10 +53,8 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], state: An
     """
     _check_callable("while_loop", cond, body)
     interpreter = current_scope().interpreter
-    if interpreter is None:
-        return _run_once("while_loop", lambda: while_loop(cond, body, state))
     if not isinstance(interpreter, Trace):
-        return interpreter.while_loop(cond, body, state)
+        return _run_once("while_loop", lambda: while_loop(cond, body, state))
     return _Loop(interpreter, cond, body, state).record()
 
 
@@ -72,7 +68,10 @@ def _run_once(name: str, function: Callable[[], Any]) -> Any:
     """Runs control flow outside a trace. It is traced each time, since its captures may change."""
     scope = current_scope()
     arguments = Arguments((), {}, scope.device_id)
-    return Traced(function, name, arguments).run(arguments, scope.synchronous)
+    traced = Traced(function, name, arguments)
+    if scope.interpreter is not None:
+        return scope.interpreter.call(traced, arguments)
+    return traced.run(arguments, scope.synchronous)
 
 
 def _predicate(p: Any) -> Tensor:

@@ -16,7 +16,6 @@ from .._scope import current_scope
 from .._tensor import DEVICE_MASK, DEVICE_SHIFT, DTYPE_MASK, Tensor
 from ..errors import DTypeError
 from .signature import Arguments
-from .trace import Trace
 from .traced import OutputDevices, Traced
 
 if TYPE_CHECKING:
@@ -35,11 +34,15 @@ class Function:
     """A function that is traced once per signature, and then runs on the workers."""
 
     def __init__(
-        self, function: Callable[..., Any], output_devices: OutputDevices, soft_placement: bool
+        self,
+        function: Callable[..., Any],
+        output_devices: OutputDevices,
+        soft_placement: bool,
+        name: str | None = None,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._name = name_of(function)
+        self._name = name or name_of(function)
         self._options = output_devices, soft_placement
         self._lock = threading.RLock()
         self._traces: dict[tuple[Any, ...], list[Traced]] = {}
@@ -64,12 +67,10 @@ class Function:
                 if traced is not None:
                     return traced.start(numbers, (), False)
         interpreter = scope.interpreter
-        if interpreter is not None and not isinstance(interpreter, Trace):
-            return interpreter.call(self, args, kwargs)
         arguments = Arguments(args, kwargs, scope.device_id)
         traced = self._traced(arguments)
         if interpreter is not None:
-            return traced.record(interpreter, arguments)
+            return interpreter.call(traced, arguments)
         if key is not None and traced.direct:
             self._direct[key] = traced
         return traced.run(arguments, scope.synchronous)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,8 +25,13 @@ from .._sites import site
 from .._tensor import Tensor, wrap
 from .._variable import Variable
 from ..errors import DTypeError, FailedPreconditionError
+from .script import BESIDE_INPUT, Entry, Script
 from .tracer import Shape, Tracer
 from .variables import Variables
+
+if TYPE_CHECKING:
+    from .signature import Arguments
+    from .traced import Traced
 
 #: Up to this size, a captured tensor of this process is part of the graph. Others are arguments.
 _CONSTANT_BYTES = 4096
@@ -39,10 +45,10 @@ Capture = Tensor | Callable[[], Tensor]
 class Graph:
     """Owns a trace in the core."""
 
-    __slots__ = ("id",)
+    __slots__ = ("id", "script")
 
     def __init__(self, name: str, parent: Graph | None) -> None:
-        self.id = 0
+        self.id, self.script = 0, Script()
         printable = "".join(c if c.isprintable() else "?" for c in name)
         self.id = checked(_bridge.trace_begin(printable, parent.id if parent else 0))
 
@@ -59,7 +65,7 @@ class Trace:
 
     def __init__(self, name: str, parent: Trace | None = None, *, soft: bool = False) -> None:
         self.name, self.parent, self.ended = name, parent, False
-        self.graph = Graph(name, parent.graph if parent else None)
+        self.graph: Graph = Graph(name, parent.graph if parent else None)
         #: Added to random seeds, so that a loop's iterations draw different numbers.
         self.seed_offset: Tracer | None = None
         self.draws = False
@@ -70,6 +76,10 @@ class Trace:
         self.variables: Variables = parent.variables if parent else Variables(self)
         self.captures: list[Capture] = []
         self._captured: dict[object, tuple[Tensor, Tracer]] = {}
+        #: Whether it has captured a value that a gradient tape around it follows.
+        self.holds_followed = False
+        self._outside = contextvars.copy_context()
+        self._tape_follows = getattr(current_scope().interpreter, "any_follows", None)
 
     @property
     def root(self) -> Trace:
@@ -88,13 +98,14 @@ class Trace:
 
     def finish(self, results: Iterable[Tensor]) -> None:
         """Gives the graph its results."""
-        checked(_bridge.trace_finish(self.graph.id, self._places(results)))
+        places = self.graph.script.results = [self.lift(x)._place for x in results]
+        checked(_bridge.trace_finish(self.graph.id, ",".join(map(str, places))))
 
     def close(self) -> None:
         """Lets go of everything, since a value that escaped may keep this object alive."""
         self.ended = True
         self.captures, self._captured, self.seed_offset, self.enclosing = [], {}, None, None
-        del self.graph, self.variables
+        del self.graph, self.variables, self._outside, self._tape_follows
 
     def resolve(self, name: str) -> Device:
         """Returns the device that a full or partial name means here."""
@@ -128,7 +139,9 @@ class Trace:
         described = _bridge.trace_argument(
             self.graph.id, kind, CODES.get(dtype, 0), _text(shape), str(device)
         )
-        return self._tracers(described, [device])[0]
+        tracer = self._tracers(described, [device])[0]
+        self.graph.script.arguments.append(tracer._place)
+        return tracer
 
     def capture(self, source: Capture, *spec: Any) -> Tracer:
         """Adds an argument that `source` gives at each call. `spec` is as for `argument`."""
@@ -138,15 +151,44 @@ class Trace:
 
     def lift(self, x: Tensor) -> Tracer:
         """Returns a plain tensor as a value of this function, with the value that it has now."""
+        root = self.root
         if isinstance(x, Tracer):
-            root = self.root
             if x._trace.ended:
                 raise x._escape_error()
-            return x if x._trace.root is root else root._capture_traced(x)
+            if x._trace.root is root:
+                return x
+        if root._is_followed(x):
+            return root._capture_followed(x)
+        if isinstance(x, Tracer):
+            return root._capture_traced(x)
         if x.device._id == 0 and x.nbytes <= _CONSTANT_BYTES:
             described = _bridge.trace_constant(self.graph.id, x._h, site())
-            return self._tracers(described, [0])[0]
-        return self.root._capture_tensor(x)
+            tracer = self._tracers(described, [0])[0]
+            self.graph.script.constants[tracer._place] = wrap(
+                checked(_bridge.copy(x._h, -1, site()))
+            )
+            return tracer
+        return root._capture_tensor(x)
+
+    def _is_followed(self, x: Tensor) -> bool:
+        if self._tape_follows is not None and self._tape_follows(x):
+            return True
+        return self.enclosing is not None and self.enclosing.root._is_followed(x)
+
+    def _capture_followed(self, x: Tensor) -> Tracer:
+        """Takes in a value by way of the tape that follows it, so that it gets a gradient."""
+        key = "followed", id(x)
+        if key not in self._captured:
+            source = self._outside.run(apply, COPY, x)
+            self._captured[key] = x, self.capture(source, x.dtype, x.shape, x.device._id)
+            self.holds_followed = True
+        return self._captured[key][1]
+
+    def _note(
+        self, what: Op | str, inputs: Iterable[Tracer], outputs: Iterable[Tracer], *rest: Any
+    ) -> None:
+        places = [x._place for x in inputs], [x._place for x in outputs]
+        self.graph.script.add(Entry(what, *places, *rest))
 
     def _capture_traced(self, x: Tracer) -> Tracer:
         """Takes in a value of the function that this one is defined in."""
@@ -188,9 +230,9 @@ class Trace:
         described = _bridge.trace_op(
             self.graph.id, op.id, self._places(values), target, beside, site()
         )
-        return tuple(
-            self._tracers(described, itertools.repeat(place(values) if where < 0 else where))
-        )
+        outputs = self._tracers(described, itertools.repeat(place(values) if where < 0 else where))
+        self._note(op, values, outputs, BESIDE_INPUT if device is HERE else target)
+        return tuple(outputs)
 
     def _copy(self, x: Tensor, value: Tracer, device: Device | None) -> Tracer:
         if device is None or device is HERE:
@@ -201,6 +243,7 @@ class Trace:
                 self.graph.id, _IDENTITY.id, places, device._id, -1, site()
             )
             copy = self._tracers(described, [device._id])[0]
+            self._note(COPY, [value], [copy], device._id)
         if isinstance(x, Tracer):
             copy._known = x._known
         elif not x.device._id and x.nbytes <= _CONSTANT_BYTES:
@@ -219,13 +262,21 @@ class Trace:
             trace = trace.parent
         return seed
 
+    def call(self, traced: Traced, arguments: Arguments) -> Any:
+        """Records a call of a traced function, and returns its results."""
+        captures = [x if isinstance(x, Tensor) else self.per_call(x) for x in traced.captures]
+        return traced.deliver(traced.launch(arguments.inputs + captures, False), arguments.leaves)
+
     def control(
-        self, kind: str, callees: Iterable[Graph], inputs: Iterable[Tensor], devices: Iterable[int]
+        self, kind: str, callees: Sequence[Graph], inputs: Iterable[Tensor], devices: Iterable[int]
     ) -> list[Tracer]:
         """Records a "call", a "cond" or a "while", whose outputs will be on `devices`."""
-        ids, places = ",".join([str(callee.id) for callee in callees]), self._places(inputs)
+        values = [self.lift(x) for x in inputs]
+        ids, places = ",".join([str(callee.id) for callee in callees]), self._places(values)
         described = _bridge.trace_control(self.graph.id, kind, ids, places, site())
-        return self._tracers(described, devices)
+        outputs = self._tracers(described, devices)
+        self._note(kind, values, outputs, -1, tuple([callee.script for callee in callees]))
+        return outputs
 
 
 def place(values: Sequence[Tracer]) -> int:

@@ -10,9 +10,9 @@ from typing import Any
 
 from .. import _bridge
 from .._convert import as_tensor
-from .._device import DeviceLike
+from .._device import TRACE, DeviceLike
 from .._dispatch import apply
-from .._native import checked_json, error
+from .._native import checked_json, checked_text, error
 from .._op import COPY
 from .._packed import Composite
 from .._sites import site
@@ -31,6 +31,8 @@ class Traced:
     """A function traced for one signature. Its components are released when it is dropped."""
 
     _instance = 0
+    #: The function that gives its gradients, once one was asked for.
+    backward: Callable[..., Any] | None = None
 
     def __init__(
         self,
@@ -40,7 +42,7 @@ class Traced:
         output_devices: OutputDevices = None,
         soft_placement: bool = False,
     ) -> None:
-        self._lock = threading.Lock()
+        self.name, self._lock = name, threading.Lock()
         trace = Trace(name, soft=soft_placement)
         try:
             with trace.recording():
@@ -84,15 +86,15 @@ class Traced:
         )
 
     def _keep_captures(self, trace: Trace) -> None:
-        self._captures = trace.captures
-        held = [*self._captures, *self._captured_variables]
+        self.captures = trace.captures
+        held = [*self.captures, *self._captured_variables]
         held += [getattr(result, "value", None) for result in self._results]
-        #: Whether it holds nothing of an enclosing trace, and so can be used again.
-        self.lasting = not any(map(_is_traced, held))
+        #: Whether it holds nothing of an enclosing trace or tape, and so can be used again.
+        self.lasting = not trace.holds_followed and not any(map(_is_traced, held))
         #: The captures' numbers as the end of a call's list, if they are the same at each call.
         self._fixed: str | None = None
-        if self.lasting and all(isinstance(x, Tensor) for x in self._captures):
-            self._fixed = "".join([f"{_number(x)}," for x in self._captures])
+        if self.lasting and all(isinstance(x, Tensor) for x in self.captures):
+            self._fixed = "".join([f"{_number(x)}," for x in self.captures])
         #: Whether a call with plain tensors needs nothing but `start`.
         self.direct = self._fixed is not None and not self._assumed
 
@@ -113,7 +115,7 @@ class Traced:
         numbers = "".join([f"{_number(x)}," for x in arguments.inputs])
         if self._fixed is not None:
             return self.start(numbers, arguments.leaves, synchronous)
-        captures = [x if isinstance(x, Tensor) else x() for x in self._captures]
+        captures = [x if isinstance(x, Tensor) else x() for x in self.captures]
         numbers += "".join([f"{_number(x)}," for x in captures])
         return self.start(numbers, arguments.leaves, synchronous)
 
@@ -132,7 +134,7 @@ class Traced:
         outputs = [wrap(int(number)) for number in results.split(",")] if results else []
         for x, shape in zip(outputs, self._shapes, strict=True):
             x._shape = shape
-        return self._deliver(outputs, leaves)
+        return self.deliver(outputs, leaves)
 
     def _instantiate(self) -> int:
         with self._lock:
@@ -142,17 +144,19 @@ class Traced:
                     warnings.warn(note, RuntimeWarning, stacklevel=2)
         return self._instance
 
-    def record(self, trace: Trace, arguments: Arguments) -> Any:
-        """Adds a call to another trace, and returns its results."""
-        for variable in self._captured_variables:
-            trace.variables.handle(variable)
-        inputs = [
-            x._handle() if isinstance(x, Variable) else x
-            for x in arguments.inputs
-            + [x if isinstance(x, Tensor) else trace.per_call(x) for x in self._captures]
-        ]
-        outputs = trace.control("call", [self.graph], inputs, self._devices)
-        return self._deliver(outputs, arguments.leaves)
+    def launch(self, inputs: Sequence[Tensor], synchronous: bool) -> Sequence[Tensor]:
+        """Starts a call or adds it to the current trace. It takes the captures too, and gives
+        outputs for `deliver`.
+        """
+        if (trace := TRACE.get()) is not None:
+            for variable in self._captured_variables:
+                trace.variables.handle(variable)
+            inputs = [x._handle() if isinstance(x, Variable) else x for x in inputs]
+            return trace.control("call", [self.graph], inputs, self._devices)
+        listed = ",".join([str(_number(x)) for x in inputs])
+        instance = self._instance or self._instantiate()
+        results = checked_text(_bridge.call(instance, listed, synchronous, site()))
+        return [wrap(int(number)) for number in results.split(",")] if results else []
 
     def _agreements(self, leaves: Sequence[Any]) -> list[tuple[Agreement, bool]]:
         variables = with_members(leaves)
@@ -161,7 +165,8 @@ class Traced:
             for key, holds in self._left
         ]
 
-    def _deliver(self, outputs: Sequence[Tensor], leaves: Sequence[Any]) -> Any:
+    def deliver(self, outputs: Sequence[Tensor], leaves: Sequence[Any]) -> Any:
+        """Returns the results of a call, given its outputs and its arguments' leaves."""
         if self._left:
             for agreement, holds in self._agreements(leaves):
                 agreement.set(holds)

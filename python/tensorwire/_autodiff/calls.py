@@ -1,0 +1,54 @@
+"""What a call of a traced function means to a tape. `cond` and `while_loop` are such calls too."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from .._device import TRACE
+from .._dispatch import apply, per_call
+from .._function.function import Function
+from .._function.signature import Arguments
+from .._function.traced import Traced
+from .._op import COPY
+from .._scope import current_scope
+from .._tensor import Tensor
+from .._variable import Variable, read_variables
+from .registry import Gradients, Rule, Use, refusal
+from .replay import can_repeat, pull_back, replay
+from .tape import Tape, opaque
+
+
+def call(tape: Tape, traced: Traced, arguments: Arguments) -> Any:
+    """Makes a call, records it on the tape and on those around it, and returns its results."""
+    captures = [x if isinstance(x, Tensor) else per_call(x) for x in traced.captures]
+    inputs, script = [*arguments.inputs, *captures], traced.graph.script
+    synchronous = current_scope().synchronous
+    if not any(map(tape.any_follows, inputs)):
+        return traced.deliver(traced.launch(inputs, synchronous), arguments.leaves)
+
+    variables = tuple(isinstance(x, Variable) for x in inputs)
+    values = read_variables(inputs)
+    outputs: Sequence[Tensor]
+    if not can_repeat(script):
+        rule = refusal(traced.name, "it draws from a stateful raw_op; use tw.random")
+    elif TRACE.get() is not None and not script.has_effects:
+        # In a trace the ops can take the call's place, so that nothing is computed twice.
+        outputs = [apply(COPY, x) for x in replay(script, variables, values)]
+        return traced.deliver(outputs, arguments.leaves)
+    else:
+        rule = Rule(functools.partial(_pull_call, traced, variables))
+    written = [x for x in inputs if script.has_effects and isinstance(x, Variable)]
+    outputs = opaque(rule, values, lambda: traced.launch(inputs, synchronous), written)
+    return traced.deliver(outputs, arguments.leaves)
+
+
+def _pull_call(
+    traced: Traced, variables: Sequence[bool], use: Use, *gradients: Tensor | None
+) -> Gradients:
+    if traced.backward is None:
+        forward = functools.partial(replay, traced.graph.script, variables)
+        backward = functools.partial(pull_back, forward)
+        traced.backward = Function(backward, None, False, f"gradient of {traced.name}")
+    return traced.backward(use.inputs, use.wanted, gradients)  # type: ignore[no-any-return]

@@ -1,0 +1,160 @@
+"""Gradients of slices, gathers, scatters and sorts."""
+
+from __future__ import annotations
+
+from ... import _array as xp
+from ..._array.linear_algebra import permuted
+from ..._array.sizes import positions, shape_vector, sizes_of, vector
+from ..._convert import cast, scalar
+from ..._dispatch import apply, apply_many, op
+from ..._dtypes import int64
+from ..._tensor import Tensor
+from ..registry import Gradients, Use, rule
+from .common import (
+    axes_of,
+    expanded,
+    inverse_order,
+    only,
+    run,
+    shaped_like,
+    unbroadcast,
+    zeros_like,
+)
+
+
+def _rows(x: Tensor, indices: Tensor) -> Tensor:
+    return run("GatherV2", x, indices, scalar(0, int64))
+
+
+def _only_rows(mask: Tensor, g: Tensor) -> Tensor:
+    """Is `only` for a mask over the leading axes."""
+    return only(expanded(mask, *range(mask.ndim, g.ndim)), g)
+
+
+@rule("StridedSlice", linear=True)
+def _strided_slice(use: Use, g: Tensor) -> Gradients:
+    x, *bounds = use.inputs
+    shape = cast(shape_vector(x), bounds[0].dtype)
+    return [run("StridedSliceGrad", shape, *bounds, g, **use.op.attrs)]
+
+
+@rule("StridedSliceGrad", linear=True)
+def _strided_slice_grad(use: Use, g: Tensor) -> Gradients:
+    return *[None] * 4, run("StridedSlice", g, *use.inputs[1:4], **use.op.attrs)
+
+
+@rule("TensorStridedSliceUpdate", linear=True)
+def _set_slice(use: Use, g: Tensor) -> Gradients:
+    _, *bounds, value = use.inputs
+    of_rest = apply(use.op, g, *bounds, scalar(0, g.dtype)) if use.wanted[0] else None
+    if not use.wanted[4]:
+        return [of_rest]
+    picked = run("StridedSlice", g, *bounds, **use.op.attrs)
+    picked = expanded(picked, *[0] * (value.ndim - picked.ndim))
+    return of_rest, None, None, None, unbroadcast(picked, value)
+
+
+@rule("Slice", linear=True)
+def _slice(use: Use, g: Tensor) -> Gradients:
+    before = cast(use.inputs[1], int64)
+    after = shape_vector(use.inputs[0]) - shape_vector(g) - before
+    return [run("Pad", g, run("Pack", before, after, axis=1))]
+
+
+def _ungathered(g: Tensor, x: Tensor, indices: Tensor, axis: int, shared: int) -> Tensor:
+    """Adds `g` into zeros shaped like `x`, at the places where a gather read it."""
+    indices, sizes = cast(indices, int64), sizes_of(x)
+    coordinates = expanded(indices, -1)
+    if shared:
+        whole = shape_vector(indices)
+        grid = [
+            expanded(positions(sizes[i], None), *[-1] * (indices.ndim - 1 - i))
+            for i in range(shared)
+        ]
+        coordinates = run("Pack", *[run("BroadcastTo", i, whole) for i in grid], indices, axis=-1)
+    # The axes that the coordinates run over go first.
+    picks = range(axis, axis + indices.ndim - shared)
+    rest = [i for i in range(shared, g.ndim) if i not in picks]
+    order = [*range(shared), axis, *range(shared, axis), *range(axis + 1, x.ndim)]
+    updates = permuted(g, [*range(shared), *picks, *rest])
+    summed = run("ScatterNd", coordinates, updates, vector([sizes[i] for i in order]))
+    return permuted(summed, inverse_order(order))
+
+
+@rule("GatherV2", linear=True)
+def _gather(use: Use, g: Tensor) -> Gradients:
+    x, indices, along = use.inputs
+    shared = use.attr("batch_dims", 0)
+    if shared < 0:
+        shared += indices.ndim
+    return [_ungathered(g, x, indices, axes_of(along, x.ndim)[0], shared)]
+
+
+@rule("GatherNd", linear=True)
+def _gather_nd(use: Use, g: Tensor) -> Gradients:
+    x, indices = use.inputs
+    return [run("ScatterNd", cast(indices, int64), g, shape_vector(x))]
+
+
+@rule("ScatterNd", linear=True)
+def _scatter_nd(use: Use, g: Tensor) -> Gradients:
+    return None, run("GatherNd", g, use.inputs[0])
+
+
+@rule("TensorScatterAdd", linear=True)
+def _scatter_add(use: Use, g: Tensor) -> Gradients:
+    return g, None, run("GatherNd", g, use.inputs[1])
+
+
+def _numbered(sizes: Tensor) -> Tensor:
+    """Distinct integers, in a tensor of these sizes."""
+    return run("Reshape", positions(xp.prod(sizes), None), sizes)
+
+
+@rule("TensorScatterUpdate", linear=True)
+def _scatter_update(use: Use, g: Tensor) -> Gradients:
+    x, indices, updates = use.inputs
+    of_rest = apply(use.op, g, indices, zeros_like(updates)) if use.wanted[0] else None
+    if not use.wanted[2]:
+        return [of_rest]
+    # Of updates to one place only the last counts. Scattering their numbers tells which that is.
+    serials = _numbered(vector(sizes_of(indices)[:-1]))
+    table = run("Fill", vector(sizes_of(x)[: indices.shape[-1]]), scalar(0, int64))
+    winners = run("GatherNd", run("TensorScatterUpdate", table, indices, serials), indices)
+    return of_rest, None, _only_rows(winners == serials, run("GatherNd", g, indices))
+
+
+@rule("DynamicStitch", linear=True)
+def _stitch(use: Use, g: Tensor) -> Gradients:
+    lists = use.inputs[: len(use.inputs) // 2]
+    serials = [_numbered(shape_vector(each)) * len(lists) + i for i, each in enumerate(lists)]
+    winners = run("DynamicStitch", *lists, *serials)
+    pairs = zip(lists, serials, strict=True)
+    return [None] * len(lists) + [_only_rows(_rows(winners, i) == n, _rows(g, i)) for i, n in pairs]
+
+
+@rule("UnsortedSegmentSum", linear=True)
+def _segment_sum(use: Use, g: Tensor) -> Gradients:
+    ids = use.inputs[1]
+    return [_only_rows(ids >= 0, _rows(g, xp.maximum(ids, 0)))]
+
+
+@rule("TwSort")
+def _sort(use: Use, g: Tensor) -> Gradients:
+    axis = use.attr("axis", -1)
+    ranks = xp.argsort(run("TwArgSort", use.inputs[0], **use.op.attrs), axis=axis)
+    return [xp.take_along_axis(g, ranks, axis=axis)]
+
+
+@rule("TopKV2", linear=True)
+def _top_k(use: Use, g: Tensor, _: None) -> Gradients:
+    return [_ungathered(g, use.inputs[0], use.outputs[1], g.ndim - 1, g.ndim - 1)]
+
+
+@rule("TwUniqueAll", "TwUniqueCounts", "Unique", "UniqueWithCounts")
+def _unique(use: Use, g: Tensor, *_: None) -> Gradients:
+    """Equal elements share the gradient evenly."""
+    (x,) = use.inputs
+    finder = "TwUniqueAll" if use.op.name.startswith("Tw") else "UniqueWithCounts"
+    inverse, counts = apply_many(op(finder), x)[-2:]
+    return [shaped_like(_rows(g / cast(counts, g.dtype), inverse), x)]

@@ -1,0 +1,29 @@
+"""The ops that need no gradient rule, and those that cannot have one."""
+
+from ..registry import CONSTANT, REFUSED
+
+_STEPS = "Ceil Floor FloorDiv Round"
+_FILLS = "Const OnesLike StopGradient ZerosLike"
+_BOOLS = """
+    All Any Equal Greater GreaterEqual IsFinite IsInf IsNan Less LessEqual LogicalAnd LogicalNot
+    LogicalOr NotEqual TwIsIn
+"""
+_INTEGERS = """
+    ArgMax ArgMin BitwiseAnd BitwiseOr BitwiseXor BroadcastArgs BroadcastGradientArgs ConcatOffset
+    Invert InvertPermutation LeftShift LowerBound Rank RightShift Shape ShapeN Size TwArgSort
+    TwRepeatIndices UpperBound Where
+"""
+_DRAWS = """
+    RandomStandardNormal RandomUniform RandomUniformInt StatelessRandomGetKeyCounter
+    StatelessRandomNormalV2 StatelessRandomUniformFullIntV2 StatelessRandomUniformIntV2
+    StatelessRandomUniformV2 StatelessTruncatedNormalV2 TruncatedNormal
+"""
+_EFFECTS = "NoOp TwListFile TwMarkVariable TwReadFile TwWriteFile VarHandleOp"
+
+CONSTANT.update(" ".join([_STEPS, _FILLS, _BOOLS, _INTEGERS, _DRAWS, _EFFECTS]).split())
+
+REFUSED.update(
+    Bitcast="it reinterprets bits",
+    TwFused="only the optimiser makes it; use the ops that it stands for",
+    _FusedMatMul="only TensorFlow's optimiser makes it; use the ops that it stands for",
+)

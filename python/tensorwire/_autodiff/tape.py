@@ -1,0 +1,306 @@
+"""The tape: an interpreter that passes ops on, remembers them, and then runs their rules backwards.
+
+It wraps no tensor. It knows values by the identity of their Python objects, and is told when one
+of those is about to hold another value.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._convert import ints
+from .._device import CPU, TRACE, Device
+from .._dispatch import HERE, apply, apply_many, op, overwrite
+from .._dtypes import DType, kind
+from .._function.tracer import Tracer
+from .._op import COPY, Op
+from .._packed import Composite
+from .._scope import Interpreter, Scope, current_scope, entered
+from .._tensor import Tensor
+from .._variable import Variable
+from . import rules as rules
+from .registry import CONSTANT, REFUSED, RULES, Gradients, Rule, Use, refusal
+
+if TYPE_CHECKING:
+    from .._function.signature import Arguments
+    from .._function.traced import Traced
+
+_ACCESSES = {"ReadVariableOp", "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"}
+_UNDEFINED = "Tensorwire does not define it"
+_ADD = op("AddV2")
+
+
+class Sketch(Tensor):
+    """Stands for a value of which no rule needs more than the dtype, shape and device."""
+
+    __slots__ = ("_device", "_dtype")
+
+    def __init__(self, dtype: DType, shape: tuple[Any, ...], device: Device) -> None:
+        self._dtype, self._shape, self._device = dtype, shape, device
+
+    @property
+    def dtype(self) -> DType:
+        """The element type."""
+        return self._dtype
+
+    @property
+    def device(self) -> Device:
+        """Where the value was."""
+        return self._device
+
+
+class Cell:
+    """One value that the tape has seen. A variable's state is one, which each write replaces."""
+
+    __slots__ = ("followed", "gradient", "holder", "uneven", "value")
+
+    def __init__(self, holder: Tensor, value: Tensor, followed: bool) -> None:
+        #: The object that held the value, or the variable's handle.
+        self.holder = weakref.ref(holder)
+        #: The value, or a sketch of it for as long as no rule needs more.
+        self.value = value
+        #: Whether it depends on what is being differentiated.
+        self.followed = followed
+        self.gradient: Tensor | None = None
+        #: Whether the other members of its pack may have other gradients.
+        self.uneven = False
+
+
+class _Step(NamedTuple):
+    #: None for a call or a branch, whose rule places its own ops.
+    op: Op | None
+    rule: Rule
+    inputs: Sequence[Cell]
+    outputs: Sequence[Cell]
+    #: Whether it is one member's share of an op on replicated packs.
+    mirrored: bool
+
+
+def _sketch(x: Tensor) -> Tensor:
+    shape = x._static_shape
+    kept = None in shape or isinstance(x, Tracer)
+    return x if kept else Sketch(x.dtype, shape, x.device)
+
+
+def is_inexact(x: Tensor) -> bool:
+    """Whether a value can have a gradient."""
+    return kind(x.dtype) in "fc"
+
+
+class Tape:
+    """Records the ops that depend on the values that it watches. It sees packs member by member."""
+
+    def __init__(self, outer: Interpreter | None) -> None:
+        self.outer = outer
+        self._trace = TRACE.get()
+        self._cells: dict[int, Cell] = {}
+        self._steps: list[_Step] = []
+        self._mirrored = False
+
+    def recording(self) -> AbstractContextManager[None]:
+        """Returns a context in which ops come to this tape."""
+        return _interpreted_by(self)
+
+    def _holder(self, x: Tensor) -> Tensor:
+        if not isinstance(x, Variable):
+            return x
+        return x._resource if self._trace is None else self._trace.variables.handle(x)
+
+    def _find(self, x: Tensor) -> Cell | None:
+        holder = self._holder(x)
+        cell = self._cells.get(id(holder))
+        return cell if cell is not None and cell.holder() is holder else None
+
+    def _follows(self, x: Tensor) -> bool:
+        cell = self._find(x)
+        return cell is not None and cell.followed
+
+    def any_follows(self, x: Tensor) -> bool:
+        """Whether a value, or a variable's state, depends on what this or an outer tape watches."""
+        return self._follows(x) or (isinstance(self.outer, Tape) and self.outer.any_follows(x))
+
+    def watch(self, x: Tensor) -> Cell:
+        """Starts to follow a value, or a variable's state."""
+        return self._find(x) or self._new(x, _sketch(x), True)
+
+    def _new(self, x: Tensor, value: Tensor, followed: bool) -> Cell:
+        holder = self._holder(x)
+        cell = self._cells[id(holder)] = Cell(holder, value, followed)
+        return cell
+
+    def _cell(self, x: Tensor, keep: bool) -> Cell:
+        cell = self._find(x) or self._new(x, _sketch(x), False)
+        if keep or not is_inexact(x):
+            cell.value = x
+        return cell
+
+    def _unshared(self, x: Tensor) -> Tensor:
+        """Returns `x`, or a copy if it may be an array that its owner can write to."""
+        shared = type(x) is Tensor and x.device == CPU and not self._follows(x)
+        return apply(COPY, x) if shared else x
+
+    def apply(self, op: Op, inputs: Sequence[Tensor], device: Device | None) -> tuple[Tensor, ...]:
+        """Runs an op as the enclosing interpreter would, and records it if it matters."""
+        if any(isinstance(x, Variable | Composite) for x in inputs):
+            return self._apply_to_parts(op, inputs, device)
+        matters = op.name not in CONSTANT and any(map(self._follows, inputs))
+        with _interpreted_by(self.outer):
+            if not matters:
+                return apply_many(op, *inputs, device=device)
+            rule = RULES.get(op.name) or refusal(op.name, REFUSED.get(op.name, _UNDEFINED))
+            if op.name in _ACCESSES:
+                outputs = apply_many(op, *inputs, device=device)
+                self._record_access(op, rule, inputs, outputs)
+                return outputs
+            inputs = [x if rule.linear and is_inexact(x) else self._unshared(x) for x in inputs]
+            outputs = apply_many(op, *inputs, device=device)
+        self._record(op, rule, inputs, outputs)
+        return outputs
+
+    def _apply_to_parts(
+        self, op: Op, inputs: Sequence[Tensor], device: Device | None
+    ) -> tuple[Tensor, ...]:
+        """Lets variables and packs turn an op into ops on plain tensors, which come back here."""
+        packs, before = [x for x in inputs if isinstance(x, Composite)], self._mirrored
+        everywhere = current_scope().device is None and (device is None or device is HERE)
+        self._mirrored = everywhere and bool(packs) and all(p.replicated for p in packs)
+        try:
+            first = next(x for x in inputs if isinstance(x, Variable | Composite))
+            return first._apply(op, inputs, device)
+        finally:
+            self._mirrored = before
+
+    def _record(
+        self,
+        op: Op | None,
+        rule: Rule,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        written: Sequence[Variable] = (),
+    ) -> None:
+        if any(map(is_inexact, [*outputs, *written])):
+            before = [self._cell(x, not rule.linear) for x in inputs]
+            after = [self._cell(x, op is not None and not rule.linear) for x in outputs]
+            after += [self._new(x, _sketch(x), False) for x in written]
+            for cell in after:
+                cell.followed = is_inexact(cell.value)
+            self._steps.append(_Step(op, rule, before, after, self._mirrored))
+
+    def _record_access(
+        self, op: Op, rule: Rule, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> None:
+        handle, value = (*inputs, *outputs)
+        like = Sketch(value.dtype, value._static_shape, handle.device)
+        state = self._find(handle) or Cell(handle, like, False)
+        if outputs:
+            before, after = [state], self._new(value, _sketch(value), True)
+        else:
+            before, after = [state, self._cell(value, False)], self._new(handle, state.value, True)
+        self._steps.append(_Step(op, rule, before, [after], self._mirrored))
+
+    def per_call(self, make: Callable[[], Tensor]) -> Tensor:
+        """Leaves it to the enclosing interpreter."""
+        return make() if self.outer is None else self.outer.per_call(make)
+
+    def call(self, traced: Traced, arguments: Arguments) -> Any:
+        """Makes a call of a traced function, and records it if it matters."""
+        from .calls import call
+
+        return call(self, traced, arguments)
+
+    def overwrite(self, x: Tensor, value: Tensor) -> None:
+        """Does `x._rebind(value)`, and keeps the old value for the rules that need it."""
+        if isinstance(x, Variable | Composite):
+            x._rebind(value)  # which comes back here as a write, or member by member
+            return
+        value, old = value._single(x.device), self._find(x)
+        with _interpreted_by(self.outer):
+            if old is not None and old.value is x:
+                old.value = apply(COPY, x)
+            overwrite(x, value)
+        self._cells.pop(id(x), None)
+        if self._follows(value):
+            self._record(COPY, RULES["Copy"], [value], [x])
+
+    def backward(self, results: Sequence[Tensor], seeds: Gradients) -> None:
+        """Gives the watched cells their gradients, from those of results. It uses the tape up."""
+        for result, seed in zip(results, seeds, strict=True):
+            if seed is not None and (cell := self._find(result)) is not None and cell.followed:
+                _accumulate(cell, seed)
+        self._cells.clear()  # so that each value is freed once the last rule has used it
+        while self._steps:
+            _pull(self._steps.pop())
+
+
+def opaque(
+    rule: Rule,
+    inputs: Sequence[Tensor],
+    forward: Callable[[], Sequence[Tensor]],
+    written: Sequence[Variable] = (),
+) -> Sequence[Tensor]:
+    """Returns `forward()`, which the current tapes record as one step and do not look into.
+
+    The rule gets a gradient for each output, and then for each written variable's new state.
+    """
+    tape = current_scope().interpreter
+    if not isinstance(tape, Tape):
+        return forward()
+    with _interpreted_by(tape.outer):
+        if not any(map(tape._follows, inputs)):
+            return opaque(rule, inputs, forward, written)
+        inputs = [tape._unshared(x) for x in inputs]
+        outputs = opaque(rule, inputs, forward, written)
+    tape._record(None, rule, inputs, outputs, written)
+    return outputs
+
+
+def _pull(step: _Step) -> None:
+    gradients = [cell.gradient for cell in step.outputs]
+    if all(g is None for g in gradients):
+        return
+    use = Use(
+        step.op or COPY,
+        [cell.value for cell in step.inputs],
+        [cell.value for cell in step.outputs],
+        [cell.followed for cell in step.inputs],
+    )
+    with beside(use.outputs[0] if step.op else None):
+        pulled = step.rule.pull(use, *gradients)
+    uneven = not step.mirrored or any(cell.uneven for cell in step.outputs)
+    for cell, g in zip(step.inputs, pulled, strict=False):
+        if g is not None and cell.followed:
+            cell.uneven |= uneven
+            _accumulate(cell, g)
+
+
+def _accumulate(cell: Cell, g: Tensor) -> None:
+    """Adds to a value's gradient, which is on its device and has as well-known a shape."""
+    where, shape = _home(cell.value), cell.value._static_shape
+    if where is not None and g.device != where:
+        g = apply(COPY, g, device=where)
+    if g._static_shape != shape and None not in shape:
+        g = apply(op("Reshape"), g, ints(shape), device=HERE)
+    elif g._static_shape != shape and isinstance(g, Tracer):
+        g = apply(op("EnsureShape", shape=shape), g, device=HERE)
+    cell.gradient = g if cell.gradient is None else apply(_ADD, cell.gradient, g, device=HERE)
+
+
+def _home(x: Tensor) -> Device | None:
+    """Where a value is. In a loop the placer moves this process's work to a worker, if it may."""
+    if isinstance(x, Tracer) and x._trace.parent is not None and x.device == CPU:
+        return None
+    return x.device
+
+
+def beside(x: Tensor | None) -> AbstractContextManager[None]:
+    """Returns a context in which ops run where `x` is, or with None where their inputs are."""
+    scope = current_scope()
+    return entered(Scope(None if x is None else _home(x), scope.synchronous, scope.interpreter))
+
+
+def _interpreted_by(interpreter: Interpreter | None) -> AbstractContextManager[None]:
+    scope = current_scope()
+    return entered(Scope(scope.device, scope.synchronous, interpreter))
