@@ -24,6 +24,7 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/eager"
 	"github.com/tensorwire/tensorwire/core/exec"
+	"github.com/tensorwire/tensorwire/core/exec/profile"
 	"github.com/tensorwire/tensorwire/core/status"
 )
 
@@ -40,11 +41,21 @@ var signalThread atomic.Int64
 func wait(done <-chan struct{}) error { return waitUntil(done, nil) }
 
 func waitUntil(done <-chan struct{}, deadline <-chan time.Time) error {
+	return waitAt(0, done, deadline)
+}
+
+// waitAt names the source line that waits, for a profile.
+func waitAt(site int64, done <-chan struct{}, deadline <-chan time.Time) error {
 	select {
 	case <-done:
 		return nil
 	default:
 	}
+	if recorder := client.Recorder(); recorder != nil {
+		defer recorder.Span(profile.Series{Kind: profile.Wait, Site: site}, time.Now())
+	}
+	var bars progressBars
+	defer bars.close()
 	slice := time.NewTimer(signalInterval)
 	defer slice.Stop()
 	for {
@@ -57,7 +68,7 @@ func waitUntil(done <-chan struct{}, deadline <-chan time.Time) error {
 			if int64(unix.Gettid()) != signalThread.Load() {
 				continue
 			}
-			if C.handler_raised() != 0 {
+			if C.handler_raised() != 0 || bars.updateRaised() {
 				return status.Errorf(interrupted, "interrupted")
 			}
 			slice.Reset(signalInterval)
@@ -79,7 +90,12 @@ func duration(seconds float64) time.Duration {
 	return time.Duration(min(seconds, century) * float64(time.Second))
 }
 
-func caller(site int64) eager.Caller { return eager.Caller{Site: site, Wait: wait} }
+func caller(site int64) eager.Caller {
+	if client.Recorder() != nil {
+		return eager.Caller{Site: site, Wait: func(done <-chan struct{}) error { return waitAt(site, done, nil) }}
+	}
+	return eager.Caller{Site: site, Wait: wait}
+}
 
 // Sync waits for all issued work, and fails with the earliest error that no one has seen.
 func Sync() int64 { return outcome(func() error { return client.Sync(wait) }) }

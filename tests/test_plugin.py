@@ -61,6 +61,12 @@ def test_ok_no_collection_needed(batch):
 def test_ok_none_was_made(batch):
     assert KEPT.get("collections") in (None, gc.get_stats()[2]["collections"])
 
+def test_ok_trace(tw_cluster):
+    captured = [ones(tw_cluster, 3), tw.Variable(ones(tw_cluster, 3))]
+    KEPT["f"] = tw.function(lambda x: x + captured[0] + captured[1])
+    KEPT["f"](1.0).wait()
+    captured.clear()
+
 class TestClass:
     def test_ok_attribute(self, batch):
         self.x = batch + 1
@@ -70,6 +76,9 @@ def test_leaks_tensor(tw_cluster):
 
 def test_leaks_variable(tw_cluster_factory):
     KEPT["v"] = tw.Variable([1, 2], device=tw_cluster_factory(1).devices[0])
+
+def test_leaks_packed(tw_cluster):
+    KEPT["p"] = tw.replicate([1.0], tw_cluster.devices)
 
 def test_leaks_function_fixture(batch):
     KEPT["batch"] = batch

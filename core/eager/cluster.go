@@ -110,6 +110,7 @@ func (cl *Cluster) add(task device.Name, worker remote.Worker) {
 	cl.mu.Lock()
 	cl.members = append(cl.members, member)
 	cl.mu.Unlock()
+	c.joinProfile(member)
 	if err := cl.Err(); err != nil {
 		worker.Close(err)
 	}
@@ -132,6 +133,7 @@ func (cl *Cluster) Remove(member *Member) {
 	cl.mu.Lock()
 	cl.members = slices.DeleteFunc(cl.members, func(m *Member) bool { return m == member })
 	cl.mu.Unlock()
+	cl.ctx.leaveProfile(member)
 	member.Close(status.Errorf(status.Unavailable, "worker %v at %s was removed from the cluster", member.Task, member.Address()))
 }
 
@@ -159,7 +161,10 @@ func (cl *Cluster) Close(wait exec.Waiter) error {
 	cl.failSteps(nil, nil, remote.ErrCancelledByClose)
 	var closing sync.WaitGroup
 	for _, member := range cl.Members() {
-		closing.Go(func() { member.Close(errClosed) })
+		closing.Go(func() {
+			c.leaveProfile(member)
+			member.Close(errClosed)
+		})
 	}
 	closing.Wait()
 	return err

@@ -39,6 +39,7 @@ type Context struct {
 	steps     exec.Steps
 	functions *function.Runtime // those that need no cluster
 	errors    errorLog
+	profile   atomic.Pointer[Profile] // the active one
 	lastID    atomic.Uint64
 	// issue is held from taking an id for remote work until its items are
 	// queued, so that every worker sees ids rise. Nothing waits while holding it.

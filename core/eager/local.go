@@ -118,7 +118,7 @@ func (c *Context) localInput(caller Caller, h *Handle, copyBorrowed bool) (*exec
 type localReporter Context
 
 func (c *localReporter) Report(j *exec.Job, _ []*tensor.Tensor, err error) {
-	if err != nil {
+	if err != nil && j.Site != QuietSite {
 		c.errors.note(j.ID, err)
 	}
 }

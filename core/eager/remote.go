@@ -46,6 +46,9 @@ func (n *node) end() {
 // blame names the node in an error that no job has claimed, such as a lost
 // worker's, and logs a root cause.
 func (n *node) blame(c *Context, err error) error {
+	if n.site == QuietSite {
+		return status.From(err, n.id)
+	}
 	if status.Convert(err).Origin == 0 {
 		origin := c.errors.originOf(err, n.id)
 		err = status.From(status.At(err, n.name, n.device.text, n.site), origin)

@@ -5,8 +5,10 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tensorwire/tensorwire/core/exec/graphrun"
+	"github.com/tensorwire/tensorwire/core/exec/profile"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 )
@@ -16,6 +18,8 @@ import (
 type Executor struct {
 	// OpsRun counts the kernels that were started.
 	OpsRun atomic.Int64
+	// Profile is told of each kernel.
+	Profile profile.Tap
 
 	base       context.Context
 	epoch      atomic.Pointer[epoch]
@@ -41,7 +45,7 @@ type epoch struct {
 // goroutine while idle, so it needs no closing.
 func NewExecutor(base context.Context) *Executor {
 	e := new(Executor)
-	e.base = graphrun.WithMonitor(base, graphrun.Monitor{Ops: &e.OpsRun})
+	e.base = graphrun.WithMonitor(base, graphrun.Monitor{Ops: &e.OpsRun, Profile: &e.Profile})
 	e.epoch.Store(e.newEpoch())
 	return e
 }
@@ -88,8 +92,11 @@ func (e *Executor) track(j *Job) {
 }
 
 // RunKernel runs a prepared call, issued from site, on the caller's goroutine.
-func (e *Executor) RunKernel(call *ops.Call, _ int64) error {
+func (e *Executor) RunKernel(call *ops.Call, site int64) error {
 	e.OpsRun.Add(1)
+	if recorder := e.Profile.Load(); recorder != nil {
+		defer recorder.Span(profile.Series{Kind: profile.Op, Name: call.Op.Name, Device: call.Device, Site: site}, time.Now())
+	}
 	return call.Run()
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/tensorwire/tensorwire/core/exec/profile"
 	"github.com/tensorwire/tensorwire/core/rendezvous"
 	"github.com/tensorwire/tensorwire/core/status"
 )
@@ -43,6 +44,9 @@ type Step struct {
 // value for an unknown step is either early, and kept, or late, and dropped.
 // The zero value is ready.
 type Steps struct {
+	// Profile is told of each value that leaves the process or arrives.
+	Profile profile.Tap
+
 	mu     sync.Mutex
 	open   map[uint64]*Step
 	early  map[uint64]*Step
@@ -86,6 +90,9 @@ func (s *Steps) Declare(ctx context.Context, id uint64, routes Routes) *Step {
 // Deliver takes over a value from another process, or fails the step with the
 // error that kept the value from arriving.
 func (s *Steps) Deliver(id uint64, key rendezvous.Key, value rendezvous.Value, err error) {
+	if recorder := s.Profile.Load(); recorder != nil {
+		recorder.Arrived(id, key, value)
+	}
 	s.mu.Lock()
 	step := s.open[id]
 	if step == nil && id > s.latest {
@@ -180,6 +187,9 @@ func (s *Step) Send(edge rendezvous.Edge, value rendezvous.Value) error {
 		return context.Cause(s.ctx)
 	}
 	if route := s.routes[TaskOf(edge.To)]; route != nil {
+		if recorder := s.owner.Profile.Load(); recorder != nil {
+			recorder.Sent(s.id, edge, value)
+		}
 		return route.Push(s.id, edge, value)
 	}
 	if TaskOf(edge.To) != TaskOf(edge.From) {

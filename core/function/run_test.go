@@ -6,12 +6,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/exec/graphrun"
+	"github.com/tensorwire/tensorwire/core/exec/profile"
 	"github.com/tensorwire/tensorwire/core/function"
-	"github.com/tensorwire/tensorwire/core/graph"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -130,17 +129,17 @@ func TestLargeOpsReuseBuffersAndAreFusedAndCounted(t *testing.T) {
 	c := instantiate(b.done(b.op("StopGradient", y)), inputsOn(w0)).Components[0]
 
 	var count atomic.Int64
-	var seen []string
-	ctx := graphrun.WithMonitor(t.Context(), graphrun.Monitor{
-		Ops: &count, Observe: func(n *graph.Node, _, _ time.Time) { seen = append(seen, n.Op.Name) },
-	})
+	var tap profile.Tap
+	tap.Store(profile.NewRecorder(1))
+	ctx := graphrun.WithMonitor(t.Context(), graphrun.Monitor{Ops: &count, Profile: &tap})
 	arg := must(tensor.Zeros(tensor.Int64, tensor.Shape{size}))
 	address, ended := &arg.Bytes()[0], make(chan []*tensor.Tensor, 1)
 	c.Run(ctx, nil, []*tensor.Tensor{arg}, func(results []*tensor.Tensor, _ error) { ended <- results })
 	result := (<-ended)[0]
 	defer result.Release()
 	expect(t, tensor.Data[int64](result)[size-1:], 12)
-	if &result.Bytes()[0] != address || count.Load() != 2 || seen[0] != "TwFused" {
+	seen := tap.Load().Finish().GetSeries()
+	if &result.Bytes()[0] != address || count.Load() != 2 || seen[0].GetName() != "TwFused" {
 		t.Errorf("ran %d ops, %v; the buffer was reused: %v", count.Load(), seen, &result.Bytes()[0] == address)
 	}
 }

@@ -51,6 +51,9 @@ func (s *session) request(d *wire.Decoder) {
 	case *wirepb.Request_Hold_:
 		s.stockPeers.hold(&s.server.stockSteps, kind.Hold)
 		s.respond(id, nil, nil)
+	case *wirepb.Request_Profile_:
+		response, err := s.profile(kind.Profile)
+		s.respond(id, response, err)
 	case *wirepb.Request_Close_:
 		cause := status.Errorf(status.Cancelled, "the client closed the cluster")
 		s.freeLocked(cause)

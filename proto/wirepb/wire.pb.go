@@ -779,6 +779,7 @@ type Request struct {
 	//	*Request_List_
 	//	*Request_Close_
 	//	*Request_Hold_
+	//	*Request_Profile_
 	Kind          isRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -902,6 +903,15 @@ func (x *Request) GetHold() *Request_Hold {
 	return nil
 }
 
+func (x *Request) GetProfile() *Request_Profile {
+	if x != nil {
+		if x, ok := x.Kind.(*Request_Profile_); ok {
+			return x.Profile
+		}
+	}
+	return nil
+}
+
 type isRequest_Kind interface {
 	isRequest_Kind()
 }
@@ -942,6 +952,10 @@ type Request_Hold_ struct {
 	Hold *Request_Hold `protobuf:"bytes,12,opt,name=hold,proto3,oneof"`
 }
 
+type Request_Profile_ struct {
+	Profile *Request_Profile `protobuf:"bytes,16,opt,name=profile,proto3,oneof"`
+}
+
 func (*Request_Register_) isRequest_Kind() {}
 
 func (*Request_Deregister) isRequest_Kind() {}
@@ -960,11 +974,15 @@ func (*Request_Close_) isRequest_Kind() {}
 
 func (*Request_Hold_) isRequest_Kind() {}
 
+func (*Request_Profile_) isRequest_Kind() {}
+
 type Response struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Stats         map[string]int64       `protobuf:"bytes,2,rep,name=stats,proto3" json:"stats,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Names         []string               `protobuf:"bytes,3,rep,name=names,proto3" json:"names,omitempty"`
 	Found         *Response_Found        `protobuf:"bytes,4,opt,name=found,proto3" json:"found,omitempty"`
+	Clock         int64                  `protobuf:"fixed64,16,opt,name=clock,proto3" json:"clock,omitempty"`
+	Recording     *Recording             `protobuf:"bytes,17,opt,name=recording,proto3" json:"recording,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1020,6 +1038,115 @@ func (x *Response) GetFound() *Response_Found {
 	return nil
 }
 
+func (x *Response) GetClock() int64 {
+	if x != nil {
+		return x.Clock
+	}
+	return 0
+}
+
+func (x *Response) GetRecording() *Recording {
+	if x != nil {
+		return x.Recording
+	}
+	return nil
+}
+
+// Recording is one process's part of a profile.
+type Recording struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Series []*Recording_Series    `protobuf:"bytes,1,rep,name=series,proto3" json:"series,omitempty"`
+	// These have an entry for each event: its series, start, duration, size and tag.
+	Places []uint32 `protobuf:"varint,2,rep,packed,name=places,proto3" json:"places,omitempty"`
+	Starts []int64  `protobuf:"fixed64,3,rep,packed,name=starts,proto3" json:"starts,omitempty"`
+	Nanos  []int64  `protobuf:"varint,4,rep,packed,name=nanos,proto3" json:"nanos,omitempty"`
+	Bytes  []int64  `protobuf:"varint,5,rep,packed,name=bytes,proto3" json:"bytes,omitempty"`
+	Tags   []uint64 `protobuf:"varint,6,rep,packed,name=tags,proto3" json:"tags,omitempty"`
+	// The events that only the totals count.
+	Dropped       int64 `protobuf:"varint,7,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Recording) Reset() {
+	*x = Recording{}
+	mi := &file_proto_wirepb_wire_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Recording) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Recording) ProtoMessage() {}
+
+func (x *Recording) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_wirepb_wire_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Recording.ProtoReflect.Descriptor instead.
+func (*Recording) Descriptor() ([]byte, []int) {
+	return file_proto_wirepb_wire_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Recording) GetSeries() []*Recording_Series {
+	if x != nil {
+		return x.Series
+	}
+	return nil
+}
+
+func (x *Recording) GetPlaces() []uint32 {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
+func (x *Recording) GetStarts() []int64 {
+	if x != nil {
+		return x.Starts
+	}
+	return nil
+}
+
+func (x *Recording) GetNanos() []int64 {
+	if x != nil {
+		return x.Nanos
+	}
+	return nil
+}
+
+func (x *Recording) GetBytes() []int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return nil
+}
+
+func (x *Recording) GetTags() []uint64 {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *Recording) GetDropped() int64 {
+	if x != nil {
+		return x.Dropped
+	}
+	return 0
+}
+
 type Peer_Stock struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// TensorFlow's id for a step is the client's plus this.
@@ -1032,7 +1159,7 @@ type Peer_Stock struct {
 
 func (x *Peer_Stock) Reset() {
 	*x = Peer_Stock{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[13]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1044,7 +1171,7 @@ func (x *Peer_Stock) String() string {
 func (*Peer_Stock) ProtoMessage() {}
 
 func (x *Peer_Stock) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[13]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1084,7 +1211,7 @@ type Request_Register struct {
 
 func (x *Request_Register) Reset() {
 	*x = Request_Register{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[15]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1096,7 +1223,7 @@ func (x *Request_Register) String() string {
 func (*Request_Register) ProtoMessage() {}
 
 func (x *Request_Register) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[15]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1136,7 +1263,7 @@ type Request_Stats struct {
 
 func (x *Request_Stats) Reset() {
 	*x = Request_Stats{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[16]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1148,7 +1275,7 @@ func (x *Request_Stats) String() string {
 func (*Request_Stats) ProtoMessage() {}
 
 func (x *Request_Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[16]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +1311,7 @@ type Request_Publish struct {
 
 func (x *Request_Publish) Reset() {
 	*x = Request_Publish{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[17]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1196,7 +1323,7 @@ func (x *Request_Publish) String() string {
 func (*Request_Publish) ProtoMessage() {}
 
 func (x *Request_Publish) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[17]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1251,7 +1378,7 @@ type Request_Lookup struct {
 
 func (x *Request_Lookup) Reset() {
 	*x = Request_Lookup{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[18]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1263,7 +1390,7 @@ func (x *Request_Lookup) String() string {
 func (*Request_Lookup) ProtoMessage() {}
 
 func (x *Request_Lookup) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[18]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1301,7 +1428,7 @@ type Request_List struct {
 
 func (x *Request_List) Reset() {
 	*x = Request_List{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[19]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1313,7 +1440,7 @@ func (x *Request_List) String() string {
 func (*Request_List) ProtoMessage() {}
 
 func (x *Request_List) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[19]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1337,7 +1464,7 @@ type Request_Close struct {
 
 func (x *Request_Close) Reset() {
 	*x = Request_Close{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[20]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1349,7 +1476,7 @@ func (x *Request_Close) String() string {
 func (*Request_Close) ProtoMessage() {}
 
 func (x *Request_Close) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[20]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1377,7 +1504,7 @@ type Request_Hold struct {
 
 func (x *Request_Hold) Reset() {
 	*x = Request_Hold{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[21]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1389,7 +1516,7 @@ func (x *Request_Hold) String() string {
 func (*Request_Hold) ProtoMessage() {}
 
 func (x *Request_Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[21]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1419,6 +1546,61 @@ func (x *Request_Hold) GetOver() bool {
 	return false
 }
 
+// Profile reads the recorder's clock.
+type Request_Profile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If positive, a recording of at most so many events starts first.
+	Start int64 `protobuf:"varint,1,opt,name=start,proto3" json:"start,omitempty"`
+	// Whether to end the recording and send it.
+	Finish        bool `protobuf:"varint,2,opt,name=finish,proto3" json:"finish,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Request_Profile) Reset() {
+	*x = Request_Profile{}
+	mi := &file_proto_wirepb_wire_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Request_Profile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Request_Profile) ProtoMessage() {}
+
+func (x *Request_Profile) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_wirepb_wire_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Request_Profile.ProtoReflect.Descriptor instead.
+func (*Request_Profile) Descriptor() ([]byte, []int) {
+	return file_proto_wirepb_wire_proto_rawDescGZIP(), []int{11, 7}
+}
+
+func (x *Request_Profile) GetStart() int64 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Request_Profile) GetFinish() bool {
+	if x != nil {
+		return x.Finish
+	}
+	return false
+}
+
 type Response_Found struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Note          string                 `protobuf:"bytes,1,opt,name=note,proto3" json:"note,omitempty"`
@@ -1431,7 +1613,7 @@ type Response_Found struct {
 
 func (x *Response_Found) Reset() {
 	*x = Response_Found{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[23]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1443,7 +1625,7 @@ func (x *Response_Found) String() string {
 func (*Response_Found) ProtoMessage() {}
 
 func (x *Response_Found) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[23]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1485,6 +1667,115 @@ func (x *Response_Found) GetShape() []int64 {
 		return x.Shape
 	}
 	return nil
+}
+
+// Series is a profile.Series and its totals.
+type Recording_Series struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Device        string                 `protobuf:"bytes,3,opt,name=device,proto3" json:"device,omitempty"`
+	Peer          string                 `protobuf:"bytes,4,opt,name=peer,proto3" json:"peer,omitempty"`
+	Function      string                 `protobuf:"bytes,5,opt,name=function,proto3" json:"function,omitempty"`
+	Site          int64                  `protobuf:"varint,6,opt,name=site,proto3" json:"site,omitempty"`
+	Count         int64                  `protobuf:"varint,7,opt,name=count,proto3" json:"count,omitempty"`
+	Nanos         int64                  `protobuf:"varint,8,opt,name=nanos,proto3" json:"nanos,omitempty"`
+	Bytes         int64                  `protobuf:"varint,9,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Recording_Series) Reset() {
+	*x = Recording_Series{}
+	mi := &file_proto_wirepb_wire_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Recording_Series) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Recording_Series) ProtoMessage() {}
+
+func (x *Recording_Series) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_wirepb_wire_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Recording_Series.ProtoReflect.Descriptor instead.
+func (*Recording_Series) Descriptor() ([]byte, []int) {
+	return file_proto_wirepb_wire_proto_rawDescGZIP(), []int{13, 0}
+}
+
+func (x *Recording_Series) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Recording_Series) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Recording_Series) GetDevice() string {
+	if x != nil {
+		return x.Device
+	}
+	return ""
+}
+
+func (x *Recording_Series) GetPeer() string {
+	if x != nil {
+		return x.Peer
+	}
+	return ""
+}
+
+func (x *Recording_Series) GetFunction() string {
+	if x != nil {
+		return x.Function
+	}
+	return ""
+}
+
+func (x *Recording_Series) GetSite() int64 {
+	if x != nil {
+		return x.Site
+	}
+	return 0
+}
+
+func (x *Recording_Series) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Recording_Series) GetNanos() int64 {
+	if x != nil {
+		return x.Nanos
+	}
+	return 0
+}
+
+func (x *Recording_Series) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
 }
 
 var File_proto_wirepb_wire_proto protoreflect.FileDescriptor
@@ -1558,7 +1849,7 @@ const file_proto_wirepb_wire_proto_rawDesc = "" +
 	"\fincarnations\x18\x02 \x03(\v2(.tensorwire.Peer.Stock.IncarnationsEntryR\fincarnations\x1a?\n" +
 	"\x11IncarnationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x06R\x05value:\x028\x01\"\xfd\x05\n" +
+	"\x05value\x18\x02 \x01(\x06R\x05value:\x028\x01\"\xef\x06\n" +
 	"\aRequest\x12:\n" +
 	"\bregister\x18\x01 \x01(\v2\x1c.tensorwire.Request.RegisterH\x00R\bregister\x12 \n" +
 	"\n" +
@@ -1570,7 +1861,8 @@ const file_proto_wirepb_wire_proto_rawDesc = "" +
 	"\tunpublish\x18\x06 \x01(\tH\x00R\tunpublish\x12.\n" +
 	"\x04list\x18\a \x01(\v2\x18.tensorwire.Request.ListH\x00R\x04list\x121\n" +
 	"\x05close\x18\b \x01(\v2\x19.tensorwire.Request.CloseH\x00R\x05close\x12.\n" +
-	"\x04hold\x18\f \x01(\v2\x18.tensorwire.Request.HoldH\x00R\x04hold\x1a<\n" +
+	"\x04hold\x18\f \x01(\v2\x18.tensorwire.Request.HoldH\x00R\x04hold\x127\n" +
+	"\aprofile\x18\x10 \x01(\v2\x1b.tensorwire.Request.ProfileH\x00R\aprofile\x1a<\n" +
 	"\bRegister\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tcomponent\x18\x02 \x01(\fR\tcomponent\x1a\x1d\n" +
@@ -1588,12 +1880,17 @@ const file_proto_wirepb_wire_proto_rawDesc = "" +
 	"\x05Close\x1a.\n" +
 	"\x04Hold\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x12\n" +
-	"\x04over\x18\x02 \x01(\bR\x04overB\x06\n" +
-	"\x04kind\"\xa8\x02\n" +
+	"\x04over\x18\x02 \x01(\bR\x04over\x1a7\n" +
+	"\aProfile\x12\x14\n" +
+	"\x05start\x18\x01 \x01(\x03R\x05start\x12\x16\n" +
+	"\x06finish\x18\x02 \x01(\bR\x06finishB\x06\n" +
+	"\x04kind\"\xf3\x02\n" +
 	"\bResponse\x125\n" +
 	"\x05stats\x18\x02 \x03(\v2\x1f.tensorwire.Response.StatsEntryR\x05stats\x12\x14\n" +
 	"\x05names\x18\x03 \x03(\tR\x05names\x120\n" +
-	"\x05found\x18\x04 \x01(\v2\x1a.tensorwire.Response.FoundR\x05found\x1a8\n" +
+	"\x05found\x18\x04 \x01(\v2\x1a.tensorwire.Response.FoundR\x05found\x12\x14\n" +
+	"\x05clock\x18\x10 \x01(\x10R\x05clock\x123\n" +
+	"\trecording\x18\x11 \x01(\v2\x15.tensorwire.RecordingR\trecording\x1a8\n" +
 	"\n" +
 	"StatsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -1602,7 +1899,25 @@ const file_proto_wirepb_wire_proto_rawDesc = "" +
 	"\x04note\x18\x01 \x01(\tR\x04note\x12\x1a\n" +
 	"\bvariable\x18\x02 \x01(\bR\bvariable\x12\x14\n" +
 	"\x05dtype\x18\x03 \x01(\x05R\x05dtype\x12\x14\n" +
-	"\x05shape\x18\x04 \x03(\x03R\x05shapeB/Z-github.com/tensorwire/tensorwire/proto/wirepbb\x06proto3"
+	"\x05shape\x18\x04 \x03(\x03R\x05shape\"\x9c\x03\n" +
+	"\tRecording\x124\n" +
+	"\x06series\x18\x01 \x03(\v2\x1c.tensorwire.Recording.SeriesR\x06series\x12\x16\n" +
+	"\x06places\x18\x02 \x03(\rR\x06places\x12\x16\n" +
+	"\x06starts\x18\x03 \x03(\x10R\x06starts\x12\x14\n" +
+	"\x05nanos\x18\x04 \x03(\x03R\x05nanos\x12\x14\n" +
+	"\x05bytes\x18\x05 \x03(\x03R\x05bytes\x12\x12\n" +
+	"\x04tags\x18\x06 \x03(\x04R\x04tags\x12\x18\n" +
+	"\adropped\x18\a \x01(\x03R\adropped\x1a\xce\x01\n" +
+	"\x06Series\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
+	"\x06device\x18\x03 \x01(\tR\x06device\x12\x12\n" +
+	"\x04peer\x18\x04 \x01(\tR\x04peer\x12\x1a\n" +
+	"\bfunction\x18\x05 \x01(\tR\bfunction\x12\x12\n" +
+	"\x04site\x18\x06 \x01(\x03R\x04site\x12\x14\n" +
+	"\x05count\x18\a \x01(\x03R\x05count\x12\x14\n" +
+	"\x05nanos\x18\b \x01(\x03R\x05nanos\x12\x14\n" +
+	"\x05bytes\x18\t \x01(\x03R\x05bytesB/Z-github.com/tensorwire/tensorwire/proto/wirepbb\x06proto3"
 
 var (
 	file_proto_wirepb_wire_proto_rawDescOnce sync.Once
@@ -1616,7 +1931,7 @@ func file_proto_wirepb_wire_proto_rawDescGZIP() []byte {
 	return file_proto_wirepb_wire_proto_rawDescData
 }
 
-var file_proto_wirepb_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_proto_wirepb_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_proto_wirepb_wire_proto_goTypes = []any{
 	(*Error)(nil),            // 0: tensorwire.Error
 	(*DescribeRequest)(nil),  // 1: tensorwire.DescribeRequest
@@ -1631,17 +1946,20 @@ var file_proto_wirepb_wire_proto_goTypes = []any{
 	(*Peer)(nil),             // 10: tensorwire.Peer
 	(*Request)(nil),          // 11: tensorwire.Request
 	(*Response)(nil),         // 12: tensorwire.Response
-	(*Peer_Stock)(nil),       // 13: tensorwire.Peer.Stock
-	nil,                      // 14: tensorwire.Peer.Stock.IncarnationsEntry
-	(*Request_Register)(nil), // 15: tensorwire.Request.Register
-	(*Request_Stats)(nil),    // 16: tensorwire.Request.Stats
-	(*Request_Publish)(nil),  // 17: tensorwire.Request.Publish
-	(*Request_Lookup)(nil),   // 18: tensorwire.Request.Lookup
-	(*Request_List)(nil),     // 19: tensorwire.Request.List
-	(*Request_Close)(nil),    // 20: tensorwire.Request.Close
-	(*Request_Hold)(nil),     // 21: tensorwire.Request.Hold
-	nil,                      // 22: tensorwire.Response.StatsEntry
-	(*Response_Found)(nil),   // 23: tensorwire.Response.Found
+	(*Recording)(nil),        // 13: tensorwire.Recording
+	(*Peer_Stock)(nil),       // 14: tensorwire.Peer.Stock
+	nil,                      // 15: tensorwire.Peer.Stock.IncarnationsEntry
+	(*Request_Register)(nil), // 16: tensorwire.Request.Register
+	(*Request_Stats)(nil),    // 17: tensorwire.Request.Stats
+	(*Request_Publish)(nil),  // 18: tensorwire.Request.Publish
+	(*Request_Lookup)(nil),   // 19: tensorwire.Request.Lookup
+	(*Request_List)(nil),     // 20: tensorwire.Request.List
+	(*Request_Close)(nil),    // 21: tensorwire.Request.Close
+	(*Request_Hold)(nil),     // 22: tensorwire.Request.Hold
+	(*Request_Profile)(nil),  // 23: tensorwire.Request.Profile
+	nil,                      // 24: tensorwire.Response.StatsEntry
+	(*Response_Found)(nil),   // 25: tensorwire.Response.Found
+	(*Recording_Series)(nil), // 26: tensorwire.Recording.Series
 }
 var file_proto_wirepb_wire_proto_depIdxs = []int32{
 	2,  // 0: tensorwire.StatusResponse.worker:type_name -> tensorwire.DescribeResponse
@@ -1650,22 +1968,25 @@ var file_proto_wirepb_wire_proto_depIdxs = []int32{
 	7,  // 3: tensorwire.Hello.open:type_name -> tensorwire.OpenSession
 	0,  // 4: tensorwire.Welcome.error:type_name -> tensorwire.Error
 	8,  // 5: tensorwire.Welcome.received:type_name -> tensorwire.Position
-	13, // 6: tensorwire.Peer.stock:type_name -> tensorwire.Peer.Stock
-	15, // 7: tensorwire.Request.register:type_name -> tensorwire.Request.Register
-	16, // 8: tensorwire.Request.stats:type_name -> tensorwire.Request.Stats
-	17, // 9: tensorwire.Request.publish:type_name -> tensorwire.Request.Publish
-	18, // 10: tensorwire.Request.lookup:type_name -> tensorwire.Request.Lookup
-	19, // 11: tensorwire.Request.list:type_name -> tensorwire.Request.List
-	20, // 12: tensorwire.Request.close:type_name -> tensorwire.Request.Close
-	21, // 13: tensorwire.Request.hold:type_name -> tensorwire.Request.Hold
-	22, // 14: tensorwire.Response.stats:type_name -> tensorwire.Response.StatsEntry
-	23, // 15: tensorwire.Response.found:type_name -> tensorwire.Response.Found
-	14, // 16: tensorwire.Peer.Stock.incarnations:type_name -> tensorwire.Peer.Stock.IncarnationsEntry
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	14, // 6: tensorwire.Peer.stock:type_name -> tensorwire.Peer.Stock
+	16, // 7: tensorwire.Request.register:type_name -> tensorwire.Request.Register
+	17, // 8: tensorwire.Request.stats:type_name -> tensorwire.Request.Stats
+	18, // 9: tensorwire.Request.publish:type_name -> tensorwire.Request.Publish
+	19, // 10: tensorwire.Request.lookup:type_name -> tensorwire.Request.Lookup
+	20, // 11: tensorwire.Request.list:type_name -> tensorwire.Request.List
+	21, // 12: tensorwire.Request.close:type_name -> tensorwire.Request.Close
+	22, // 13: tensorwire.Request.hold:type_name -> tensorwire.Request.Hold
+	23, // 14: tensorwire.Request.profile:type_name -> tensorwire.Request.Profile
+	24, // 15: tensorwire.Response.stats:type_name -> tensorwire.Response.StatsEntry
+	25, // 16: tensorwire.Response.found:type_name -> tensorwire.Response.Found
+	13, // 17: tensorwire.Response.recording:type_name -> tensorwire.Recording
+	26, // 18: tensorwire.Recording.series:type_name -> tensorwire.Recording.Series
+	15, // 19: tensorwire.Peer.Stock.incarnations:type_name -> tensorwire.Peer.Stock.IncarnationsEntry
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_proto_wirepb_wire_proto_init() }
@@ -1683,6 +2004,7 @@ func file_proto_wirepb_wire_proto_init() {
 		(*Request_List_)(nil),
 		(*Request_Close_)(nil),
 		(*Request_Hold_)(nil),
+		(*Request_Profile_)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1690,7 +2012,7 @@ func file_proto_wirepb_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_wirepb_wire_proto_rawDesc), len(file_proto_wirepb_wire_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

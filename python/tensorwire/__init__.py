@@ -6,6 +6,8 @@ from . import errors as errors
 from ._tensor import Tensor as Tensor
 
 # isort: split
+from . import _placement as _placement
+from . import _progress as _progress
 from . import _quick_operators as _quick_operators
 from . import fft as fft
 from . import linalg as linalg
@@ -66,6 +68,7 @@ from ._packed import pack as pack
 from ._packed import replicate as replicate
 from ._packed import scatter as scatter
 from ._packed import unpack as unpack
+from ._profile import profile as profile
 from ._scope import device as device
 from ._scope import sync as sync
 from ._scope import synchronous as synchronous

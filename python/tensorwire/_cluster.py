@@ -166,8 +166,18 @@ class Cluster:
         self.close()
 
     def __repr__(self) -> str:
-        state = "closed" if self._teardown.done else ", ".join(self._members)
-        return f"<{type(self).__name__} {state}>"
+        from ._display import cluster
+
+        return cluster.to_text(self)
+
+    def _repr_html_(self) -> str:
+        return self._repr_mimebundle_()["text/html"]
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """Gives a notebook both forms from one look."""
+        from ._display import cluster
+
+        return cluster.to_bundle(self)
 
 
 def connect(

@@ -3,6 +3,7 @@
 import _thread
 import atexit
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -71,3 +72,7 @@ class Connection:
     def __init__(self, teardown: Teardown) -> None:
         self.id = teardown.cluster
         weakref.finalize(self, teardown.run_in_background).atexit = False
+        if "IPython" in sys.modules:
+            from . import _ipython
+
+            _ipython.watch(self, teardown)

@@ -35,16 +35,20 @@ _KINDS: dict[int, tuple[type[errors.Error], str | None]] = {
 
 def error(number: int) -> errors.Error:
     """Returns the exception for a negative result of the bridge."""
-    report = json.loads(_bridge.take_error(number))
+    return exception(json.loads(_bridge.take_error(number)))
+
+
+def exception(report: dict[str, Any]) -> errors.Error:
+    """Returns the exception for one of the core's errors."""
     place = " on ".join(filter(None, (report["Op"], report["Device"])))
     message = f"{place}: {report['Msg']}" if place else report["Msg"]
     if source := locate(report["Site"]):
         message += f" (issued at {source[0]}:{source[1]})"
     kind, code = _KINDS.get(report["Code"], (errors.InternalError, None))
-    exception = kind(message.replace(CLIENT_DEVICE, "cpu"))
+    made = kind(message.replace(CLIENT_DEVICE, "cpu"))
     if code:
-        exception.code = code
-    return exception
+        made.code = code
+    return made
 
 
 def checked(result: int) -> int:

@@ -129,13 +129,6 @@ class Composite(Tensor):
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
         return self._concrete().__arrow_c_array__(requested_schema)
 
-    def __repr__(self) -> str:
-        shape = common_shape([member._static_shape for member in self._members])
-        state = ", replicated" if self.replicated else ""
-        return (
-            f"{type(self).__name__}(shape={shape}, dtype={self.dtype}, on [{_list(self)}]{state})"
-        )
-
 
 class _NoDeviceError(InvalidArgumentError, AttributeError):
     """Lets `hasattr` and `getattr` with a default work."""

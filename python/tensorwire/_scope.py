@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Protocol
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from ._function.traced import Traced
     from ._op import Op
     from ._tensor import Tensor
+
+#: Whether each op is logged, for which it has to pass through Python.
+LOG_PLACEMENT = os.environ.get("TENSORWIRE_LOG_PLACEMENT", "").lower() not in ("", "0", "false")
 
 
 class Interpreter(Protocol):
@@ -44,7 +48,7 @@ class Scope:
         self.synchronous = synchronous
         self.interpreter = interpreter
         #: Whether ops can go straight to the core.
-        self.plain = not synchronous and interpreter is None
+        self.plain = not synchronous and interpreter is None and not LOG_PLACEMENT
         #: `device_id` if the scope is plain. The bridge reads nothing else.
         self.target = self.device_id if self.plain else None
 

@@ -248,7 +248,23 @@ class Tensor(_bridge.Handle, ArrayMethods):
         return format(self.item(), spec) if spec else str(self)
 
     def __repr__(self) -> str:
-        return f"Tensor(shape={self._static_shape}, dtype={self.dtype}, device={self.device})"
+        from ._display import tensor
+
+        return tensor.to_repr(self)
+
+    def __str__(self) -> str:
+        from ._display import tensor
+
+        return tensor.to_str(self)
+
+    def _repr_html_(self) -> str:
+        return self._repr_mimebundle_()["text/html"]
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """Gives a notebook both forms from one look."""
+        from ._display import tensor
+
+        return tensor.to_bundle(self)
 
 
 def _unpickle(array: NDArray[Any]) -> Tensor:

@@ -212,9 +212,6 @@ class Variable(Tensor):
     def __copy__(self) -> Variable:
         return Variable(self, device=self.device)
 
-    def __repr__(self) -> str:
-        return f"Variable(shape={self._shape}, dtype={self._dtype}, device={self.device})"
-
 
 def read_variables(inputs: Sequence[Tensor]) -> list[Tensor]:
     """Returns the inputs with a snapshot in place of each variable."""

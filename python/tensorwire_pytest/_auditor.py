@@ -10,6 +10,7 @@ from typing import Any
 import pytest
 
 from tensorwire import LocalCluster, _bridge, errors
+from tensorwire._heap import reachable
 from tensorwire._local import LocalWorker
 from tensorwire._native import checked
 
@@ -91,7 +92,7 @@ class Auditor:
         if self.shared is None or fixture.cached_result is None:
             return False
         if fixture not in self._holds_shared:
-            reached = _leaks.reachable([fixture.cached_result[0]], _SEARCHED_OBJECTS)
+            reached = reachable([fixture.cached_result[0]], _SEARCHED_OBJECTS)
             self._holds_shared[fixture] = id(self.shared._connection) in reached
         return self._holds_shared[fixture]
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tensorwire/tensorwire/core/exec/profile"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -50,13 +51,14 @@ func (r *run) compute(i int32, s *step) {
 }
 
 func (r *run) runKernel(s *step, call *ops.Call) error {
-	if r.monitor.Observe == nil {
+	if r.monitor.Profile == nil {
 		return call.Run()
 	}
-	start := time.Now()
-	err := call.Run()
-	r.monitor.Observe(s.node, start, time.Now())
-	return err
+	if recorder := r.monitor.Profile.Load(); recorder != nil {
+		n := s.node
+		defer recorder.Span(profile.Series{Kind: profile.Op, Name: n.Op.Name, Device: s.device, Function: n.Function, Site: n.Site}, time.Now())
+	}
+	return call.Run()
 }
 
 func (r *run) endKernel(s *step, call *ops.Call, err error) {

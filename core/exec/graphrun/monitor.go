@@ -3,17 +3,16 @@ package graphrun
 import (
 	"context"
 	"sync/atomic"
-	"time"
 
-	"github.com/tensorwire/tensorwire/core/graph"
+	"github.com/tensorwire/tensorwire/core/exec/profile"
 )
 
 // Monitor watches the runs whose context carries it. Either field may be nil.
 type Monitor struct {
 	// Ops gains the number of kernels that a run has run, before it reports its end.
 	Ops *atomic.Int64
-	// Observe is told of each kernel once it has run, on any goroutine.
-	Observe func(node *graph.Node, start, end time.Time)
+	// Profile is told of each kernel once it has run.
+	Profile *profile.Tap
 }
 
 type monitorKey struct{}

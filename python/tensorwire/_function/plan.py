@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -116,7 +115,9 @@ class Plan:
         return "\n".join(self._lines())
 
     def _repr_html_(self) -> str:
-        return str(importlib.import_module("tensorwire._display.plan").plan_html(self))
+        from .._display.plan import plan_html
+
+        return plan_html(self)
 
 
 def _transfer(t: dict[str, Any]) -> Transfer:

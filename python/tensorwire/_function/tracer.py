@@ -138,9 +138,6 @@ class Tracer(Tensor):
         moved = trace.lift(value)
         self._place, self._known = moved._place, None
 
-    def __repr__(self) -> str:
-        return f"Tracer(shape={self._sizes}, dtype={self._dtype}, in {self._trace.name})"
-
 
 class WeakTracer(Tracer):
     """A Python number in a trace. It promotes as one does, and so does arithmetic among such."""

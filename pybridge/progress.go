@@ -1,0 +1,65 @@
+package pybridge
+
+/*
+#include <stdint.h>
+
+// Weak for the reason given in wait.go.
+extern int PyGILState_Ensure(void) __attribute__((weak));
+extern void PyGILState_Release(int) __attribute__((weak));
+extern void *PyObject_CallFunction(void *, const char *, ...) __attribute__((weak));
+extern void PyErr_Fetch(void **, void **, void **) __attribute__((weak));
+extern void PyErr_Restore(void *, void *, void *) __attribute__((weak));
+extern void Py_DecRef(void *) __attribute__((weak));
+
+// call_raised leaves set the exception that was there before, or else the call's own.
+static int call_raised(int64_t callable, int argument) {
+	int state = PyGILState_Ensure();
+	void *type, *value, *traceback;
+	PyErr_Fetch(&type, &value, &traceback);
+	void *result = PyObject_CallFunction((void *)callable, "i", argument);
+	Py_DecRef(result);
+	if (type) PyErr_Restore(type, value, traceback);
+	PyGILState_Release(state);
+	return !result;
+}
+*/
+import "C"
+
+import (
+	"sync/atomic"
+
+	"github.com/tensorwire/tensorwire/core/remote/link"
+)
+
+var progressCallback atomic.Int64
+
+// OnProgress takes the address of a Python function that lives for ever. While the main
+// thread waits and large tensors move, it is called now and then with 1, and at the end with 0.
+func OnProgress(callback int64) { progressCallback.Store(callback) }
+
+// Progress returns as JSON the counts of the uploads, and of the downloads.
+func Progress() string {
+	return document(func() (any, error) {
+		up, down := client.Progress()
+		return []link.Progress{up, down}, nil
+	})
+}
+
+// progressBars is one wait's use of the callback.
+type progressBars struct{ open bool }
+
+// updateRaised reports whether the callback raised, as it does when Ctrl-C comes while it runs.
+func (b *progressBars) updateRaised() bool {
+	callback := progressCallback.Load()
+	if !b.open && callback != 0 {
+		up, down := client.Progress()
+		b.open = up.Left+down.Left > 0
+	}
+	return b.open && C.call_raised(C.int64_t(callback), 1) != 0
+}
+
+func (b *progressBars) close() {
+	if b.open {
+		C.call_raised(C.int64_t(progressCallback.Load()), 0)
+	}
+}

@@ -1,0 +1,1 @@
+"""Text and HTML forms. These modules are imported when something is first shown."""

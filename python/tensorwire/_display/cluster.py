@@ -1,0 +1,114 @@
+"""A cluster's workers, with their health and memory. It waits for no work."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .. import _bridge
+from .._native import checked_json, exception
+from ..errors import DeadlineExceededError, Error, UnimplementedError
+from . import style
+
+if TYPE_CHECKING:
+    from .._cluster import Cluster
+
+_PATIENCE = 0.5
+_LISTED = 32
+_HEADER = ("Worker", "Address", "Health", "Devices", "Memory", "Your tensors", "Ops run")
+_ALIGNMENTS = "<<<>>>>"
+_HEALTH_COLOURS = {"up": style.GOOD, "not answering": style.WARNING, "down": style.BAD}
+
+
+class _Worker(NamedTuple):
+    task: str
+    address: str
+    health: str
+    devices: int
+    counts: dict[str, int]
+    remark: str
+
+    def cells(self) -> list[str]:
+        cells = [style.short_name(self.task), self.address, self.health, str(self.devices)]
+        if "worker_bytes" not in self.counts:
+            return [*cells, "", "", ""]
+        count = self.counts.get
+        memory = style.format_bytes(count("worker_bytes", 0))
+        if limit := count("memory_limit", 0):
+            memory += f" of {style.format_bytes(limit)}"
+        held = f"{count('live_tensors', 0):,} ({style.format_bytes(count('live_bytes', 0))})"
+        return [*cells, memory, held, f"{count('ops_run', 0):,}"]
+
+
+def _worker(cluster: Cluster, row: dict[str, Any]) -> _Worker:
+    health, remark = "up", ""
+    error = exception(row["Failure"]) if "Failure" in row else None
+    if isinstance(error, DeadlineExceededError):
+        health = "not answering"
+    elif error is not None and not isinstance(error, UnimplementedError):
+        health, remark = "down", str(error)
+    devices = len(cluster._members.get(row["Address"], ()))
+    return _Worker(row["Task"], row["Address"], health, devices, row["Counts"] or {}, remark)
+
+
+def _look(cluster: Cluster) -> tuple[str, list[_Worker]]:
+    """Returns a few words on the whole, and the workers to list."""
+    if not hasattr(cluster, "_connection"):  # a traceback may show one that failed to start
+        return "not started", []
+    try:
+        rows = checked_json(_bridge.glance_at_cluster(cluster._id, _PATIENCE))
+    except Error as error:
+        return "closed" if cluster._teardown.done else str(error), []
+    workers = [_worker(cluster, row) for row in rows]
+    words = style.plural(len(workers), "worker")
+    if ill := sum(worker.health != "up" for worker in workers):
+        words += f", {len(workers) - ill} up"
+    if len(workers) > _LISTED:
+        words += f", {_LISTED} listed"
+        workers = sorted(workers, key=lambda worker: worker.health == "up")[:_LISTED]
+    return words, workers
+
+
+def _text(name: str, words: str, workers: list[_Worker]) -> str:
+    if not workers:
+        return f"{name} ({words})"
+    table = style.text_table([_HEADER, *(worker.cells() for worker in workers)], _ALIGNMENTS)
+    remarks = [style.printable(worker.remark) for worker in workers if worker.remark]
+    return "\n  ".join([f"{name} ({words})", *table, *remarks])
+
+
+def _meter(counts: dict[str, int]) -> str:
+    if not counts.get("memory_limit"):
+        return ""
+    share = min(counts.get("worker_bytes", 0) / counts["memory_limit"], 1)
+    colour = style.BAD if share > 0.9 else style.WARNING if share > 0.7 else style.GOOD
+    return (
+        '<span style="display:inline-block;width:64px;height:7px;margin-left:8px;border-radius:4px;'
+        'overflow:hidden;background:rgba(128,128,128,.25)"><span style="display:block;height:7px;'
+        f'width:{share:.1%};background:{colour}"></span></span>'
+    )
+
+
+def _html(name: str, words: str, workers: list[_Worker]) -> str:
+    colours = style.colours(worker.task for worker in workers)
+    rows = []
+    for worker in workers:
+        cells = list(map(style.escape, worker.cells()))
+        label = style.dot(colours[worker.task]) + cells[0]
+        cells[0] = f'<span title="{style.escape(worker.task)}">{label}</span>'
+        cells[2] = style.badge(worker.health, _HEALTH_COLOURS[worker.health])
+        cells[4] += _meter(worker.counts)
+        rows.append(cells)
+    table = style.html_table(_HEADER, rows, _ALIGNMENTS) if rows else ""
+    remarks = "".join(style.note(worker.remark) for worker in workers if worker.remark)
+    return style.card(name, [style.muted(words)], table + remarks)
+
+
+def to_text(cluster: Cluster) -> str:
+    """Returns the cluster's `repr`."""
+    return _text(type(cluster).__name__, *_look(cluster))
+
+
+def to_bundle(cluster: Cluster) -> dict[str, str]:
+    """Returns the text and HTML forms by their MIME types."""
+    seen = (type(cluster).__name__, *_look(cluster))
+    return {"text/plain": _text(*seen), "text/html": _html(*seen)}

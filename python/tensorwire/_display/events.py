@@ -1,0 +1,166 @@
+"""Turns the processes' recordings into one timeline."""
+
+from __future__ import annotations
+
+import dataclasses
+import heapq
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from .._sites import locate
+from . import style
+
+OP, COPY, WAIT = "op", "copy", "wait"
+CLIENT = "client"
+
+
+class Activity(NamedTuple):
+    """What the events that are counted together have in common."""
+
+    kind: str
+    name: str
+    #: The process that ran it, or for a copy the one that received it.
+    process: str
+    device: str
+    #: Where a copy came from.
+    origin: str = ""
+    function: str = ""
+    source: str = ""
+
+
+class Event(NamedTuple):
+    """Times are nanoseconds since the profile began."""
+
+    start: int
+    nanos: int
+    size: int
+    activity: Activity
+
+
+@dataclasses.dataclass
+class Total:
+    """Counts include the events that were dropped."""
+
+    count: int = 0
+    nanos: int = 0
+    size: int = 0
+
+
+@dataclasses.dataclass
+class Timeline:
+    """A finished profile, with its events in the order that they started."""
+
+    nanos: int
+    events: list[Event] = dataclasses.field(default_factory=list)
+    totals: dict[Activity, Total] = dataclasses.field(default_factory=dict)
+    #: What is missing, and why.
+    remarks: list[str] = dataclasses.field(default_factory=list)
+
+    def total(self, activity: Activity) -> Total:
+        """Returns an activity's total, which starts at nothing."""
+        return self.totals.setdefault(activity, Total())
+
+
+def _device(name: str) -> str:
+    return "cpu" if not name or style.is_client(name) else name
+
+
+def _activity(series: dict[str, Any], process: str) -> Activity:
+    device = _device(series.get("device", ""))
+    if series["kind"] == "send":
+        peer = _device(series.get("peer", ""))
+        name = f"{style.short_name(device)} → {style.short_name(peer)}"
+        return Activity(COPY, name, process, peer, origin=device)
+    place = locate(series.get("site", 0))
+    source = f"{os.path.basename(place[0])}:{place[1]}" if place else ""
+    name = series.get("name", series["kind"])
+    return Activity(series["kind"], name, process, device, "", series.get("function", ""), source)
+
+
+def _columns(recording: dict[str, Any]) -> Iterator[tuple[int, ...]]:
+    names = ("places", "starts", "nanos", "bytes", "tags")
+    return zip(*(recording.get(name, ()) for name in names), strict=False)
+
+
+def read_report(report: dict[str, Any]) -> Timeline:
+    """Reads what the core gathered. A copy lasts from its send until its last byte has arrived."""
+    began = report["Began"]
+    timeline = Timeline(report["Ended"] - began)
+    sends: dict[int, Event] = {}
+    arrivals: dict[int, tuple[int, str]] = {}
+    for part in report["Processes"]:
+        process = (
+            f"{style.short_name(part['Task'])} ({part['Address']})" if part["Task"] else CLIENT
+        )
+        if (recording := part["Recording"]) is None:
+            timeline.remarks.append(f"Nothing from {process}: {part['Fault']}")
+            continue
+        if dropped := recording.get("dropped"):
+            timeline.remarks.append(
+                f"The timeline lacks the last {style.plural(dropped, 'event')} of {process}. "
+                "The totals count them, except for the time of copies."
+            )
+        activities = [_activity(series, process) for series in recording.get("series", ())]
+        for activity, series in zip(activities, recording.get("series", ()), strict=True):
+            if activity.kind in (OP, COPY, WAIT):
+                total = timeline.total(activity._replace(process=""))
+                total.count += series.get("count", 0)
+                total.nanos += series.get("nanos", 0)
+                total.size += series.get("bytes", 0)
+        for place, start, nanos, size, tag in _columns(recording):
+            event = Event(max(start - began, 0), nanos, size, activities[place])
+            if event.activity.kind == COPY:
+                sends[tag] = event
+            elif event.activity.kind == "arrival":
+                arrivals[tag] = event.start, process
+            else:
+                timeline.events.append(event)
+    for tag, send in sends.items():
+        end, process = arrivals.get(tag, (send.start, send.activity.process))
+        nanos = max(end - send.start, 0)
+        timeline.total(send.activity._replace(process="")).nanos += nanos
+        timeline.events.append(
+            Event(send.start, nanos, send.size, send.activity._replace(process=process))
+        )
+    timeline.events.sort()
+    timeline.nanos = max([timeline.nanos, *(e.start + e.nanos for e in timeline.events)])
+    return timeline
+
+
+class Track(NamedTuple):
+    """The events of one kind on one device."""
+
+    process: str
+    device: str
+    kind: str
+
+    @property
+    def label(self) -> str:
+        """Such as `worker 0 ops`."""
+        what = {OP: "ops", COPY: "copies in", WAIT: "waits"}[self.kind]
+        return f"{style.short_name(self.device)} {what}"
+
+
+def tracks(events: Iterable[Event]) -> dict[Track, list[list[Event]]]:
+    """Sorts events, which are in order, into tracks and then into lanes where none overlap."""
+    lanes: dict[Track, list[list[Event]]] = {}
+    busy: dict[Track, list[tuple[int, int]]] = {}
+    free: dict[Track, list[int]] = {}
+    for event in events:
+        track = Track(event.activity.process, event.activity.device, event.activity.kind)
+        if track not in lanes:
+            lanes[track], busy[track], free[track] = [], [], []
+        while busy[track] and busy[track][0][0] <= event.start:
+            heapq.heappush(free[track], heapq.heappop(busy[track])[1])
+        if not free[track]:
+            free[track].append(len(lanes[track]))
+            lanes[track].append([])
+        lane = heapq.heappop(free[track])
+        lanes[track][lane].append(event)
+        heapq.heappush(busy[track], (event.start + event.nanos, lane))
+
+    def order(track: Track) -> tuple[object, ...]:
+        return style.device_order(track.device), track.process, (WAIT, OP, COPY).index(track.kind)
+
+    return {track: lanes[track] for track in sorted(lanes, key=order)}

@@ -1,0 +1,153 @@
+"""Looks at a tensor without disturbing anything.
+
+It goes straight to the core, so no trace, tape or device scope sees it. It marks no error as seen
+and leaves none unseen, and it fetches a bounded number of elements in a bounded time.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import time
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _bridge, _handoff
+from .._convert import ints, scalar
+from .._dtypes import int64
+from .._native import checked_json, checked_text, exception
+from .._op import Op, op
+from .._tensor import Tensor, wrap
+from .._variable import Variable
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+READY, PENDING, FAILED = "ready", "pending", "failed"
+
+_MAX_ELEMENTS = 4096
+_MAX_LOCAL_ELEMENTS = 1_000_000
+_FETCH_TIME = 0.5
+# After a wait has run out, the next few are brief, so that a list of tensors is quick to show.
+_BRIEF_TIME, _BRIEF_SPELL = 0.002, 0.25
+_ran_out: dict[tuple[str, str], float] = {}
+
+
+@dataclasses.dataclass
+class Glance:
+    """What could be learned of a plain tensor or variable."""
+
+    state: str
+    #: None if even the rank is unknown.
+    shape: tuple[int | None, ...] | None
+    #: With `edge`, each longer axis has that many items from each end, and a filler between.
+    values: NDArray[Any] | None = None
+    edge: int | None = None
+    #: Set if the values are the ends of the flattened tensor, which has too many corners.
+    flattened: bool = False
+    #: The error, or why there are no values.
+    remark: str = ""
+
+
+class _Late(Exception):
+    pass
+
+
+class _Failed(Exception):
+    pass
+
+
+class _Look:
+    """Calls of the core that share a deadline."""
+
+    def __init__(self, device: str, purpose: str, seconds: float) -> None:
+        self._key, now = (device, purpose), time.monotonic()
+        brief = now - _ran_out.get(self._key, -math.inf) < _BRIEF_SPELL
+        self._deadline = now + (min(seconds, _BRIEF_TIME) if brief else seconds)
+
+    def _call(self, function: Any, *args: object) -> int:
+        result = checked_json(function(*args, max(self._deadline - time.monotonic(), 0.0)))
+        if result["Late"]:
+            _ran_out[self._key] = time.monotonic()
+            raise _Late
+        if result["Failure"]:
+            error = exception(result["Failure"])
+            raise _Failed(f"{type(error).__name__}: {error}")
+        return int(result["Tensor"])
+
+    def wait(self, x: Tensor) -> None:
+        self._call(_bridge.glance_wait, x._h)
+
+    def apply(self, operation: Op, *inputs: Tensor) -> Tensor:
+        numbers = ",".join(str(x._h) for x in inputs)
+        return wrap(self._call(_bridge.glance_execute, operation.id, numbers))
+
+    def download(self, x: Tensor) -> NDArray[Any]:
+        local = wrap(self._call(_bridge.glance_download, x._h))
+        self.wait(local)
+        return _handoff.export(local._h, x.dtype, 0)
+
+
+def shape_now(x: Tensor) -> tuple[int | None, ...] | None:
+    """Returns what is known of a plain tensor's or variable's shape, without waiting."""
+    if isinstance(x, Variable):
+        return x._shape
+    sizes = _handoff.parse_shape(checked_text(_bridge.shape(x._h)))
+    return None if sizes == (-2,) else tuple(None if size < 0 else size for size in sizes)
+
+
+def _ends(size: int, edge: int) -> list[int]:
+    """Returns the positions that are shown along an axis, with a filler for those left out."""
+    if size <= 2 * edge:
+        return list(range(size))
+    return [*range(edge), 0, *range(size - edge, size)]
+
+
+def _choose(seen: Glance, shape: tuple[int, ...], most: int) -> NDArray[np.int64] | None:
+    """Returns the flat positions of the elements to show, or None for all, as NumPy would."""
+    options = np.get_printoptions()
+    if math.prod(shape) <= min(options["threshold"], most):
+        return None
+    for edge in range(min(max(options["edgeitems"], 1), 100), 0, -1):
+        axes = [_ends(size, edge) for size in shape]
+        if math.prod(map(len, axes)) <= _MAX_ELEMENTS:
+            seen.edge = edge
+            strides = (math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+            grids = np.ix_(*axes)
+            return np.asarray(sum(g * n for g, n in zip(grids, strides, strict=True)), np.int64)
+    seen.edge, seen.flattened = 3, True
+    return np.array(_ends(math.prod(shape), seen.edge), np.int64)
+
+
+def _fetch(x: Tensor, seen: Glance, shape: Any, seconds: float) -> NDArray[Any]:
+    if not x.device._id:
+        whole = _handoff.export(x._h, x.dtype, 0)
+        positions = _choose(seen, shape, _MAX_LOCAL_ELEMENTS)
+        return whole if positions is None else np.asarray(whole.reshape(-1)[positions])
+    look = _Look(str(x.device), "fetch", seconds)
+    positions = _choose(seen, shape, _MAX_ELEMENTS)
+    if positions is None:
+        return look.download(x)
+    flat = look.apply(op("Reshape"), x, ints((-1,)))
+    picks = wrap(_handoff.copy_in(positions.reshape(-1)))
+    picked = look.apply(op("GatherV2"), flat, picks, scalar(0, int64))
+    return look.download(picked).reshape(positions.shape)
+
+
+def glance(x: Tensor, patience: float) -> Glance:
+    """Looks at a plain tensor or variable, waiting `patience` seconds for it to be computed."""
+    look = _Look(str(x.device), "wait", patience)
+    seen = Glance(PENDING, shape_now(x))
+    try:
+        if isinstance(x, Variable):
+            x = look.apply(x._read, x._resource)
+        look.wait(x)
+        seen.state, seen.shape = READY, shape_now(x)
+        if x.dtype.kind != "O":
+            seen.values = _fetch(x, seen, seen.shape, max(patience, _FETCH_TIME))
+    except _Late:
+        seen.remark = "the worker is busy or out of reach" if seen.state == READY else ""
+    except _Failed as failure:
+        seen.state, seen.remark = FAILED, str(failure)
+    return seen

@@ -1,0 +1,218 @@
+"""The text and HTML forms of tensors, variables, and packed and traced values."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+import time
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .._function.tracer import Tracer
+from .._packed import Composite, common_shape
+from .._tensor import Tensor
+from .._variable import Variable
+from . import style
+from .glance import FAILED, PENDING, READY, Glance, glance, shape_now
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+TRACED, UNKNOWN = "traced", "unknown"
+
+# How long to wait for a value that is being computed. `print` is meant to show it.
+_REPR_PATIENCE, _STR_PATIENCE = 0.25, 1.0
+_MAX_MEMBERS, _MEMBERS_TIME = 8, 0.75
+# A table with more rows or columns than this is cut to its corners.
+_TABLE_SIZE, _TABLE_EDGE = 10, 3
+_STATE_COLOURS = {READY: style.GOOD, PENDING: style.WARNING, FAILED: style.BAD}
+
+
+class _Member(NamedTuple):
+    device: str
+    seen: Glance
+
+
+class _View(NamedTuple):
+    """All that is shown. A plain value is its own one member."""
+
+    kind: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | None, ...] | None
+    members: list[_Member]
+    #: The devices of a packed value, which may be more than the members that are shown.
+    devices: tuple[str, ...] = ()
+    replicated: bool = False
+
+
+def _shape(x: Tensor) -> tuple[int | None, ...] | None:
+    return x._sizes if isinstance(x, Tracer) else shape_now(x)
+
+
+def _member(x: Tensor, patience: float) -> _Member:
+    held = x._resource if isinstance(x, Variable) else x
+    if isinstance(held, Tracer):
+        return _Member(str(x.device), Glance(TRACED, _shape(x), remark=f"in {held._trace.name}"))
+    return _Member(str(x.device), glance(x, patience))
+
+
+def _packed_view(x: Composite, patience: float) -> _View:
+    replicated, start = x.replicated, time.monotonic()
+    members: list[_Member] = []
+    for member in x._members[: 1 if replicated else _MAX_MEMBERS]:
+        spent = time.monotonic() - start
+        if spent > patience + _MEMBERS_TIME:
+            break
+        members.append(_member(member, max(patience - spent, 0.02)))
+    shapes = [member.seen.shape for member in members if member.seen.shape is not None]
+    if shapes and not replicated:
+        shapes += [_shape(rest) or (None,) * len(shapes[0]) for rest in x._members[len(members) :]]
+    shape = common_shape(shapes) if shapes else None
+    return _View(type(x).__name__, x.dtype, shape, members, tuple(map(str, x.devices)), replicated)
+
+
+def _view(x: Tensor, patience: float) -> _View:
+    kind = "Tracer" if isinstance(x, Tracer) else type(x).__name__
+    try:
+        if isinstance(x, Composite):
+            return _packed_view(x, patience)
+        member = _member(x, patience)
+        return _View(kind, x.dtype, member.seen.shape, [member])
+    except Exception as error:  # such as in a forked process, or of an object half made
+        remark = f"{type(error).__name__}: {error}"
+        return _View(kind, None, None, [_Member("?", Glance(UNKNOWN, None, remark=remark))])
+
+
+def _array_text(seen: Glance, prefix: str = "", separator: str = " ") -> str:
+    assert seen.values is not None
+    if not seen.values.ndim:
+        return str(seen.values)
+    cut: dict[str, Any] = {"threshold": 0, "edgeitems": seen.edge} if seen.edge else {}
+    text = np.array2string(seen.values, prefix=prefix, separator=separator, **cut)
+    return f"{text} (flattened)" if seen.flattened else text
+
+
+def _state_text(seen: Glance) -> str:
+    remark = style.printable(seen.remark)
+    joint = " " if seen.state == TRACED else ": "
+    return f"<{seen.state}{joint}{remark}>" if remark else f"<{seen.state}>"
+
+
+def _member_text(seen: Glance, prefix: str) -> str:
+    return _state_text(seen) if seen.values is None else _array_text(seen, prefix, ", ")
+
+
+def _repr(view: _View) -> str:
+    facts = f"shape={view.shape}, dtype={view.dtype}"
+    if not view.devices:
+        ((device, seen),) = view.members
+        body = _member_text(seen, f"{view.kind}(")
+        facts = f"{facts}, device={style.printable(device)}" if view.dtype else ""
+        gap = "\n" + " " * len(f"{view.kind}(") if len(body) > 24 else " "
+        return f"{view.kind}({body},{gap}{facts})" if facts else f"{view.kind}({body})"
+    lines = [f"{view.kind}({facts}{', replicated' if view.replicated else ''})"]
+    for device, seen in view.members:
+        where = ", ".join(view.devices) if view.replicated else device
+        lines.append(f"  {style.printable(where)}:")
+        lines.append(textwrap.indent(_member_text(seen, ""), "    "))
+    return "\n".join([*lines, *(f"  {text}" for text in _rest(view))])
+
+
+def _rest(view: _View) -> list[str]:
+    count = 0 if view.replicated else len(view.devices) - len(view.members)
+    return [f"and {style.plural(count, 'more member')}"] if count > 0 else []
+
+
+def _shown(size: int, held: int, edge: int | None) -> list[tuple[int, int] | None]:
+    """Returns each shown index along an axis and its place among the values; None is the gap."""
+    if edge is None or size <= 2 * edge:
+        if size <= _TABLE_SIZE:
+            return [(i, i) for i in range(size)]
+        edge = _TABLE_EDGE
+    ends = [(size - n, held - n) for n in range(edge, 0, -1)]
+    return [*((i, i) for i in range(edge)), None, *ends]
+
+
+def _table(values: NDArray[Any], shape: Any, edge: int | None) -> str:
+    """Returns a table for a vector or a matrix."""
+    matrix = values.reshape(-1, values.shape[-1])
+    columns = _shown(shape[-1], matrix.shape[1], edge)
+    rows = _shown(shape[0], matrix.shape[0], edge) if values.ndim == 2 else [(0, 0)]
+    picked = matrix[np.ix_([r[1] for r in rows if r], [c[1] for c in columns if c])].reshape(-1)
+    # Formatted together, the numbers get one precision.
+    text = np.array2string(picked, separator="|", max_line_width=2**30, threshold=picked.size)
+    numbers = iter(text[1:-1].split("|"))
+    number = f'<span style="{style.MONOSPACE};white-space:pre">{{}}</span>'
+    lines = [
+        [
+            style.muted(row[0] if row else "⋮"),
+            *(
+                number.format(style.escape(next(numbers))) if row and column else style.muted("…")
+                for column in columns
+            ),
+        ][2 - values.ndim :]
+        for row in rows
+    ]
+    header = ["", *(str(column[0]) if column else "…" for column in columns)][2 - values.ndim :]
+    return style.html_table(header, lines, ">" * len(header))
+
+
+def _values_html(seen: Glance) -> str:
+    if seen.values is None:
+        return style.note(seen.remark) if seen.remark else ""
+    if seen.values.ndim in (1, 2) and seen.values.size and not seen.flattened:
+        return _table(seen.values, seen.shape, seen.edge)
+    return (
+        f'<pre style="{style.MONOSPACE};font-size:12px;margin:6px 0 0;max-height:320px;'
+        f'overflow:auto;background:none;color:inherit">{style.escape(_array_text(seen))}</pre>'
+    )
+
+
+def _html(view: _View) -> str:
+    colours = style.colours(view.devices or [view.members[0].device])
+
+    def where(device: str) -> str:
+        label = style.escape(style.short_name(device))
+        return f'<span title="{style.escape(device)}">{style.dot(colours[device])}{label}</span>'
+
+    def state(seen: Glance) -> str:
+        return style.badge(seen.state, _STATE_COLOURS.get(seen.state, style.GREY))
+
+    facts = [style.escape(f"{view.dtype} {view.shape}")] if view.dtype else []
+    sizes: Any = view.shape
+    if view.dtype and sizes is not None and None not in sizes:
+        size = style.format_bytes(math.prod(sizes) * view.dtype.itemsize)
+        facts.append(style.muted(f"{size} each" if view.devices else size))
+    if not view.devices or view.replicated:
+        device, seen = view.members[0]
+        if view.replicated:
+            facts.append(style.muted("replicated on"))
+        facts += [*map(where, view.devices or [device]), state(seen)]
+        return style.card(view.kind, facts, _values_html(seen))
+    parts = [
+        f'<div style="margin-top:10px">{where(device)} &nbsp;{style.muted(seen.shape)}&nbsp; '
+        f"{state(seen)}</div>{_values_html(seen)}"
+        for device, seen in view.members
+    ]
+    return style.card(view.kind, facts, "".join([*parts, *map(style.note, _rest(view))]))
+
+
+def to_repr(x: Tensor) -> str:
+    """Returns the corner values, or else the state, with the shape, dtype and device."""
+    return _repr(_view(x, _REPR_PATIENCE))
+
+
+def to_str(x: Tensor) -> str:
+    """Returns what NumPy would print, or `repr` if there is no one value to be had soon."""
+    view = _view(x, _STR_PATIENCE)
+    seen = view.members[0].seen
+    if seen.values is None or (view.devices and not view.replicated):
+        return _repr(view)
+    return _array_text(seen)
+
+
+def to_bundle(x: Tensor) -> dict[str, str]:
+    """Returns the text and HTML forms by their MIME types."""
+    view = _view(x, _REPR_PATIENCE)
+    return {"text/plain": _repr(view), "text/html": _html(view)}

@@ -1,0 +1,183 @@
+import numpy as np
+import pytest
+
+import tensorwire as tw
+from tensorwire._display import glance
+from tensorwire._display import tensor as display
+from tests.notebook.markup import HOSTILE, Page
+from tests.support import endless, eventually, frozen, ignore_unseen_errors, run_client, within
+
+FORMS = (repr, str, lambda x: Page(x._repr_html_()).text)
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """Lets a display outwait a slow machine."""
+    monkeypatch.setattr(display, "_REPR_PATIENCE", 60)
+    monkeypatch.setattr(display, "_STR_PATIENCE", 60)
+    monkeypatch.setattr(display, "_MEMBERS_TIME", 60)
+    monkeypatch.setattr(glance, "_ran_out", {})
+
+
+@pytest.fixture
+def w0(tw_cluster):
+    return tw_cluster.devices[0]
+
+
+def sample(shape, dtype):
+    return (np.random.default_rng(0).normal(size=shape) * 50).astype(np.int64).astype(dtype)
+
+
+def failing(device):
+    return tw.take(tw.ones(3, device=device), tw.asarray([7], device=device))
+
+
+@pytest.mark.parametrize("dtype", [tw.bool, tw.uint8, tw.float32, tw.bfloat16, tw.complex128])
+def test_print_is_numpys(patient, w0, dtype):
+    for shape in [(), (0, 3), (4,), (30, 30), (1001,), (7, 2000), (2, 6, 7, 50), (200, 1, 8)]:
+        array = sample(shape, dtype)
+        for device in ("cpu", w0):
+            x = tw.asarray(array, device=device)
+            assert str(x) == f"{x}" == str(tw.Variable(x)) == str(array)
+            for form in (repr(x), Page(x._repr_html_()).text):
+                assert str(shape) in form and str(dtype) in form
+
+
+def test_print_options_apply_within_a_bound(patient, w0):
+    array = sample((300, 300), tw.float64) / 7
+    x = tw.asarray(array, device=w0)
+    with np.printoptions(edgeitems=2, precision=2):
+        assert str(x) == str(array)
+    summarised = str(array)
+    with np.printoptions(threshold=2**62):
+        assert str(x) == summarised
+    assert str(tw.ones((2,) * 16, device=w0)) == "[1. 1. 1. ... 1. 1. 1.] (flattened)"
+
+
+@pytest.mark.parametrize("rows", [12, 2000])
+def test_a_table_holds_the_corners(patient, w0, rows):
+    array = np.arange(rows * 11).reshape(rows, 11) + 100_000
+    page = Page(tw.asarray(array, device=w0)._repr_html_())
+    ends = [0, 1, 2, -3, -2, -1]
+    assert [int(t) for t in page.texts if t.isdigit() and int(t) >= 100_000] == list(
+        array[np.ix_(ends, ends)].flat
+    )
+    assert str(rows - 1) in page.texts and "ready" in page.texts
+
+
+def test_showing_moves_little_and_leaves_nothing(patient, tw_cluster, w0):
+    x = tw.ones((2000, 2000), device=w0)
+    v = tw.Variable(x)
+    before = tw_cluster.stats()[0]
+    for form in FORMS:
+        assert "1." in form(x) and "1." in form(v)
+    after = tw_cluster.stats()[0]
+    assert after["bytes_sent"] - before["bytes_sent"] < 4096
+    assert after["live_tensors"] == before["live_tensors"]
+
+
+def test_an_error_is_shown_and_stays_unseen(patient, w0):
+    v = tw.Variable([1.0], device=w0)
+    x = failing(w0)
+    v.assign(x)
+    for form in FORMS:
+        for shown in (x, x + 1, v):
+            assert "failed" in form(shown) and "OutOfRangeError" in form(shown)
+    with pytest.raises(IndexError):
+        tw.sync()
+    for form in FORMS:
+        form(x), form(v)
+    tw.sync()
+
+
+def test_pending_work_is_not_waited_for(tw_cluster, w0):
+    x = endless(w0)
+    unsized = tw.unique_values(tw.reshape(x, (1,)))
+    with within(10):
+        for form in FORMS:
+            assert "pending" in form(x) and "(None,)" in form(unsized)
+        assert repr([x] * 200).count("pending") == 200
+    tw_cluster.cancel()
+    ignore_unseen_errors()
+
+
+def test_a_worker_that_freezes_and_dies_is_no_error(tw_cluster_factory):
+    cluster = tw_cluster_factory(1)
+    x = tw.ones((100, 100), device=cluster.devices[0]).wait()
+    v = tw.Variable(x).wait()
+    with frozen(cluster.workers[0].pid), within(10):
+        for form in FORMS:
+            assert "out of reach" in form(x) and "pending" in form(v)
+        cluster.workers[0].kill()
+    for form in FORMS:
+        eventually(lambda form=form: "has exited" in form(x) and "has exited" in form(v))
+    tw.sync()
+    cluster.close()
+    assert all("failed" in form(x) and "failed" in form(v) for form in FORMS)
+
+
+def test_showing_does_not_swallow_the_loss_of_a_worker(tw_cluster_factory):
+    cluster = tw_cluster_factory(1)
+    x = tw.ones(2, device=cluster.devices[0]).wait()
+    with frozen(cluster.workers[0].pid):
+        repr(x)
+        x + 1
+        cluster.workers[0].kill()
+    with pytest.raises(tw.errors.UnavailableError, match="AddV2"):
+        tw.sync()
+
+
+def test_packed_values(patient, tw_cluster):
+    devices = tw_cluster.devices
+    pieces = tw.scatter(np.array([11, 22, 33]), devices)
+    for form in FORMS:
+        for p in (pieces, tw.Variable(pieces)):
+            assert all(word in form(p) for word in ("11", "22", "33", "(None,)"))
+    copies = tw.replicate(np.array([1, 2]), devices)
+    assert str(copies) == "[1 2]"
+    assert "replicated" in repr(copies) and all(str(d) in repr(copies) for d in devices)
+    with tw.device("cpu"):
+        assert "33" in repr(pieces)
+
+
+def test_traces_and_scopes_do_not_see_a_display(patient, tw_cluster, w0):
+    captured = tw.arange(5000, device=w0)
+    v = tw.Variable([7.0], device=w0)
+    kept = []
+
+    def f(x, passed, packed):
+        with tw.device(tw_cluster.devices[1]):
+            for form in FORMS:
+                assert "4999" in form(captured) and "7." in form(v)
+                assert all("traced" in form(y) for y in (x, passed, packed))
+        kept.append(x)
+        return x + 1
+
+    f.__name__ = HOSTILE
+    plan = tw.function(f).explain(1.0, v, tw.replicate([1], tw_cluster.devices))
+    assert (
+        plan.components
+        == tw.function(lambda x, *_: x + 1)
+        .explain(1.0, v, tw.replicate([1], tw_cluster.devices))
+        .components
+    )
+    assert all(HOSTILE in form(kept[0]) for form in FORMS)
+
+
+def test_a_forked_child_and_a_half_made_object_are_shown():
+    source = """
+        import os, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        x = tw.ones(2)
+        if not os.fork():
+            print(x, "forked" in x._repr_html_())
+            os._exit(0)
+        os.wait()
+        try:
+            tw.Variable("text")
+        except TypeError as error:
+            print(error.__traceback__.tb_next.tb_frame.f_locals["self"])
+    """
+    child, parent = run_client(source).splitlines()
+    assert "forked process" in child and child.endswith("True")
+    assert parent.startswith("Variable(<unknown")
