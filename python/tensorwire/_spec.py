@@ -83,8 +83,9 @@ def _read_file(path: str) -> object:
 
 
 def _parse_text(text: str, source: str) -> object:
-    if not text.startswith(("{", "[", '"')) or re.match(r"\[[0-9A-Fa-f:]*:[^\"]*\]:", text):
-        return text
+    listing = re.sub(r"#.*", "", text)
+    if not re.search(r'["{]|\A\[(?![0-9A-Fa-f:]*:[^"]*\]:)', listing):
+        return listing  # addresses, perhaps with comments
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except (json.JSONDecodeError, RecursionError) as error:
@@ -102,15 +103,22 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
 def _tasks(spec: object) -> list[Task]:
     if not isinstance(spec, Mapping):
         return _job("worker", spec)
-    own: object = None
-    if isinstance(spec.get("cluster"), Mapping):
-        task = spec.get("task")
-        if isinstance(task, Mapping) and task.get("type") in _CLIENT_JOBS:
-            own = (task["type"], _task_number(task.get("index", 0)))
-        spec = spec["cluster"]
-        assert isinstance(spec, Mapping)
+    own = None
+    if isinstance(jobs := spec.get("cluster"), Mapping):
+        spec, own = jobs, _client_task(spec.get("task"), jobs)
     tasks = [task for job, members in spec.items() for task in _job(str(job).strip(), members)]
-    return [task for task in tasks if task[:2] != own]
+    return [task for task in tasks if (task.job.lower(), task.number) != own]
+
+
+def _client_task(task: object, jobs: Mapping[str, object]) -> tuple[str, int] | None:
+    """Returns the task that a TF_CONFIG says this program is, unless a worker serves there."""
+    if not isinstance(task, Mapping) or not (job := str(task.get("type") or "").strip().lower()):
+        return None
+    if job in _CLIENT_JOBS:
+        return job, _task_number(task.get("index", 0))
+    if job not in (str(name).strip().lower() for name in jobs):
+        raise InvalidArgumentError(f"the task's type {task['type']!r} is not a job of the cluster")
+    return None
 
 
 def _job(job: str, members: object) -> list[Task]:
@@ -129,6 +137,6 @@ def _job(job: str, members: object) -> list[Task]:
 
 
 def _task_number(key: object) -> int:
-    if not re.fullmatch(r"[0-9]{1,9}", str(key).strip()):
+    if not (match := re.fullmatch(r"([0-9]{1,9})(\.0)?", str(key).strip())):
         raise InvalidArgumentError(f"{key!r} is not a task number")
-    return int(str(key))
+    return int(match[1])

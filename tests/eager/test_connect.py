@@ -27,6 +27,8 @@ LISTED = ["a:1", "b.example:2"]
         {"worker": {"1": "b.example:2", 0: "a:1"}},
         "\ufeff" + json.dumps(LISTED),
         {"cluster": {"chief": ["c:3"], "worker": LISTED}, "task": {"type": "chief", "index": 0}},
+        {"cluster": {"chief": ["c:3"], "worker": LISTED}, "task": {"type": " Chief", "index": 0.0}},
+        '# the "lab"\na:1  # by the door\n# c:3\nb.example:2',
         json.dumps({"cluster": {"worker": LISTED}, "task": {"type": "worker", "index": 1}}),
     ],
 )
@@ -58,6 +60,8 @@ def test_jobs_keep_their_order_and_task_numbers():
         (["a:1", "grpc://a:1"], "twice"),
         ('{"worker": ["a:1"], "worker": ["b:1"]}', "twice"),
         ('{"worker": ["a:1",]}', "not valid JSON"),
+        ('// ours\n{"worker": ["a:1"]}', "not valid JSON"),
+        ({"cluster": {"chief": ["127.0.0.1:1"]}, "task": {"type": "cheif"}}, "not a job"),
         ({"worker": {"first": "a:1"}}, "task number"),
         ([5], "not 5"),
         (7, "list of addresses"),
