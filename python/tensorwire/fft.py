@@ -235,3 +235,7 @@ def _frequencies(
 def _shifted(x: Tensor, axes: int | _Ints, direction: int) -> Tensor:
     axes = distinct_axes(range(x.ndim) if axes is None else axes, x.ndim)
     return xp.roll(x, tuple(direction * (_size(x, axis) // 2) for axis in axes), axis=axes)
+
+
+def __dir__() -> list[str]:
+    return __all__

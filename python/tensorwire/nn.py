@@ -136,3 +136,7 @@ def _shifted(x: Tensor, axis: Axes, where: TensorLike | None) -> Tensor:
 def _total(weights: Tensor, axis: Axes, where: TensorLike | None) -> Tensor:
     total = SUM(weights, axis, True)
     return total if where is None else _only(total != 0, total, 1)
+
+
+def __dir__() -> list[str]:
+    return __all__

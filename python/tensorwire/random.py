@@ -217,3 +217,7 @@ def permutation(
     if (count := sizes.integer(n, "n")) < 0:
         raise InvalidArgumentError(f"n cannot be negative, but is {count}")
     return apply_here(_SHUFFLE, arange(count, dtype=dtype, device=device), *_generator(key))
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -51,3 +51,7 @@ def assert_array_equal(actual: object, desired: object, err_msg: str = "") -> No
     got, wanted = _to_array(actual), _to_array(desired)
     _check_shapes(got, wanted, err_msg)
     np.testing.assert_array_equal(got, wanted, err_msg)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,6 +8,7 @@ import re
 import ssl
 import subprocess
 import time
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -173,3 +174,13 @@ def test_workers_of_one_host_share_its_cores():
         with worker(prefix=["nsenter", "--net", f"--target={first.pid}", *alone[2:]]) as second:
             eventually(lambda: all("workers=2 threads=1" in x.log for x in (first, second)))
         eventually(lambda: "workers=1 threads=2" in first.log)
+
+
+def test_the_docs_list_every_option_and_metric():
+    page = (Path(__file__).parents[2] / "docs" / "clusters.md").read_text()
+    with worker("--metrics=0") as process:
+        names = [
+            *scrape(process)[1],
+            *re.findall(r"(?m)^  (--\S+)", command("worker", "-h").stdout),
+        ]
+    assert [name for name in names if not re.search(f"`{name}[ `]", page)] == []

@@ -97,10 +97,15 @@ def test_an_allocation_is_used_and_left_running():
 
 @pytest.mark.parametrize(("options", "state"), [("", "RUNNING"), ("--hold", "PENDING")])
 def test_a_killed_client_leaves_no_job(options, state):
-    source = "cluster = tw.SlurmCluster(1, srun_options=sys.argv[1]); print('up'); input()"
+    source = """
+        print("starting")
+        cluster = tw.SlurmCluster(1, srun_options=sys.argv[1])
+        input("up\\n")
+    """
     with client(source, options) as process:
-        eventually(lambda: queue() == [state])
+        assert process.stdout.readline() == "starting\n"
         assert state == "PENDING" or process.stdout.readline() == "up\n"
+        eventually(lambda: queue() == [state])
         helpers = [child.pid for child in psutil.Process(process.pid).children(recursive=True)]
     eventually(lambda: not queue() and all(map(is_gone, helpers)))
 
