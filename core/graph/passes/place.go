@@ -5,6 +5,7 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/graph"
+	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 )
 
@@ -70,7 +71,7 @@ func Place(g *graph.Graph, frames *graph.Frames, placement *Placement) error {
 			next.Device, next.Members = n.Device, n.Members
 		}
 		n.With = graph.Value{}
-		n.Floating = n.Floating || p.weightless[n.ID] || n.Invariant() || p.pushed(n) ||
+		n.Floating = n.Floating || p.weightless[n.ID] || n.Invariant() || p.pushed(n) || p.follows(n) ||
 			n.Kind == graph.Const && len(n.After) == 0 && !n.Keep
 	}
 	return nil
@@ -78,6 +79,22 @@ func Place(g *graph.Graph, frames *graph.Frames, placement *Placement) error {
 
 func (p *placer) pushed(n *graph.Node) bool {
 	return p.PushClientInputs && n.Kind == graph.Arg && n.Device == device.Client && !n.Value().IsResource()
+}
+
+// follows reports whether n is arithmetic on the client's scalars, such as a
+// learning rate or a random seed. Each task that needs it repeats it, so that
+// the client need not take part in the call.
+func (p *placer) follows(n *graph.Node) bool {
+	const maxBytes = 16
+	if !p.PushClientInputs || n.Kind != graph.Compute || n.Device != device.Client || scoped(n) || n.Stateful() || n.Foreign() {
+		return false
+	}
+	unfit := func(v graph.Value) bool {
+		return !v.Node.Floating || len(v.Spec().Shape) > 0 && n.Op.Name != "StatelessRandomGetKeyCounter"
+	}
+	large := func(spec ops.Spec) bool { return !spec.Shape.Known() || spec.Bytes() > maxBytes }
+	fixed := func(before *graph.Node) bool { return !before.Floating }
+	return !slices.ContainsFunc(n.In, unfit) && !slices.ContainsFunc(n.Out, large) && !slices.ContainsFunc(n.After, fixed)
 }
 
 func (p *placer) sweep(g *graph.Graph, final bool) error {
