@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from . import _array as xp
 from . import _dtypes
 from ._array.linear_algebra import contract, differ, permuted, squeezed
+from ._array.members import by_member
 from ._convert import asarray, cast, promote
 from ._dtypes import kind
 from ._linalg.products import diagonal
@@ -43,6 +44,7 @@ class _Term(NamedTuple):
         return _Term(lambda operands: step(self.compute(operands)), labels)
 
 
+@by_member
 def einsum(*operands: Any, optimize: object = True) -> Tensor:
     """Sums products of the operands as the subscripts say, as in `einsum("ij,jk->ik", a, b)`.
 

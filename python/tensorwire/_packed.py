@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Generator, Iterable, Sequence
+import weakref
+from collections.abc import Callable, Generator, Iterable, Sequence
 from time import monotonic
 from typing import Any, Self
 
@@ -14,17 +15,22 @@ from ._dispatch import HERE, apply, apply_many, overwrite
 from ._dtypes import WEAK, DType
 from ._op import COPY, Op
 from ._scope import current_scope
+from ._scope import device as on_device
 from ._tensor import Tensor, known_shape
 from ._variable import Agreement, Variable, read_variables
 from .errors import DTypeError, InvalidArgumentError
 
 Shape = tuple[int | None, ...]
 
+#: The agreements of published packed variables, by each member's identity.
+_PUBLISHED: weakref.WeakValueDictionary[str, Agreement] = weakref.WeakValueDictionary()
+
 
 class Composite(Tensor):
     """What packed tensors and packed variables have in common."""
 
     __slots__ = ()
+    _packed = True
     #: Plain values of one dtype and rank, on distinct devices. Tensors among them are private.
     _members: Sequence[Tensor]
 
@@ -214,6 +220,10 @@ class PackedVariable(Composite, Variable):
             agreement.set(agree and agreement is self._agreement)
         return self
 
+    def _to_members(self) -> tuple[list[Tensor], str]:
+        _PUBLISHED.update({member._identity: member._agreement for member in self._members})
+        return super()._to_members()
+
     def clear_error(self) -> None:
         """Forgets the members' failed writes, after which they may differ."""
         for member in self._members:
@@ -271,11 +281,32 @@ def apply_to_members(op: Op, inputs: Sequence[Tensor], device: Device | None) ->
 STATEFUL_DRAWS = ("Random", "TruncatedNormal", "Multinomial")
 
 
+def call_on_members(function: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
+    """Calls a function that gives a tensor or a tuple of them on each member, and packs that."""
+    packs = [x for x in args if isinstance(x, Composite)]
+    rows = []
+    for device in _check_alike(packs):
+        with on_device(device):
+            result = function(*args, **kwargs)
+            several = isinstance(result, tuple)
+            rows.append([apply(COPY, x, device=device) for x in (result if several else [result])])
+    replicated = all(p.replicated for p in packs)
+    results = tuple([Packed(members, replicated=replicated) for members in zip(*rows, strict=True)])
+    return results if several else results[0]
+
+
 def assemble(members: Sequence[Any], *, replicated: bool) -> Tensor:
     """Returns the packed value of fresh tensors or variables, without checking them."""
-    if isinstance(members[0], Variable):
-        return object.__new__(PackedVariable)._join(members, replicated)
-    return Packed(members, replicated=replicated)
+    if not isinstance(members[0], Variable):
+        return Packed(members, replicated=replicated)
+    # Every handle that this process has to a published variable learns of a write through any.
+    known = [_PUBLISHED.get(member._identity) for member in members]
+    variable = object.__new__(PackedVariable)._join(members, None if any(known) else replicated)
+    for member, agreement in zip(members, known, strict=True):
+        member._agreement = _PUBLISHED[member._identity] = agreement or member._agreement
+    if replicated and all(known):
+        variable._agreement = members[0]._agreement
+    return variable
 
 
 def _refuse_nesting(x: Tensor) -> Tensor:

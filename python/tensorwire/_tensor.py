@@ -39,6 +39,7 @@ class Tensor(_bridge.Handle, ArrayMethods):
     __slots__ = ("__weakref__",)
     #: The class of the Python number that a traced value stands for, and promotes like.
     _weak: type | None = None
+    _packed = False
 
     def __init__(self) -> None:
         raise DTypeError("make a tensor with tensorwire.asarray, not by calling its class")

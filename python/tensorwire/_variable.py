@@ -7,8 +7,7 @@ from collections.abc import Generator, Sequence
 from typing import Any, Self
 
 from . import _bridge
-from ._array.manipulation import broadcast_to
-from ._convert import TensorLike, as_tensor
+from ._convert import TensorLike, as_tensor, ints
 from ._device import CPU, TRACE, Device, DeviceLike, as_device
 from ._dispatch import HERE, apply, apply_many
 from ._dtypes import BY_CODE, WEAK, DType, kind
@@ -22,6 +21,7 @@ from .errors import DTypeError, Error, FailedPreconditionError, InvalidArgumentE
 _ASSIGN = op("AssignVariableOp")
 _ASSIGN_ADD = op("AssignAddVariableOp")
 _ASSIGN_SUB = op("AssignSubVariableOp")
+_BROADCAST_TO = op("BroadcastTo")
 _CLEAR_ERROR = op("TwMarkVariable")
 
 #: TensorFlow's shared name for a variable that is shared with no one.
@@ -36,7 +36,7 @@ class Agreement:
     A trace keeps its own view, which takes effect when the function is called.
     """
 
-    __slots__ = ("holds",)
+    __slots__ = ("__weakref__", "holds")
 
     def __init__(self, holds: bool = False) -> None:
         self.holds = holds
@@ -85,7 +85,7 @@ class Variable(Tensor):
         where = current_scope().device if device is None else as_device(device)
         if where is None:
             where = initial.device if isinstance(value, Tensor) else CPU
-        if initial._to_members()[1] != "single":
+        if initial._packed:
             initial = initial.to_device(where)
         shape = known_shape(initial)
         make = op("VarHandleOp", dtype=initial.dtype, shape=shape, shared_name=_ANONYMOUS)
@@ -168,7 +168,7 @@ class Variable(Tensor):
             return x
         if shape and write is _ASSIGN:
             raise InvalidArgumentError(f"the variable has shape {self._shape}, not {shape}")
-        return broadcast_to(x, self._shape)
+        return apply(_BROADCAST_TO, x, ints(self._shape), device=self.device)
 
     def __iadd__(self, value: Any) -> Self:
         return self.assign_add(value)

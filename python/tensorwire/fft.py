@@ -13,6 +13,7 @@ from typing import Literal
 from . import _array as xp
 from . import _dtypes
 from ._array.linear_algebra import moved_last, permuted
+from ._array.members import by_member
 from ._array.sizes import distinct_axes, integer, one_axis
 from ._convert import TensorLike, as_tensor, cast, ints
 from ._device import DeviceLike
@@ -88,6 +89,7 @@ def ihfft(
     return conjugated(_transform("RFFT", x, n, axis, 1 - _power(norm)))
 
 
+@by_member
 def fftn(
     x: TensorLike, /, *, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward"
 ) -> Tensor:
@@ -96,6 +98,7 @@ def fftn(
     return _transform_each("FFT", x, _lengths(x, s, axes), _power(norm))
 
 
+@by_member
 def ifftn(
     x: TensorLike, /, *, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward"
 ) -> Tensor:
@@ -104,6 +107,7 @@ def ifftn(
     return _transform_each("IFFT", x, _lengths(x, s, axes), -_power(norm))
 
 
+@by_member
 def rfftn(
     x: TensorLike, /, *, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward"
 ) -> Tensor:
@@ -113,6 +117,7 @@ def rfftn(
     return _transform_each("FFT", rfft(x, n=n, axis=axis, norm=norm), others, _power(norm))
 
 
+@by_member
 def irfftn(
     x: TensorLike, /, *, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward"
 ) -> Tensor:
@@ -168,6 +173,7 @@ def _size(x: Tensor, axis: int) -> int:
     return size
 
 
+@by_member
 def _transform(name: str, x: TensorLike, n: int | None, axis: int, power: float) -> Tensor:
     """Runs an op along an axis, and divides its result by `n ** power`."""
     x = widened(as_tensor(x))
@@ -232,6 +238,7 @@ def _frequencies(
     return cast(xp.divide(steps, duration), dtype)
 
 
+@by_member
 def _shifted(x: Tensor, axes: int | _Ints, direction: int) -> Tensor:
     axes = distinct_axes(range(x.ndim) if axes is None else axes, x.ndim)
     return xp.roll(x, tuple(direction * (_size(x, axis) // 2) for axis in axes), axis=axes)

@@ -10,6 +10,7 @@ from .._convert import TensorLike, as_tensor, cast, ints, promote, scalar
 from .._dispatch import apply1, apply2, op
 from .._tensor import Tensor
 from ..errors import InvalidArgumentError
+from .members import by_member
 from .sizes import distinct_axes, integer, one_axis
 
 __all__ = ["matmul", "matrix_transpose", "tensordot", "vecdot"]
@@ -63,6 +64,7 @@ def matrix_transpose(x: TensorLike, /) -> Tensor:
     return moved_last(x, -2)
 
 
+@by_member
 def tensordot(
     x1: TensorLike,
     x2: TensorLike,

@@ -13,6 +13,7 @@ from .._dispatch import apply, apply1, apply2, apply_many, op
 from .._dtypes import int64, kind
 from .._tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError
+from .members import by_member
 from .sizes import (
     distinct_axes,
     home,
@@ -85,6 +86,7 @@ def common_shape(tensors: Sequence[Tensor]) -> Tensor:
     return functools.reduce(functools.partial(apply2, _BROADCAST_ARGS), map(shape_vector, tensors))
 
 
+@by_member
 def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
     """Broadcasts the arrays against each other. Each keeps its dtype."""
     tensors = [as_tensor(x) for x in arrays]

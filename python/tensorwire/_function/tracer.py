@@ -32,9 +32,6 @@ class Tracer(Tensor):
         self._frozen, self._weak = False, None
         self._known: Tensor | None = None
 
-    def __del__(self) -> None:
-        pass
-
     def _twin(self, trace: Trace, weak: type | None = None) -> Tracer:
         """Returns another object for this value, which stands for a Python number if `weak`."""
         twin = (WeakTracer if weak else Tracer)(
@@ -117,11 +114,6 @@ class Tracer(Tensor):
 
     def __await__(self) -> Generator[Any, None, Self]:
         self._refuse("waited for", "return it and wait for the result")
-
-    def _to_members(self) -> tuple[list[Tensor], str]:
-        if self._trace.ended:
-            raise self._escape_error()
-        return super()._to_members()
 
     def _apply(self, op: Op, inputs: Sequence[Tensor], device: Device | None) -> tuple[Tensor, ...]:
         raise self._escape_error()

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _array as xp
 from .._array.linear_algebra import differ, matrices, squeezed
+from .._array.members import by_member
 from .._convert import TensorLike, as_tensor, promote
 from .._dispatch import apply1, apply2, apply_many, op
 from .._tensor import Tensor
@@ -107,6 +108,7 @@ def inv(x: TensorLike, /) -> Tensor:
     return narrowed(apply1(op("MatrixInverse"), widened(x)), x)
 
 
+@by_member
 def solve(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x` such that `x1 @ x == x2`, where `x2` is one vector or a stack of matrices.
 
@@ -160,12 +162,14 @@ def _significant(values: Tensor, x: Tensor, rtol: TensorLike | None) -> Tensor:
     return xp.greater(values, xp.multiply(values[..., :1], rtol))
 
 
+@by_member
 def matrix_rank(x: TensorLike, /, *, rtol: TensorLike | None = None) -> Tensor:
     """Counts the singular values over `rtol` (by default `max(M, N) * eps`) times the largest."""
     x = widened(matrices("matrix_rank", x))
     return xp.count_nonzero(_significant(svdvals(x), x, rtol), axis=-1)
 
 
+@by_member
 def pinv(x: TensorLike, /, *, rtol: TensorLike | None = None) -> Tensor:
     """Returns the pseudo-inverse, from the singular values that `matrix_rank` counts."""
     x = matrices("pinv", x)

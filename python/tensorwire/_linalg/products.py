@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .. import _array as xp
 from .._array.linear_algebra import differ, matrices, moved_last, reshaped
+from .._array.members import by_member
 from .._array.sizes import integer, one_axis
 from .._convert import TensorLike, asarray, promote
 from .._dtypes import DType
@@ -23,6 +24,7 @@ def cross(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     return xp.stack([a1 * b2 - a2 * b1, a2 * b0 - a0 * b2, a0 * b1 - a1 * b0], axis=axis)
 
 
+@by_member
 def diagonal(x: TensorLike, /, *, offset: int = 0) -> Tensor:
     """Returns the diagonal that is `offset` above the main one."""
     x, offset = matrices("diagonal", x), integer(offset, "offset")

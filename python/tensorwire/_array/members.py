@@ -1,0 +1,27 @@
+"""For functions that need sizes in Python, which may differ among a packed value's members."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from .._scope import current_scope
+from .._tensor import Tensor
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def by_member(function: _Function) -> _Function:
+    """Makes a function run once for each member if a positional argument is packed."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        for x in args:
+            if isinstance(x, Tensor) and x._packed and current_scope().device is None:
+                from .._packed import call_on_members  # noqa: PLC0415 - it needs this package
+
+                return call_on_members(function, args, kwargs)
+        return function(*args, **kwargs)
+
+    return wrapper  # type: ignore[return-value]
