@@ -273,12 +273,17 @@ def apply_to_members(op: Op, inputs: Sequence[Tensor], device: Device | None) ->
         )
         for i, d in enumerate(_check_alike(packs))
     ]
-    # TensorFlow's stateful generators, which `raw_op` reaches, give each member its own numbers.
-    replicated = all(p.replicated for p in packs) and not op.name.startswith(STATEFUL_DRAWS)
+    replicated = keeps_agreement(op, packs)
     return tuple([Packed(members, replicated=replicated) for members in zip(*rows, strict=True)])
 
 
+#: TensorFlow's stateful generators, which `raw_op` reaches. Each run gives other numbers.
 STATEFUL_DRAWS = ("Random", "TruncatedNormal", "Multinomial")
+
+
+def keeps_agreement(op: Op, packs: Sequence[Composite]) -> bool:
+    """Returns whether the members of an op's outputs are equal, given its packed inputs."""
+    return all(p.replicated for p in packs) and not op.name.startswith(STATEFUL_DRAWS)
 
 
 def call_on_members(function: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
@@ -326,7 +331,7 @@ def _distinct(devices: Iterable[DeviceLike]) -> list[Device]:
     for i, device in enumerate(found):
         if device in found[:i]:
             raise InvalidArgumentError(
-                f"the members of a packed value must be on distinct devices, but two are on {device}"
+                f"a packed value needs distinct devices, but two members are on {device}"
             )
     if len({id(device._owner) for device in found if device._id}) > 1:
         raise InvalidArgumentError("a packed value cannot mix devices of different clusters")

@@ -194,6 +194,26 @@ def test_a_function_brings_every_member_to_one_worker(w0, w1):
     assert total(tw.scatter(np.arange(3), ["cpu", w0, w1])).tolist() == [6]
 
 
+def test_ops_on_a_packed_argument_are_traced_once_and_expanded(devices):
+    plan = tw.function(lambda p: tw.tanh(p) + 1).explain(tw.replicate(ROWS, devices))
+    assert [node.op for node in plan.stages[0].nodes].count("Tanh") == 1
+    assert [node.device for node in plan.graph.nodes if node.op == "Tanh"] == devices
+    assert not plan.transfers
+
+
+def test_packed_values_pass_through_nested_functions_and_gradients(mode, devices):
+    inner = tw.function(lambda p, x: (p * p * x, tw.pack(tw.unpack(p))))
+
+    def loss(p):
+        squares, same = inner(tw.sin(p), 2.0)
+        return tw.sum(inner(squares + same, tw.replicate(1.0, devices))[1])
+
+    for f in mode(tw.grad(loss)), tw.grad(mode(loss)):
+        for rows in ROWS, ROWS[:6]:
+            gradient = np.concatenate(tw.unpack(f(tw.scatter(rows, devices))))
+            assert_allclose(gradient, (4 * np.sin(rows) + 1) * np.cos(rows))
+
+
 def test_packed_variables(mode, devices):
     v = tw.Variable(tw.scatter(np.arange(3.0), devices))
     assert isinstance(v, tw.Variable) and v.shape == (None,)

@@ -116,14 +116,12 @@ def _members(x: Tensor, devices: Sequence[Device] | None) -> Sequence[Tensor]:
     """Returns `x` as a list of one, or of a member for each device, to which a plain one goes."""
     if devices is None:
         return [x]
-    if not isinstance(x, Packed):
-        return [apply(COPY, x, device=d) for d in devices]
-    if x.devices != devices:
+    if isinstance(x, Packed) and x.devices != devices:
         raise InvalidArgumentError(
             "a packed value must keep its devices through a branch or a loop, "
             f"not go from {devices} to {x.devices}"
         )
-    return x._members
+    return [apply(COPY, x, device=d) for d in devices]
 
 
 def _trace_cond(

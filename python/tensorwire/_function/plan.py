@@ -27,7 +27,7 @@ class Node:
     after: tuple[int, ...]
     #: Text such as `float32(2, 3)` for each output.
     outputs: tuple[str, ...]
-    #: An argument's position, a loop's name, the callees, or the key that pairs a send and a receive.
+    #: An argument's position, a loop's name, the callees, or what pairs a send and a receive.
     detail: str
     #: The file and line that traced it.
     source: tuple[str, int] | None

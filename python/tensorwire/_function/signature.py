@@ -14,7 +14,7 @@ from .._packed import Packed, PackedVariable
 from .._tensor import DEVICE_MASK, DEVICE_SHIFT, Tensor
 from .._variable import Variable
 from ..errors import DTypeError
-from . import tree
+from . import composite, tree
 from .trace import Trace
 from .tracer import Tracer
 
@@ -91,10 +91,14 @@ def _stand_in(trace: Trace, part: tuple[Any, ...], leaf: Any) -> Any:
             return tracer
         case ("variable", dtype, shape, device, _):
             return trace.variables.stand_in(leaf._identity, dtype, shape, device)
-        case (kind, state, *parts) if kind.startswith("packed"):
+        case ("packed", replicated, *parts):
+            layout = [(shape, device) for _, _, shape, device, _ in parts]
+            tracers = composite.argument(trace, leaf.dtype, layout)
+            for tracer in tracers:
+                tracer._frozen = True
+            return Packed(tracers, replicated=replicated)
+        case ("packed variable", state, *parts):
             members = [_stand_in(trace, *pair) for pair in zip(parts, leaf._members, strict=True)]
-            if kind == "packed":
-                return Packed(members, replicated=state)
             return object.__new__(PackedVariable)._join(members, state)
     return leaf
 
@@ -172,7 +176,7 @@ def describe_result(x: Any, stand_ins: Sequence[Variable], outputs: list[Tensor]
             return Grouped(tuple(describe_result(m, stand_ins, outputs) for m in x._members))
         return Fixed(x)
     if isinstance(x, Packed):
-        outputs += x._members
+        outputs.append(x)
         return Computed(len(x._members), x.replicated)
     if is_value(x):
         outputs.append(as_tensor(x))

@@ -25,8 +25,9 @@ from .._sites import site
 from .._tensor import Tensor, wrap
 from .._variable import Variable
 from ..errors import DTypeError, FailedPreconditionError
+from . import composite
 from .script import BESIDE_INPUT, Entry, Script
-from .tracer import Shape, Tracer
+from .tracer import Shape, Tracer, shape_text
 from .variables import Variables
 
 if TYPE_CHECKING:
@@ -45,10 +46,14 @@ Capture = Tensor | Callable[[], Tensor]
 class Graph:
     """Owns a trace in the core."""
 
-    __slots__ = ("id", "script")
+    __slots__ = ("arguments", "id", "results", "script")
 
     def __init__(self, name: str, parent: Graph | None) -> None:
         self.id, self.script = 0, Script()
+        #: For each argument, its number of members if it is packed, and otherwise 0.
+        self.arguments: list[int] = []
+        #: For each result, its layout if it is packed.
+        self.results: list[composite.Layout | None] = []
         printable = "".join(c if c.isprintable() else "?" for c in name)
         self.id = checked(_bridge.trace_begin(printable, parent.id if parent else 0))
 
@@ -76,6 +81,8 @@ class Trace:
         self.variables: Variables = parent.variables if parent else Variables(self)
         self.captures: list[Capture] = []
         self._captured: dict[object, tuple[Tensor, Tracer]] = {}
+        #: By its members' places, that of each value on a composite device.
+        self.wholes: dict[tuple[int, ...], int] = {}
         #: Whether it has captured a value that a gradient tape around it follows.
         self.holds_followed = False
         self._outside = contextvars.copy_context()
@@ -96,10 +103,20 @@ class Trace:
         finally:
             TRACE.reset(token)
 
-    def finish(self, results: Iterable[Tensor]) -> None:
-        """Gives the graph its results."""
-        places = self.graph.script.results = [self.lift(x)._place for x in results]
+    def finish(self, results: Iterable[Tensor]) -> list[Tracer]:
+        """Gives the graph its results, and returns them with a packed one's members in a row."""
+        groups = [
+            [self.lift(member) for member in (x._members if isinstance(x, Composite) else [x])]
+            for x in results
+        ]
+        if self.parent is None:
+            places = composite.results(self, groups)
+        else:
+            places = [x._place for members in groups for x in members]
         checked(_bridge.trace_finish(self.graph.id, ",".join(map(str, places))))
+        values = [x for members in groups for x in members]
+        self.graph.script.results = [x._place for x in values]
+        return values
 
     def close(self) -> None:
         """Lets go of everything, since a value that escaped may keep this object alive."""
@@ -123,7 +140,8 @@ class Trace:
         if self.ended:
             raise FailedPreconditionError(f"the trace of {self.name} has ended")
 
-    def _tracers(self, described: str, devices: Iterable[int]) -> list[Tracer]:
+    def adopt(self, described: str, devices: Iterable[int]) -> list[Tracer]:
+        """Returns the values that the core has just added and described."""
         tracers = []
         for text, device in zip(checked_text(described).split(";"), devices, strict=False):
             if text:
@@ -131,16 +149,18 @@ class Trace:
                 tracers.append(Tracer(self, int(place), BY_CODE[int(code)], _sizes(shape), device))
         return tracers
 
-    def _places(self, values: Iterable[Tensor]) -> str:
+    def places(self, values: Iterable[Tensor]) -> str:
+        """Lists plain tensors for the core."""
         return ",".join([str(self.lift(x)._place) for x in values])
 
     def argument(self, dtype: DType, shape: Shape, device: int, kind: str = "tensor") -> Tracer:
         """Adds the next argument. For a "variable", it gives the handle."""
         described = _bridge.trace_argument(
-            self.graph.id, kind, CODES.get(dtype, 0), _text(shape), str(device)
+            self.graph.id, kind, CODES.get(dtype, 0), shape_text(shape), str(device)
         )
-        tracer = self._tracers(described, [device])[0]
+        tracer = self.adopt(described, [device])[0]
         self.graph.script.arguments.append(tracer._place)
+        self.graph.arguments.append(0)
         return tracer
 
     def capture(self, source: Capture, *spec: Any) -> Tracer:
@@ -163,7 +183,7 @@ class Trace:
             return root._capture_traced(x)
         if x.device._id == 0 and x.nbytes <= _CONSTANT_BYTES:
             described = _bridge.trace_constant(self.graph.id, x._h, site())
-            tracer = self._tracers(described, [0])[0]
+            tracer = self.adopt(described, [0])[0]
             self.graph.script.constants[tracer._place] = wrap(
                 checked(_bridge.copy(x._h, -1, site()))
             )
@@ -184,9 +204,10 @@ class Trace:
             self.holds_followed = True
         return self._captured[key][1]
 
-    def _note(
+    def note(
         self, what: Op | str, inputs: Iterable[Tracer], outputs: Iterable[Tracer], *rest: Any
     ) -> None:
+        """Adds an entry to the script."""
         places = [x._place for x in inputs], [x._place for x in outputs]
         self.graph.script.add(Entry(what, *places, *rest))
 
@@ -219,22 +240,27 @@ class Trace:
         for x in inputs:
             if not isinstance(x, Tensor):
                 raise DTypeError(f"{op.name} takes tensors, not {type(x).__name__}")
+        for x in inputs:
             if isinstance(x, Variable | Composite):
-                return x._apply(op, inputs, device)
-        values = [self.lift(x) for x in inputs]
+                anywhere = (device is None or device is HERE) and current_scope().device is None
+                packs = composite.apply(self, op, inputs) if anywhere and op is not COPY else None
+                return x._apply(op, inputs, device) if packs is None else packs
         if op is COPY:
-            return (self._copy(inputs[0], values[0], device),)
+            return (self.copy(inputs[0], device),)
+        values = [self.lift(x) for x in inputs]
         target = current_scope().device_id if device is None else device._id
         beside = values[0]._place if device is HERE else -1
         where = values[0]._device if device is HERE else target
         described = _bridge.trace_op(
-            self.graph.id, op.id, self._places(values), target, beside, site()
+            self.graph.id, op.id, self.places(values), target, beside, site()
         )
-        outputs = self._tracers(described, itertools.repeat(place(values) if where < 0 else where))
-        self._note(op, values, outputs, BESIDE_INPUT if device is HERE else target)
+        outputs = self.adopt(described, itertools.repeat(place(values) if where < 0 else where))
+        self.note(op, values, outputs, BESIDE_INPUT if device is HERE else target)
         return tuple(outputs)
 
-    def _copy(self, x: Tensor, value: Tracer, device: Device | None) -> Tracer:
+    def copy(self, x: Tensor, device: Device | None) -> Tracer:
+        """Records a copy of a plain tensor to a device, or else to its own."""
+        value = self.lift(x)
         if device is None or device is HERE:
             copy = value._twin(self)
         else:
@@ -242,8 +268,8 @@ class Trace:
             described = _bridge.trace_op(
                 self.graph.id, _IDENTITY.id, places, device._id, -1, site()
             )
-            copy = self._tracers(described, [device._id])[0]
-            self._note(COPY, [value], [copy], device._id)
+            copy = self.adopt(described, [device._id])[0]
+            self.note(COPY, [value], [copy], device._id)
         if isinstance(x, Tracer):
             copy._known = x._known
         elif not x.device._id and x.nbytes <= _CONSTANT_BYTES:
@@ -272,10 +298,13 @@ class Trace:
     ) -> list[Tracer]:
         """Records a "call", a "cond" or a "while", whose outputs will be on `devices`."""
         values = [self.lift(x) for x in inputs]
-        ids, places = ",".join([str(callee.id) for callee in callees]), self._places(values)
-        described = _bridge.trace_control(self.graph.id, kind, ids, places, site())
-        outputs = self._tracers(described, devices)
-        self._note(kind, values, outputs, -1, tuple([callee.script for callee in callees]))
+        if kind == "call":
+            outputs = composite.call(self, callees[0], values, devices)
+        else:
+            ids, places = ",".join([str(callee.id) for callee in callees]), self.places(values)
+            described = _bridge.trace_control(self.graph.id, kind, ids, places, site())
+            outputs = self.adopt(described, devices)
+        self.note(kind, values, outputs, -1, tuple([callee.script for callee in callees]))
         return outputs
 
 
@@ -287,10 +316,6 @@ def place(values: Sequence[Tracer]) -> int:
             count = math.prod([1 if size is None else size for size in x._sizes or ()])
             weights[x._device] = weights.get(x._device, 0) + count * x._dtype.itemsize
     return max(weights, key=weights.__getitem__, default=0)
-
-
-def _text(shape: Shape) -> str:
-    return ",".join(["-1" if size is None else str(size) for size in shape])
 
 
 @functools.lru_cache(maxsize=1024)

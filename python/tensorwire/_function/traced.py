@@ -60,8 +60,7 @@ class Traced:
     def _keep_results(self, trace: Trace, results: list[Any], stand_ins: list[Variable]) -> None:
         outputs: list[Tensor] = []
         self._results = [describe_result(x, stand_ins, outputs) for x in results]
-        values = [trace.lift(x) for x in outputs]
-        trace.finish(values)
+        values = trace.finish(outputs)
         self.graph, self.home = trace.graph, trace.home
         self._devices = [x._device for x in values]
         self._shapes: list[Any] = [
@@ -124,8 +123,8 @@ class Traced:
         listed = (numbers + (self._fixed or ""))[:-1]
         results = _bridge.call(self._instance or self._instantiate(), listed, synchronous, site())
         if results[:1] == "!":
-            for agreement in self._agreements(leaves):
-                agreement[0].holds &= agreement[1]  # it may have made some of its writes
+            for agreement, holds in self._agreements(leaves):
+                agreement.holds &= holds  # it may have made some of its writes
             raise error(int(results[1:]))
         if self._structure is None and self._flat and not self._left:
             x = wrap(int(results))

@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 Shape = tuple[int | None, ...]
 
 
+def shape_text(shape: Shape) -> str:
+    """Writes a shape as the core reads it."""
+    return ",".join(["-1" if size is None else str(size) for size in shape])
+
+
 class Tracer(Tensor):
     """A value in a trace. It has a dtype, a shape and a device, but no elements yet."""
 
@@ -54,7 +59,7 @@ class Tracer(Tensor):
     def _static_shape(self) -> Shape:
         if self._sizes is None:
             raise InvalidArgumentError(
-                "the rank of this traced value is unknown; reshape it with tw.raw_op('Reshape', ...)"
+                "the rank of this traced value is unknown; tw.reshape gives it one"
             )
         return self._sizes
 
@@ -89,7 +94,7 @@ class Tracer(Tensor):
             return self._known
         self._refuse(
             "read in Python",
-            "compute with tw functions, tw.cond and tw.while_loop, or return it and read the result",
+            "use tw functions, tw.cond and tw.while_loop, or return it and read the result",
         )
 
     def __bool__(self) -> bool:

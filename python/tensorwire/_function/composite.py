@@ -1,0 +1,116 @@
+"""Packed values in a trace.
+
+To the core, a packed argument is one value on a composite device, and an op on such values is one
+node, which it repeats for each member. Python holds the members all the same, and `Trace.wholes`
+leads from them to that value. An op on members that differ in size, or that came about one by one,
+is traced for each, so that it knows their sizes.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .. import _bridge
+from .._dtypes import CODES, DType
+from .._op import Op
+from .._packed import Composite, Packed, common_shape, keeps_agreement
+from .._sites import site
+from .._tensor import Tensor
+from .._variable import Variable
+from .tracer import Shape, Tracer, shape_text
+
+if TYPE_CHECKING:
+    from .trace import Graph, Trace
+
+#: Each member's shape and device.
+Layout = Sequence[tuple[Shape, int]]
+
+
+def argument(trace: Trace, dtype: DType, layout: Layout) -> list[Tracer]:
+    """Adds a packed value as the next argument, and returns its members."""
+    shape = shape_text(common_shape([shape for shape, _ in layout]))
+    devices = ",".join([str(device) for _, device in layout])
+    described = _bridge.trace_argument(trace.graph.id, "packed", CODES[dtype], shape, devices)
+    members = _split(trace, trace.adopt(described, [0])[0], layout)
+    trace.graph.script.arguments += [member._place for member in members]
+    trace.graph.arguments.append(len(members))
+    return members
+
+
+def _split(trace: Trace, whole: Tracer, layout: Layout) -> list[Tracer]:
+    members = []
+    for i, (shape, device) in enumerate(layout):
+        described = _bridge.trace_member(trace.graph.id, whole._place, i, shape_text(shape), site())
+        members += trace.adopt(described, [device])
+    trace.root.wholes[tuple([member._place for member in members])] = whole._place
+    return members
+
+
+def _whole(trace: Trace, members: Sequence[Any]) -> int | None:
+    """Returns the place of the value on a composite device that has these members, if any has."""
+    root = trace.root
+    if all(isinstance(x, Tracer) and not x._trace.ended and x._trace.root is root for x in members):
+        return root.wholes.get(tuple([member._place for member in members]))
+    return None
+
+
+def apply(trace: Trace, op: Op, inputs: Sequence[Tensor]) -> tuple[Tensor, ...] | None:
+    """Records an op on packed values as one node, or returns None if it cannot be one."""
+    if any(isinstance(x, Variable) for x in inputs):
+        return None
+    packs = [x for x in inputs if isinstance(x, Composite)]
+    devices = packs[0].devices
+    wholes = {id(p): _whole(trace, p._members) for p in packs}
+    if None in wholes.values() or any(None in p.shape or p.devices != devices for p in packs):
+        return None
+    values: list[Any] = [x if isinstance(x, Composite) else trace.lift(x) for x in inputs]
+    places = ",".join([str(x._place if isinstance(x, Tracer) else wholes[id(x)]) for x in values])
+    described = _bridge.trace_op(trace.graph.id, op.id, places, -1, -1, site())
+    outputs = [
+        _split(trace, whole, [(whole.shape, device._id) for device in devices])
+        for whole in trace.adopt(described, itertools.repeat(0))
+    ]
+    for i, device in enumerate(devices):
+        taken = [x if isinstance(x, Tracer) else x._members[i] for x in values]
+        trace.note(op, taken, [members[i] for members in outputs], device._id)
+    return tuple([Packed(members, replicated=keeps_agreement(op, packs)) for members in outputs])
+
+
+def results(trace: Trace, groups: Iterable[Sequence[Tracer]]) -> list[int]:
+    """Returns the places of a graph's results, given their members, and notes their layouts."""
+    places = []
+    for members in groups:
+        if (whole := _whole(trace, members)) is None:
+            places += [member._place for member in members]
+            trace.graph.results += [None] * len(members)
+        else:
+            places.append(whole)
+            trace.graph.results.append([(member.shape, member._device) for member in members])
+    return places
+
+
+def call(trace: Trace, callee: Graph, inputs: list[Tracer], devices: Iterable[int]) -> list[Tracer]:
+    """Adds a call, whose packed arguments and results are given as their members in a row."""
+    rest, places = iter(inputs), []
+    for count in callee.arguments:
+        members = list(itertools.islice(rest, max(count, 1)))
+        places.append(_join(trace, members) if count else members[0]._place)
+    described = _bridge.trace_control(
+        trace.graph.id, "call", str(callee.id), ",".join(map(str, places)), site()
+    )
+    outputs = []
+    for x, layout in zip(trace.adopt(described, itertools.repeat(0)), callee.results, strict=True):
+        outputs += [x] if layout is None else _split(trace, x, layout)
+    for x, device in zip(outputs, devices, strict=True):
+        x._device = device
+    return outputs
+
+
+def _join(trace: Trace, members: Sequence[Tracer]) -> int:
+    if (whole := _whole(trace, members)) is not None:
+        return whole
+    # A captured member may be a constant, which is on no device until it is put on one.
+    places = trace.places([trace.copy(member, member.device) for member in members])
+    return trace.adopt(_bridge.trace_pack(trace.graph.id, places, site()), [0])[0]._place
