@@ -14,7 +14,8 @@ every_case = pytest.mark.parametrize("case", CASES, ids=[case.op for case in CAS
 def test_every_op_has_one_rule_or_mark():
     assert rules.marks
     listed = [*registry.RULES, *registry.CONSTANT, *registry.REFUSED]
-    assert sorted(listed) == sorted([*_bridge.op_names().split(","), "Copy"])
+    assert len(listed) == len(set(listed))
+    assert set(listed) == {*_bridge.op_names().split(","), "Copy"}, "see _autodiff/rules/marks.py"
 
 
 def test_every_rule_has_a_case():
@@ -84,6 +85,7 @@ def test_gradient_keeps_a_narrow_dtype(dtype):
     ("f", "message"),
     [
         (lambda x: tw.raw_op("Bitcast", x, type=tw.float32), "Bitcast has no gradient.*bits"),
+        (lambda x: tw.raw_op("PreventGradient", x), "PreventGradient has no gradient"),
         (lambda x: tw.linalg.svd(x).U, "full_matrices=False"),
         (lambda x: tw.linalg.qr(x, mode="complete").Q, "reduced"),
     ],

@@ -18,11 +18,24 @@ _DRAWS = """
     StatelessRandomNormalV2 StatelessRandomUniformFullIntV2 StatelessRandomUniformIntV2
     StatelessRandomUniformV2 StatelessTruncatedNormalV2 TruncatedNormal
 """
-_EFFECTS = "NoOp TwListFile TwMarkVariable TwReadFile TwWriteFile VarHandleOp"
+_EFFECTS = """
+    Assert DestroyResourceOp DisableCopyOnRead NoOp TwListFile TwMarkVariable TwReadFile TwWriteFile
+    VarHandleOp VarIsInitializedOp VariableShape
+"""
+_ON_HANDLES = """
+    EmptyTensorList OptionalFromValue OptionalGetValue OptionalNone ResourceGather ResourceGatherNd
+    ResourceScatterAdd ResourceScatterDiv ResourceScatterMax ResourceScatterMin ResourceScatterMul
+    ResourceScatterNdAdd ResourceScatterNdSub ResourceScatterNdUpdate ResourceScatterSub
+    ResourceScatterUpdate ResourceStridedSliceAssign TensorListElementShape TensorListFromTensor
+    TensorListGetItem TensorListLength TensorListPopBack TensorListPushBack TensorListReserve
+    TensorListResize TensorListSetItem TensorListStack
+"""
 
 CONSTANT.update(" ".join([_STEPS, _FILLS, _BOOLS, _INTEGERS, _DRAWS, _EFFECTS]).split())
 
 REFUSED.update(
+    dict.fromkeys(_ON_HANDLES.split(), "it works on handles that only TensorFlow programs hold"),
+    PreventGradient="that is its purpose",
     Bitcast="it reinterprets bits",
     TwFused="only the optimiser makes it; use the ops that it stands for",
     _FusedMatMul="only TensorFlow's optimiser makes it; use the ops that it stands for",
