@@ -76,7 +76,9 @@ def test_a_cluster_that_changes(started):
 
 def test_handles_are_deleted_and_an_abandoned_context_expires(started):
     client, worker, other = started(StockClient()), started(OurWorker()), started(OurWorker())
-    client.run("cluster.connect_with_keep_alive", free_address(), [worker.address, other.address], 2)
+    client.run(
+        "cluster.connect_with_keep_alive", free_address(), [worker.address, other.address], 2
+    )
     client.run("cluster.keep", "a", 0, 1.0)
     client.run("training.mlp", "whole")
     client.run("cluster.idle", 3)

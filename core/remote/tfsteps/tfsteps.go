@@ -15,8 +15,8 @@ import (
 	"github.com/tensorwire/tensorwire/core/status"
 )
 
-// MaxEarly bounds the receives that wait for steps which are not open.
-const MaxEarly = 1 << 14
+// maxEarly bounds the receives that wait for steps which are not open.
+var maxEarly = 1 << 14
 
 // ErrOver fails whatever still uses a step that was closed.
 var ErrOver = status.Errorf(status.Aborted, "the step is over")
@@ -97,7 +97,7 @@ func (t *Table) Receive(ctx context.Context, id int64, key string) (rendezvous.V
 func (t *Table) await(id int64, key string) (*Step, chan outcome, outcome) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if s := t.steps[id]; (s == nil || s.holders == 0) && t.early >= MaxEarly {
+	if s := t.steps[id]; (s == nil || s.holders == 0) && t.early >= maxEarly {
 		return nil, nil, outcome{err: status.Errorf(status.ResourceExhausted,
 			"%d requests are waiting for tensors of steps that have not begun", t.early)}
 	}

@@ -39,8 +39,8 @@ func (s *session) call(ctx context.Context, op *tfpb.Operation, on device.Name, 
 	defer c.step.end()
 	defer context.AfterFunc(ctx, func() { c.step.abort(status.Convert(context.Cause(ctx))) })()
 	replies, err := c.runAll(in.Components)
-	for i, component := range in.Components {
-		c.cleanUp(component, err != nil && replies[i] != nil)
+	for _, component := range in.Components {
+		c.cleanUp(component, err != nil)
 	}
 	if err != nil {
 		return nil, err
@@ -48,7 +48,7 @@ func (s *session) call(ctx context.Context, op *tfpb.Operation, on device.Name, 
 	return c.merge(in, replies), nil
 }
 
-// runAll gives a reply for each component that succeeded. The first failure stops the others.
+// runAll gives a reply for each component. The first failure stops the others.
 func (c *call) runAll(components []*function.Component) ([]*tfpb.QueueResponse, error) {
 	replies, ended := make([]*tfpb.QueueResponse, len(components)), make(chan error, len(components))
 	for i, component := range components {
@@ -140,7 +140,7 @@ func (c *call) cleanUp(component *function.Component, dropResults bool) {
 			handle := &tfpb.RemoteTensorHandle{OpId: c.opID, OutputNum: int32(result.Index)}
 			items = append(items, &tfpb.QueueItem{Item: &tfpb.QueueItem_HandleToDecref{HandleToDecref: handle}})
 			if here {
-				_ = c.handles.delete(idOf(handle)) // the session may have closed
+				_ = c.handles.delete(idOf(handle)) // it is missing if this component failed too
 			}
 		}
 	}

@@ -23,8 +23,11 @@ func (s *session) runComponent(ctx context.Context, op *tfpb.Operation, numbers 
 	if err != nil {
 		step.abort(err)
 	}
-	if ctx.Err() != nil {
-		s.steps.end(step.id) // the caller is gone, or its cleanup may have come first
+	if ctx.Err() != nil { // the caller is gone, or its cleanup may have come first
+		s.steps.end(step.id)
+		for i := range reply.GetShape() {
+			_ = s.handles.delete(outputID(op.GetId(), numbers, i))
+		}
 	}
 	return reply, err
 }

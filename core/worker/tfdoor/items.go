@@ -81,8 +81,15 @@ func (s *session) operate(ctx context.Context, op *tfpb.Operation) (*tfpb.QueueR
 	return s.answer(op.GetId(), nil, results, func(int) device.Name { return on })
 }
 
-// answer takes over an operation's results, and stores or returns them. Result
-// i becomes output numbers[i], or output i if there are no numbers.
+// outputID names result i, which is output numbers[i], or output i if there are no numbers.
+func outputID(op int64, numbers []int32, i int) handleID {
+	if len(numbers) > 0 {
+		return handleID{op, numbers[i]}
+	}
+	return handleID{op, int32(i)}
+}
+
+// answer takes over an operation's results, and stores or returns them.
 func (s *session) answer(
 	id int64, numbers []int32, results []*tensor.Tensor, deviceOf func(int) device.Name,
 ) (_ *tfpb.QueueResponse, err error) {
@@ -97,11 +104,7 @@ func (s *session) answer(
 			reply.Tensor = append(reply.Tensor, message)
 			continue
 		}
-		number := int32(i)
-		if len(numbers) > 0 {
-			number = numbers[i]
-		}
-		s.handles.put(handleID{id, number}, held(t.Retain(), deviceOf(i)))
+		s.handles.put(outputID(id, numbers, i), held(t.Retain(), deviceOf(i)))
 		reply.Shape = append(reply.Shape, tfcodec.EncodeShape(t.Shape()))
 	}
 	return reply, nil
