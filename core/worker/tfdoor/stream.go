@@ -8,6 +8,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/graph"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/remote/tfrpc"
+	"github.com/tensorwire/tensorwire/core/tensor"
 	"github.com/tensorwire/tensorwire/core/tfcodec"
 	"github.com/tensorwire/tensorwire/proto/tfgrpc"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
@@ -17,14 +18,17 @@ import (
 func (d *Door) StreamingEnqueue(calls tfgrpc.EagerService_StreamingEnqueueServer) error {
 	var state stream
 	for {
-		request, err := calls.Recv()
+		message := new(streamed)
+		err := calls.RecvMsg(message)
 		if errors.Is(err, io.EOF) {
 			return tfrpc.ToGRPC(state.unreported)
 		}
 		if err != nil {
 			return err
 		}
-		response, err := d.enqueue(calls.Context(), request, state.finish)
+		state.upload = message.upload
+		response, err := d.enqueue(calls.Context(), &message.request, state.finish)
+		message.upload.Release()
 		if err != nil {
 			return tfrpc.ToGRPC(err)
 		}
@@ -40,9 +44,14 @@ func (d *Door) StreamingEnqueue(calls tfgrpc.EagerService_StreamingEnqueueServer
 type stream struct {
 	// unreported is the failure of an op without outputs, kept for the next item that can show it.
 	unreported error
+	// upload is the present request's, if it has one.
+	upload *tensor.Tensor
 }
 
 func (st *stream) finish(s *session, ctx context.Context, item *tfpb.QueueItem) (*tfpb.QueueResponse, error) {
+	if st.upload != nil {
+		return nil, s.storeUpload(item.GetSendTensor(), st.upload)
+	}
 	op := item.GetOperation()
 	if err := st.unreported; err != nil && (op != nil || item.GetSyncRemoteExecutorForStream() != nil) {
 		s.handles.noteLoss(op.GetId(), err)

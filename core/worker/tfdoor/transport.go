@@ -29,7 +29,7 @@ const (
 	// streamWorkers keep their grown stacks between calls: a stock client makes one call for each deletion.
 	streamWorkers = 4
 	writeBuffer   = 256 << 10
-	// minLent is the size from which a tensor is sent from its own memory.
+	// minLent is the size from which a tensor is sent from, and read into, its own memory.
 	minLent = 32 << 10
 )
 
@@ -144,7 +144,7 @@ func (l *loan) marshal() (mem.BufferSlice, error) {
 	return mem.BufferSlice{mem.SliceBuffer(append(head, inner...)), mem.NewBuffer(&l.content, l)}, nil
 }
 
-// codec is gRPC's own, and knows loans.
+// codec is gRPC's own, and knows loans and uploads.
 type codec struct{ encoding.CodecV2 }
 
 func (c codec) Marshal(message any) (mem.BufferSlice, error) {
@@ -152,4 +152,14 @@ func (c codec) Marshal(message any) (mem.BufferSlice, error) {
 		return l.marshal()
 	}
 	return c.CodecV2.Marshal(message)
+}
+
+func (c codec) Unmarshal(data mem.BufferSlice, message any) error {
+	if m, ok := message.(*streamed); ok {
+		if m.readUpload(data) {
+			return nil
+		}
+		message = &m.request
+	}
+	return c.CodecV2.Unmarshal(data, message)
 }
