@@ -12,10 +12,10 @@ import numpy as np
 from . import _handoff
 from ._device import CPU, TRACE, DeviceLike, as_device
 from ._dispatch import apply, apply1, apply_here, apply_many
-from ._dtypes import WEAK, DType, as_dtype, int64, result_dtype
+from ._dtypes import CODES, WEAK, DType, as_dtype, int64, result_dtype
 from ._op import COPY, Op, TensorAttr, bind, op
 from ._scope import current_scope
-from ._tensor import Tensor, wrap
+from ._tensor import DTYPE_MASK, Tensor, wrap
 from .errors import DTypeError, Error, InvalidArgumentError
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ TensorLike: TypeAlias = "Tensor | NDArray[Any] | np.generic | complex | Sequence
 # Up to this size an operand is quicker copied than shared.
 _COPIED_BYTES = 4096
 _MAX_CONSTANTS = 4096
+_INT64 = range(-(2**63), 2**63)
 _scalars: dict[tuple[object, ...], Tensor] = {}
 
 
@@ -35,7 +36,11 @@ class _OverflowError(InvalidArgumentError, OverflowError):
 
 def _to_array(obj: Any, dtype: DType | None) -> tuple[NDArray[Any], bool]:
     """Returns a shareable array of a supported dtype, and whether it shares `obj`'s memory."""
-    if type(obj) is not np.ndarray:
+    if type(obj) is np.ndarray:
+        own = obj.dtype
+        if own in CODES and (dtype is None or dtype == own) and _handoff.is_shareable(obj):
+            return obj, True
+    else:
         if isinstance(obj, np.ndarray):
             if hasattr(obj, "filled") and hasattr(obj, "mask"):
                 raise DTypeError("a tensor has no mask; pass array.filled(value)")
@@ -55,6 +60,8 @@ def _to_array(obj: Any, dtype: DType | None) -> tuple[NDArray[Any], bool]:
         raise DTypeError(f"cannot make a tensor: {error}") from None
     except ValueError as error:
         raise InvalidArgumentError(f"cannot make a tensor: {error}") from None
+    if array.dtype.kind == "O" and dtype is not None and array is obj:
+        return _to_array(array.tolist(), dtype)
     if array.dtype.kind in "OUST":
         raise DTypeError(
             f"cannot make a tensor of {type(obj).__name__} with dtype {array.dtype}: "
@@ -94,6 +101,8 @@ def as_tensor(obj: object, dtype: DType | None = None) -> Tensor:
         return obj if dtype is None else cast(obj, dtype)
     if type(obj) in WEAK:
         return scalar(obj, WEAK[type(obj)] if dtype is None else dtype)
+    if isinstance(obj, np.generic) and dtype is None and obj.dtype in CODES:
+        return scalar(obj.item(), obj.dtype)
     if isinstance(obj, list | tuple) and _holds_tensors(obj):
         return _stack(obj, dtype)
     array, _ = _to_array(obj, dtype)
@@ -104,12 +113,17 @@ def as_tensor(obj: object, dtype: DType | None = None) -> Tensor:
 def scalar(value: Any, dtype: DType) -> Tensor:
     """Returns a local constant of rank 0. It is shared, so it must not be given to the user."""
     # Zeros are equal whatever their sign, so those are told apart by their text.
-    key = (value if value and type(value) is not complex else repr(value), dtype)
+    exact = type(value) is int or (value and type(value) is not complex)
+    key = (value if exact else repr(value), dtype)
     constant = _scalars.get(key)
     if constant is None:
         if len(_scalars) >= _MAX_CONSTANTS:
             _scalars.clear()
-        constant = _scalars[key] = wrap(_handoff.copy_in(_to_array(value, dtype)[0]))
+        if dtype is int64 and type(value) is int and value in _INT64:
+            number = _handoff.copy_in_int64((value,), "")
+        else:
+            number = _handoff.copy_in(_to_array(value, dtype)[0])
+        constant = _scalars[key] = wrap(number)
     return constant
 
 
@@ -125,6 +139,8 @@ def ints(values: Iterable[Any], dtype: DType = int64) -> Tensor:
 
 @functools.lru_cache(maxsize=_MAX_CONSTANTS)
 def _ints(values: tuple[int, ...], dtype: DType) -> Tensor:
+    if dtype is int64 and values and min(values) in _INT64 and max(values) in _INT64:
+        return wrap(_handoff.copy_in_int64(values, str(len(values))))
     return wrap(_handoff.copy_in(_to_array(values, dtype)[0]))
 
 
@@ -147,6 +163,14 @@ def promotes_as(x: Any) -> object:
 
 def promote(*operands: object) -> tuple[Tensor, ...]:
     """Returns the operands as tensors of their common dtype. Python scalars are weakly typed."""
+    first = operands[0] if operands else None
+    if type(first) is Tensor:
+        code = first._h & DTYPE_MASK
+        for x in operands:
+            if type(x) is not Tensor or x._h & DTYPE_MASK != code:
+                break
+        else:
+            return operands  # type: ignore[return-value]
     values = [x if type(x) in WEAK else as_tensor(x) for x in operands]
     dtype = result_dtype(*map(promotes_as, values))
     return tuple([cast(x, dtype) if isinstance(x, Tensor) else scalar(x, dtype) for x in values])

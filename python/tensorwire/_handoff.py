@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import array as packed
 import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import _bridge
-from ._dtypes import CODES, DType
+from ._dtypes import CODES, DType, int64
 from ._native import checked, checked_text
 
 if TYPE_CHECKING:
@@ -41,6 +42,13 @@ def copy_in(array: NDArray[Any]) -> int:
     """Returns the number of a local tensor that holds a copy of a shareable array."""
     shape = ",".join(map(str, array.shape))
     return checked(_bridge.copy_in(CODES[array.dtype], shape, array.ctypes.data, array.nbytes))
+
+
+def copy_in_int64(values: tuple[int, ...], shape: str) -> int:
+    """Is `copy_in` for integers that fit in int64, without the cost of making a NumPy array."""
+    words = packed.array("q", values)
+    address, count = words.buffer_info()
+    return checked(_bridge.copy_in(CODES[int64], shape, address, 8 * count))
 
 
 def borrow(array: NDArray[Any]) -> int:

@@ -175,9 +175,11 @@ class Tensor(_bridge.Handle, ArrayMethods):
             raise InvalidArgumentError(f"a tensor on {self.device} cannot be read without a copy")
         return np.array(self.numpy(), dtype=dtype, copy=copy)
 
-    def item(self) -> Any:
-        """Waits and returns the only element as a Python scalar."""
+    def item(self, *index: int) -> Any:
+        """Waits and returns a Python scalar: the only element, or that at a (flat) index."""
         x = self._concrete()
+        if index:
+            x = x.reshape(-1)[index[0]] if len(index) == 1 else x[index]
         if x.size != 1:
             raise InvalidArgumentError(f"a tensor of shape {x.shape} is not one element")
         return _handoff.copy_out(x._h, x.dtype, (), site()).item()

@@ -10,9 +10,10 @@ import numpy as np
 
 import tensorwire as tw
 from tensorwire._array import elementwise
-from tensorwire._array._rules import Binary, Unary, check_fits, converted, inexact, is_weak
+from tensorwire._array._rules import Binary, Unary, check_fits, converted, inexact, is_weak, numeric
+from tensorwire._array.indexing import add_at
 from tensorwire._convert import as_tensor, cast
-from tensorwire._dtypes import as_dtype
+from tensorwire._dtypes import as_dtype, kind
 from tensorwire._tensor import Tensor
 from tensorwire.errors import DTypeError
 
@@ -61,9 +62,32 @@ def _heaviside(x: Any, at_zero: Any) -> Tensor:
     return tw.where(x == 0, at_zero, tw.maximum(tw.sign(x), 0))
 
 
+def _fmod(x: Any, y: Any) -> Tensor:
+    x, y = converted(numeric, x, y)
+    if kind(x.dtype) == "f":
+        return tw.copysign(abs(x) % abs(y), x)
+    rest = x % y
+    return tw.where((rest != 0) & ((x < 0) != (y < 0)), rest - y, rest)
+
+
+def _modf(x: Any) -> tuple[Tensor, Tensor]:
+    x = _floats(x)
+    whole = tw.trunc(x)
+    return tw.copysign(tw.where(tw.isinf(x), 0, x - whole), x), whole
+
+
+def _cbrt(x: Any) -> Tensor:
+    x = _floats(x)
+    root = tw.copysign(abs(x) ** (1 / 3), x)
+    # A third is not exact, so one step of Newton's method mends the last digits.
+    better = root - (root - x / root / root) / 3
+    return tw.where(tw.isnan(better), root, better)
+
+
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: getattr(elementwise, name) for name in elementwise.__all__},
     **{name: getattr(elementwise, ours) for name, ours in _RENAMED.items()},
+    "cbrt": _cbrt,
     "deg2rad": lambda x: _floats(x) * (math.pi / 180),
     "degrees": lambda x: _floats(x) * (180 / math.pi),
     "divmod": lambda x, y: (tw.floor_divide(x, y), tw.remainder(x, y)),
@@ -75,7 +99,9 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "float_power": Binary("Pow", lambda dtype: tw.result_type(dtype, np.float64)).run,
     "fmax": _skipping_nan(elementwise.maximum),
     "fmin": _skipping_nan(elementwise.minimum),
+    "fmod": _fmod,
     "heaviside": _heaviside,
+    "modf": _modf,
     "rad2deg": lambda x: _floats(x) * (180 / math.pi),
     "radians": lambda x: _floats(x) * (math.pi / 180),
     "rint": lambda x: tw.round(_floats(x)),
@@ -88,6 +114,9 @@ def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[st
     name = ufunc.__name__
     if not options and method == "__call__" and name in _ELEMENTWISE:
         return _ELEMENTWISE[name](*inputs)
+    if method == "at" and name in ("add", "subtract") and isinstance(inputs[0], Tensor):
+        x, key, amount = inputs
+        return add_at(x, key, amount if name == "add" else -as_tensor(amount, x.dtype))
     for option, default in _DEFAULT_OPTIONS.items():
         if isinstance(options.get(option), type(default)) and options[option] == default:
             del options[option]
@@ -95,6 +124,8 @@ def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[st
     if dtype is not None:
         inputs = tuple(x if is_weak(x) else cast(as_tensor(x), as_dtype(dtype)) for x in inputs)
 
+    masked = method == "__call__" and len(outs) == 1 and "where" in options
+    where = options.pop("where") if masked else None
     result = _compute(name, method, inputs, options, dtype)
     if result is None or options:
         what = name if method == "__call__" else f"{name}.{method}"
@@ -104,7 +135,7 @@ def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[st
         return result
     if isinstance(result, tuple):
         return tuple(r if o is None else store(r, o) for r, o in zip(result, outs, strict=True))
-    return store(result, outs[0])
+    return store(tw.where(where, result, outs[0]) if masked else result, outs[0])
 
 
 def _compute(
@@ -125,6 +156,10 @@ def _compute(
         return None
     if name == "vecdot":
         return tw.vecdot(*inputs, axis=options.pop("axis", -1))
+    if name == "matvec":
+        return tw.matmul(inputs[0], tw.expand_dims(inputs[1], axis=-1))[..., 0]
+    if name == "vecmat":
+        return tw.matmul(tw.expand_dims(tw.conj(inputs[0]), axis=-2), inputs[1])[..., 0, :]
     if name == "matmul":
         return tw.matmul(*inputs)
     return _ELEMENTWISE[name](*inputs) if name in _ELEMENTWISE else None

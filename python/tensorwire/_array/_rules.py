@@ -22,6 +22,14 @@ BOOL, INT8, UINT64 = np.dtype("bool"), np.dtype("int8"), np.dtype("uint64")
 FLOAT16, FLOAT64 = np.dtype("float16"), np.dtype("float64")
 _IDENTITY = op("Identity")
 
+_Converter = Callable[[Any], Tensor] | None
+#: The classes whose instances all promote alike.
+_NUMBERS = frozenset([*WEAK, *(dtype.type for dtype in CODES)])
+#: What `converted` does to each operand, by its rule and the operands' dtype codes or classes.
+_plans: dict[tuple[Rule, int | type, int | type], tuple[_Converter, _Converter]] = {}
+#: The Python ints that each integer dtype holds.
+_HELD = {d: range(np.iinfo(d).min, np.iinfo(d).max + 1) for d in CODES if kind(d) in "iu"}
+
 
 def same(dtype: DType) -> DType:
     """Computes in the operands' dtype."""
@@ -116,7 +124,7 @@ class Binary:
             code = x._h & DTYPE_MASK
             if type(y) is Tensor:
                 direct = y._h & DTYPE_MASK == code and code in self._direct
-                if direct and x._static_shape == y._static_shape:
+                if direct and (x._shape or x._static_shape) == (y._shape or y._static_shape):
                     return apply_in_place(self.op, x, y)
             elif code in self._direct_with.get(type(y), ()):
                 return apply_in_place(self.op, x, scalar(y, BY_CODE[code]))
@@ -127,6 +135,21 @@ class Binary:
         if dtype == x.dtype:
             return apply_in_place(self.op, x, y)
         return overwrite(x, _cast_here(apply_here(self.op, _cast_here(x, dtype), y), x.dtype))
+
+
+class Bitwise(Binary):
+    """An op on the bits of integers, which for two bools is a logical op."""
+
+    __slots__ = ("_logical",)
+
+    def __init__(self, name: str, logical: str) -> None:
+        super().__init__(name)
+        self._logical = op(logical)
+        self._direct -= {CODES[BOOL]}
+
+    def _mixed_call(self, x: Any, y: Any) -> tuple[Op, Tensor, Tensor]:
+        x, y = converted(same, x, y)
+        return self._logical if x.dtype is BOOL else self.op, x, y
 
 
 class Comparison(Binary):
@@ -140,7 +163,7 @@ class Comparison(Binary):
         self._direct_with[int] = _unchanged(same, "fc")
 
     def _mixed_call(self, x: Any, y: Any) -> tuple[Op, Tensor, Tensor]:
-        if type(y) is int and 0 <= y < 128 and isinstance(x, Tensor) and x.dtype is not BOOL:
+        if type(y) is int and isinstance(x, Tensor) and y in _HELD.get(x.dtype, ()):
             return self.op, x, scalar(y, x.dtype)
         x, y = _typed(x)[0], _typed(y)[0]
         if is_beyond(y, x):
@@ -170,9 +193,26 @@ def is_weak(value: object) -> bool:
 
 def converted(rule: Rule, x: Any, y: Any) -> tuple[Tensor, Tensor]:
     """Converts both operands to the dtype that `rule` computes in."""
+    x_key = x._h & DTYPE_MASK if type(x) is Tensor else type(x)
+    y_key = y._h & DTYPE_MASK if type(y) is Tensor else type(y)
+    plan = _plans.get((rule, x_key, y_key))
+    if plan is not None:
+        convert_x, convert_y = plan
+        return x if convert_x is None else convert_x(x), y if convert_y is None else convert_y(y)
     (x, x_type), (y, y_type) = _typed(x), _typed(y)
     dtype = _common(rule, x_type, y_type)
+    if all(type(key) is int or key in _NUMBERS for key in (x_key, y_key)):
+        _plans[rule, x_key, y_key] = _converter(x_key, dtype), _converter(y_key, dtype)
     return _converted(x, x_type, dtype), _converted(y, y_type, dtype)
+
+
+def _converter(key: int | type, dtype: DType) -> _Converter:
+    """How to get `dtype` from a plain tensor with this dtype code, or a number of this class."""
+    if key in WEAK:
+        return lambda value: scalar(value, dtype)
+    if isinstance(key, type):
+        return lambda value: cast(as_tensor(value), dtype)
+    return None if BY_CODE[key] == dtype else functools.partial(apply1, op("Cast", DstT=dtype))
 
 
 def _typed(value: Any) -> tuple[Any, DType | type]:
@@ -207,9 +247,7 @@ def is_beyond(value: Any, x: Any) -> bool:
     """Whether `value` is a Python int that the integer tensor `x` cannot hold."""
     if type(value) is not int or not isinstance(x, Tensor) or kind(x.dtype) not in "iu":
         return False
-    bits = 8 * x.dtype.itemsize
-    least = -(1 << bits - 1) if kind(x.dtype) == "i" else 0
-    return not least <= value < least + (1 << bits)
+    return value not in _HELD[x.dtype]
 
 
 def check_fits(x: Tensor, shape: tuple[int | None, ...], dtype: DType) -> None:

@@ -14,7 +14,7 @@ from .._dtypes import DType, as_dtype, complex128, float64, int32, int64, kind, 
 from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError, ResourceExhaustedError
 from .manipulation import broadcast_arrays, expand_dims, reshape
-from .sizes import HUGE, home, integer, integers, positions, sizes_of
+from .sizes import HUGE, home, integer, integers, positions, size_vector, sizes_of
 
 __all__ = [
     "arange",
@@ -65,7 +65,7 @@ def full(
 ) -> Tensor:
     """Returns a tensor filled with one value, by default of that value's dtype."""
     dtype = None if dtype is None else as_dtype(dtype)
-    return _fill(ints(integers(shape, "a size")), fill_value, dtype, device)
+    return _fill(size_vector(shape), fill_value, dtype, device)
 
 
 def zeros(
@@ -73,7 +73,7 @@ def zeros(
 ) -> Tensor:
     """Returns a tensor of zeros, by default float64."""
     zero = scalar(0, _dtype(dtype, float64))
-    return apply(_FILL, ints(integers(shape, "a size")), zero, device=device)
+    return apply(_FILL, size_vector(shape), zero, device=device)
 
 
 def ones(
@@ -81,7 +81,7 @@ def ones(
 ) -> Tensor:
     """Returns a tensor of ones, by default float64."""
     one = scalar(1, _dtype(dtype, float64))
-    return apply(_FILL, ints(integers(shape, "a size")), one, device=device)
+    return apply(_FILL, size_vector(shape), one, device=device)
 
 
 def empty(

@@ -12,6 +12,7 @@ from tensorwire._array._rules import (
     LESS,
     NOT_EQUAL,
     Binary,
+    Bitwise,
     Comparison,
     Unary,
     converted,
@@ -107,11 +108,11 @@ ASINH = Unary("Asinh", inexact)
 ATAN = Unary("Atan", inexact)
 ATAN2 = Binary("Atan2", inexact)
 ATANH = Unary("Atanh", inexact)
-BITWISE_AND = Binary("BitwiseAnd")
+BITWISE_AND = Bitwise("BitwiseAnd", "LogicalAnd")
 BITWISE_LEFT_SHIFT = Binary("LeftShift", numeric)
-BITWISE_OR = Binary("BitwiseOr")
+BITWISE_OR = Bitwise("BitwiseOr", "LogicalOr")
 BITWISE_RIGHT_SHIFT = Binary("RightShift", numeric)
-BITWISE_XOR = Binary("BitwiseXor")
+BITWISE_XOR = Bitwise("BitwiseXor", "NotEqual")
 COS = Unary("Cos", inexact)
 COSH = Unary("Cosh", inexact)
 DIVIDE = Binary("RealDiv", quotient)
@@ -155,11 +156,6 @@ _IS_FINITE, _IS_INF, _IS_NAN = op("IsFinite"), op("IsInf"), op("IsNan")
 
 def _to_real(name: str, x: Tensor) -> Tensor:
     return apply1(op(name, Tout=np.dtype(f"f{x.dtype.itemsize // 2}")), x)
-
-
-def _are_bools(x1: object, x2: object) -> bool:
-    """TensorFlow's workers have only the logical ops for these."""
-    return getattr(x1, "dtype", None) is BOOL and getattr(x2, "dtype", None) is BOOL
 
 
 def abs(x: TensorLike, /) -> Tensor:
@@ -210,7 +206,7 @@ def atanh(x: TensorLike, /) -> Tensor:
 
 def bitwise_and(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 & x2`."""
-    return (LOGICAL_AND if _are_bools(x1, x2) else BITWISE_AND).run(x1, x2)
+    return apply2(*BITWISE_AND.call(x1, x2))
 
 
 def bitwise_invert(x: TensorLike, /) -> Tensor:
@@ -226,7 +222,7 @@ def bitwise_left_shift(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
 def bitwise_or(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 | x2`."""
-    return (LOGICAL_OR if _are_bools(x1, x2) else BITWISE_OR).run(x1, x2)
+    return apply2(*BITWISE_OR.call(x1, x2))
 
 
 def bitwise_right_shift(x1: TensorLike, x2: TensorLike, /) -> Tensor:
@@ -236,7 +232,7 @@ def bitwise_right_shift(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
 def bitwise_xor(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 ^ x2`."""
-    return (LOGICAL_XOR if _are_bools(x1, x2) else BITWISE_XOR).run(x1, x2)
+    return apply2(*BITWISE_XOR.call(x1, x2))
 
 
 def ceil(x: TensorLike, /) -> Tensor:
@@ -443,7 +439,7 @@ def positive(x: TensorLike, /) -> Tensor:
 
 def pow(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 ** x2`. Integers cannot be raised to negative powers."""
-    if type(x2) is int and x2 == 2 and isinstance(x1, Tensor) and kind(x1.dtype) != "b":
+    if type(x2) is int and x2 == 2 and isinstance(x1, Tensor) and x1.dtype is not BOOL:
         return apply1(SQUARE.op, x1)
     return apply2(*POW.call(x1, x2))
 
@@ -527,4 +523,7 @@ def trunc(x: TensorLike, /) -> Tensor:
 
 def where(condition: TensorLike, x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1` where `condition` is true and `x2` elsewhere."""
-    return apply(_SELECT, as_tensor(condition, BOOL), *converted(same, x1, x2))
+    if type(condition) is not Tensor or condition.dtype is not BOOL:
+        condition = as_tensor(condition, BOOL)
+    x1, x2 = converted(same, x1, x2)
+    return apply(_SELECT, condition, x1, x2)

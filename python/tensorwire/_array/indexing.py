@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from .._convert import TensorLike, as_tensor, ints, scalar
-from .._dispatch import apply, apply1, apply3, apply_here, apply_in_place, op, overwrite
+from .._convert import TensorLike, as_tensor, scalar
+from .._dispatch import Op, apply, apply1, apply_here, apply_in_place, op, overwrite
 from .._dtypes import int64
 from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
 from . import keys
+from .plans import plan_of
 from .keys import ALL, Array, Entry, Selection
 from .manipulation import reshape, squeeze
-from .sizes import HUGE, home, one_axis, positions, sizes_of, vector
+from .sizes import home, one_axis, positions, sizes_of, vector
 
 __all__ = ["take", "take_along_axis"]
 
@@ -24,17 +25,22 @@ _BROADCAST_TO = op("BroadcastTo")
 _GATHER = op("GatherV2")
 _GATHER_ND = op("GatherNd")
 _SCATTER = op("TensorScatterUpdate")
+_SCATTER_ADD = op("TensorScatterAdd")
 _SELECT = op("SelectV2")
 _WHERE = op("Where")
-_SET_ROW = op("TensorStridedSliceUpdate", shrink_axis_mask=1)
 
 
 def getitem(x: Tensor, key: Any) -> Tensor:
     """Returns `x[key]`, by NumPy's rules. Writing to the result never changes `x`."""
-    if type(key) is int and 0 <= key < HUGE and x.ndim:
-        return apply3(_GATHER, x, scalar(key, int64), scalar(0, int64), here=True)
-    if type(key) is Tensor and key.dtype == int64 and x.ndim:
-        return apply3(_GATHER, x, key, scalar(0, int64), here=not key.ndim)
+    if type(key) is not Tensor:
+        plan = plan_of(key)
+        if plan is not None:
+            if plan.position is not None and plan.depth <= x.ndim:
+                return apply_here(_GATHER_ND, x, plan.position)
+            operation, begin, end, strides = plan.reading or plan.prepare_reading()
+            return apply_here(operation, x, begin, end, strides)
+    elif key.dtype is int64 and x.ndim:
+        return (apply if key.ndim else apply_here)(_GATHER, x, key, scalar(0, int64))
     entries, basic = keys.entries_of(key)
     if basic:
         return _sliced(x, entries)
@@ -100,9 +106,10 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
     Only the object `x` changes. Its memory is overwritten if nothing else holds it.
     """
     value = as_tensor(value, x.dtype)
-    if type(key) is int and -HUGE < key < HUGE:
-        one = ints((1,))
-        apply_in_place(_SET_ROW, x, ints((key,)), one, one, value)
+    plan = plan_of(key)
+    if plan is not None:
+        operation, begin, end, strides = plan.writing or plan.prepare_writing()
+        apply_in_place(operation, x, begin, end, strides, value)
         return
     entries, basic = keys.entries_of(key)
     if basic:
@@ -116,7 +123,16 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
         _scatter(x, apply1(_WHERE, mask), value)
 
 
-def _scatter(x: Tensor, coordinates: Tensor, value: Tensor) -> None:
+def add_at(x: Tensor, key: Any, value: Any) -> None:
+    """Does `x[key] += value`, but adds once for each time that an index is repeated."""
+    entries, _ = keys.entries_of(key)
+    if not any(isinstance(entry, int | np.ndarray | Tensor) for entry in entries):
+        x[key] += value
+        return
+    _scatter(x, Selection(x, entries).coordinates(), as_tensor(value, x.dtype), _SCATTER_ADD)
+
+
+def _scatter(x: Tensor, coordinates: Tensor, value: Tensor, operation: Op = _SCATTER) -> None:
     *outer, depth = coordinates._static_shape
     shape = (*outer, *x._static_shape[depth:])
     if value.ndim > len(shape):
@@ -127,7 +143,7 @@ def _scatter(x: Tensor, coordinates: Tensor, value: Tensor) -> None:
     if value._static_shape != shape or None in shape:
         sizes = sizes_of(coordinates)[:-1] + sizes_of(x)[depth:]
         value = apply(_BROADCAST_TO, value, vector(sizes), device=home(x))
-    apply_in_place(_SCATTER, x, coordinates, value)
+    apply_in_place(operation, x, coordinates, value)
 
 
 def _integer_indices(indices: TensorLike, axis: int, x: Tensor) -> Tensor:
@@ -146,7 +162,7 @@ def take(x: TensorLike, indices: TensorLike, /, *, axis: int | None = None) -> T
     if axis is None and x.ndim != 1:
         x = reshape(x, (-1,))
     axis = 0 if axis is None else one_axis(axis, x.ndim)
-    return apply3(_GATHER, x, _integer_indices(indices, axis, x), scalar(axis, int64))
+    return apply(_GATHER, x, _integer_indices(indices, axis, x), scalar(axis, int64))
 
 
 def take_along_axis(x: TensorLike, indices: TensorLike, /, *, axis: int = -1) -> Tensor:

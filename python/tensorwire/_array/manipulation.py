@@ -22,6 +22,7 @@ from .sizes import (
     one_axis,
     shape_vector,
     size_tensor,
+    size_vector,
     sizes_of,
     vector,
 )
@@ -96,7 +97,7 @@ def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
 
 def broadcast_to(x: TensorLike, /, shape: tuple[int, ...]) -> Tensor:
     """Broadcasts `x` to `shape`. Unlike NumPy's, the result takes its full size in memory."""
-    return apply2(_BROADCAST_TO, as_tensor(x), ints(integers(shape, "a size")))
+    return apply2(_BROADCAST_TO, as_tensor(x), size_vector(shape))
 
 
 def _operands(arrays: Sequence[TensorLike], function: str) -> tuple[Tensor, ...]:
@@ -177,6 +178,16 @@ def permute_dims(x: TensorLike, /, axes: tuple[int, ...]) -> Tensor:
     return apply2(_TRANSPOSE, x, ints(distinct_axes(axes, x.ndim)))
 
 
+def reverse_axes(x: Tensor) -> Tensor:
+    """Returns `x.T`."""
+    return apply2(_TRANSPOSE, x, _countdown(x.ndim))
+
+
+@functools.cache
+def _countdown(ndim: int) -> Tensor:
+    return ints(reversed(range(ndim)))
+
+
 def moveaxis(
     x: TensorLike, source: int | tuple[int, ...], destination: int | tuple[int, ...], /
 ) -> Tensor:
@@ -196,7 +207,7 @@ def reshape(x: TensorLike, /, shape: tuple[int, ...], *, copy: bool | None = Non
 
     `copy` makes no difference: memory is shared only until either tensor is written to.
     """
-    return apply2(_RESHAPE, as_tensor(x), ints(integers(shape, "a size")))
+    return apply2(_RESHAPE, x if type(x) is Tensor else as_tensor(x), size_vector(shape))
 
 
 def repeat(x: TensorLike, repeats: int | TensorLike, /, *, axis: int | None = None) -> Tensor:

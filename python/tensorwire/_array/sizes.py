@@ -6,6 +6,7 @@ device. Such a size is an int64 scalar tensor, so that nobody has to wait for it
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
@@ -54,9 +55,25 @@ def integers(values: Any, what: str) -> tuple[int, ...]:
     return converted
 
 
+def size_vector(shape: Any) -> Tensor:
+    """Returns the shape that a user gave as an int64 vector."""
+    if type(shape) is tuple:
+        for size in shape:
+            if type(size) is not int:
+                break
+        else:
+            return _size_vector(shape)
+    return _size_vector(integers(shape, "a size"))
+
+
+@functools.lru_cache(maxsize=1024)
+def _size_vector(shape: tuple[int, ...]) -> Tensor:
+    return ints(integers(shape, "a size"))
+
+
 def one_axis(axis: Any, ndim: int) -> int:
     """Counts an axis from the front."""
-    index = integer(axis, "an axis")
+    index = axis if type(axis) is int else integer(axis, "an axis")
     if not -ndim <= index < ndim:
         raise OutOfRangeError(f"axis {index} is out of range for rank {ndim}")
     return index % ndim

@@ -1,0 +1,362 @@
+"""The methods that NumPy's users expect of an array. NumPy's own functions call many of them.
+
+As in `_operators`, the namespace's functions are reached through the package when they are called.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import tensorwire as tw
+from tensorwire._dtypes import as_dtype
+from tensorwire.errors import DTypeError, InvalidArgumentError, UnimplementedError
+
+if TYPE_CHECKING:
+    from tensorwire._convert import TensorLike
+    from tensorwire._tensor import Tensor
+
+Axes = int | tuple[int, ...] | None
+
+
+def deliver(result: Tensor, out: Any) -> Tensor:
+    """Returns `result`, or `out` with `result` stored in it."""
+    if out is None:
+        return result
+    from tensorwire._ufuncs import store
+
+    return store(result, out)  # type: ignore[no-any-return]
+
+
+def _as(x: Any, dtype: Any) -> Tensor:
+    return x if dtype is None else tw.astype(x, dtype, copy=False)
+
+
+def _gathered(sizes: tuple[Any, ...]) -> tuple[int, ...]:
+    """Reads both `f(2, 3)` and `f((2, 3))`."""
+    single = len(sizes) == 1 and type(sizes[0]) is not int
+    return tuple(sizes[0]) if single and np.iterable(sizes[0]) else sizes
+
+
+def _require_c_order(order: str | None) -> None:
+    if order not in ("C", "A", "K", None):
+        raise UnimplementedError(f"tensors are in C order, so order={order!r} is not supported")
+
+
+def _among(x: Tensor, where: Any, neutral: Any) -> Tensor:
+    """Replaces the elements that a reduction's `where` leaves out."""
+    return x if where is True else tw.where(where, x, neutral)
+
+
+def _extreme(
+    x: Tensor,
+    reduce: Callable[..., Tensor],
+    combine: Callable[[Any, Any], Tensor],
+    axis: Axes,
+    keepdims: bool,
+    initial: Any,
+    where: Any,
+) -> Tensor:
+    if initial is None:
+        if where is not True:
+            raise InvalidArgumentError(f"{reduce.__name__} with `where` needs an `initial` value")
+        return reduce(x, axis=axis, keepdims=keepdims)
+    initial = _as(initial, x.dtype)
+    if x.size == 0:
+        return tw.full_like(tw.any(x, axis=axis, keepdims=keepdims), initial, dtype=x.dtype)
+    return combine(reduce(_among(x, where, initial), axis=axis, keepdims=keepdims), initial)
+
+
+class NumPyMethods:
+    """A stateless part of `Tensor`."""
+
+    __slots__ = ()
+
+    @property
+    def T(self: Any) -> Tensor:
+        """The tensor with its axes reversed."""
+        return tw._array.manipulation.reverse_axes(self)
+
+    @property
+    def mT(self: Any) -> Tensor:
+        """The tensor with its last two axes exchanged."""
+        return tw.matrix_transpose(self)
+
+    @property
+    def real(self: Any) -> Tensor:
+        """The real part."""
+        return tw.real(self)
+
+    @property
+    def imag(self: Any) -> Tensor:
+        """The imaginary part."""
+        return tw.imag(self)
+
+    def conj(self: Any) -> Tensor:
+        """Returns the complex conjugate."""
+        return tw.conj(self)
+
+    conjugate = conj
+
+    def astype(
+        self: Any, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+    ) -> Tensor:
+        """Converts to `dtype`, if NumPy's rule `casting` allows that."""
+        if order != "K":
+            _require_c_order(order)
+        if casting != "unsafe" and not np.can_cast(self.dtype, as_dtype(dtype), casting):
+            raise DTypeError(f"cannot cast {self.dtype} to {as_dtype(dtype)} by rule {casting!r}")
+        return tw.astype(self, dtype, copy=copy)
+
+    def tobytes(self: Any) -> bytes:
+        """Waits and returns the elements' bytes, in C order."""
+        return bytes(self.numpy().tobytes())
+
+    def fill(self: Any, value: TensorLike) -> None:
+        """Sets every element."""
+        self[...] = value
+
+    def copy(self: Any, order: str | None = "C") -> Tensor:
+        """Returns a tensor of the same value, which later writes to either do not reach."""
+        _require_c_order(order)
+        return tw.asarray(self, copy=True)
+
+    def clip(
+        self: Any, min: TensorLike | None = None, max: TensorLike | None = None, out: Any = None
+    ) -> Tensor:
+        """Limits the values to the bounds that are given."""
+        return deliver(tw.clip(self, min, max), out)
+
+    def round(self: Any, decimals: int = 0, out: Any = None) -> Tensor:
+        """Rounds to a number of decimals, and halves to the even neighbour."""
+        if decimals == 0 or (decimals > 0 and tw.isdtype(self.dtype, ("bool", "integral"))):
+            return deliver(tw.round(self), out)
+        scale = 10.0 ** abs(decimals)
+        rounded = tw.round(self * scale) / scale if decimals > 0 else tw.round(self / scale) * scale
+        return deliver(_as(rounded, self.dtype), out)
+
+    def dot(self: Any, other: TensorLike) -> Tensor:
+        """Sums products over the last axis of this and the last but one (or only) of `other`."""
+        other = tw.asarray(other)
+        if self.ndim == 0 or other.ndim == 0:
+            return tw.multiply(self, other)
+        if other.ndim <= 2:
+            return tw.matmul(self, other)
+        return tw.tensordot(self, other, axes=((self.ndim - 1,), (other.ndim - 2,)))
+
+    def reshape(
+        self: Any, *shape: int | Sequence[int], order: str | None = "C", copy: bool | None = None
+    ) -> Tensor:
+        """Gives the elements another shape, in which one size may be -1."""
+        if order == "F":
+            return tw.reshape(self.T, _gathered(shape)[::-1], copy=copy).T
+        if order != "C":
+            _require_c_order(order)
+        return tw.reshape(self, _gathered(shape), copy=copy)
+
+    def ravel(self, order: str | None = "C") -> Tensor:
+        """Returns the elements as a vector."""
+        return self.reshape(-1, order=order)
+
+    flatten = ravel
+
+    def transpose(self: Any, *axes: int | Sequence[int] | None) -> Tensor:
+        """Permutes the axes, or reverses them if none are given."""
+        if not axes or axes[0] is None:
+            axes = tuple(reversed(range(self.ndim)))
+        return tw.permute_dims(self, _gathered(axes))
+
+    def swapaxes(self: Any, axis1: int, axis2: int) -> Tensor:
+        """Exchanges two axes."""
+        if self.ndim and axis1 % self.ndim == axis2 % self.ndim:
+            return tw.moveaxis(self, axis1, axis2)
+        return tw.moveaxis(self, (axis1, axis2), (axis2, axis1))
+
+    def squeeze(self: Any, axis: Axes = None) -> Tensor:
+        """Removes the given axes of size 1, or all of them."""
+        if axis is None:
+            axis = tuple(i for i, size in enumerate(self.shape) if size == 1)
+        return tw.squeeze(self, axis=axis)
+
+    def cumsum(self: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
+        """Returns the running sums along an axis, or over all elements."""
+        x = self.ravel() if axis is None else self
+        return deliver(tw.cumulative_sum(x, axis=axis, dtype=dtype), out)
+
+    def cumprod(self: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
+        """Returns the running products along an axis, or over all elements."""
+        x = self.ravel() if axis is None else self
+        return deliver(tw.cumulative_prod(x, axis=axis, dtype=dtype), out)
+
+    def repeat(self: Any, repeats: TensorLike, axis: int | None = None) -> Tensor:
+        """Repeats each slice along an axis, or each element."""
+        return tw.repeat(self, repeats, axis=axis)
+
+    def take(
+        self: Any,
+        indices: TensorLike,
+        axis: int | None = None,
+        out: Any = None,
+        mode: str = "raise",
+    ) -> Tensor:
+        """Picks slices along an axis, or elements. `mode` may also be "wrap" or "clip"."""
+        if mode not in ("raise", "wrap", "clip"):
+            raise InvalidArgumentError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+        if mode != "raise":
+            size = self.size if axis is None else self.shape[axis]
+            indices = tw.remainder(indices, size) if mode == "wrap" else tw.clip(indices, 0, size - 1)
+        return deliver(tw.take(self, indices, axis=axis), out)
+
+    def diagonal(self: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+        """Returns a diagonal of two axes, as the last axis."""
+        return tw.linalg.diagonal(tw.moveaxis(self, (axis1, axis2), (-2, -1)), offset=offset)
+
+    def trace(
+        self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
+    ) -> Tensor:
+        """Returns the sum of a diagonal of two axes."""
+        return self.diagonal(offset, axis1, axis2).sum(-1, dtype, out)
+
+    def nonzero(self: Any) -> tuple[Tensor, ...]:
+        """Returns the indices of the elements that are not zero, as a vector per axis."""
+        return tw.nonzero(self)
+
+    def sort(
+        self: Any, axis: int = -1, kind: Any = None, order: None = None, *, stable: Any = None
+    ) -> None:
+        """Sorts this tensor along an axis. Every `kind` is stable."""
+        self[...] = tw.sort(self, axis=axis)
+
+    def argsort(
+        self: Any,
+        axis: int | None = -1,
+        kind: Any = None,
+        order: None = None,
+        *,
+        stable: Any = None,
+    ) -> Tensor:
+        """Returns the indices that sort an axis, or all elements. Every `kind` is stable."""
+        return tw.argsort(self.ravel()) if axis is None else tw.argsort(self, axis=axis)
+
+    def searchsorted(
+        self: Any, v: TensorLike, side: Any = "left", sorter: TensorLike | None = None
+    ) -> Tensor:
+        """Returns where the elements of `v` would go in this ascending vector."""
+        return tw.searchsorted(self, v, side=side, sorter=sorter)
+
+    def sum(
+        self: Any,
+        axis: Axes = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Tensor:
+        """Returns the sum over the given axes, or all."""
+        total = tw.sum(_among(self, where, False), axis=axis, dtype=dtype, keepdims=keepdims)
+        return deliver(total if initial is None else total + _as(initial, total.dtype), out)
+
+    def prod(
+        self: Any,
+        axis: Axes = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Tensor:
+        """Returns the product over the given axes, or all."""
+        total = tw.prod(_among(self, where, True), axis=axis, dtype=dtype, keepdims=keepdims)
+        return deliver(total if initial is None else total * _as(initial, total.dtype), out)
+
+    def mean(
+        self: Any,
+        axis: Axes = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+    ) -> Tensor:
+        """Returns the mean over the given axes, or all."""
+        x = _among(_as(self, dtype), where, False)
+        mean = tw.mean(x, axis=axis, keepdims=keepdims)
+        if where is not True:
+            counted = _among(tw.ones_like(x, dtype=mean.dtype), where, False)
+            mean = mean / tw.mean(counted, axis=axis, keepdims=keepdims)
+        return deliver(mean, out)
+
+    def var(
+        self: Any,
+        axis: Axes = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+    ) -> Tensor:
+        """Returns the variance over the given axes, dividing by the count less `ddof`."""
+        return deliver(
+            tw.var(_as(self, dtype), axis=axis, correction=ddof, keepdims=keepdims), out
+        )
+
+    def std(
+        self: Any,
+        axis: Axes = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+    ) -> Tensor:
+        """Returns the standard deviation over the given axes, dividing by the count less `ddof`."""
+        return deliver(
+            tw.std(_as(self, dtype), axis=axis, correction=ddof, keepdims=keepdims), out
+        )
+
+    def max(
+        self: Any,
+        axis: Axes = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Tensor:
+        """Returns the largest value over the given axes, or all."""
+        return deliver(_extreme(self, tw.max, tw.maximum, axis, keepdims, initial, where), out)
+
+    def min(
+        self: Any,
+        axis: Axes = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Tensor:
+        """Returns the smallest value over the given axes, or all."""
+        return deliver(_extreme(self, tw.min, tw.minimum, axis, keepdims, initial, where), out)
+
+    def any(
+        self: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+    ) -> Tensor:
+        """Returns whether any value is true over the given axes, or all."""
+        return deliver(tw.any(_among(self, where, False), axis=axis, keepdims=keepdims), out)
+
+    def all(
+        self: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+    ) -> Tensor:
+        """Returns whether every value is true over the given axes, or all."""
+        return deliver(tw.all(_among(self, where, True), axis=axis, keepdims=keepdims), out)
+
+    def argmax(
+        self: Any, axis: int | None = None, out: Any = None, keepdims: bool = False
+    ) -> Tensor:
+        """Returns where the first largest value is, along an axis or among all elements."""
+        return deliver(tw.argmax(self, axis=axis, keepdims=keepdims), out)
+
+    def argmin(
+        self: Any, axis: int | None = None, out: Any = None, keepdims: bool = False
+    ) -> Tensor:
+        """Returns where the first smallest value is, along an axis or among all elements."""
+        return deliver(tw.argmin(self, axis=axis, keepdims=keepdims), out)
