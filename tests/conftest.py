@@ -1,8 +1,13 @@
 """Fixtures that several folders of tests share."""
 
+import os
+
 import pytest
 
 from tests.stock.servers import StockServer
+
+# SciPy reads this once, when it is first imported; tests/libraries needs it.
+os.environ["SCIPY_ARRAY_API"] = "1"
 
 
 @pytest.fixture(scope="session")

@@ -248,7 +248,9 @@ class Tensor(_bridge.Handle, ArrayMethods):
         return self.__copy__()
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else str(self)
+        if spec or (type(self) is Tensor and self.ndim == 0):
+            return format(self.item(), spec)
+        return str(self)
 
     def __repr__(self) -> str:
         from ._display import tensor

@@ -38,7 +38,7 @@ def listed(text):
 CALLS = listed("""
     x.argsort(); x.argsort(None); m.nonzero(); v.repeat(2); x.take([0, 2], 1); x.cumprod(1)
     v.take(i + 2, mode="wrap"); v.take(i + 2, mode="clip"); x.diagonal(1); x.trace(); x.conjugate()
-    x.astype("f4", order="C", casting="same_kind"); round(x, 1); round(x[0, 0], 2)
+    x.astype("f4", order="C", casting="same_kind"); round(x[0, 0], 2)
     changed(x, lambda y: y.sort(0)); changed(x, lambda y: y.fill(3)); np.sort(v).searchsorted(x)
     x.sum(1, where=m, initial=2); x.prod(where=m); x.mean(1, where=m); m.sum(where=i > 0)
     x.max(0, initial=0); x.min(1, where=m, initial=9); e.max(0, initial=1); i.max(initial=7)

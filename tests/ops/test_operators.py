@@ -134,8 +134,8 @@ def test_ufuncs_never_download_silently(device):
     x = put(np.ones(3), device)
     with pytest.raises(TypeError, match="spacing does not run on tensors"):
         np.spacing(x)
-    with pytest.raises(TypeError, match=r"add\.reduce with where"):
-        np.add.reduce(x, where=np.array([True, False, True]))
+    with pytest.raises(TypeError, match="add with where"):
+        np.add(x, x, where=np.array([True, False, True]), out=None)
 
 
 def test_length_and_membership(device):
