@@ -3,7 +3,6 @@
 python examples/scikit_learn.py
 """
 
-# ruff: noqa: E402
 
 import os
 

@@ -6,10 +6,10 @@ from . import errors as errors
 from ._tensor import Tensor as Tensor
 
 # isort: split
+from . import _einops  # noqa: F401 - it makes tensors known to einops
 from . import _placement as _placement
 from . import _progress as _progress
 from . import _quick_operators as _quick_operators
-from . import _einops  # noqa: F401 - it makes tensors known to einops
 from . import fft as fft
 from . import linalg as linalg
 from . import nn as nn

@@ -206,7 +206,9 @@ class NumPyMethods:
             raise InvalidArgumentError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
         if mode != "raise":
             size = self.size if axis is None else self.shape[axis]
-            indices = tw.remainder(indices, size) if mode == "wrap" else tw.clip(indices, 0, size - 1)
+            indices = (
+                tw.remainder(indices, size) if mode == "wrap" else tw.clip(indices, 0, size - 1)
+            )
         return deliver(tw.take(self, indices, axis=axis), out)
 
     def diagonal(self: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
@@ -298,9 +300,7 @@ class NumPyMethods:
         keepdims: bool = False,
     ) -> Tensor:
         """Returns the variance over the given axes, dividing by the count less `ddof`."""
-        return deliver(
-            tw.var(_as(self, dtype), axis=axis, correction=ddof, keepdims=keepdims), out
-        )
+        return deliver(tw.var(_as(self, dtype), axis=axis, correction=ddof, keepdims=keepdims), out)
 
     def std(
         self: Any,
@@ -311,9 +311,7 @@ class NumPyMethods:
         keepdims: bool = False,
     ) -> Tensor:
         """Returns the standard deviation over the given axes, dividing by the count less `ddof`."""
-        return deliver(
-            tw.std(_as(self, dtype), axis=axis, correction=ddof, keepdims=keepdims), out
-        )
+        return deliver(tw.std(_as(self, dtype), axis=axis, correction=ddof, keepdims=keepdims), out)
 
     def max(
         self: Any,

@@ -40,5 +40,7 @@ def test_einsum_in_a_traced_function(worker):
 
 @pytest.mark.parametrize("imports", ["einops, tensorwire", "tensorwire, einops"])
 def test_either_may_be_imported_first(imports):
-    program = f"import {imports}; print(einops.rearrange(tensorwire.ones((2, 3)), 'a b -> b a').shape)"
+    program = (
+        f"import {imports}; print(einops.rearrange(tensorwire.ones((2, 3)), 'a b -> b a').shape)"
+    )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "(3, 2)\n"

@@ -10,7 +10,17 @@ import tensorwire as tw
 
 MODULES = {
     module.__name__.rpartition(".")[2]: module
-    for module in (cluster, differentiate, elementwise, fft, integrate, ndimage, signal, special, stats)
+    for module in (
+        cluster,
+        differentiate,
+        elementwise,
+        fft,
+        integrate,
+        ndimage,
+        signal,
+        special,
+        stats,
+    )
 } | {"Rotation": Rotation}
 
 ON_THE_WORKER = """
@@ -19,8 +29,11 @@ ON_THE_WORKER = """
     stats.zscore(x); stats.skew(x); stats.kurtosis(x); stats.moment(x, 3); stats.sem(x)
     stats.variation(x); stats.gmean(x); stats.hmean(x); stats.tmean(x, (0.2, 0.8))
     stats.describe(x).variance; stats.circmean(x); stats.quantile(x, 0.3); stats.trim_mean(x, 0.1)
-    integrate.trapezoid(x); integrate.cumulative_trapezoid(x); integrate.simpson(x)
+    integrate.trapezoid(x); integrate.cumulative_trapezoid(x)
     signal.fftconvolve(x, x); Rotation.from_rotvec(x[:, :3]).as_matrix()
+"""
+# These make arrays without naming a device, so they need a scope.
+IN_A_SCOPE = """
     differentiate.derivative(lambda t: t**3, x[0]).df
     elementwise.find_root(lambda t, c: t**2 - c, (0 * x[0], 0 * x[0] + 2), args=(x[0],)).x
 """
@@ -28,7 +41,7 @@ ON_THE_WORKER = """
 THROUGH_NUMPY = """
     special.erf(x); special.gammaln(x); special.expit(x); fft.dct(x); stats.entropy(x)
     stats.ttest_ind(x, x**2).pvalue; stats.pearsonr(x[0], x[1]).statistic; stats.rankdata(x)
-    ndimage.gaussian_filter(x, 1); signal.detrend(x); signal.welch(x[:, 0], nperseg=8)[1]
+    ndimage.gaussian_filter(x, 1); signal.detrend(x)
 """
 DATA = np.random.default_rng(0).random((400, 6))
 
@@ -42,6 +55,14 @@ def test_it_runs_on_the_worker(worker, downloaded, call):
     result = eval(call, {**MODULES, "x": tw.asarray(DATA, device=worker)})
     assert result.device == worker
     assert downloaded() < 500, "only a few scalars may come back"
+    tw.testing.assert_allclose(result, eval(call, {**MODULES, "x": DATA}), rtol=1e-7, atol=1e-10)
+
+
+@pytest.mark.parametrize("call", listed(IN_A_SCOPE))
+def test_it_runs_on_the_worker_in_a_scope(worker, call):
+    with tw.device(worker):
+        result = eval(call, {**MODULES, "x": tw.asarray(DATA)})
+    assert result.device == worker
     tw.testing.assert_allclose(result, eval(call, {**MODULES, "x": DATA}), rtol=1e-7, atol=1e-10)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from typing import overload
 
 import numpy as np
 
@@ -24,10 +25,12 @@ from tensorwire._array._rules import (
     same,
     truth,
 )
+from tensorwire._array.searching import nonzero
 from tensorwire._convert import TensorLike, as_tensor, cast
 from tensorwire._dispatch import apply, apply1, apply2, op
 from tensorwire._dtypes import kind
 from tensorwire._tensor import Tensor
+from tensorwire.errors import InvalidArgumentError
 
 __all__ = [
     "abs",
@@ -521,8 +524,18 @@ def trunc(x: TensorLike, /) -> Tensor:
     return where(less(x, 0), ceil(x), floor(x)) if kind(x.dtype) in "fc" else copied(x)
 
 
-def where(condition: TensorLike, x1: TensorLike, x2: TensorLike, /) -> Tensor:
-    """Returns `x1` where `condition` is true and `x2` elsewhere."""
+@overload
+def where(condition: TensorLike, x1: TensorLike, x2: TensorLike, /) -> Tensor: ...
+@overload
+def where(condition: TensorLike, /) -> tuple[Tensor, ...]: ...
+def where(
+    condition: TensorLike, x1: TensorLike | None = None, x2: TensorLike | None = None, /
+) -> Tensor | tuple[Tensor, ...]:
+    """Returns `x1` where `condition` is true and `x2` elsewhere. Without them it is `nonzero`."""
+    if x1 is None or x2 is None:
+        if x1 is not x2:
+            raise InvalidArgumentError("where takes both choices or neither")
+        return nonzero(condition)
     if type(condition) is not Tensor or condition.dtype is not BOOL:
         condition = as_tensor(condition, BOOL)
     x1, x2 = converted(same, x1, x2)

@@ -14,9 +14,9 @@ from .._dtypes import int64
 from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
 from . import keys
-from .plans import plan_of
 from .keys import ALL, Array, Entry, Selection
 from .manipulation import reshape, squeeze
+from .plans import plan_of
 from .sizes import home, one_axis, positions, sizes_of, vector
 
 __all__ = ["take", "take_along_axis"]

@@ -57,13 +57,6 @@ def _column_stack(tup: Sequence[Any]) -> Tensor:
     return tw.concat([tw.reshape(x, (-1, 1)) if x.ndim < 2 else x for x in parts], axis=1)
 
 
-@implements(np.where)
-def _where(condition: Any, /, *choices: Any) -> Tensor | tuple[Tensor, ...]:
-    if len(choices) not in (0, 2):
-        raise InvalidArgumentError("where takes both choices or neither")
-    return tw.where(condition, *choices) if choices else tw.nonzero(condition)
-
-
 @implements(np.diag)
 def _diag(v: Any, k: int = 0) -> Tensor:
     x = as_tensor(v)
@@ -106,9 +99,7 @@ def _unique(
 
 
 @implements(np.isclose)
-def _isclose(
-    a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
-) -> Tensor:
+def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
     x, y, _ = promote(a, b, 1.0)
     close = ((abs(x - y) <= atol + rtol * abs(y)) & tw.isfinite(y)) | (x == y)
     return close | (tw.isnan(x) & tw.isnan(y)) if equal_nan else close
@@ -165,9 +156,7 @@ implement_all(
         np.concatenate: lambda arrays, /, axis=0: tw.concat(arrays, axis=axis),
         np.copy: lambda a: tw.asarray(a, copy=True),
         np.diagonal: lambda a, offset=0, axis1=0, axis2=1: a.diagonal(offset, axis1, axis2),
-        np.diff: lambda a, n=1, axis=-1, prepend=None, append=None: tw.diff(
-            a, n=n, axis=axis, prepend=prepend, append=append
-        ),
+        np.diff: tw.diff,
         np.empty_like: lambda a, /, dtype=None, *, shape=None: _filled_like(
             a, 0, dtype, shape=shape
         ),
@@ -202,6 +191,7 @@ implement_all(
         np.unique_inverse: tw.unique_inverse,
         np.unique_values: tw.unique_values,
         np.vstack: lambda tup: tw.concat([at_least(2, a) for a in tup]),
+        np.where: tw.where,
         np.zeros_like: lambda a, dtype=None, *, shape=None: _filled_like(a, 0, dtype, shape=shape),
     }
 )
