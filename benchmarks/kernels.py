@@ -2,6 +2,7 @@
 
 A filter keeps the rows whose label contains it, as in `exp float32 1Mi`; all filters must match.
 NumPy runs on one thread, except in `matmul`, where both sides use every core.
+Each figure is the best of several turns, in which the two sides alternate.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from typing import Any
 import numpy as np
 
 import tensorwire as tw
+from benchmarks.harness import print_table, samples
 
 SIDES = {"16Ki": 128, "1Mi": 1024, "16Mi": 4096}
 SECONDS_PER_TURN = 0.02
@@ -55,6 +57,41 @@ WORKLOADS: dict[str, Workload] = {
     "sort": lambda xp, v: xp.sort(v.flat),
     "matmul": lambda xp, v: v.positive @ v.positive,
 }
+
+# These have no target, and run at one size. Where NumPy gives a view, it is made contiguous.
+LAYOUTS: dict[str, Workload] = {
+    "a[::2, ::2]": lambda xp, v: v.a[::2, ::2],
+    "a[:, ::-1]": lambda xp, v: v.a[:, ::-1],
+    "a[:, rows]": lambda xp, v: v.a[:, v.rows],
+    "a[rows[:, None], rows]": lambda xp, v: v.a[v.rows[:, None], v.rows],
+    "a[mask]": lambda xp, v: v.a[v.mask],
+    "channels first": lambda xp, v: xp.permute_dims(v.a.reshape(16, -1, 4), (0, 2, 1)),
+    "concat columns": lambda xp, v: xp.concat([v.a, v.b], axis=1),
+    "stack last": lambda xp, v: xp.stack([v.a, v.b], axis=-1),
+    "repeat": lambda xp, v: xp.repeat(v.a, 2, axis=1),
+    "roll": lambda xp, v: xp.roll(v.a, 5, axis=1),
+    "sort rows": lambda xp, v: xp.sort(v.a),
+}
+
+# Statements on 8 x 8 operands. Those that assign change `z`.
+SMALL_OPS = [
+    *("x + y", "xp.add(x, y)", "x * 2.5", "x < 3", "x**2", "-x", "xp.exp(x)", "mask & mask"),
+    *("x + double", "rows * 2.5", "xp.where(mask, x, y)", "z += y", "x.astype('f8')", "x.sum()"),
+    *("x @ y", "xp.concat([x, y])", "xp.reshape(x, (4, 16))", "x[rows]"),
+]
+# For these NumPy runs no kernel: it makes a view, or moves an element or a row.
+SMALL_ACCESSES = [
+    "x[3]",
+    "x[3, 4]",
+    "x[1:, ::2]",
+    "x.reshape(4, 16)",
+    "x.T",
+    "z[3] = 1",
+    "z[3, 4] = 1",
+]
+
+#: By a row's label: our seconds and NumPy's.
+Times = dict[str, tuple[float, float]]
 
 
 class Inputs:
@@ -100,31 +137,34 @@ def race(ours: Callable[[], Any], theirs: Callable[[], Any], pause: float) -> tu
         for i, function in enumerate((ours, theirs)):
             time.sleep(pause)
             calls = math.ceil(SECONDS_PER_TURN / best[i])
-            best[i] = min(best[i], timeit.timeit(function, number=calls) / calls)
+            best[i] = min(best[i], *samples(function, turns=1, calls=calls, warm=0))
     return best[0], best[1]
 
 
-def report(label: str, ours: float, theirs: float) -> None:
-    """Prints a row of the table."""
-    print(f"{label:<36}{ours * 1e6:>14.2f}{theirs * 1e6:>14.2f}{ours / theirs:>9.2f}", flush=True)
+def run_kernels(wanted: Callable[[str], bool], size: str) -> Times:
+    """Races the workloads at one size."""
+    times = {}
+    for dtype in ("float32", "float64"):
+        labels = {f"{name} {dtype} {size}": work for name, work in WORKLOADS.items()}
+        if chosen := list(filter(wanted, labels)):
+            inputs = Inputs(SIDES[size], dtype)
+            for label in chosen:
+                pause = BLAS_SPIN if "matmul" in label else 0
+                times[label] = race_workload(labels[label], inputs, pause)
+    return times
 
 
-def run_kernels(wanted: Callable[[str], bool]) -> dict[str, float]:
-    """Returns our time over NumPy's for each workload from 1 Mi elements up."""
-    ratios = {}
-    for size, side in SIDES.items():
-        for dtype in ("float32", "float64"):
-            labels = {f"{name} {dtype} {size}": work for name, work in WORKLOADS.items()}
-            chosen = {label: work for label, work in labels.items() if wanted(label)}
-            if not chosen:
-                continue
-            inputs = Inputs(side, dtype)
-            for label, work in chosen.items():
-                ours, theirs = race_workload(work, inputs, BLAS_SPIN if "matmul" in label else 0)
-                report(label, ours, theirs)
-                if side >= SIDES["1Mi"]:
-                    ratios[label] = ours / theirs
-    return ratios
+def run_layouts(wanted: Callable[[str], bool]) -> Times:
+    """Races the workloads that move data."""
+    inputs, times = Inputs(SIDES["1Mi"], "float32"), {}
+    for name, work in LAYOUTS.items():
+        if wanted(label := f"{name} float32 1Mi"):
+            times[label] = race(
+                lambda work=work: work(tw, inputs.tensors).wait(),
+                lambda work=work: np.ascontiguousarray(work(np, inputs)),
+                0,
+            )
+    return times
 
 
 def race_workload(work: Workload, arrays: Inputs, pause: float) -> tuple[float, float]:
@@ -133,21 +173,38 @@ def race_workload(work: Workload, arrays: Inputs, pause: float) -> tuple[float, 
     return race(lambda: work(tw, tensors).wait(), lambda: work(np, arrays), pause)
 
 
-def run_small(wanted: Callable[[str], bool]) -> dict[str, float]:
-    """Returns our time over NumPy's for ops on eight elements, which finish inside the call."""
-    a = np.arange(8, dtype="float32")
-    sides = [{"xp": tw, "x": tw.asarray(a, copy=True)}, {"xp": np, "x": a}]
-    ratios = {}
-    for statement in ("x + x", "xp.add(x, x)", "x * 2.5", "x < 3", "xp.exp(x)"):
-        label = f"small {statement}"
-        if wanted(label):
-            np.testing.assert_allclose(*(np.asarray(eval(statement, s)) for s in sides), rtol=1e-6)
-            timers = [timeit.Timer(statement, globals=side) for side in sides]
-            turns = [[timer.timeit(2000) / 2000 for timer in timers] for _ in range(15)]
-            ours, theirs = map(min, zip(*turns, strict=True))
-            report(label, ours, theirs)
-            ratios[label] = ours / theirs
-    return ratios
+def race_small(statement: str) -> tuple[float, float]:
+    """Checks and times a statement on operands so small that it finishes inside the call."""
+    x = np.arange(64, dtype="float32").reshape(8, 8) / 64
+    arrays = {"x": x, "y": 1 - x, "double": x.astype(float), "mask": x > 0.5, "rows": np.arange(3)}
+    tensors = {name: tw.asarray(a, copy=True) for name, a in arrays.items()}
+    sides = [{"xp": tw, **tensors}, {"xp": np, **arrays}]
+    setup, results = "z = x.copy()", []
+    for side in sides:
+        names = side.copy()
+        exec(f"{setup}; {statement if statement.startswith('z') else f'z = {statement}'}", names)
+        results.append(names["z"])
+    tw.testing.assert_allclose(*results, rtol=1e-6)
+    timers = [timeit.Timer(statement, setup, globals=side) for side in sides]
+    turns = [[timer.timeit(1000) / 1000 for timer in timers] for _ in range(15)]
+    ours, theirs = map(min, zip(*turns, strict=True))
+    return ours, theirs
+
+
+def run_small(wanted: Callable[[str], bool], statements: Sequence[str]) -> Times:
+    """Races statements on small operands."""
+    return {label: race_small(s) for s in statements if wanted(label := f"small {s}")}
+
+
+def report(times: Times) -> dict[str, float]:
+    """Prints a table, and returns our time over NumPy's for each of its rows."""
+    rows = [
+        (label, f"{ours * 1e6:.2f}", f"{theirs * 1e6:.2f}", f"{ours / theirs:.2f}")
+        for label, (ours, theirs) in times.items()
+    ]
+    if rows:
+        print_table(["", "Tensorwire µs", "NumPy µs", "ratio"], rows)
+    return {label: ours / theirs for label, (ours, theirs) in times.items()}
 
 
 def main(filters: Sequence[str] = ()) -> None:
@@ -156,9 +213,12 @@ def main(filters: Sequence[str] = ()) -> None:
     def wanted(label: str) -> bool:
         return all(text in label for text in filters)
 
-    print(f"{'':<36}{'Tensorwire µs':>14}{'NumPy µs':>14}{'ratio':>9}")
-    small, large = run_small(wanted), run_kernels(wanted)
-    print("\nOur time over NumPy's:")
+    small = report(run_small(wanted, SMALL_OPS))
+    accesses = report(run_small(wanted, SMALL_ACCESSES))
+    report(run_kernels(wanted, "16Ki"))
+    large = report(run_kernels(wanted, "1Mi")) | report(run_kernels(wanted, "16Mi"))
+    report(run_layouts(wanted))
+    print("Our time over NumPy's:")
     if large:
         mean = statistics.geometric_mean(large.values())
         print(f"  geometric mean from 1 Mi up: {mean:.2f} (target: at most 1)")
@@ -167,6 +227,7 @@ def main(filters: Sequence[str] = ()) -> None:
         "sort": ({k: r for k, r in large.items() if k.startswith("sort")}, 3),
         "matmul": ({k: r for k, r in large.items() if k.startswith("matmul")}, 1.1),
         "small op": (small, 8),
+        "small view or element access": (accesses, 8),
     }
     for group, (ratios, target) in groups.items():
         if ratios:
