@@ -101,9 +101,10 @@ def as_tensor(obj: object, dtype: DType | None = None) -> Tensor:
         return obj if dtype is None else cast(obj, dtype)
     if type(obj) in WEAK:
         return scalar(obj, WEAK[type(obj)] if dtype is None else dtype)
-    if isinstance(obj, np.generic) and dtype is None and obj.dtype in CODES:
-        return scalar(obj.item(), obj.dtype)
-    if isinstance(obj, list | tuple) and _holds_tensors(obj):
+    if isinstance(obj, np.generic):
+        if dtype is None and obj.dtype in CODES:
+            return scalar(obj.item(), obj.dtype)
+    elif isinstance(obj, (list, tuple)) and _holds_tensors(obj):
         return _stack(obj, dtype)
     array, _ = _to_array(obj, dtype)
     small = array.nbytes <= _COPIED_BYTES

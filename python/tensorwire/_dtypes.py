@@ -53,10 +53,18 @@ BY_CODE: tuple[DType, ...] = tuple(_BY_CODE.get(code, np.dtype(object)) for code
 WEAK: dict[type, DType] = {builtins.bool: bool, int: int64, float: float64, complex: complex128}
 
 
+# The commonest ways to name each dtype.
+_NAMED: dict[object, DType] = {
+    name: dtype for dtype in CODES for name in (dtype, dtype.type, dtype.name)
+}
+_NAMED |= {dtype.str[1:]: dtype for dtype in CODES if dtype is not bfloat16}
+_NAMED |= WEAK.items()
+
+
 def as_dtype(obj: object) -> DType:
     """Returns the dtype that `obj` names, in native byte order."""
     try:
-        return BY_CODE[CODES[obj]]  # type: ignore[index]
+        return _NAMED[obj]
     except (KeyError, TypeError):
         pass
     try:

@@ -22,6 +22,11 @@ def parse_shape(text: str) -> tuple[int, ...]:
     return tuple(map(int, text.split(","))) if text else ()
 
 
+@functools.lru_cache(maxsize=1024)
+def _shape_text(shape: tuple[int, ...]) -> str:
+    return ",".join(map(str, shape))
+
+
 @functools.cache
 def _arrow() -> tuple[Any, Any]:
     """Returns nanoarrow's array functions and the schema of bytes, imported at first use."""
@@ -40,7 +45,7 @@ def is_shareable(array: NDArray[Any]) -> bool:
 
 def copy_in(array: NDArray[Any]) -> int:
     """Returns the number of a local tensor that holds a copy of a shareable array."""
-    shape = ",".join(map(str, array.shape))
+    shape = _shape_text(array.shape)
     return checked(_bridge.copy_in(CODES[array.dtype], shape, array.ctypes.data, array.nbytes))
 
 
@@ -60,7 +65,7 @@ def borrow(array: NDArray[Any]) -> int:
     exported = arrays.c_array_from_buffers(
         schema, array.nbytes, buffers, null_count=0, validation_level="none"
     )
-    shape = ",".join(map(str, array.shape))
+    shape = _shape_text(array.shape)
     return checked(_bridge.borrow(CODES[array.dtype], shape, exported._addr()))
 
 

@@ -28,6 +28,8 @@ _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 def _is_operand(value: object) -> bool:
     """False for what is no array, and for arrays that ask to handle operators themselves."""
+    if type(value) is np.ndarray:
+        return True
     if isinstance(value, (ArrayMethods, int, float, complex, list, tuple, range, np.generic)):
         return not isinstance(value, (str, bytes))
     return hasattr(value, "__array__") and getattr(value, "__array_ufunc__", True) is not None
@@ -198,7 +200,7 @@ class ArrayMethods(NumPyMethods):
         return call(ufunc, method, inputs, kwargs)
 
     def __array_function__(
-        self,
+        self: Any,
         function: Callable[..., Any],
         types: Collection[type],
         args: tuple[Any, ...],

@@ -81,7 +81,7 @@ class Tensor(_bridge.Handle, ArrayMethods):
     @property
     def ndim(self) -> int:
         """The number of dimensions."""
-        return len(self._static_shape)
+        return len(self._shape or self._static_shape)
 
     @property
     def size(self) -> Any:

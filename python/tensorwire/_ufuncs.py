@@ -125,7 +125,7 @@ def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[st
         inputs = tuple(x if is_weak(x) else cast(as_tensor(x), as_dtype(dtype)) for x in inputs)
 
     masked = method == "__call__" and len(outs) == 1 and "where" in options
-    where = options.pop("where") if masked else None
+    where = options.pop("where") if masked else True
     result = _compute(name, method, inputs, options, dtype)
     if result is None or options:
         what = name if method == "__call__" else f"{name}.{method}"

@@ -192,6 +192,19 @@ def test_assignment_in_a_loop_does_not_copy():
         assert address() == first
 
 
+def test_assignment_on_a_worker_needs_no_room_for_a_copy(tw_cluster_factory):
+    (worker,) = tw_cluster_factory(workers=1, memory_limit="48MiB").devices
+    x = tw.zeros((2048, 2048), device=worker)  # 32 MiB
+    for i in range(1, 200):
+        x[i] = x[i - 1] + 1
+        x[i, i] += 3
+        x[[i, 0], -1] = np.float32(5)
+    x *= 2
+    assert (float(x[199, 0]), float(x[199, 7]), float(x[0, -1])) == (398, 404, 10)
+    with pytest.raises(MemoryError):
+        (x + 1).wait()
+
+
 def test_only_large_slices_share_memory():
     x = tw.zeros((100, 100))
     assert np.shares_memory(x[10:].numpy(), x.numpy())

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._convert import TensorLike, as_tensor, scalar
 from .._dispatch import Op, apply, apply1, apply_here, apply_in_place, op, overwrite
+from .._dtypes import bool as bool_
 from .._dtypes import int64
 from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
@@ -41,6 +42,8 @@ def getitem(x: Tensor, key: Any) -> Tensor:
             return apply_here(operation, x, begin, end, strides)
     elif key.dtype is int64 and x.ndim:
         return (apply if key.ndim else apply_here)(_GATHER, x, key, scalar(0, int64))
+    elif key.dtype is bool_ and key._shape and type(x) is Tensor and key._shape == x._shape:
+        return apply(_GATHER_ND, x, apply1(_WHERE, key))
     entries, basic = keys.entries_of(key)
     if basic:
         return _sliced(x, entries)

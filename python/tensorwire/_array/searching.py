@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Literal
 
-from .._convert import TensorLike, as_tensor, cast, promote
-from .._device import CPU
+from .._convert import TensorLike, as_tensor, cast, promote, scalar
 from .._dispatch import Op, apply, apply1, apply2, apply_many, op
 from .._dtypes import bool as bool_
-from .._dtypes import int64, kind
+from .._dtypes import int32, int64, kind
 from .._scope import current_scope
-from .._tensor import Tensor
+from .._tensor import DEVICE_MASK, DEVICE_SHIFT, Tensor
 from ..errors import DTypeError, InvalidArgumentError
 from .reducing import SUM, Axes, axis_input, reshaped
 from .sizes import shape_vector
@@ -43,8 +42,9 @@ def _flat_position(extreme: Op, x: Tensor) -> Tensor:
     # Reshaping a tensor that shares an array's memory would copy it. TensorFlow's workers know
     # nothing of `_flat`, so it is only for an op that is sure to run in this process.
     scope = current_scope()
-    if scope.plain and scope.device is None and type(x) is Tensor and x._is_on(CPU):
-        return apply2(_FLAT[extreme], x, axis_input(0))
+    plain = scope.plain and scope.device is None and type(x) is Tensor
+    if plain and not x._h >> DEVICE_SHIFT & DEVICE_MASK:
+        return apply2(_FLAT[extreme], x, scalar(0, int32))
     return apply2(extreme, x if x.ndim == 1 else reshaped(x, (-1,)), axis_input(0))
 
 

@@ -101,7 +101,7 @@ def _unique(
 @implements(np.isclose)
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
     x, y, _ = promote(a, b, 1.0)
-    close = ((abs(x - y) <= atol + rtol * abs(y)) & tw.isfinite(y)) | (x == y)
+    close: Tensor = ((abs(x - y) <= atol + rtol * abs(y)) & tw.isfinite(y)) | (x == y)
     return close | (tw.isnan(x) & tw.isnan(y)) if equal_nan else close
 
 
@@ -127,7 +127,7 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
     if kind(x.dtype) == "c":
         raise UnsupportedError
     if kind(x.dtype) != "f":
-        return +x  # type: ignore[no-any-return]
+        return +x
     limits = tw.finfo(x.dtype)
     result = tw.where(x == math.inf, limits.max if posinf is None else posinf, x)
     result = tw.where(x == -math.inf, limits.min if neginf is None else neginf, result)
