@@ -248,9 +248,10 @@ class Tensor(_bridge.Handle, ArrayMethods):
         return self.__copy__()
 
     def __format__(self, spec: str) -> str:
-        if spec or (type(self) is Tensor and self.ndim == 0):
+        if spec:
             return format(self.item(), spec)
-        return str(self)
+        # A number in a message is worth waiting for, which `str` alone does only briefly.
+        return str(self.wait() if type(self) is Tensor and self.ndim == 0 else self)
 
     def __repr__(self) -> str:
         from ._display import tensor
