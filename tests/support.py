@@ -97,7 +97,7 @@ def run_client(source, *args, **options):
     """Runs a program to a clean end, and returns what it printed."""
     with client(source, *args, **options) as process:
         output, errors = process.communicate(timeout=110)
-    assert (process.returncode, errors) == (0, "")
+    assert (process.returncode, errors) == (0, ""), errors
     return output
 
 

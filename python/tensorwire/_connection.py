@@ -19,6 +19,7 @@ class Teardown:
     """What closing a cluster does. It holds nothing that keeps the cluster open."""
 
     def __init__(self) -> None:
+        _bridge.local_bytes()  # in a forked child, this raises before any worker is started
         self.cluster = 0
         #: Run last to first, after the core has closed the cluster.
         self.steps: list[Callable[[], None]] = []

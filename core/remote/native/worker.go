@@ -28,16 +28,15 @@ const (
 
 // Worker implements remote.Worker.
 type Worker struct {
-	address string
-	task    string
-	devices device.Set
-	options remote.Options
-	current atomic.Pointer[session]
+	address  string
+	task     string
+	devices  device.Set
+	options  remote.Options
+	current  atomic.Pointer[session]
+	patience patience
 
 	mu     sync.Mutex
 	closed bool
-	// patientAt is when new work next waits for a dial, after a slow one.
-	patientAt time.Time
 }
 
 // Dial connects to a worker, which takes the given task name for this client.
@@ -109,8 +108,9 @@ func (w *Worker) Session(wait exec.Waiter) (remote.Session, error) {
 // reconnect gives the worker one chance to answer. So work that is issued after
 // a restart goes to the new incarnation, even if the restart was not yet noticed.
 func (w *Worker) reconnect(wait exec.Waiter, again bool) (*session, error) {
-	s, patient := w.renew()
-	if !patient || s.Err() != nil {
+	s := w.renew()
+	limit := w.patience.allowance()
+	if limit < time.Millisecond || s.Err() != nil {
 		return s, nil
 	}
 	start := time.Now()
@@ -122,31 +122,49 @@ func (w *Worker) reconnect(wait exec.Waiter, again bool) (*session, error) {
 		defer close(over)
 		select {
 		case <-tried:
-		case <-time.After(redialWait):
+		case <-time.After(limit):
 		}
 	}()
 	if err := wait(over); err != nil {
 		return nil, err
 	}
-	if s.Err() != nil {
-		if again {
-			return w.reconnect(wait, false)
-		}
-	} else if took := time.Since(start); took > redialWait/5 && !s.link.Connected() {
-		w.mu.Lock()
-		w.patientAt = time.Now().Add(2 * took)
-		w.mu.Unlock()
+	if s.Err() != nil && again {
+		return w.reconnect(wait, false)
+	}
+	if !s.link.Connected() {
+		w.patience.spend(time.Since(start))
 	}
 	return s, nil
 }
 
+// patience rations the waits for a worker that does not answer, so that a loop
+// of ops on it fails quickly while a single op still finds it if it is back.
+type patience struct {
+	mu    sync.Mutex
+	debt  time.Duration // the time waited in vain, less a third of the time since
+	since time.Time
+}
+
+func (p *patience) allowance() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.debt, p.since = max(p.debt-time.Since(p.since)/3, 0), time.Now()
+	return redialWait - p.debt/2
+}
+
+func (p *patience) spend(waited time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.debt, p.since = p.debt+waited, time.Now()
+}
+
 // renew replaces a session that has ended.
-func (w *Worker) renew() (s *session, patient bool) {
+func (w *Worker) renew() *session {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	s = w.current.Load()
+	s := w.current.Load()
 	if s.Err() == nil || w.closed {
-		return s, time.Now().After(w.patientAt)
+		return s
 	}
 	var down error
 	if s.exited.Load() {
@@ -154,7 +172,7 @@ func (w *Worker) renew() (s *session, patient bool) {
 	}
 	s = newSession(w, down)
 	w.current.Store(s)
-	return s, true
+	return s
 }
 
 // Exited implements remote.Worker.

@@ -1,0 +1,195 @@
+"""Who may use a worker."""
+
+import os
+import socket
+import stat
+import subprocess
+import sys
+
+import grpc
+import psutil
+import pytest
+
+import tensorwire as tw
+from tensorwire.errors import UnauthenticatedError
+from tests.support import Relay, command, run_client, within, worker
+
+
+@pytest.fixture(scope="module")
+def keys(tmp_path_factory):
+    """Directories: `ours`, `theirs`, and each half of ours alone."""
+    root = tmp_path_factory.mktemp("credentials")
+    for name in ("ours", "theirs", "wrong token"):
+        assert command("credentials", root / name).returncode == 0
+    (root / "token only").mkdir()
+    for name, files in (("token only", ["token"]), ("wrong token", ["cert.pem", "key.pem"])):
+        for file in files:
+            (root / name / file).write_bytes((root / "ours" / file).read_bytes())
+    return root
+
+
+def test_credentials_are_private_and_never_replaced(keys):
+    for path in (keys / "ours", *(keys / "ours").iterdir()):
+        assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0
+    token = (keys / "ours" / "token").read_text()
+    again = command("credentials", keys / "ours")
+    assert (again.returncode, "already holds" in again.stderr) == (1, True)
+    assert (keys / "ours" / "token").read_text() == token
+
+
+@pytest.mark.parametrize("listen", ["0.0.0.0:0", ":0", "[::]:0"])
+def test_beyond_loopback_a_worker_demands_a_token_and_tls(keys, listen):
+    for options in ([], ["--credentials", keys / "token only"]):
+        refused = command("worker", "--listen", listen, *options)
+        assert (refused.returncode, refused.stdout) == (1, "")
+        assert "--insecure" in refused.stderr
+
+
+@pytest.mark.parametrize("name", [None, "theirs", "wrong token", "token only", "missing"])
+def test_a_missing_or_wrong_credential_fails_at_once(keys, name):
+    with worker("--credentials", keys / "ours") as remote:
+        with within(1), pytest.raises(UnauthenticatedError):
+            tw.connect(remote.address, credentials=name and keys / name, timeout=30)
+        with tw.connect(remote.address, credentials=keys / "ours") as cluster:
+            assert cluster.stats()[0]["alive"]
+
+
+def test_a_local_cluster_keeps_strangers_out(tw_cluster, keys):
+    for credentials in (None, keys / "token only", keys / "ours"):
+        with within(1), pytest.raises(UnauthenticatedError):
+            tw.connect(tw_cluster.addresses, credentials=credentials)
+    assert stat.S_IMODE(os.stat(tw_cluster.credentials).st_mode) == 0o700
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "tensorwire.Extension/Describe",
+        "tensorwire.Extension/Status",
+        "tensorflow.WorkerService/GetStatus",
+        "tensorflow.WorkerService/RecvTensor",
+        "tensorflow.eager.EagerService/CreateContext",
+        "tensorflow.eager.EagerService/StreamingEnqueue",
+        "grpc.health.v1.Health/Check",
+    ],
+)
+def test_every_rpc_is_checked(tw_cluster, method):
+    with grpc.insecure_channel(tw_cluster.addresses[0], [("grpc.enable_http_proxy", 0)]) as channel:
+        with pytest.raises(grpc.RpcError) as caught:
+            channel.unary_unary(f"/{method}")(b"", timeout=10)
+        assert caught.value.code() == grpc.StatusCode.UNAUTHENTICATED
+
+
+def test_workers_check_each_other_too(keys):
+    with (
+        worker() as without,
+        worker("--credentials", keys / "token only") as guarded,
+        tw.connect([without.address, guarded.address], credentials=keys / "token only") as cluster,
+    ):
+        w0, w1 = cluster.devices
+        with within(1), pytest.raises(UnauthenticatedError, match="cannot reach"):
+            tw.ones(1, device=w0).to_device(w1).wait()
+
+
+def test_tls_holds_under_any_host_name_and_on_every_connection(keys):
+    seen = []
+
+    class Tap(Relay):
+        def _pump(self, source, sink):
+            seen.append(source.recv(1, socket.MSG_PEEK))
+            super()._pump(source, sink)
+
+    with (
+        worker("--credentials", keys / "ours") as first,
+        worker("--credentials", keys / "ours") as second,
+        Tap(second.address) as tap,
+        tw.connect(
+            [first.address.replace("127.0.0.1", "localhost"), tap.address],
+            credentials=keys / "ours",
+        ) as cluster,
+    ):
+        w0, w1 = cluster.devices
+        assert int(tw.arange(100_000, device=w0).to_device(w1).numpy()[-1]) == 99_999
+    assert seen.count(b"\x16") >= 10
+    assert set(seen) <= {b"\x16", b""}  # closing may end a connection that has just begun
+
+
+def test_secrets_stay_out_of_command_lines_logs_and_reprs(tw_cluster_factory, keys):
+    cluster = tw_cluster_factory(1)
+    with pytest.raises(UnauthenticatedError) as caught:
+        tw.connect(cluster.addresses, credentials=keys / "token only")
+    process = psutil.Process(cluster.workers[0].pid)
+    shown = [process.cmdline(), process.environ(), cluster, cluster.workers, cluster.stats()]
+    text = repr(shown) + cluster.workers[0].log + str(caught.value)
+    for directory in (cluster.credentials, keys / "token only"):
+        with open(os.path.join(directory, "token")) as file:
+            assert file.read().strip() not in text
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be another user")
+def test_another_user_cannot_reach_shared_memory(tw_cluster):
+    process = psutil.Process(tw_cluster.workers[0].pid)
+    (name,) = {c.laddr for c in process.net_connections("unix") if c.laddr.startswith("@")}
+    program = """if True:
+        import os, socket, sys
+        os.setuid(int(sys.argv[2]))
+        with socket.socket(socket.AF_UNIX) as peer:
+            peer.connect("\\0" + sys.argv[1][1:])
+            peer.sendall(b"TWIRE\\r\\n\\0" + bytes(4))
+            try:
+                print(len(peer.recv(99)) > 0)
+            except ConnectionResetError:
+                print(False)
+    """
+    answered = [
+        subprocess.check_output([sys.executable, "-c", program, name, user], text=True)
+        for user in ("0", "65534")
+    ]
+    assert answered == ["True\n", "False\n"]
+
+
+def test_proxy_variables_divert_nothing():
+    program = """
+        with tw.LocalCluster(shared_memory=False) as cluster:
+            print(tw.ones(1, device=cluster.devices[0]).to_device(cluster.devices[1]).tolist())
+    """
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        url = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        names = ["http_proxy", "https_proxy", "all_proxy", "grpc_proxy"]
+        proxies = dict.fromkeys(names + [name.upper() for name in names], url)
+        assert run_client(program, env=os.environ | proxies | {"no_proxy": ""}) == "[1.0]\n"
+        proxy.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            proxy.accept()
+
+
+def has_ipv6_loopback():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        return False
+    return True
+
+
+@pytest.mark.skipif(not has_ipv6_loopback(), reason="this machine has no IPv6 loopback")
+@pytest.mark.parametrize("shared_memory", [True, False])
+def test_ipv6(shared_memory):
+    with (
+        worker(listen="[::1]:0") as first,
+        worker(listen="[::1]:0") as second,
+        tw.connect(f"{first.address},{second.address}", shared_memory=shared_memory) as cluster,
+    ):
+        w0, w1 = cluster.devices
+        assert first.address.startswith("[::1]:")
+        assert float(tw.sum(tw.ones(50_000, device=w0).to_device(w1))) == 50_000
+
+
+@pytest.mark.parametrize(
+    "noise", [b"GET / HTTP/1.1\r\n\r\n", b"TWIRE\r\n\0" + b"\xff" * 64, b"\x16" * 99]
+)
+def test_noise_on_the_port_harms_no_one(tw_cluster, noise):
+    host, port = tw_cluster.addresses[0].split(":")
+    with socket.create_connection((host, int(port))) as stranger:
+        stranger.sendall(noise)
+        assert tw.ones(1, device=tw_cluster.devices[0]).tolist() == [1]
+    assert tw_cluster.stats()[0]["alive"]
