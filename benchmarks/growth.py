@@ -1,0 +1,159 @@
+"""How costs grow: with ops and live handles, with a link's latency, and with workers."""
+
+import contextlib
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import tensorwire as tw
+from tensorwire._cli import binary_path
+
+from .harness import ROOT, median_time, print_table, verdict
+from .systems import BULK_BYTES, CHAIN, SMALL, bulk_array
+
+ROUND_TRIP = 0.020
+
+
+def chain(x: tw.Tensor, length: int, kept: list[tw.Tensor] | None = None) -> None:
+    y = x
+    if kept is None:
+        for _ in range(length):
+            y = y + x
+    else:
+        for _ in range(length):
+            kept.append(y := y + x)
+    assert (y.numpy() == (length + 1) * SMALL).all()
+
+
+def with_ops(cluster: tw.Cluster) -> list[list[object]]:
+    x = tw.asarray(SMALL, device=cluster.devices[0])
+    rows: list[list[object]] = []
+    for length in (1_000, 10_000, 100_000, 1_000_000):
+        costs = []
+        for keep in (False, True):
+            times = []
+            for _ in range(max(3, 30_000 // length)):
+                kept: list[tw.Tensor] | None = [] if keep else None
+                start = time.perf_counter()
+                chain(x, length, kept)
+                times.append((time.perf_counter() - start) / length)
+                del kept
+                cluster.stats()
+            costs.append(f"{statistics.median(times) * 1e6:.2f} µs")
+        rows.append([f"{length:,}", *costs])
+    return rows
+
+
+@contextlib.contextmanager
+def delayed(address: str) -> Iterator[str]:
+    """Gives an address that leads to another, with ROUND_TRIP added."""
+    command = [ROOT / "build" / "relay", address, f"{ROUND_TRIP / 2}s"]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as relay:
+        assert relay.stdout is not None
+        yield relay.stdout.readline().strip()
+
+
+_SINK = """
+import socket, sys
+listener = socket.create_server(("127.0.0.1", 0))
+print(listener.getsockname()[1], flush=True)
+conn, buffer = listener.accept()[0], bytearray(int(sys.argv[1]))
+while conn.recv_into(buffer, 0, socket.MSG_WAITALL):
+    conn.sendall(buffer[-1:])
+"""
+
+
+def plain_tcp_time(array: Any) -> float:
+    command = [sys.executable, "-c", _SINK, str(BULK_BYTES)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as sink:
+        assert sink.stdout is not None
+        with delayed(f"127.0.0.1:{sink.stdout.readline().strip()}") as address:
+            host, port = address.split(":")
+            with socket.create_connection((host, int(port))) as conn:
+
+                def send() -> None:
+                    conn.sendall(array)
+                    assert conn.recv(1) == array[-1:].tobytes()[-1:]
+
+                seconds = median_time(send, turns=11)
+        sink.kill()
+    return seconds
+
+
+def over_a_slow_link(cluster: tw.Cluster) -> list[list[object]]:
+    array = bulk_array()
+    near = tw.asarray(SMALL, device=cluster.devices[0])
+    loopback = median_time(lambda: chain(near, CHAIN), turns=15)
+    with (
+        delayed(cluster.addresses[0]) as address,
+        tw.connect(address, credentials=cluster.credentials) as distant,
+    ):
+        far = tw.asarray(SMALL, device=distant.devices[0])
+        extra = (median_time(lambda: chain(far, CHAIN), turns=15) - loopback) / ROUND_TRIP
+        up = median_time(lambda: tw.asarray(array, device=far.device).wait(), turns=11)
+        stored = tw.asarray(array, device=far.device)
+        down = median_time(stored.numpy, turns=11)
+        assert np.array_equal(stored.numpy(), array)
+    plain = plain_tcp_time(array)
+    return [
+        [
+            "Chain and fetch",
+            f"{extra:.2f} round trips more ({'meets' if extra < 2 else 'MISSES'} 2)",
+        ],
+        ["Plain TCP, 64 MiB", f"{BULK_BYTES / plain / 1e9:.2f} GB/s"],
+        ["64 MiB up, over plain TCP's rate", verdict(plain / up, 0.8)],
+        ["64 MiB down, over plain TCP's rate", verdict(plain / down, 0.8)],
+    ]
+
+
+def call_time(cluster: tw.Cluster) -> float:
+    """Times a call that fans a value out to every worker and sums their results on the first."""
+    first = cluster.devices[0]
+
+    @tw.function
+    def fan(x: tw.Tensor) -> tw.Tensor:
+        parts = []
+        for i, device in enumerate(cluster.devices):
+            with tw.device(device):
+                parts.append((x + x) + i)
+        with tw.device(first):
+            return sum(parts[1:], parts[0])
+
+    x, count = tw.asarray(SMALL, device=first), len(cluster.devices)
+    assert (fan(x).numpy() == 2 * count * SMALL + sum(range(count))).all()
+    return median_time(lambda: fan(x).numpy(), calls=50)
+
+
+def main() -> None:
+    subprocess.run(["go", "build", "-o", "build/relay", "./benchmarks/relay"], cwd=ROOT, check=True)
+    with tempfile.TemporaryDirectory() as credentials:
+        subprocess.run([binary_path(), "credentials", credentials], check=True, capture_output=True)
+        modes: dict[str, dict[str, Any]] = {
+            "Without TLS": {},
+            "With TLS": {"credentials": credentials, "shared_memory": False},
+        }
+        for mode, options in modes.items():
+            with tw.LocalCluster(1, **options) as cluster:
+                header = [f"{mode}: ops in a chain", "Per op", "Per op, all kept alive"]
+                print_table(header, with_ops(cluster))
+                print_table([f"{mode}: 20 ms round trip", ""], over_a_slow_link(cluster))
+        rows = []
+        for workers in (2, 4, 8, 16, 32):
+            rows.append([str(workers)])
+            for options in modes.values():
+                with tw.LocalCluster(workers, timeout=60, **options) as cluster:
+                    rows[-1].append(f"{call_time(cluster) * 1e6:,.0f} µs")
+        print_table(["Workers in a call", *modes], rows)
+
+
+if __name__ == "__main__":
+    main()
