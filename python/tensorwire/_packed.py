@@ -338,7 +338,7 @@ def _distinct(devices: Iterable[DeviceLike]) -> list[Device]:
     return found
 
 
-def pack(xs: Iterable[TensorLike], /) -> Tensor:
+def pack(xs: Iterable[TensorLike]) -> Tensor:
     """Makes one handle for tensors, or for variables, of one dtype and rank on distinct devices.
 
     Their sizes may differ. An op on the result runs on each member.
@@ -360,7 +360,7 @@ def pack(xs: Iterable[TensorLike], /) -> Tensor:
     return Packed([apply(COPY, x, device=d) for x, d in zip(members, devices, strict=True)])
 
 
-def unpack(p: Tensor, /) -> list[Any]:
+def unpack(p: Tensor) -> list[Any]:
     """Returns the members of a packed value: tensors, or live variables."""
     if not isinstance(p, Composite):
         raise DTypeError(f"unpack takes a packed value, not a plain {type(p).__name__}")

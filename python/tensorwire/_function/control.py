@@ -30,7 +30,7 @@ _ADD = op("AddV2")
 _SEED_STEP = 0x9E3779B97F4A7C15
 
 
-def cond(p: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], /, *args: Any) -> Any:
+def cond(p: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *args: Any) -> Any:
     """Returns `if_true(*args)` if the scalar `p` holds, and otherwise `if_false(*args)`.
 
     The choice is made where `p` is, so nothing waits for it. Both branches are traced, and must

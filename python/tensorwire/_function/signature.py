@@ -9,14 +9,16 @@ import numpy as np
 
 from .._convert import as_tensor
 from .._device import Device
-from .._dtypes import WEAK
+from .._dtypes import BY_CODE, WEAK
 from .._packed import Packed, PackedVariable
-from .._tensor import DEVICE_MASK, DEVICE_SHIFT, Tensor
+from .._tensor import DEVICE_MASK, DEVICE_SHIFT, DTYPE_MASK, Tensor
 from .._variable import Variable
 from ..errors import DTypeError
 from . import composite, tree
 from .trace import Trace
 from .tracer import Tracer
+
+_PLAIN_CONSTANTS = frozenset([int, bool, str, type(None)])
 
 
 class Arguments:
@@ -30,13 +32,17 @@ class Arguments:
         self.inputs: list[Tensor] = []
         #: The distinct variables' places among themselves, by identity.
         self.variables: dict[str, int] = {}
-        self.key = (device, self.structure, *[self._take(leaf) for leaf in self.leaves])
+        self.key = (device, self.structure, *map(self._take, self.leaves))
 
     def _take(self, x: Any) -> tuple[Any, ...]:
         """Returns a leaf's part of the signature."""
         if type(x) is Tensor:
             self.inputs.append(x)
-            return "tensor", x.dtype, x.shape, x._h >> DEVICE_SHIFT & DEVICE_MASK, None
+            device = x._h >> DEVICE_SHIFT & DEVICE_MASK
+            return "tensor", BY_CODE[x._h & DTYPE_MASK], x._shape or x.shape, device, None
+        if type(x) in (float, complex):
+            self.inputs.append(as_tensor(x))
+            return "tensor", WEAK[type(x)], (), 0, type(x)
         if isinstance(x, PackedVariable):
             state = x.replicated if x._owns_members else None
             return "packed variable", state, *map(self._take, x._members)
@@ -50,10 +56,7 @@ class Arguments:
         if isinstance(x, Tracer):
             self.inputs.append(x)
             return "tensor", x.dtype, x.shape, x._device, x._weak
-        if type(x) in (float, complex):
-            self.inputs.append(as_tensor(x))
-            return "tensor", WEAK[type(x)], (), 0, type(x)
-        if is_array(x):
+        if type(x) not in _PLAIN_CONSTANTS and is_array(x):
             return self._take(as_tensor(x))
         if isinstance(x, Device):
             return "device", x._id  # the object would keep its cluster open

@@ -111,7 +111,9 @@ class Traced:
 
     def run(self, arguments: Arguments, synchronous: bool) -> Any:
         """Starts a call, and returns its results."""
-        numbers = "".join([f"{_number(x)}," for x in arguments.inputs])
+        numbers = "".join(
+            [f"{x._h if type(x) is Tensor else _number(x)}," for x in arguments.inputs]
+        )
         if self._fixed is not None:
             return self.start(numbers, arguments.leaves, synchronous)
         captures = [x if isinstance(x, Tensor) else x() for x in self.captures]

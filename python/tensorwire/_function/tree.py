@@ -11,6 +11,8 @@ from ..errors import InvalidArgumentError
 #: `None` for a leaf, or else a container's class, its keys if it has any, and its children.
 Structure: TypeAlias = "tuple[Any, tuple[Any, ...] | None, tuple[Structure, ...]] | None"
 
+_CONTAINERS = (list, tuple, dict)
+
 
 def flatten(value: Any) -> tuple[list[Any], Structure]:
     """Returns the leaves in order, and a hashable record of the containers."""
@@ -19,12 +21,18 @@ def flatten(value: Any) -> tuple[list[Any], Structure]:
 
 
 def _flatten(value: Any, leaves: list[Any]) -> Structure:
-    if isinstance(value, list | tuple):
-        return type(value), None, tuple([_flatten(item, leaves) for item in value])
-    if isinstance(value, dict):
-        return type(value), tuple(value), tuple([_flatten(x, leaves) for x in value.values()])
-    leaves.append(value)
-    return None
+    if not isinstance(value, _CONTAINERS):
+        leaves.append(value)
+        return None
+    keys, items = (tuple(value), value.values()) if isinstance(value, dict) else (None, value)
+    children: list[Structure] = []
+    for item in items:  # this runs at each call of a function, so a leaf costs no frame
+        if isinstance(item, _CONTAINERS):
+            children.append(_flatten(item, leaves))
+        else:
+            leaves.append(item)
+            children.append(None)
+    return type(value), keys, tuple(children)
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
