@@ -2,6 +2,7 @@
 
 import os
 
+import harness
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -25,4 +26,7 @@ DEVICES = {
 @pytest.fixture(scope="session", params=DEVICES)
 def device(request):
     """Each device that ops must work on. Choose one with `-k local` or `-k remote`."""
-    return DEVICES[request.param](request)
+    chosen = DEVICES[request.param](request)
+    if request.param == "remote":
+        harness.ALSO_TRACED.add(chosen)
+    return chosen

@@ -235,6 +235,23 @@ def run(device: Any, function: Callable[..., Any], *args: Any, **kwargs: Any) ->
     return function(*put(args, device), **{k: put(v, device) for k, v in kwargs.items()})
 
 
+#: The devices on which `check` also runs each function inside `tw.function`.
+ALSO_TRACED: set[Any] = set()
+
+
+def run_traced(device: Any, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Is `run` inside `tw.function`, whose inputs are the NumPy arrays."""
+    found: list[np.ndarray] = []
+    _map_arrays(found.append, (args, list(kwargs.values())))
+
+    def body(*inputs: tw.Tensor) -> Any:
+        rest = iter(inputs)
+        given, values = _map_arrays(lambda _: next(rest), (args, list(kwargs.values())))
+        return function(*given, **dict(zip(kwargs, values, strict=True)))
+
+    return tw.function(body)(*put(found, device))
+
+
 def check(
     device: Any,
     function: Callable[..., Any],
@@ -251,7 +268,8 @@ def check(
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         expected = reference(*args, **kwargs)
-    actual = run(device, function, *args, **kwargs)
-    assert_matches(
-        actual, expected, device, ulps=ulps, rtol=rtol, atol=atol, signed_zeros=signed_zeros
-    )
+    for mode in (run, run_traced) if device in ALSO_TRACED else (run,):
+        actual = mode(device, function, *args, **kwargs)
+        assert_matches(
+            actual, expected, device, ulps=ulps, rtol=rtol, atol=atol, signed_zeros=signed_zeros
+        )
