@@ -95,7 +95,7 @@ func (e *Executor) track(j *Job) {
 func (e *Executor) RunKernel(call *ops.Call, site int64) error {
 	e.OpsRun.Add(1)
 	if recorder := e.Profile.Load(); recorder != nil {
-		defer recorder.Span(profile.Series{Kind: profile.Op, Name: call.Op.Name, Device: call.Device, Site: site}, time.Now())
+		defer recorder.Span(profile.Series{Kind: profile.Op, Name: call.Name, Device: call.Device, Site: site}, time.Now())
 	}
 	return call.Run()
 }

@@ -5,6 +5,7 @@ line is slow, so it waits until there is an error.
 """
 
 import os
+import sys
 import threading
 from types import CodeType
 
@@ -36,4 +37,12 @@ def locate(number: int) -> tuple[str, int] | None:
         return None
     code = _codes[place - 1]
     lines = (line for start, end, line in code.co_lines() if start <= offset < end)
-    return code.co_filename, next(lines, None) or code.co_firstlineno
+    return _cell(code.co_filename) or code.co_filename, next(lines, None) or code.co_firstlineno
+
+
+def _cell(file: str) -> str | None:
+    """Returns a name such as `In[3]` for a file that IPython made up for a cell."""
+    try:
+        return str(sys.modules["IPython"].get_ipython().compile.format_code_name(file)[1])
+    except (KeyError, AttributeError, TypeError):  # there is no shell, or it is not a cell
+        return None

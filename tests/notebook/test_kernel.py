@@ -88,6 +88,7 @@ def test_the_tutorial_runs(tmp_path):
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
     pages = [Page(o.data["text/html"]) for o in outputs if "text/html" in o.get("data", {})]
     titles = {page.texts[0] for page in pages}
+    assert any("(issued at In[5]:1)" in output.get("text", "") for output in outputs)
     assert titles >= {"LocalCluster", "Tensor", "Variable", "Packed", "pipeline", "Profile"}
 
 

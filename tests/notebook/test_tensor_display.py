@@ -181,3 +181,14 @@ def test_a_forked_child_and_a_half_made_object_are_shown():
     child, parent = run_client(source).splitlines()
     assert "forked process" in child and child.endswith("True")
     assert parent.startswith("Variable(<unknown")
+
+
+def test_a_gradient_does_not_see_a_display(patient, w0):
+    v = tw.Variable(np.full(5000, 3.0), device=w0)
+
+    def loss(x):
+        y = x * v
+        assert all("6." in form(y) and "3." in form(v) for form in FORMS)
+        return tw.sum(y)
+
+    tw.testing.assert_array_equal(tw.grad(loss)(tw.full(5000, 2.0, device=w0)), 3)

@@ -44,7 +44,9 @@ def _worker(cluster: Cluster, row: dict[str, Any]) -> _Worker:
     error = exception(row["Failure"]) if "Failure" in row else None
     if isinstance(error, DeadlineExceededError):
         health = "not answering"
-    elif error is not None and not isinstance(error, UnimplementedError):
+    elif isinstance(error, UnimplementedError):  # a stock TensorFlow worker was not even asked
+        health = "no statistics"
+    elif error is not None:
         health, remark = "down", str(error)
     devices = len(cluster._members.get(row["Address"], ()))
     return _Worker(row["Task"], row["Address"], health, devices, row["Counts"] or {}, remark)
@@ -60,8 +62,8 @@ def _look(cluster: Cluster) -> tuple[str, list[_Worker]]:
         return "closed" if cluster._teardown.done else str(error), []
     workers = [_worker(cluster, row) for row in rows]
     words = style.plural(len(workers), "worker")
-    if ill := sum(worker.health != "up" for worker in workers):
-        words += f", {len(workers) - ill} up"
+    if ill := sum(worker.health in ("down", "not answering") for worker in workers):
+        words += f", {ill} out of reach"
     if len(workers) > _LISTED:
         words += f", {_LISTED} listed"
         workers = sorted(workers, key=lambda worker: worker.health == "up")[:_LISTED]
@@ -95,7 +97,7 @@ def _html(name: str, words: str, workers: list[_Worker]) -> str:
         cells = list(map(style.escape, worker.cells()))
         label = style.dot(colours[worker.task]) + cells[0]
         cells[0] = f'<span title="{style.escape(worker.task)}">{label}</span>'
-        cells[2] = style.badge(worker.health, _HEALTH_COLOURS[worker.health])
+        cells[2] = style.badge(worker.health, _HEALTH_COLOURS.get(worker.health, style.GREY))
         cells[4] += _meter(worker.counts)
         rows.append(cells)
     table = style.html_table(_HEADER, rows, _ALIGNMENTS) if rows else ""
