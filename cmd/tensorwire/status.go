@@ -30,7 +30,7 @@ func runStatus(args []string) error {
 	}
 	addresses := strings.FieldsFunc(strings.Join(rest, ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	if len(addresses) == 0 {
-		return errors.New("name a worker: tensorwire status HOST:PORT...")
+		return errors.New("name a worker: tensorwire status HOST:PORT")
 	}
 	for i := range addresses {
 		if addresses[i], err = parseAddress(addresses[i]); err != nil {

@@ -63,7 +63,8 @@ class _Step:
         ]
         self.process = WorkerProcess(command, _environment(workers), name="the Slurm job")
         # A job that is still in the queue reads no input. An allocation that we are in is not ours.
-        self._cancel = None if inside else last_will(scancel, "--me", f"--name={name}")
+        cancel = [scancel, f"--user={os.getuid()}", f"--name={name}"]
+        self._cancel = None if inside else last_will(*cancel)
         self._workers = workers
         self.job_id = ""
         self.addresses: dict[int, str] = {}
@@ -76,7 +77,7 @@ class _Step:
 
     def await_serving(self, deadline: float) -> None:
         """Returns once every worker has announced its address."""
-        nodes = {}
+        nodes: dict[int, str] = {}
         while len(self.addresses) < self._workers:
             report = self._next_report(deadline)
             if report is None or report[1] == "exited with ":

@@ -264,3 +264,14 @@ def test_bad_options_are_named(options, cause, monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(tw.errors.Error, match=cause):
         tw.SSHCluster(["127.0.0.1"], **options)
+
+
+def test_workers_on_ipv6(sshd):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback")
+    with launch(sshd, ["odd", "odd"], advertise=["::1", "[::1]"], shared_memory=False) as cluster:
+        first, second = cluster.devices
+        assert tw.arange(3, device=first).to_device(second).tolist() == [0, 1, 2]
+        assert listening(cluster.workers[1].pid) == {"::1"}
