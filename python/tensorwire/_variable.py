@@ -170,10 +170,10 @@ class Variable(Tensor):
             raise InvalidArgumentError(f"the variable has shape {self._shape}, not {shape}")
         return apply(_BROADCAST_TO, x, ints(self._shape), device=self.device)
 
-    def __iadd__(self, value: Any) -> Self:
+    def __iadd__(self, value: Any) -> Self:  # type: ignore[misc]
         return self.assign_add(value)
 
-    def __isub__(self, value: Any) -> Self:
+    def __isub__(self, value: Any) -> Self:  # type: ignore[misc]
         return self.assign_sub(value)
 
     def _concrete(self) -> Tensor:

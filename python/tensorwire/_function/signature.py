@@ -32,7 +32,7 @@ class Arguments:
         self.inputs: list[Tensor] = []
         #: The distinct variables' places among themselves, by identity.
         self.variables: dict[str, int] = {}
-        self.key = (device, self.structure, *map(self._take, self.leaves))
+        self.key: tuple[Any, ...] = (device, self.structure, *map(self._take, self.leaves))
 
     def _take(self, x: Any) -> tuple[Any, ...]:
         """Returns a leaf's part of the signature."""

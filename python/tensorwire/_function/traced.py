@@ -86,7 +86,7 @@ class Traced:
 
     def _keep_captures(self, trace: Trace) -> None:
         self.captures = trace.captures
-        held = [*self.captures, *self._captured_variables]
+        held: list[object] = [*self.captures, *self._captured_variables]
         held += [getattr(result, "value", None) for result in self._results]
         #: Whether it holds nothing of an enclosing trace or tape, and so can be used again.
         self.lasting = not trace.holds_followed and not any(map(_is_traced, held))

@@ -75,7 +75,7 @@ def _match(structure: Structure, value: Any, leaves: list[Any]) -> bool:
         return False
     if keys is not None and set(keys) != set(value):
         return False
-    items = value if keys is None else [value[key] for key in keys]  # type: ignore[call-overload]
+    items = value if keys is None else [value[key] for key in keys]
     return all(_match(child, item, leaves) for child, item in zip(children, items, strict=True))
 
 
