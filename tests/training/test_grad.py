@@ -246,6 +246,15 @@ def test_grad_inside_a_loop(tw_cluster):
     assert_array_equal(tw.while_loop(lambda state: state[0] < 3, step, (0, x))[1], X / 8)
 
 
+def test_a_stateful_draw_is_not_drawn_again():
+    @tw.function
+    def noisy(x):
+        return tw.sum(x * tw.raw_op("RandomUniform", np.array([3]), dtype=tw.float64))
+
+    with pytest.raises(errors.UnimplementedError, match="noisy has no gradient.*tw.random"):
+        tw.grad(noisy)(X)
+
+
 def test_a_gradient_runs_where_its_op_ran(grad, tw_cluster):
     w0, w1 = tw_cluster.devices
     weights = [tw.asarray(np.eye(256) / 2, device=d) for d in (w0, w1)]

@@ -132,8 +132,9 @@ class Tape:
         return cell
 
     def _cell(self, x: Tensor, keep: bool) -> Cell:
-        cell = self._find(x) or self._new(x, _sketch(x), False)
-        if keep or not is_inexact(x):
+        keep = keep or not is_inexact(x)
+        cell = self._find(x) or self._new(x, x if keep else _sketch(x), False)
+        if keep:
             cell.value = x
         return cell
 
