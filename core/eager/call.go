@@ -253,9 +253,6 @@ func (f *Function) Call(caller Caller, args [][]*Handle, synchronous bool) ([][]
 		f.ctx.executor.Submit(job)
 	}
 	if ended != nil {
-		for _, session := range n.sessions {
-			session.Flush()
-		}
 		if err := ended.Wait(caller.Wait); err != nil {
 			ReleaseAll(slices.Concat(results...))
 			return nil, err

@@ -57,11 +57,11 @@ func (cl *Cluster) Err() error {
 	return nil
 }
 
-// Members returns the workers, in the order that they were added.
+// Members returns the workers, in the order that they were added. The slice never changes.
 func (cl *Cluster) Members() []*Member {
 	cl.mu.Lock()
 	defer cl.mu.Unlock()
-	return slices.Clone(cl.members)
+	return cl.members
 }
 
 // Names returns the names of the workers' devices.
@@ -131,7 +131,7 @@ func (cl *Cluster) Member(address string) (*Member, error) {
 // Remove disconnects a worker, which fails its unfinished work and its tensors.
 func (cl *Cluster) Remove(member *Member) {
 	cl.mu.Lock()
-	cl.members = slices.DeleteFunc(cl.members, func(m *Member) bool { return m == member })
+	cl.members = slices.DeleteFunc(slices.Clone(cl.members), func(m *Member) bool { return m == member })
 	cl.mu.Unlock()
 	cl.ctx.leaveProfile(member)
 	member.Close(status.Errorf(status.Unavailable, "worker %v at %s was removed from the cluster", member.Task, member.Address()))
@@ -156,7 +156,7 @@ func (cl *Cluster) Close(wait exec.Waiter) error {
 	}
 	c := cl.ctx
 	c.mu.Lock()
-	c.clusters = slices.DeleteFunc(c.clusters, func(other *Cluster) bool { return other == cl })
+	c.clusters = slices.DeleteFunc(slices.Clone(c.clusters), func(other *Cluster) bool { return other == cl })
 	c.mu.Unlock()
 	cl.failSteps(nil, nil, remote.ErrCancelledByClose)
 	var closing sync.WaitGroup

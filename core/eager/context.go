@@ -4,7 +4,6 @@ package eager
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -47,7 +46,7 @@ type Context struct {
 
 	mu       sync.Mutex
 	devices  atomic.Pointer[[]*Device] // by ID; replaced under mu
-	clusters []*Cluster                // the open ones
+	clusters []*Cluster                // the open ones; replaced, never changed
 }
 
 // NewContext returns a context with no clusters.
@@ -79,7 +78,16 @@ func (c *Context) Device(id int) (*Device, error) {
 func (c *Context) openClusters() []*Cluster {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.Clone(c.clusters)
+	return c.clusters
+}
+
+// Flush sends what has gathered for any worker. A Waiter should call it before it blocks.
+func (c *Context) Flush() {
+	for _, cluster := range c.openClusters() {
+		for _, member := range cluster.Members() {
+			member.Current().Flush()
+		}
+	}
 }
 
 // Resolve finds the device that a full or partial name means, in the given

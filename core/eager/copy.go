@@ -76,7 +76,6 @@ func (c *Context) Fetch(caller Caller, h *Handle) (*tensor.Tensor, error) {
 			return nil, err
 		}
 		defer local.Release()
-		h.session.Flush()
 	}
 	err := local.Wait(caller.Wait)
 	if local.IsDone() && h != local {

@@ -110,9 +110,6 @@ func (h *Handle) Done() <-chan struct{} {
 	if h.future.IsDone() {
 		return exec.Closed
 	}
-	if h.session != nil {
-		h.session.Flush()
-	}
 	return h.future.Done()
 }
 

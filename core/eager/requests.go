@@ -22,7 +22,6 @@ func ask(session remote.Session, request *wirepb.Request) *reply {
 		r.response, r.err = response, err
 		close(r.done)
 	})
-	session.Flush()
 	return r
 }
 

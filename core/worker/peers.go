@@ -125,7 +125,7 @@ func (r *peerRoute) giveUp(l *link.Dialed, cause error) {
 		s.home.TaskName(), r.peer.GetTask(), r.peer.GetAddress(), reason)
 	if l.Close(err) {
 		b := wire.AppendBytes(wire.AppendBytes(append(s.client.Begin(), byte(wire.PeerLost)), r.peer.GetTask()), r.peer.GetSession())
-		s.client.End(wire.AppendError(b, err), link.Soon)
+		s.client.End(wire.AppendError(b, err), link.Now)
 	}
 }
 

@@ -31,7 +31,7 @@ const (
 	ackFrames, ackBytes = 16, 1 << 20
 	// While a batch is being handled, answers gather up to this size.
 	gatherBytes = 4 << 10
-	lazyDelay   = 2 * time.Millisecond
+	lazyDelay   = time.Millisecond
 )
 
 // controlLane is guarded by the link's mutex. Positions count bytes of items since the link began.
@@ -81,11 +81,9 @@ func after(positions []uint64, position uint64) []uint64 {
 type Urgency int
 
 const (
-	// Soon hands the write to the link's writer, and more items gather while it wakes or writes.
-	Soon Urgency = iota
-	// Now writes on the caller's goroutine if that cannot block.
-	Now
-	// Lazily lets the items wait a moment for others to ride with.
+	// Now writes on the caller's goroutine if that cannot block, and else wakes the link's writer.
+	Now Urgency = iota
+	// Lazily lets items gather until a frame arrives, someone flushes, or a moment has passed.
 	Lazily
 )
 
@@ -117,8 +115,6 @@ func (l *Link) End(buffer []byte, urgency Urgency) {
 	case c.handling && gathered <= gatherBytes:
 	case urgency == Now:
 		l.flushLocked()
-	case urgency == Soon:
-		c.socket.signal()
 	case !c.timed:
 		c.timed = true
 		time.AfterFunc(lazyDelay, func() {

@@ -60,7 +60,7 @@ func (c *counter) Bulk(_ []byte, t *tensor.Tensor, err error) {
 
 func sendAll(l *Link) {
 	for n := range uint64(items) {
-		l.End(wire.AppendUint(l.Begin(), n), Urgency(n%3))
+		l.End(wire.AppendUint(l.Begin(), n), Urgency(n%2))
 		if n%bulkEvery == 0 {
 			data := payload(n)
 			t, _ := tensor.FromBytes(tensor.Uint8, tensor.Shape{len(data)}, data)

@@ -44,6 +44,15 @@ func (s *session) issue(item *remote.Item, write func() error) {
 	item.Done.Complete(nil, err)
 }
 
+// urgencyLocked sends an item at once to a worker that has nothing to do. For a
+// busy one items gather until it answers, so the caller makes no system call.
+func (s *session) urgencyLocked() link.Urgency {
+	if len(s.pending) == 0 {
+		return link.Now
+	}
+	return link.Lazily
+}
+
 func checkSize(item *remote.Item) error {
 	size := 0
 	for _, input := range item.Inputs {
@@ -103,7 +112,7 @@ func (s *session) writeExecutionLocked(e *remote.Execution) error {
 		s.signatures[e.Op] = signature
 	}
 	b := wire.AppendUint(wire.AppendUint(append(s.link.Begin(), byte(wire.Execute)), signature), e.Device)
-	s.link.End(appendHead(b, &e.Item), link.Soon)
+	s.link.End(appendHead(b, &e.Item), s.urgencyLocked())
 	return nil
 }
 
@@ -135,7 +144,7 @@ func (s *session) transfer(kind wire.Kind, t *remote.Transfer, item remote.Item)
 	s.issue(&item, func() error {
 		s.introduceLocked(t.Peer)
 		b := wire.AppendBytes(wire.AppendBytes(append(s.link.Begin(), byte(kind)), t.Edge.From), t.Edge.To)
-		s.link.End(appendHead(b, &item), link.Soon)
+		s.link.End(appendHead(b, &item), s.urgencyLocked())
 		return nil
 	})
 }
@@ -172,7 +181,7 @@ func (s *session) Call(c *remote.Call) {
 			s.introduceLocked(peer)
 		}
 		b := wire.AppendBytes(append(s.link.Begin(), byte(wire.Call)), c.Component.Name)
-		s.link.End(appendHead(b, &c.Item), link.Soon)
+		s.link.End(appendHead(b, &c.Item), s.urgencyLocked())
 		return nil
 	})
 }
@@ -222,7 +231,7 @@ func (s *session) Request(request *wirepb.Request, done func(*wirepb.Response, e
 	id := s.lastRequest
 	s.mu.Unlock()
 	s.issue(&remote.Item{ID: id, Done: answer(done)}, func() error {
-		s.writeRequest(id, request, link.Soon)
+		s.writeRequest(id, request, link.Now)
 		return nil
 	})
 }
@@ -235,7 +244,7 @@ func (s *session) Abort(step uint64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, unfinished := s.pending[step]; unfinished {
-		s.link.End(wire.AppendError(wire.AppendUint(append(s.link.Begin(), byte(wire.Abort)), step), err), link.Soon)
+		s.link.End(wire.AppendError(wire.AppendUint(append(s.link.Begin(), byte(wire.Abort)), step), err), link.Now)
 	}
 }
 

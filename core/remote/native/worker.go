@@ -98,7 +98,6 @@ func (w *Worker) Session(wait exec.Waiter) (remote.Session, error) {
 		if room == nil {
 			return s, nil
 		}
-		s.Flush()
 		if err := wait(room); err != nil {
 			return nil, err
 		}
