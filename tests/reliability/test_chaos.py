@@ -104,9 +104,9 @@ def test_every_result_is_right_or_a_typed_error(seed):
         for host in hosts:
             host.settle()
         ignore_unseen_errors()
-        pool = x = functions = None
+        pool = x = None
         for _ in range(50):  # a connection may still be on its way back
             if all(stats["alive"] for stats in cluster.stats()):
                 break
-        held = [(s["alive"], s["live_tensors"], s["functions"]) for s in cluster.stats()]
+        held = [(s["alive"], s["live_tensors"], s["steps"]) for s in cluster.stats()]
         assert held == [(True, 0, 0)] * 3
