@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+import tensorwire as tw
 from tests.stock.servers import StockServer
 
 # SciPy reads this once, when it is first imported; tests/libraries needs it.
@@ -19,3 +20,10 @@ def stock_servers():
     finally:
         for server in servers:
             server.kill()
+
+
+@pytest.fixture(scope="session")
+def stock_cluster(stock_servers):
+    """Our client's cluster of the two shared stock servers."""
+    with tw.connect([server.address for server in stock_servers]) as cluster:
+        yield cluster

@@ -3,6 +3,7 @@
 import os
 
 import harness
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -16,10 +17,11 @@ settings.register_profile(
 )
 settings.load_profile("ops")
 
-#: How to get each kind of device from a fixture request. Every op test runs on all of them.
+#: How to get each kind of device from a fixture request. Every op test runs on the first two.
 DEVICES = {
     "local": lambda request: "cpu",
     "remote": lambda request: request.getfixturevalue("tw_cluster").devices[1],
+    "stock": lambda request: request.getfixturevalue("stock_cluster").devices[0],
 }
 
 
@@ -30,3 +32,36 @@ def device(request):
     if request.param == "remote":
         harness.ALSO_TRACED.add(chosen)
     return chosen
+
+
+#: What a stock TensorFlow worker refuses; see docs/tensorflow.md.
+NOT_ON_STOCK = {"test_unique"}
+
+
+def _on_stock(item):
+    return hasattr(item, "callspec") and item.callspec.params.get("device") == "stock"
+
+
+def pytest_collection_modifyitems(items):
+    """Leaves a stock worker the float32 rows, which are what we promise of it."""
+    items[:] = [
+        item
+        for item in items
+        if not _on_stock(item) or str(item.callspec.params.get("dtype")) == "float32"
+    ]
+    for item in filter(_on_stock, items):
+        if item.originalname in NOT_ON_STOCK:
+            item.add_marker(pytest.mark.xfail(raises=NotImplementedError))
+
+
+@pytest.fixture(autouse=True)
+def _no_subnormals_on_stock(request, monkeypatch):
+    """TensorFlow computes with subnormal floats as if they were zeros."""
+    if _on_stock(request.node):
+        every = harness.special_values
+
+        def normal(dtype):
+            values = every(dtype)
+            return values[(values == 0) | ~(np.abs(values) < np.finfo("float32").tiny)]
+
+        monkeypatch.setattr(harness, "special_values", normal)

@@ -2,7 +2,6 @@
 
 import pytest
 
-import tensorwire as tw
 from tests.stock.servers import StockServer
 
 
@@ -14,10 +13,3 @@ def own_stock_server():
         yield server.wait()
     finally:
         server.kill()
-
-
-@pytest.fixture(scope="session")
-def stock_cluster(stock_servers):
-    """Our client's cluster of the two shared stock servers."""
-    with tw.connect([server.address for server in stock_servers]) as cluster:
-        yield cluster

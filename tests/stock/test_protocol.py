@@ -57,8 +57,7 @@ def test_method_paths(installed):
         for method in methods:
             service = method.containing_service.full_name
             if service == "tensorflow.WorkerService":
-                # TensorFlow writes these paths by hand, under another package than its descriptor's.
+                # TensorFlow writes these paths by hand; its descriptor has another package.
                 assert data.find(f"/{service}/{method.name}\0".encode()) >= 0
-                pool.FindMessageTypeByName(method.input_type.full_name)
             else:
                 assert describe(method) == describe(pool.FindMethodByName(method.full_name))

@@ -44,7 +44,19 @@ def test_devices_take_the_names_of_the_spec(stock_servers):
 
 @pytest.mark.parametrize(
     "dtype",
-    "bool int8 uint16 int32 int64 uint64 float16 bfloat16 float32 float64 complex128".split(),
+    [
+        "bool",
+        "int8",
+        "uint16",
+        "int32",
+        "int64",
+        "uint64",
+        "float16",
+        "bfloat16",
+        "float32",
+        "float64",
+        "complex128",
+    ],
 )
 @pytest.mark.parametrize("shape", [(), (0, 3), (300, 301)])
 def test_upload_copy_and_fetch(stock_cluster, dtype, shape):

@@ -70,6 +70,11 @@ func (b sketch) all(name string, attrs ops.Attrs, in ...graph.Value) []graph.Val
 
 func (b sketch) op(name string, in ...graph.Value) graph.Value { return b.all(name, nil, in...)[0] }
 
+// itself is the op that is being replaced, as TensorFlow has it.
+func (b sketch) itself(in ...graph.Value) graph.Value {
+	return must(b.Op(b.original, in, graph.At{}))[0]
+}
+
 func (b sketch) where(condition, yes, no graph.Value) graph.Value {
 	return b.op("SelectV2", condition, yes, no)
 }
