@@ -205,6 +205,7 @@ type ConfigProto struct {
 	InterOpParallelismThreads int32                  `protobuf:"varint,5,opt,name=inter_op_parallelism_threads,json=interOpParallelismThreads,proto3" json:"inter_op_parallelism_threads,omitempty"`
 	AllowSoftPlacement        bool                   `protobuf:"varint,7,opt,name=allow_soft_placement,json=allowSoftPlacement,proto3" json:"allow_soft_placement,omitempty"`
 	LogDevicePlacement        bool                   `protobuf:"varint,8,opt,name=log_device_placement,json=logDevicePlacement,proto3" json:"log_device_placement,omitempty"`
+	GraphOptions              *GraphOptions          `protobuf:"bytes,10,opt,name=graph_options,json=graphOptions,proto3" json:"graph_options,omitempty"`
 	OperationTimeoutInMs      int64                  `protobuf:"varint,11,opt,name=operation_timeout_in_ms,json=operationTimeoutInMs,proto3" json:"operation_timeout_in_ms,omitempty"`
 	IsolateSessionState       bool                   `protobuf:"varint,15,opt,name=isolate_session_state,json=isolateSessionState,proto3" json:"isolate_session_state,omitempty"` // Keeps named variables from being shared between contexts.
 	unknownFields             protoimpl.UnknownFields
@@ -283,6 +284,13 @@ func (x *ConfigProto) GetLogDevicePlacement() bool {
 	return false
 }
 
+func (x *ConfigProto) GetGraphOptions() *GraphOptions {
+	if x != nil {
+		return x.GraphOptions
+	}
+	return nil
+}
+
 func (x *ConfigProto) GetOperationTimeoutInMs() int64 {
 	if x != nil {
 		return x.OperationTimeoutInMs
@@ -293,6 +301,96 @@ func (x *ConfigProto) GetOperationTimeoutInMs() int64 {
 func (x *ConfigProto) GetIsolateSessionState() bool {
 	if x != nil {
 		return x.IsolateSessionState
+	}
+	return false
+}
+
+// GraphOptions says how to prepare a function's graph.
+type GraphOptions struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	RewriteOptions *RewriterConfig        `protobuf:"bytes,10,opt,name=rewrite_options,json=rewriteOptions,proto3" json:"rewrite_options,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *GraphOptions) Reset() {
+	*x = GraphOptions{}
+	mi := &file_proto_tfpb_cluster_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GraphOptions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GraphOptions) ProtoMessage() {}
+
+func (x *GraphOptions) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_tfpb_cluster_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GraphOptions.ProtoReflect.Descriptor instead.
+func (*GraphOptions) Descriptor() ([]byte, []int) {
+	return file_proto_tfpb_cluster_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *GraphOptions) GetRewriteOptions() *RewriterConfig {
+	if x != nil {
+		return x.RewriteOptions
+	}
+	return nil
+}
+
+// RewriterConfig controls TensorFlow's graph optimiser.
+type RewriterConfig struct {
+	state                protoimpl.MessageState `protogen:"open.v1"`
+	DisableMetaOptimizer bool                   `protobuf:"varint,19,opt,name=disable_meta_optimizer,json=disableMetaOptimizer,proto3" json:"disable_meta_optimizer,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
+}
+
+func (x *RewriterConfig) Reset() {
+	*x = RewriterConfig{}
+	mi := &file_proto_tfpb_cluster_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RewriterConfig) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RewriterConfig) ProtoMessage() {}
+
+func (x *RewriterConfig) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_tfpb_cluster_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RewriterConfig.ProtoReflect.Descriptor instead.
+func (*RewriterConfig) Descriptor() ([]byte, []int) {
+	return file_proto_tfpb_cluster_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RewriterConfig) GetDisableMetaOptimizer() bool {
+	if x != nil {
+		return x.DisableMetaOptimizer
 	}
 	return false
 }
@@ -313,7 +411,7 @@ type ServerDef struct {
 
 func (x *ServerDef) Reset() {
 	*x = ServerDef{}
-	mi := &file_proto_tfpb_cluster_proto_msgTypes[4]
+	mi := &file_proto_tfpb_cluster_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -325,7 +423,7 @@ func (x *ServerDef) String() string {
 func (*ServerDef) ProtoMessage() {}
 
 func (x *ServerDef) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_tfpb_cluster_proto_msgTypes[4]
+	mi := &file_proto_tfpb_cluster_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -338,7 +436,7 @@ func (x *ServerDef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerDef.ProtoReflect.Descriptor instead.
 func (*ServerDef) Descriptor() ([]byte, []int) {
-	return file_proto_tfpb_cluster_proto_rawDescGZIP(), []int{4}
+	return file_proto_tfpb_cluster_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ServerDef) GetCluster() *ClusterDef {
@@ -412,19 +510,26 @@ const file_proto_tfpb_cluster_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"2\n" +
 	"\n" +
 	"ClusterDef\x12$\n" +
-	"\x03job\x18\x01 \x03(\v2\x12.tensorflow.JobDefR\x03job\"\x92\x04\n" +
+	"\x03job\x18\x01 \x03(\v2\x12.tensorflow.JobDefR\x03job\"\xd1\x04\n" +
 	"\vConfigProto\x12K\n" +
 	"\fdevice_count\x18\x01 \x03(\v2(.tensorflow.ConfigProto.DeviceCountEntryR\vdeviceCount\x12?\n" +
 	"\x1cintra_op_parallelism_threads\x18\x02 \x01(\x05R\x19intraOpParallelismThreads\x12%\n" +
 	"\x0edevice_filters\x18\x04 \x03(\tR\rdeviceFilters\x12?\n" +
 	"\x1cinter_op_parallelism_threads\x18\x05 \x01(\x05R\x19interOpParallelismThreads\x120\n" +
 	"\x14allow_soft_placement\x18\a \x01(\bR\x12allowSoftPlacement\x120\n" +
-	"\x14log_device_placement\x18\b \x01(\bR\x12logDevicePlacement\x125\n" +
+	"\x14log_device_placement\x18\b \x01(\bR\x12logDevicePlacement\x12=\n" +
+	"\rgraph_options\x18\n" +
+	" \x01(\v2\x18.tensorflow.GraphOptionsR\fgraphOptions\x125\n" +
 	"\x17operation_timeout_in_ms\x18\v \x01(\x03R\x14operationTimeoutInMs\x122\n" +
 	"\x15isolate_session_state\x18\x0f \x01(\bR\x13isolateSessionState\x1a>\n" +
 	"\x10DeviceCountEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\x90\x02\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"S\n" +
+	"\fGraphOptions\x12C\n" +
+	"\x0frewrite_options\x18\n" +
+	" \x01(\v2\x1a.tensorflow.RewriterConfigR\x0erewriteOptions\"F\n" +
+	"\x0eRewriterConfig\x124\n" +
+	"\x16disable_meta_optimizer\x18\x13 \x01(\bR\x14disableMetaOptimizer\"\x90\x02\n" +
 	"\tServerDef\x120\n" +
 	"\acluster\x18\x01 \x01(\v2\x16.tensorflow.ClusterDefR\acluster\x12\x19\n" +
 	"\bjob_name\x18\x02 \x01(\tR\ajobName\x12\x1d\n" +
@@ -447,27 +552,31 @@ func file_proto_tfpb_cluster_proto_rawDescGZIP() []byte {
 	return file_proto_tfpb_cluster_proto_rawDescData
 }
 
-var file_proto_tfpb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_proto_tfpb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_proto_tfpb_cluster_proto_goTypes = []any{
 	(*DeviceAttributes)(nil), // 0: tensorflow.DeviceAttributes
 	(*JobDef)(nil),           // 1: tensorflow.JobDef
 	(*ClusterDef)(nil),       // 2: tensorflow.ClusterDef
 	(*ConfigProto)(nil),      // 3: tensorflow.ConfigProto
-	(*ServerDef)(nil),        // 4: tensorflow.ServerDef
-	nil,                      // 5: tensorflow.JobDef.TasksEntry
-	nil,                      // 6: tensorflow.ConfigProto.DeviceCountEntry
+	(*GraphOptions)(nil),     // 4: tensorflow.GraphOptions
+	(*RewriterConfig)(nil),   // 5: tensorflow.RewriterConfig
+	(*ServerDef)(nil),        // 6: tensorflow.ServerDef
+	nil,                      // 7: tensorflow.JobDef.TasksEntry
+	nil,                      // 8: tensorflow.ConfigProto.DeviceCountEntry
 }
 var file_proto_tfpb_cluster_proto_depIdxs = []int32{
-	5, // 0: tensorflow.JobDef.tasks:type_name -> tensorflow.JobDef.TasksEntry
+	7, // 0: tensorflow.JobDef.tasks:type_name -> tensorflow.JobDef.TasksEntry
 	1, // 1: tensorflow.ClusterDef.job:type_name -> tensorflow.JobDef
-	6, // 2: tensorflow.ConfigProto.device_count:type_name -> tensorflow.ConfigProto.DeviceCountEntry
-	2, // 3: tensorflow.ServerDef.cluster:type_name -> tensorflow.ClusterDef
-	3, // 4: tensorflow.ServerDef.default_session_config:type_name -> tensorflow.ConfigProto
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	8, // 2: tensorflow.ConfigProto.device_count:type_name -> tensorflow.ConfigProto.DeviceCountEntry
+	4, // 3: tensorflow.ConfigProto.graph_options:type_name -> tensorflow.GraphOptions
+	5, // 4: tensorflow.GraphOptions.rewrite_options:type_name -> tensorflow.RewriterConfig
+	2, // 5: tensorflow.ServerDef.cluster:type_name -> tensorflow.ClusterDef
+	3, // 6: tensorflow.ServerDef.default_session_config:type_name -> tensorflow.ConfigProto
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_proto_tfpb_cluster_proto_init() }
@@ -481,7 +590,7 @@ func file_proto_tfpb_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_tfpb_cluster_proto_rawDesc), len(file_proto_tfpb_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

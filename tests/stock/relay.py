@@ -12,7 +12,7 @@ class Relay(grpc.GenericRpcHandler):
     """Its `GPU:0` is the stock worker's CPU under another name."""
 
     def __init__(self, target):
-        #: The items of each Enqueue, and the functions that were registered.
+        #: The items of each Enqueue.
         self.requests = []
         #: Enqueue waits for this, and sets `held` if it has to.
         self.open, self.held = threading.Event(), threading.Event()

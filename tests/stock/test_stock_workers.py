@@ -199,7 +199,11 @@ def test_pure_items_of_a_failed_request_are_retried_singly(relayed):
     with pytest.raises(tw.errors.InvalidArgumentError, match="is not in"):
         dependent.wait()
 
-    names = [[i.operation.name for i in items if i.operation.name] for items in relay.requests]
+    # A function that stands in for an op has the op's name and a digest.
+    names = [
+        [i.operation.name.split("_")[0] for i in items if i.operation.name]
+        for items in relay.requests
+    ]
     assert ["Square", "GatherV2", "Abs", "Exp"] in [batch[:4] for batch in names]
     assert all([name] in names for name in ("Square", "GatherV2", "Abs"))
     assert ["Exp"] not in names

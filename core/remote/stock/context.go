@@ -16,8 +16,12 @@ import (
 	"github.com/tensorwire/tensorwire/proto/wirepb"
 )
 
-// Soft placement lets an op for which a GPU has no kernel run on its host.
-var config = &tfpb.ConfigProto{AllowSoftPlacement: true, IsolateSessionState: true}
+// Soft placement lets an op for which a GPU has no kernel run on its host. TensorFlow's
+// optimiser is off because it changes results: it turns not(x > y) into x <= y, which NaNs tell apart.
+var config = &tfpb.ConfigProto{
+	AllowSoftPlacement: true, IsolateSessionState: true,
+	GraphOptions: &tfpb.GraphOptions{RewriteOptions: &tfpb.RewriterConfig{DisableMetaOptimizer: true}},
+}
 
 // invoke makes a call in the session's context. If that shows the worker or the
 // context to be gone, all unfinished work has failed by the time it returns.

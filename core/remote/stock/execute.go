@@ -60,7 +60,7 @@ func (s *session) signatureLocked(op *ops.Op, inputs []ops.Spec) (*signature, er
 	sig := &signature{name: op.Name}
 	def, err := standIn(op, inputs)
 	if def != nil {
-		sig.name, sig.standIn = def.GetSignature().GetName(), &tfpb.RegisterFunctionOp{FunctionDef: def}
+		sig.name, sig.attrs, sig.standIn = def.GetSignature().GetName(), callAttrs, &tfpb.RegisterFunctionOp{FunctionDef: def}
 	} else if err == nil {
 		sig.attrs, err = tfcodec.EncodeOpAttrs(op, inputs)
 	}

@@ -16,9 +16,9 @@ func orderKeys(b sketch, x graph.Value) graph.Value {
 	case !tensor.Floats.Has(dtype):
 		return b.cast(x, tensor.Int64)
 	}
-	x = b.cast(x, tensor.Float64)
-	bits := b.bitcast(x, tensor.Int64)
-	keys := b.where(b.op("Less", bits, b.int(0)), b.op("Sub", b.int(math.MinInt64), bits), bits)
+	size := x.Spec().DType.Size()
+	bits := b.cast(b.bitcast(x, map[int]tensor.DType{2: tensor.Int16, 4: tensor.Int32, 8: tensor.Int64}[size]), tensor.Int64)
+	keys := b.where(b.op("Less", bits, b.int(0)), b.op("Sub", b.int(-1<<(8*size-1)), bits), bits)
 	return b.where(b.op("IsNan", x), b.int(math.MaxInt64), keys)
 }
 
@@ -44,6 +44,8 @@ func sort(b sketch, in []graph.Value) graph.Value {
 	keys := orderKeys(b, x)
 	if !b.original.Attrs.Bool("descending") {
 		keys = b.op("Invert", keys)
+	} else if tensor.Floats.Has(x.Spec().DType) {
+		keys = b.where(b.op("IsNan", x), b.int(math.MinInt64), keys) // last in this direction too
 	}
 	_, positions := descending(b, keys)
 	if b.original.Name == "TwArgSort" {
