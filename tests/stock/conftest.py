@@ -5,9 +5,9 @@ import pytest
 from tests.stock.servers import StockServer
 
 
-@pytest.fixture
-def own_stock_server():
-    """A stock server that the test may freeze, kill and restart."""
+@pytest.fixture(scope="module")
+def victim():
+    """A stock server that a module's tests may freeze, or kill and restart."""
     server = StockServer()
     try:
         yield server.wait()

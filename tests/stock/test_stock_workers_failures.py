@@ -12,7 +12,6 @@ import pytest
 
 import tensorwire as tw
 from tests import support
-from tests.stock.servers import StockServer
 
 X = np.arange(4, dtype="float32")
 equal = np.testing.assert_array_equal
@@ -20,16 +19,6 @@ Unavailable = tw.errors.UnavailableError
 
 #: Far above the failure timeouts here, and far below the test's own limit.
 PATIENCE = 30
-
-
-@pytest.fixture(scope="module")
-def victim():
-    """One server for the whole module, since TensorFlow takes seconds to start."""
-    server = StockServer()
-    try:
-        yield server.wait()
-    finally:
-        server.kill()
 
 
 def readable(x):

@@ -28,7 +28,8 @@ UNARY = """abs acos acosh asin asinh atan atanh ceil conj cos cosh exp expm1 flo
     square tan tanh trunc argmax argmin argsort sort max min nonzero count_nonzero all any flip
     unique_all unique_counts unique_inverse unique_values ones_like zeros_like asarray"""
 BINARY = """add atan2 copysign divide equal floor_divide greater greater_equal hypot less less_equal
-    logaddexp maximum minimum multiply nextafter not_equal pow remainder subtract broadcast_arrays"""
+    logaddexp maximum minimum multiply nextafter not_equal pow remainder subtract
+    broadcast_arrays"""
 OF_A_MATRIX = """cumulative_prod cumulative_sum prod sum mean std var diff tril triu unstack
     matrix_transpose linalg.diagonal linalg.matrix_norm linalg.matrix_rank linalg.matrix_transpose
     linalg.pinv linalg.svdvals linalg.trace linalg.vector_norm fft.rfft fft.rfftn fft.ihfft

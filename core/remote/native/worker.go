@@ -20,8 +20,6 @@ import (
 const (
 	// maxDevices is far above any real worker's count.
 	maxDevices = 1 << 10
-	// redialWait bounds how long new work waits to learn whether its worker is back.
-	redialWait = 500 * time.Millisecond
 	// goodbyeWait bounds how long closing waits for the worker to free our tensors.
 	goodbyeWait = 500 * time.Millisecond
 )
@@ -33,7 +31,7 @@ type Worker struct {
 	devices  device.Set
 	options  remote.Options
 	current  atomic.Pointer[session]
-	patience patience
+	patience remote.Patience
 
 	mu     sync.Mutex
 	closed bool
@@ -108,7 +106,7 @@ func (w *Worker) Session(wait exec.Waiter) (remote.Session, error) {
 // a restart goes to the new incarnation, even if the restart was not yet noticed.
 func (w *Worker) reconnect(wait exec.Waiter, again bool) (*session, error) {
 	s := w.renew()
-	limit := w.patience.allowance()
+	limit := w.patience.Allowance()
 	if limit < time.Millisecond || s.Err() != nil {
 		return s, nil
 	}
@@ -131,30 +129,9 @@ func (w *Worker) reconnect(wait exec.Waiter, again bool) (*session, error) {
 		return w.reconnect(wait, false)
 	}
 	if !s.link.Connected() {
-		w.patience.spend(time.Since(start))
+		w.patience.Spend(time.Since(start))
 	}
 	return s, nil
-}
-
-// patience rations the waits for a worker that does not answer, so that a loop
-// of ops on it fails quickly while a single op still finds it if it is back.
-type patience struct {
-	mu    sync.Mutex
-	debt  time.Duration // the time waited in vain, less a third of the time since
-	since time.Time
-}
-
-func (p *patience) allowance() time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.debt, p.since = max(p.debt-time.Since(p.since)/3, 0), time.Now()
-	return redialWait - p.debt/2
-}
-
-func (p *patience) spend(waited time.Duration) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.debt, p.since = p.debt+waited, time.Now()
 }
 
 // renew replaces a session that has ended.

@@ -112,7 +112,7 @@ func connect(t *testing.T, f *fake) (client, error) {
 		tfgrpc.RegisterEagerServiceServer(server, f)
 		tfgrpc.RegisterWorkerServiceServer(server, f)
 	}
-	go server.Serve(listener) //nolint:errcheck // Stop ends it
+	go server.Serve(listener)
 	c := client{Context: eager.NewContext()}
 	c.cluster = c.NewCluster(remote.Options{FailureTimeout: time.Minute, Lease: time.Hour})
 	t.Cleanup(func() {

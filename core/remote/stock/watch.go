@@ -69,7 +69,7 @@ func (w *Worker) watch() {
 			}()
 		}
 		if err := w.patiently(ticker.C, conn.Ping); err != nil {
-			w.lose(conn, err)
+			_ = w.lose(conn, err)
 		}
 	}
 }
@@ -118,7 +118,7 @@ func (w *Worker) check(ticks <-chan time.Time) {
 	})
 	switch {
 	case err != nil && !contextIsGone(err):
-		w.lose(conn, err)
+		_ = w.lose(conn, err)
 		return
 	case listed[0].GetIncarnation() != s.listed[0].GetIncarnation():
 		err = w.errorf(status.Unavailable, "has restarted, and has none of its old tensors")

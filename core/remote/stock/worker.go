@@ -28,8 +28,6 @@ import (
 const (
 	// maxDevices is far above any real worker's count.
 	maxDevices = 1 << 10
-	// checkWait bounds how long new work waits to learn whether its worker is back.
-	checkWait = 500 * time.Millisecond
 	// goodbyeWait bounds how long closing waits for the worker to free our tensors.
 	goodbyeWait = 500 * time.Millisecond
 )
@@ -50,14 +48,13 @@ type Worker struct {
 	conn    atomic.Pointer[tfrpc.Conn]
 	current atomic.Pointer[session]
 	// ctx ends when the worker is closed.
-	ctx  context.Context
-	stop context.CancelFunc
-	kick chan struct{}
+	ctx      context.Context
+	stop     context.CancelFunc
+	kick     chan struct{}
+	patience remote.Patience
 
 	mu      sync.Mutex
 	checked chan struct{} // closed when a check that begins after now has ended
-	// patientAt is when new work next waits for a check, after a slow one.
-	patientAt time.Time
 }
 
 // Dial connects to a worker, which takes the given task name for this client.
@@ -151,10 +148,8 @@ func (w *Worker) Session(wait exec.Waiter) (remote.Session, error) {
 // awaitCheck gives the worker one chance to answer. So work that is issued after
 // a restart goes to the new incarnation, even if the restart was not yet noticed.
 func (w *Worker) awaitCheck(wait exec.Waiter) error {
-	w.mu.Lock()
-	patient := time.Now().After(w.patientAt)
-	w.mu.Unlock()
-	if !patient || w.ctx.Err() != nil {
+	start, limit := time.Now(), w.patience.Allowance()
+	if limit < time.Millisecond || w.ctx.Err() != nil {
 		return nil
 	}
 	checked, over := w.recheck(), make(chan struct{})
@@ -162,10 +157,10 @@ func (w *Worker) awaitCheck(wait exec.Waiter) error {
 		defer close(over)
 		select {
 		case <-checked:
-		case <-time.After(checkWait):
-			w.mu.Lock()
-			w.patientAt = time.Now().Add(2 * checkWait)
-			w.mu.Unlock()
+		case <-time.After(limit):
+		}
+		if !w.healthy() {
+			w.patience.Spend(time.Since(start))
 		}
 	}()
 	return wait(over)

@@ -62,7 +62,7 @@ func TestErrorsWithPayloadsKeepTheirCodeAndMessage(t *testing.T) {
 	}
 	server := grpc.NewServer()
 	tfgrpc.RegisterWorkerServiceServer(server, failing{})
-	go server.Serve(listener) //nolint:errcheck // Stop ends it
+	go server.Serve(listener)
 	defer server.Stop()
 	conn, err := Dial(listener.Addr().String(), nil)
 	if err != nil {

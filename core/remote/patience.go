@@ -1,0 +1,32 @@
+package remote
+
+import (
+	"sync"
+	"time"
+)
+
+// longestWait bounds how long new work waits to learn whether its worker is back.
+const longestWait = 500 * time.Millisecond
+
+// Patience rations the waits for a worker that does not answer, so that a loop
+// of ops on it fails quickly while a single op still finds it if it is back.
+type Patience struct {
+	mu    sync.Mutex
+	debt  time.Duration // the time waited in vain, less a third of the time since
+	since time.Time
+}
+
+// Allowance returns how long the next wait may be.
+func (p *Patience) Allowance() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.debt, p.since = max(p.debt-time.Since(p.since)/3, 0), time.Now()
+	return longestWait - p.debt/2
+}
+
+// Spend records a wait that was in vain.
+func (p *Patience) Spend(waited time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.debt, p.since = p.debt+waited, time.Now()
+}
