@@ -127,7 +127,7 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
     if kind(x.dtype) == "c":
         raise UnsupportedError
     if kind(x.dtype) != "f":
-        return +x
+        return tw.positive(x)
     limits = tw.finfo(x.dtype)
     result = tw.where(x == math.inf, limits.max if posinf is None else posinf, x)
     result = tw.where(x == -math.inf, limits.min if neginf is None else neginf, result)
