@@ -21,7 +21,7 @@ MAX_CHECKS = 500
 def load(path: Path | None) -> NDArray[np.generic]:
     """Returns the named matrix, mapped and not read, or scikit-learn's digits."""
     if path is None:
-        from sklearn.datasets import load_digits  # noqa: PLC0415 - only the default needs it
+        from sklearn.datasets import load_digits
 
         return np.asarray(load_digits().data)
     try:

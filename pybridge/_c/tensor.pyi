@@ -43,5 +43,8 @@ def bind_tensors(
     /,
 ) -> None: ...
 def bind_dispatch(
-    scope: ContextVar[Any], apply_slowly: Callable[..., object], error: Callable[[int], Exception], /
+    scope: ContextVar[Any],
+    apply_slowly: Callable[..., object],
+    error: Callable[[int], Exception],
+    /,
 ) -> None: ...

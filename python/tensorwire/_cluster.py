@@ -76,7 +76,7 @@ class Cluster:
         found = checked_json(_bridge.connect(self._id, json.dumps(listed), self._timeout))
         added = {
             task.address: [
-                register_device(*entry, self._connection) for entry in found[task.address]
+                register_device(n, name, self._connection) for n, name in found[task.address]
             ]
             for task in tasks
         }

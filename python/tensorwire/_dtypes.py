@@ -88,7 +88,8 @@ def result_dtype(*operands: object) -> DType:
     """Returns the dtype that dtypes and weakly typed Python scalars promote to, as in NumPy 2."""
     if not operands:
         raise DTypeError("at least one dtype or scalar is needed")
-    return _promote(tuple([type(x) if type(x) in WEAK else as_dtype(x) for x in operands]))
+    kinds: list[Any] = [type(x) if type(x) in WEAK else as_dtype(x) for x in operands]
+    return _promote(tuple(kinds))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -4,13 +4,16 @@ from . import _bridge
 from ._array import elementwise
 from ._tensor import Tensor
 
-for _name, _binary in {
-    "__add__": elementwise.ADD,
-    "__sub__": elementwise.SUBTRACT,
-    "__mul__": elementwise.MULTIPLY,
-    "__truediv__": elementwise.DIVIDE,
-    "__lt__": elementwise.LESS,
-    "__gt__": elementwise.GREATER,
-}.items():
+_FUNCTIONS = {
+    "__add__": "ADD",
+    "__sub__": "SUBTRACT",
+    "__mul__": "MULTIPLY",
+    "__truediv__": "DIVIDE",
+    "__lt__": "LESS",
+    "__gt__": "GREATER",
+}
+
+for _name, _constant in _FUNCTIONS.items():
+    _binary = getattr(elementwise, _constant)
     _dtypes = sum(1 << code for code in _binary._direct)
     setattr(Tensor, _name, _bridge.Operator(_binary.op.id, _dtypes, getattr(Tensor, _name)))

@@ -146,7 +146,8 @@ def test_use_after_fork_raises_at_once():
             x = tw.ones(10_000, device=cluster.devices[0])
             view = x.numpy()
             if (child := os.fork()) == 0:
-                for use in (x.numpy, lambda: x + 1, lambda: tw.ones(1), cluster.stats, tw.LocalCluster):
+                uses = x.numpy, lambda: x + 1, lambda: tw.ones(1), cluster.stats, tw.LocalCluster
+                for use in uses:
                     try:
                         use()
                     except tw.errors.FailedPreconditionError as error:

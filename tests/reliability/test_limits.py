@@ -78,7 +78,8 @@ LEVELS = """
         def levels(process):
             return {"rss": process.memory_info().rss, "descriptors": process.num_fds()}
         def own_levels():
-            return levels(psutil.Process()) | {"goroutines": _bridge.goroutines(), "bytes": _bridge.local_bytes()}
+            core = {"goroutines": _bridge.goroutines(), "bytes": _bridge.local_bytes()}
+            return levels(psutil.Process()) | core
 """
 
 
@@ -96,8 +97,10 @@ def test_100_000_rounds_leave_everything_level():
                 for _ in range(rounds):
                     tw.asarray(array, device=cluster.devices[0]).numpy()
                 (stats,) = cluster.stats()
-                kept = {key: stats[key] for key in ("live_tensors", "worker_bytes", "steps", "goroutines")}
-                print(json.dumps([own_levels(), kept | levels(psutil.Process(cluster.workers[0].pid))]))
+                remote = levels(psutil.Process(cluster.workers[0].pid))
+                for key in ("live_tensors", "worker_bytes", "steps", "goroutines"):
+                    remote[key] = stats[key]
+                print(json.dumps([own_levels(), remote]))
     """
     early, late = map(json.loads, run_client(LEVELS + program).splitlines())
     for before, after in zip(early, late, strict=True):
@@ -114,8 +117,8 @@ def test_100_clusters_leave_everything_level():
                     w0, w1 = cluster.devices
                     tw.ones(10_000, device=w0).to_device(w1).numpy()
             eventually(lambda: _bridge.goroutines() <= idle + 2)
-            children = len(psutil.Process().children())
-            print(json.dumps(own_levels() | {"children": children, "threads": threading.active_count()}))
+            others = len(psutil.Process().children()), threading.active_count()
+            print(json.dumps(own_levels() | {"children and threads": others}))
     """
     assert_level(*map(json.loads, run_client(LEVELS + program).splitlines()))
 

@@ -33,7 +33,8 @@ PROGRAM = """if True:
         assert outcome(lambda: x.to_device(w1)) == [0, 1]
 
         route("add", second)  # the workers lose each other, but the client reaches both
-        assert f"cannot reach worker /job:worker/replica:0/task:1" in outcome(lambda: x.to_device(w1))
+        message = outcome(lambda: x.to_device(w1))
+        assert "cannot reach worker /job:worker/replica:0/task:1" in message
         assert outcome(lambda: x + 1) == [1, 2]
         route("del", second)
         assert outcome(lambda: x.to_device(w1)) == [0, 1]

@@ -75,7 +75,8 @@ def test_an_idle_or_suspended_client_keeps_its_worker_and_tensors():
         short = tw.connect(sys.argv[1], lease=1)
         cluster = tw.connect(sys.argv[1], failure_timeout=1)
         idle = tw.arange(2, device=short.devices[0]).wait()
-        endless = tw.while_loop(lambda x: x < 1, lambda x: x * 2, tw.zeros((), device=cluster.devices[0]))
+        zero = tw.zeros((), device=cluster.devices[0])
+        endless = tw.while_loop(lambda x: x < 1, lambda x: x * 2, zero)
         def still_running(seconds):
             try:
                 endless.wait(seconds)

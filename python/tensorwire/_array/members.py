@@ -19,7 +19,7 @@ def by_member(function: _Function) -> _Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         for x in args:
             if isinstance(x, Tensor) and x._packed and current_scope().device is None:
-                from .._packed import call_on_members  # noqa: PLC0415 - it needs this package
+                from .._packed import call_on_members
 
                 return call_on_members(function, args, kwargs)
         return function(*args, **kwargs)
