@@ -25,7 +25,7 @@ const (
 // counts as its parent.
 var layers = []string{
 	"proto", "core/status", "core/tensor", "core/device", "core/ops", "core/rendezvous",
-	"core/graph", "core/exec", "core/function", "core/remote", "core/eager", "core/worker",
+	"core/graph", "core/tfcodec", "core/exec", "core/function", "core/remote", "core/eager", "core/worker",
 	"arrowio", "pybridge", "cmd",
 }
 
