@@ -12,8 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._convert import _holds_tensors, as_tensor, cast, ints, scalar
+from .._device import CPU
 from .._dispatch import Op, apply, apply1, apply2, apply_here, apply_many, op
 from .._dtypes import int32, int64, uint64
+from .._scope import current_scope
 from .._tensor import Tensor
 from ..errors import InvalidArgumentError, OutOfRangeError
 from .manipulation import broadcast_shapes, common_shape, expand_dims, reshape
@@ -298,4 +300,7 @@ def _stacked(columns: list[Array], extras: list[Array], x: Tensor) -> Tensor:
         else apply(_BROADCAST_TO, t, common, device=device)
         for t in (cast(t, int64) for t in tensors[: len(columns)])
     ]
+    # Coordinates that stay on the client are checked at the call, before `x` depends on them.
+    if current_scope().plain and all(type(t) is Tensor and t._is_on(CPU) for t in spread):
+        device = CPU
     return apply(op("Pack", axis=len(wanted)), *spread, device=device)
