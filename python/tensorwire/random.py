@@ -216,7 +216,9 @@ def permutation(
         return apply(_SHUFFLE, rows, *_generator(key), device=device)
     if (count := sizes.integer(n, "n")) < 0:
         raise InvalidArgumentError(f"n cannot be negative, but is {count}")
-    return apply_here(_SHUFFLE, arange(count, dtype=dtype, device=device), *_generator(key))
+    generator = _generator(key)
+    device = sizes.home(generator[0]) if device is None else device
+    return apply_here(_SHUFFLE, arange(count, dtype=dtype, device=device), *generator)
 
 
 def __dir__() -> list[str]:
