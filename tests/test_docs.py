@@ -7,8 +7,8 @@ start with `np`, `tw`, a `cluster` whose data directory is that folder, and its 
 - `<!-- setup`, lines of code and `-->` is a block that readers do not see.
 - `<!-- not run: REASON -->` on the line before a block marks a fragment.
 
-A block that names other hosts is not run either. In every block, `tw`'s names must exist and take
-the arguments that they are given.
+A block that holds an address, starts a server or needs other hosts is not run either. In every
+block, `tw`'s names must exist and take the arguments that they are given.
 """
 
 import ast
@@ -52,9 +52,10 @@ def calls(tree):
 
 
 def needs_hosts(tree):
-    """Tells whether a block reaches for workers other than those of a cluster that it has."""
-    return any(
-        name.endswith(("SSHCluster", "SlurmCluster"))
+    """Tells whether a block may serve, or reach for workers other than its own cluster's."""
+    texts = [x.value for x in ast.walk(tree) if isinstance(x, ast.Constant)]
+    return any(re.search(r"\S:[0-9]{2,5}\b|://", str(text)) for text in texts) or any(
+        name.endswith(("SSHCluster", "SlurmCluster", "Server", "connect_to_cluster"))
         or (name.endswith(("connect", "add_worker")) and ".address" not in ast.unparse(call))
         for name, call in calls(tree)
     )
@@ -112,6 +113,14 @@ def test_code_runs(page, tmp_path):
 def test_faults_in_a_page_are_found(text, cause, tmp_path):
     with pytest.raises((AssertionError, AttributeError, TypeError), match=cause):
         check_page(text, tmp_path, prelude="")
+
+
+@pytest.mark.parametrize(
+    "code", ['serve(["a:2222"])', "tf.distribute.Server(spec)", "tw.connect()", "tw.SSHCluster(x)"]
+)
+def test_blocks_that_use_the_network_are_held_back(code):
+    assert needs_hosts(ast.parse(code))
+    assert not needs_hosts(ast.parse('tw.connect(c.addresses).device("/job:worker/task:1")'))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
