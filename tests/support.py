@@ -17,6 +17,8 @@ import tensorwire as tw
 from tensorwire._cli import binary_path, worker_environment
 from tensorwire._process import WorkerProcess
 
+DTYPES = [*tw.__array_namespace_info__().dtypes().values(), tw.float16, tw.bfloat16]
+
 
 def command(*args):
     """Runs the `tensorwire` command to its end."""

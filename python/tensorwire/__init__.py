@@ -2,6 +2,9 @@
 
 # ruff: noqa: F403
 
+import typing as _typing
+
+from . import _dtypes
 from . import errors as errors
 from ._tensor import Tensor as Tensor
 
@@ -41,7 +44,6 @@ from ._convert import asarray as asarray
 from ._convert import from_dlpack as from_dlpack
 from ._convert import raw_op as raw_op
 from ._device import Device as Device
-from ._dtypes import bfloat16 as bfloat16
 from ._dtypes import bool as bool
 from ._dtypes import complex64 as complex64
 from ._dtypes import complex128 as complex128
@@ -78,3 +80,14 @@ from ._ssh.cluster import SSHCluster as SSHCluster
 from ._variable import Variable as Variable
 
 __version__ = "0.1.0"
+
+bfloat16: _dtypes.DType
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name == "bfloat16":
+            return _dtypes.load_bfloat16()
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return [*globals(), "bfloat16"]

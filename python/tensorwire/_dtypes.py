@@ -4,7 +4,6 @@ import builtins
 import functools
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from .errors import DTypeError
@@ -21,13 +20,12 @@ uint16: DType = np.dtype("uint16")
 uint32: DType = np.dtype("uint32")
 uint64: DType = np.dtype("uint64")
 float16: DType = np.dtype("float16")
-bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
 float32: DType = np.dtype("float32")
 float64: DType = np.dtype("float64")
 complex64: DType = np.dtype("complex64")
 complex128: DType = np.dtype("complex128")
 
-#: The core's number for each dtype.
+#: The core's number for each dtype. `load_bfloat16` adds that one.
 CODES: dict[DType, int] = {
     float32: 1,
     float64: 2,
@@ -38,16 +36,38 @@ CODES: dict[DType, int] = {
     complex64: 8,
     int64: 9,
     bool: 10,
-    bfloat16: 14,
     uint16: 17,
     complex128: 18,
     float16: 19,
     uint32: 22,
     uint64: 23,
 }
-_BY_CODE = {code: dtype for dtype, code in CODES.items()}
+_BFLOAT16_CODE = 14
+
+
+class _ByCode(dict[int, DType]):
+    def __missing__(self, code: int) -> DType:
+        return load_bfloat16() if code == _BFLOAT16_CODE else np.dtype(object)
+
+
 #: The dtype for each number. What NumPy lacks, such as a variable's handle, shows as `object`.
-BY_CODE: tuple[DType, ...] = tuple(_BY_CODE.get(code, np.dtype(object)) for code in range(32))
+BY_CODE = _ByCode({code: dtype for dtype, code in CODES.items()})
+
+
+@functools.cache
+def load_bfloat16() -> DType:
+    """Returns bfloat16. Its package takes several times as long to import as NumPy, so it waits."""
+    import ml_dtypes
+
+    dtype = BY_CODE[_BFLOAT16_CODE] = np.dtype(ml_dtypes.bfloat16)
+    CODES[dtype] = _BFLOAT16_CODE
+    return dtype
+
+
+def is_bfloat16(dtype: DType) -> builtins.bool:
+    """Returns whether a dtype is bfloat16, without loading that."""
+    return dtype.type.__name__ == "bfloat16"
+
 
 #: The dtype that a weakly typed Python scalar takes by itself.
 WEAK: dict[type, DType] = {builtins.bool: bool, int: int64, float: float64, complex: complex128}
@@ -57,7 +77,7 @@ WEAK: dict[type, DType] = {builtins.bool: bool, int: int64, float: float64, comp
 _NAMED: dict[object, DType] = {
     name: dtype for dtype in CODES for name in (dtype, dtype.type, dtype.name)
 }
-_NAMED |= {dtype.str[1:]: dtype for dtype in CODES if dtype is not bfloat16}
+_NAMED |= {dtype.str[1:]: dtype for dtype in CODES}
 _NAMED |= WEAK.items()
 
 
@@ -68,12 +88,16 @@ def as_dtype(obj: object) -> DType:
     except (KeyError, TypeError):
         pass
     try:
+        if isinstance(obj, str) and obj == "bfloat16":
+            return load_bfloat16()
         if obj is not None:
             dtype = np.dtype(obj)  # type: ignore[call-overload]
+            if is_bfloat16(dtype):
+                load_bfloat16()
             return BY_CODE[CODES[dtype if dtype.isnative else dtype.newbyteorder()]]
     except (KeyError, TypeError, ValueError):
         pass
-    names = ", ".join(sorted(map(str, CODES)))
+    names = ", ".join(sorted({"bfloat16", *map(str, CODES)}))
     shown = str(obj) if isinstance(obj, np.dtype) else repr(obj)
     raise DTypeError(f"{shown} is not a supported dtype; those are {names}")
 
@@ -95,8 +119,9 @@ def result_dtype(*operands: object) -> DType:
 @functools.lru_cache(maxsize=4096)
 def _promote(operands: tuple[Any, ...]) -> DType:
     samples = [x() if isinstance(x, type) else x for x in operands]
-    if not any(x is bfloat16 for x in samples):
+    if not any(isinstance(x, np.dtype) and is_bfloat16(x) for x in samples):
         return as_dtype(np.result_type(*samples))
+    bfloat16 = load_bfloat16()
     # bfloat16 promotes as float16 does, except that the two together need float32.
     stand_in = float32 if any(x is float16 for x in samples) else float16
     result = as_dtype(np.result_type(*(stand_in if x is bfloat16 else x for x in samples)))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._dtypes import bfloat16
+from ._dtypes import is_bfloat16
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -16,7 +16,7 @@ __all__ = ["assert_allclose", "assert_array_equal"]
 
 def _to_array(value: object) -> NDArray[Any]:
     array = np.asarray(value)
-    return array.astype(np.float32) if array.dtype == bfloat16 else array
+    return array.astype(np.float32) if is_bfloat16(array.dtype) else array
 
 
 def _check_shapes(actual: NDArray[Any], desired: NDArray[Any], err_msg: str) -> None:

@@ -10,8 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tensorwire as tw
-from tensorwire._dtypes import CODES
-from tests.support import frozen
+from tests.support import DTYPES, frozen, run_client
 
 GRID = np.arange(24, dtype="float32").reshape(4, 6)
 SIZES = [1, 100, 5_000, 1_000_000]  # inline, copied into the stream, and bulk
@@ -33,7 +32,7 @@ def device(request):
 
 
 @pytest.mark.parametrize("size", SIZES)
-@pytest.mark.parametrize("dtype", CODES, ids=str)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_local_tensors_share_memory_both_ways(size, dtype):
     array = np.ones(size, dtype)
     x = tw.asarray(array)
@@ -223,3 +222,22 @@ def test_pickling_is_by_value(device):
     copy = pickle.loads(pickle.dumps(tw.asarray(GRID, device=device)))
     assert copy.device == "cpu"
     assert_array_equal(copy.numpy(), GRID, strict=True)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        "tw.ones(2, dtype=tw.bfloat16)",
+        "tw.ones(2, dtype='bfloat16')",
+        "tw.asarray(np.ones(2, __import__('ml_dtypes').bfloat16))",
+        "tw.ones(2, dtype=tw.int8) * __import__('ml_dtypes').bfloat16(1)",
+    ],
+)
+def test_bfloat16_is_loaded_by_whatever_first_needs_it(make):
+    program = f"""
+        (tw.ones(1) * tw.finfo(tw.float32).eps).numpy()
+        assert "ml_dtypes" not in sys.modules
+        x = {make} + 1
+        print(x.dtype, x.tolist())
+    """
+    assert run_client(program) == "bfloat16 [2.0, 2.0]\n"

@@ -8,8 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tensorwire as tw
-from tensorwire._dtypes import CODES
-from tests.support import frozen
+from tests.support import DTYPES, frozen
 
 
 def counts(cluster, key):
@@ -56,7 +55,7 @@ def test_scopes_belong_to_one_thread_or_task(tw_cluster):
 def test_every_dtype_and_size_makes_the_round_trip(tw_cluster_factory, shared_memory):
     w0, w1 = tw_cluster_factory(shared_memory=shared_memory).devices
     rng = np.random.default_rng(0)
-    for dtype in CODES:
+    for dtype in DTYPES:
         for size in (0, 1, 1000, 40_000, 700_001):
             array = rng.integers(0, 100, size).astype(dtype)
             back = tw.asarray(array, device=w0).to_device(w1).numpy()

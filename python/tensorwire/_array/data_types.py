@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from tensorwire._array._rules import copied, is_weak
 from tensorwire._convert import TensorLike, asarray, cast, promotes_as
 from tensorwire._device import DeviceLike
-from tensorwire._dtypes import DType, as_dtype, result_dtype
+from tensorwire._dtypes import DType, as_dtype, is_bfloat16, result_dtype
 from tensorwire._dtypes import kind as kind_of
 from tensorwire._tensor import Tensor
 from tensorwire.errors import DTypeError, InvalidArgumentError
@@ -77,7 +76,13 @@ def finfo(type: Any, /) -> FloatInfo:
     dtype = _dtype_of(type)
     if kind_of(dtype) not in "fc":
         raise DTypeError(f"finfo needs a floating-point dtype, not {dtype}")
-    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    info: Any
+    if is_bfloat16(dtype):
+        import ml_dtypes
+
+        info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    else:
+        info = np.finfo(dtype)
     limits = (info.eps, info.max, info.min, info.smallest_normal)
     eps, largest, least, smallest_normal = map(float, limits)
     return FloatInfo(info.bits, eps, largest, least, smallest_normal, as_dtype(info.dtype))

@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorwire._array.data_types import isdtype
 from tensorwire._device import CPU, OWNERS, Device, DeviceLike, as_device
-from tensorwire._dtypes import CODES, DType, bfloat16, complex128, float16, float64, int64
+from tensorwire._dtypes import CODES, DType, complex128, float16, float64, int64, is_bfloat16
 from tensorwire._scope import current_scope
 from tensorwire.errors import Error
 
@@ -44,7 +44,8 @@ class Info:
     ) -> dict[str, DType]:
         """Returns the standard's dtypes by name; `float16` and `bfloat16` are not among them."""
         _check(device)
-        standard = sorted(CODES.keys() - {float16, bfloat16}, key=lambda d: (d.kind, d.itemsize))
+        standard = [d for d in list(CODES) if d != float16 and not is_bfloat16(d)]
+        standard.sort(key=lambda d: (d.kind, d.itemsize))
         return {dtype.name: dtype for dtype in standard if kind is None or isdtype(dtype, kind)}
 
 

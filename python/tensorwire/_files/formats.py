@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from .._dtypes import DType, bfloat16
+from .._dtypes import DType, as_dtype
 from ..errors import DTypeError, InvalidArgumentError
 
 NPY_MAGIC = b"\x93NUMPY"
@@ -18,16 +18,17 @@ _MAX_NPY_HEADER = 10_000
 _MAX_SAFETENSORS_HEADER = 100_000_000
 _METADATA = "__metadata__"
 
-_SAFETENSORS_DTYPES: dict[str, DType] = {
-    "BOOL": np.dtype("bool"),
-    "BF16": bfloat16,
-    "C64": np.dtype("complex64"),
-    **{f"F{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
-    **{f"I{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
-    **{f"U{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+# Dtypes go by name, so that bfloat16 is loaded only for a file that holds it.
+_SAFETENSORS_DTYPES = {
+    "BOOL": "bool",
+    "BF16": "bfloat16",
+    "C64": "complex64",
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
 _SAFETENSORS_NAMES = {dtype: name for name, dtype in _SAFETENSORS_DTYPES.items()}
-_NPY_DTYPES = {*_SAFETENSORS_NAMES, np.dtype("complex128")} - {bfloat16}
+_NPY_DTYPES = {*_SAFETENSORS_NAMES, "complex128"} - {"bfloat16"}
 
 
 class Entry(NamedTuple):
@@ -45,7 +46,7 @@ class Entry(NamedTuple):
 
 def encode_npy(entry: Entry) -> bytes:
     """Returns all of a .npy file that comes before the data."""
-    if entry.dtype not in _NPY_DTYPES:
+    if entry.dtype.name not in _NPY_DTYPES:
         raise DTypeError(f"a .npy file cannot hold {entry.dtype}: pass a dict, for safetensors")
     header = io.BytesIO()
     fields = {"descr": entry.dtype.str, "fortran_order": False, "shape": entry.shape}
@@ -59,13 +60,13 @@ def encode_safetensors(entries: Mapping[str, Entry]) -> bytes:
     for name, entry in entries.items():
         if name == _METADATA or any("\ud800" <= c <= "\udfff" for c in name):
             raise InvalidArgumentError(f"safetensors does not allow the name {name!r}")
-        if entry.dtype not in _SAFETENSORS_NAMES:
+        if entry.dtype.name not in _SAFETENSORS_NAMES:
             raise DTypeError(
                 f"safetensors cannot hold {name!r}, which is {entry.dtype}: "
                 "store its real and imaginary parts, or the tensor alone in a .npy file"
             )
         items[name] = {
-            "dtype": _SAFETENSORS_NAMES[entry.dtype],
+            "dtype": _SAFETENSORS_NAMES[entry.dtype.name],
             "shape": entry.shape,
             "data_offsets": (offset, offset + entry.nbytes),
         }
@@ -125,7 +126,7 @@ def parse_npy(file: IO[bytes], size: int) -> Entry:
         raise _damaged(error) from None
     if dtype.hasobject:
         raise DTypeError("it holds pickled Python objects, which are never loaded")
-    if dtype.newbyteorder("=") not in _NPY_DTYPES:
+    if dtype.name not in _NPY_DTYPES:
         raise DTypeError(f"it holds dtype {dtype}, which a tensor cannot")
     entry = Entry(dtype, _checked_shape(shape), fortran)
     _require(size, start + entry.nbytes)
@@ -162,5 +163,5 @@ def _safetensors_item(name: str, item: Any) -> tuple[list[int], Entry]:
         case {"dtype": str(dtype), "shape": shape, "data_offsets": [int(begin), int(end)]}:
             if dtype not in _SAFETENSORS_DTYPES:
                 raise DTypeError(f"{name!r} has dtype {dtype!r:.40}, which a tensor cannot hold")
-            return [begin, end], Entry(_SAFETENSORS_DTYPES[dtype], _checked_shape(shape))
+            return [begin, end], Entry(as_dtype(_SAFETENSORS_DTYPES[dtype]), _checked_shape(shape))
     raise _damaged(f"{name!r} needs a dtype, a shape and two data_offsets")
