@@ -17,7 +17,7 @@ from ._array.reducing import inexact, widened
 from ._array.sizes import integer, one_axis, shape_vector
 from ._convert import as_tensor, cast, scalar
 from ._device import TRACE, Device
-from ._dispatch import apply, apply2, apply_many, op
+from ._dispatch import apply, apply_many, op
 from ._dtypes import int32, int64, kind
 from ._function import tree
 from ._function.function import Function
@@ -110,7 +110,7 @@ def _combined(parts: Sequence[Tensor], how: str, where: Device) -> Tensor:
         if None in parts[0]._static_shape + parts[-1]._static_shape or len(parts) != 2:
             total = apply(op("AddN"), *parts)  # which, unlike AddV2, checks the sizes
         else:
-            total = apply2(op("AddV2"), *parts)  # which can overwrite either and be fused
+            total = apply(op("AddV2"), *parts)  # which can overwrite either and be fused
         return cast(total / len(parts) if how == "mean" else total, dtype)
 
 
@@ -136,7 +136,7 @@ def _reduce(members: Sequence[Tensor], how: str) -> list[Tensor]:
     results = []
     for x in members:
         with device(x.device):
-            results.append(apply2(op("Reshape"), xp.concat(totals), shape_vector(x)))
+            results.append(apply(op("Reshape"), xp.concat(totals), shape_vector(x)))
     return results
 
 

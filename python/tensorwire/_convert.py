@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _handoff
 from ._device import CPU, TRACE, DeviceLike, as_device
-from ._dispatch import apply, apply1, apply_here, apply_many
+from ._dispatch import apply, apply_here, apply_many
 from ._dtypes import CODES, WEAK, DType, as_dtype, int64, result_dtype
 from ._op import COPY, Op, TensorAttr, bind, op
 from ._scope import current_scope
@@ -152,7 +152,7 @@ def _cast_op(dtype: DType) -> Op:
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
     """Returns `x` in a dtype: `x` itself if it has it already."""
-    return x if x.dtype == dtype else apply1(_cast_op(dtype), x)
+    return x if x.dtype == dtype else apply(_cast_op(dtype), x)
 
 
 def promotes_as(x: Any) -> object:

@@ -16,9 +16,6 @@ from .errors import DTypeError
 __all__ = [
     "Op",
     "apply",
-    "apply1",
-    "apply2",
-    "apply3",
     "apply_here",
     "apply_in_place",
     "apply_many",
@@ -29,15 +26,10 @@ __all__ = [
 
 
 # These are C. They issue an op on plain tensors themselves, and leave the rest to _apply_slowly.
-apply = apply1 = apply2 = _bridge.apply
+apply = _bridge.apply
 apply_here = _bridge.apply_here
 apply_in_place = _bridge.apply_in_place
 _ANYWHERE, _HERE, _IN_PLACE = range(3)
-
-
-def apply3(op: Op, x: Tensor, y: Tensor, z: Tensor, *, here: bool = False) -> Tensor:
-    """Is `apply`, or with `here` is `apply_here`."""
-    return apply_here(op, x, y, z) if here else apply(op, x, y, z)
 
 
 def _apply_slowly(mode: int, device: DeviceLike | None, call: tuple[Any, ...]) -> Tensor | None:

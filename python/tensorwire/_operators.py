@@ -54,15 +54,15 @@ def _binary(name: str) -> Any:
 def _fast_operator(name: str, *, reflected: bool = False) -> Callable[[Any, TensorLike], Tensor]:
     """Is `_operator` without the function's frame, for functions that only apply their `Binary`."""
     call: Any = None
-    apply2: Any = None
+    apply: Any = None
 
     def method(self: Any, other: Any) -> Any:
-        nonlocal call, apply2
+        nonlocal call, apply
         if type(other) is type(self) or type(other) in WEAK or _is_operand(other):
             if call is None:
-                apply2, call = tw._dispatch.apply2, _binary(name).call
+                apply, call = tw._dispatch.apply, _binary(name).call
             op, x, y = call(other, self) if reflected else call(self, other)
-            return apply2(op, x, y)
+            return apply(op, x, y)
         return NotImplemented
 
     return method

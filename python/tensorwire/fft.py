@@ -17,7 +17,7 @@ from ._array.members import by_member
 from ._array.sizes import distinct_axes, integer, one_axis
 from ._convert import TensorLike, as_tensor, cast, ints
 from ._device import DeviceLike
-from ._dispatch import apply1, apply2, op
+from ._dispatch import apply, op
 from ._dtypes import DType, as_dtype, kind
 from ._linalg.precision import complex_dtype, conjugated, real_dtype, widened
 from ._tensor import Tensor
@@ -188,10 +188,10 @@ def _transform(name: str, x: TensorLike, n: int | None, axis: int, power: float)
     n = _checked_length(n)
     x = _resized(moved_last(x, axis), size, n // 2 + 1 if name == "IRFFT" else n)
     if name in ("FFT", "IFFT"):
-        x = apply1(op(name), x)
+        x = apply(op(name), x)
     else:
         transform = op(name, Treal=real_dtype(dtype), Tcomplex=dtype)
-        x = apply2(transform, x, ints((n,), _dtypes.int32))
+        x = apply(transform, x, ints((n,), _dtypes.int32))
     if power:
         x = xp.multiply(x, n**-power)
     return permuted(x, [*range(axis), x.ndim - 1, *range(axis, x.ndim - 1)])
@@ -200,7 +200,7 @@ def _transform(name: str, x: TensorLike, n: int | None, axis: int, power: float)
 def _resized(x: Tensor, size: int, wanted: int) -> Tensor:
     if wanted <= size:
         return x if wanted == size else x[..., :wanted]
-    return apply2(op("Pad"), x, as_tensor([[0, 0]] * (x.ndim - 1) + [[0, wanted - size]]))
+    return apply(op("Pad"), x, as_tensor([[0, 0]] * (x.ndim - 1) + [[0, wanted - size]]))
 
 
 def _lengths(x: Tensor, s: _Ints, axes: _Ints, least: int = 0) -> list[tuple[int, int | None]]:

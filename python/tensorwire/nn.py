@@ -11,7 +11,7 @@ import math
 from ._array.reducing import SUM, Axes, Reduction, axis_index, inexact, widened
 from ._array.sizes import integer
 from ._convert import TensorLike, as_tensor, cast, promote, scalar
-from ._dispatch import apply, apply1, apply2, op
+from ._dispatch import apply, op
 from ._dtypes import DType, as_dtype, float64, int32, int64, kind
 from ._tensor import Tensor
 from .errors import DTypeError, InvalidArgumentError
@@ -25,12 +25,12 @@ _SELECT, _CONSTANT = op("SelectV2"), op("StopGradient")
 
 def relu(x: TensorLike) -> Tensor:
     """`maximum(x, 0)`, whose gradient at 0 is 0."""
-    return apply1(_RELU, as_tensor(x))
+    return apply(_RELU, as_tensor(x))
 
 
 def sigmoid(x: TensorLike) -> Tensor:
     """`1 / (1 + exp(-x))`, without overflow."""
-    return apply1(_SIGMOID, inexact(as_tensor(x)))
+    return apply(_SIGMOID, inexact(as_tensor(x)))
 
 
 def gelu(x: TensorLike, approximate: bool = False) -> Tensor:
@@ -41,7 +41,7 @@ def gelu(x: TensorLike, approximate: bool = False) -> Tensor:
         # (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its accuracy in the lower tail.
         gate = sigmoid(math.sqrt(8 / math.pi) * wide * (1 + 0.044715 * wide * wide))
     else:
-        gate = 0.5 * apply1(op("Erfc"), wide * -math.sqrt(0.5))
+        gate = 0.5 * apply(op("Erfc"), wide * -math.sqrt(0.5))
     return cast(wide * gate, x.dtype)
 
 
@@ -49,8 +49,8 @@ def softmax(x: TensorLike, axis: Axes = -1, where: TensorLike | None = None) -> 
     """`exp(x)` scaled to sum to 1 along the axes. Elements where `where` is false count as 0."""
     x = inexact(as_tensor(x))
     if where is None and _is_last(axis, x):
-        return apply1(op("Softmax"), x)
-    weights = apply1(_EXP, _shifted(_only(where, widened(x), -math.inf), axis, where))
+        return apply(op("Softmax"), x)
+    weights = apply(_EXP, _shifted(_only(where, widened(x), -math.inf), axis, where))
     return cast(_only(where, weights / _total(weights, axis, where), 0), x.dtype)
 
 
@@ -58,9 +58,9 @@ def log_softmax(x: TensorLike, axis: Axes = -1, where: TensorLike | None = None)
     """The logarithm of `softmax`, accurate where that underflows."""
     x = inexact(as_tensor(x))
     if where is None and _is_last(axis, x):
-        return apply1(op("LogSoftmax"), x)
+        return apply(op("LogSoftmax"), x)
     shifted = _shifted(_only(where, widened(x), -math.inf), axis, where)
-    return cast(shifted - apply1(_LOG, _total(apply1(_EXP, shifted), axis, where)), x.dtype)
+    return cast(shifted - apply(_LOG, _total(apply(_EXP, shifted), axis, where)), x.dtype)
 
 
 def logsumexp(
@@ -80,9 +80,9 @@ def logsumexp(
         exponents = _only(b != 0, widened(a), -math.inf)
     exponents = _only(where, exponents, -math.inf)
     peak = _finite(_peak(exponents, axis))
-    terms = apply1(_EXP, exponents - peak)
+    terms = apply(_EXP, exponents - peak)
     total = SUM(terms if b is None else terms * b, axis, keepdims)
-    return cast(apply1(_LOG, total) + (peak if keepdims else SUM(peak, axis)), a.dtype)
+    return cast(apply(_LOG, total) + (peak if keepdims else SUM(peak, axis)), a.dtype)
 
 
 def one_hot(
@@ -117,11 +117,11 @@ def _only(where: TensorLike | None, x: Tensor, otherwise: float) -> Tensor:
 
 def _peak(x: Tensor, axis: Axes) -> Tensor:
     """The maxima, as constants: subtracting them changes no result, so they need no gradient."""
-    return _MAX(apply1(_CONSTANT, x), axis, True)
+    return _MAX(apply(_CONSTANT, x), axis, True)
 
 
 def _finite(x: Tensor) -> Tensor:
-    return _only(apply1(op("IsFinite"), x), x, 0)
+    return _only(apply(op("IsFinite"), x), x, 0)
 
 
 # A row that `where` leaves empty gets a peak of 0 and a total of 1, which keeps NaNs out of its
@@ -130,7 +130,7 @@ def _finite(x: Tensor) -> Tensor:
 
 def _shifted(x: Tensor, axis: Axes, where: TensorLike | None) -> Tensor:
     peak = _peak(x, axis)
-    return apply2(op("Sub"), x, peak if where is None else _finite(peak))
+    return apply(op("Sub"), x, peak if where is None else _finite(peak))
 
 
 def _total(weights: Tensor, axis: Axes, where: TensorLike | None) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorwire._convert import TensorLike, as_tensor, cast, scalar
-from tensorwire._dispatch import Op, apply1, apply2, apply_here, apply_in_place, op, overwrite
+from tensorwire._dispatch import Op, apply, apply_here, apply_in_place, op, overwrite
 from tensorwire._dtypes import BY_CODE, CODES, WEAK, DType, kind, result_dtype
 from tensorwire._tensor import DTYPE_MASK, Tensor
 from tensorwire.errors import DTypeError, InvalidArgumentError
@@ -79,7 +79,7 @@ class Unary:
 
     def run(self, x: TensorLike) -> Tensor:
         """Applies the op."""
-        return apply1(self.op, self.operand(x))
+        return apply(self.op, self.operand(x))
 
 
 class Binary:
@@ -95,9 +95,9 @@ class Binary:
         }
 
     def call(self, x: Any, y: Any) -> tuple[Op, Tensor, Tensor]:
-        """Returns the arguments for `apply2`.
+        """Returns the arguments for `apply`.
 
-        This is the hot path of small ops. It leaves `apply2` to its caller because each frame
+        This is the hot path of small ops. It leaves `apply` to its caller because each frame
         between that and the user's code makes the search for the user's line slower.
         """
         if type(x) is Tensor:
@@ -116,7 +116,7 @@ class Binary:
 
     def run(self, x: TensorLike, y: TensorLike) -> Tensor:
         """Applies the op."""
-        return apply2(*self.call(x, y))
+        return apply(*self.call(x, y))
 
     def update(self, x: Tensor, y: Any) -> None:
         """Rebinds `x` to the result, which keeps its shape, dtype and device."""
@@ -174,7 +174,7 @@ class Comparison(Binary):
             kinds = kind(x.dtype) + kind(y.dtype)
             if kinds in ("iu", "ui") and UINT64 in (x.dtype, y.dtype):
                 signed, order = (x, (-1, 0)) if kinds == "iu" else (y, (0, -1))
-                wrapped = apply2(self.op, cast(x, UINT64), cast(y, UINT64))
+                wrapped = apply(self.op, cast(x, UINT64), cast(y, UINT64))
                 if self._compare(*order):
                     return op("LogicalOr"), LESS.run(signed, 0), wrapped
                 return op("LogicalAnd"), LESS.run(-1, signed), wrapped
@@ -212,7 +212,7 @@ def _converter(key: int | type, dtype: DType) -> _Converter:
         return lambda value: scalar(value, dtype)
     if isinstance(key, type):
         return lambda value: cast(as_tensor(value), dtype)
-    return None if BY_CODE[key] == dtype else functools.partial(apply1, op("Cast", DstT=dtype))
+    return None if BY_CODE[key] == dtype else functools.partial(apply, op("Cast", DstT=dtype))
 
 
 def _typed(value: Any) -> tuple[Any, DType | type]:
@@ -230,7 +230,7 @@ def _common(rule: Rule, *types: DType | type) -> DType:
 
 def copied(x: Tensor) -> Tensor:
     """Returns a new object with the value of `x`, which later writes to either do not reach."""
-    return apply1(_IDENTITY, x)
+    return apply(_IDENTITY, x)
 
 
 def _converted(value: Any, own: DType | type, dtype: DType) -> Tensor:

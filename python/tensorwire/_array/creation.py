@@ -9,7 +9,7 @@ import numpy as np
 
 from .._convert import TensorLike, as_tensor, ints, scalar
 from .._device import DeviceLike
-from .._dispatch import HERE, apply, apply2, apply_here, op
+from .._dispatch import HERE, apply, apply_here, op
 from .._dtypes import DType, as_dtype, complex128, float64, int32, int64, kind, uint64
 from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError, ResourceExhaustedError
@@ -290,7 +290,7 @@ def _triangle(x: TensorLike, k: int, *, lower: bool) -> Tensor:
         return apply(_BAND, x, scalar(below, int64), scalar(above, int64))
     rows, cols = (positions(size, home(x)) for size in sizes_of(x)[-2:])
     edge = expand_dims(_with("AddV2", rows, k), 1)
-    keep = apply2(op("LessEqual" if lower else "GreaterEqual"), cols, edge)
+    keep = apply(op("LessEqual" if lower else "GreaterEqual"), cols, edge)
     return apply(_SELECT, keep, x, scalar(0, x.dtype))
 
 

@@ -27,7 +27,7 @@ from tensorwire._array._rules import (
 )
 from tensorwire._array.searching import nonzero
 from tensorwire._convert import TensorLike, as_tensor, cast
-from tensorwire._dispatch import apply, apply1, apply2, op
+from tensorwire._dispatch import apply, op
 from tensorwire._dtypes import kind
 from tensorwire._tensor import Tensor
 from tensorwire.errors import InvalidArgumentError
@@ -158,90 +158,90 @@ _IS_FINITE, _IS_INF, _IS_NAN = op("IsFinite"), op("IsInf"), op("IsNan")
 
 
 def _to_real(name: str, x: Tensor) -> Tensor:
-    return apply1(op(name, Tout=np.dtype(f"f{x.dtype.itemsize // 2}")), x)
+    return apply(op(name, Tout=np.dtype(f"f{x.dtype.itemsize // 2}")), x)
 
 
 def abs(x: TensorLike, /) -> Tensor:
     """Returns the magnitude, which is real even for complex `x`."""
     x = as_tensor(x)
-    return _to_real("ComplexAbs", x) if kind(x.dtype) == "c" else apply1(_ABS, x)
+    return _to_real("ComplexAbs", x) if kind(x.dtype) == "c" else apply(_ABS, x)
 
 
 def acos(x: TensorLike, /) -> Tensor:
     """Returns the inverse cosine."""
-    return apply1(ACOS.op, ACOS.operand(x))
+    return apply(ACOS.op, ACOS.operand(x))
 
 
 def acosh(x: TensorLike, /) -> Tensor:
     """Returns the inverse hyperbolic cosine."""
-    return apply1(ACOSH.op, ACOSH.operand(x))
+    return apply(ACOSH.op, ACOSH.operand(x))
 
 
 def add(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 + x2`."""
-    return apply2(*ADD.call(x1, x2))
+    return apply(*ADD.call(x1, x2))
 
 
 def asin(x: TensorLike, /) -> Tensor:
     """Returns the inverse sine."""
-    return apply1(ASIN.op, ASIN.operand(x))
+    return apply(ASIN.op, ASIN.operand(x))
 
 
 def asinh(x: TensorLike, /) -> Tensor:
     """Returns the inverse hyperbolic sine."""
-    return apply1(ASINH.op, ASINH.operand(x))
+    return apply(ASINH.op, ASINH.operand(x))
 
 
 def atan(x: TensorLike, /) -> Tensor:
     """Returns the inverse tangent."""
-    return apply1(ATAN.op, ATAN.operand(x))
+    return apply(ATAN.op, ATAN.operand(x))
 
 
 def atan2(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns the angle of the point whose y is `x1` and whose x is `x2`."""
-    return apply2(*ATAN2.call(x1, x2))
+    return apply(*ATAN2.call(x1, x2))
 
 
 def atanh(x: TensorLike, /) -> Tensor:
     """Returns the inverse hyperbolic tangent."""
-    return apply1(ATANH.op, ATANH.operand(x))
+    return apply(ATANH.op, ATANH.operand(x))
 
 
 def bitwise_and(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 & x2`."""
-    return apply2(*BITWISE_AND.call(x1, x2))
+    return apply(*BITWISE_AND.call(x1, x2))
 
 
 def bitwise_invert(x: TensorLike, /) -> Tensor:
     """Returns `~x`."""
     x = as_tensor(x)
-    return apply1(LOGICAL_NOT.op if kind(x.dtype) == "b" else _INVERT, x)
+    return apply(LOGICAL_NOT.op if kind(x.dtype) == "b" else _INVERT, x)
 
 
 def bitwise_left_shift(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 << x2`."""
-    return apply2(*BITWISE_LEFT_SHIFT.call(x1, x2))
+    return apply(*BITWISE_LEFT_SHIFT.call(x1, x2))
 
 
 def bitwise_or(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 | x2`."""
-    return apply2(*BITWISE_OR.call(x1, x2))
+    return apply(*BITWISE_OR.call(x1, x2))
 
 
 def bitwise_right_shift(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 >> x2`, which keeps the sign."""
-    return apply2(*BITWISE_RIGHT_SHIFT.call(x1, x2))
+    return apply(*BITWISE_RIGHT_SHIFT.call(x1, x2))
 
 
 def bitwise_xor(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 ^ x2`."""
-    return apply2(*BITWISE_XOR.call(x1, x2))
+    return apply(*BITWISE_XOR.call(x1, x2))
 
 
 def ceil(x: TensorLike, /) -> Tensor:
     """Rounds up to a whole number."""
     x = as_tensor(x)
-    return apply1(_CEIL, x) if kind(x.dtype) in "fc" else copied(x)
+    return apply(_CEIL, x) if kind(x.dtype) in "fc" else copied(x)
 
 
 def clip(x: TensorLike, /, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
@@ -261,7 +261,7 @@ def clip(x: TensorLike, /, min: TensorLike | None = None, max: TensorLike | None
 def conj(x: TensorLike, /) -> Tensor:
     """Returns the complex conjugate."""
     x = as_tensor(x)
-    return apply1(_CONJ, x) if kind(x.dtype) == "c" else copied(x)
+    return apply(_CONJ, x) if kind(x.dtype) == "c" else copied(x)
 
 
 def copysign(x1: TensorLike, x2: TensorLike, /) -> Tensor:
@@ -272,167 +272,167 @@ def copysign(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
 def cos(x: TensorLike, /) -> Tensor:
     """Returns the cosine."""
-    return apply1(COS.op, COS.operand(x))
+    return apply(COS.op, COS.operand(x))
 
 
 def cosh(x: TensorLike, /) -> Tensor:
     """Returns the hyperbolic cosine."""
-    return apply1(COSH.op, COSH.operand(x))
+    return apply(COSH.op, COSH.operand(x))
 
 
 def divide(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 / x2`; integers give float64."""
-    return apply2(*DIVIDE.call(x1, x2))
+    return apply(*DIVIDE.call(x1, x2))
 
 
 def equal(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 == x2`."""
-    return apply2(*EQUAL.call(x1, x2))
+    return apply(*EQUAL.call(x1, x2))
 
 
 def exp(x: TensorLike, /) -> Tensor:
     """Returns e to the power of `x`."""
-    return apply1(EXP.op, EXP.operand(x))
+    return apply(EXP.op, EXP.operand(x))
 
 
 def expm1(x: TensorLike, /) -> Tensor:
     """Returns `exp(x) - 1`, accurately for small `x`."""
-    return apply1(EXPM1.op, EXPM1.operand(x))
+    return apply(EXPM1.op, EXPM1.operand(x))
 
 
 def floor(x: TensorLike, /) -> Tensor:
     """Rounds down to a whole number."""
     x = as_tensor(x)
-    return apply1(_FLOOR, x) if kind(x.dtype) in "fc" else copied(x)
+    return apply(_FLOOR, x) if kind(x.dtype) in "fc" else copied(x)
 
 
 def floor_divide(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 // x2`; an integer divided by zero gives zero."""
-    return apply2(*FLOOR_DIVIDE.call(x1, x2))
+    return apply(*FLOOR_DIVIDE.call(x1, x2))
 
 
 def greater(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 > x2`."""
-    return apply2(*GREATER.call(x1, x2))
+    return apply(*GREATER.call(x1, x2))
 
 
 def greater_equal(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 >= x2`."""
-    return apply2(*GREATER_EQUAL.call(x1, x2))
+    return apply(*GREATER_EQUAL.call(x1, x2))
 
 
 def hypot(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `sqrt(x1**2 + x2**2)` without overflowing on the way."""
-    return apply2(*HYPOT.call(x1, x2))
+    return apply(*HYPOT.call(x1, x2))
 
 
 def imag(x: TensorLike, /) -> Tensor:
     """Returns the imaginary part, which is zero for real `x`."""
     x = as_tensor(x)
-    return _to_real("Imag", x) if kind(x.dtype) == "c" else apply1(op("ZerosLike"), x)
+    return _to_real("Imag", x) if kind(x.dtype) == "c" else apply(op("ZerosLike"), x)
 
 
 def isfinite(x: TensorLike, /) -> Tensor:
     """Returns whether `x` is neither infinite nor NaN."""
     x = as_tensor(x)
-    return apply1(_IS_FINITE, x) if kind(x.dtype) in "fc" else equal(x, x)
+    return apply(_IS_FINITE, x) if kind(x.dtype) in "fc" else equal(x, x)
 
 
 def isinf(x: TensorLike, /) -> Tensor:
     """Returns whether `x`, or either of its parts, is infinite."""
     x = as_tensor(x)
-    return apply1(_IS_INF, x) if kind(x.dtype) in "fc" else not_equal(x, x)
+    return apply(_IS_INF, x) if kind(x.dtype) in "fc" else not_equal(x, x)
 
 
 def isnan(x: TensorLike, /) -> Tensor:
     """Returns whether `x`, or either of its parts, is NaN."""
     x = as_tensor(x)
-    return apply1(_IS_NAN, x) if kind(x.dtype) in "fc" else not_equal(x, x)
+    return apply(_IS_NAN, x) if kind(x.dtype) in "fc" else not_equal(x, x)
 
 
 def less(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 < x2`."""
-    return apply2(*LESS.call(x1, x2))
+    return apply(*LESS.call(x1, x2))
 
 
 def less_equal(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 <= x2`."""
-    return apply2(*LESS_EQUAL.call(x1, x2))
+    return apply(*LESS_EQUAL.call(x1, x2))
 
 
 def log(x: TensorLike, /) -> Tensor:
     """Returns the natural logarithm."""
-    return apply1(LOG.op, LOG.operand(x))
+    return apply(LOG.op, LOG.operand(x))
 
 
 def log10(x: TensorLike, /) -> Tensor:
     """Returns the logarithm to base 10."""
-    return apply1(LOG10.op, LOG10.operand(x))
+    return apply(LOG10.op, LOG10.operand(x))
 
 
 def log1p(x: TensorLike, /) -> Tensor:
     """Returns `log(1 + x)`, accurately for small `x`."""
-    return apply1(LOG1P.op, LOG1P.operand(x))
+    return apply(LOG1P.op, LOG1P.operand(x))
 
 
 def log2(x: TensorLike, /) -> Tensor:
     """Returns the logarithm to base 2."""
-    return apply1(LOG2.op, LOG2.operand(x))
+    return apply(LOG2.op, LOG2.operand(x))
 
 
 def logaddexp(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `log(exp(x1) + exp(x2))` without overflowing on the way."""
-    return apply2(*LOGADDEXP.call(x1, x2))
+    return apply(*LOGADDEXP.call(x1, x2))
 
 
 def logical_and(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns whether both operands are true."""
-    return apply2(*LOGICAL_AND.call(x1, x2))
+    return apply(*LOGICAL_AND.call(x1, x2))
 
 
 def logical_not(x: TensorLike, /) -> Tensor:
     """Returns whether `x` is false."""
-    return apply1(LOGICAL_NOT.op, LOGICAL_NOT.operand(x))
+    return apply(LOGICAL_NOT.op, LOGICAL_NOT.operand(x))
 
 
 def logical_or(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns whether either operand is true."""
-    return apply2(*LOGICAL_OR.call(x1, x2))
+    return apply(*LOGICAL_OR.call(x1, x2))
 
 
 def logical_xor(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns whether exactly one operand is true."""
-    return apply2(*LOGICAL_XOR.call(x1, x2))
+    return apply(*LOGICAL_XOR.call(x1, x2))
 
 
 def maximum(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns the larger operand, or NaN if either is NaN."""
-    return apply2(*MAXIMUM.call(x1, x2))
+    return apply(*MAXIMUM.call(x1, x2))
 
 
 def minimum(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns the smaller operand, or NaN if either is NaN."""
-    return apply2(*MINIMUM.call(x1, x2))
+    return apply(*MINIMUM.call(x1, x2))
 
 
 def multiply(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 * x2`."""
-    return apply2(*MULTIPLY.call(x1, x2))
+    return apply(*MULTIPLY.call(x1, x2))
 
 
 def negative(x: TensorLike, /) -> Tensor:
     """Returns `-x`."""
-    return apply1(NEGATIVE.op, NEGATIVE.operand(x))
+    return apply(NEGATIVE.op, NEGATIVE.operand(x))
 
 
 def nextafter(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns the float next to `x1` in the direction of `x2`."""
-    return apply2(*NEXTAFTER.call(x1, x2))
+    return apply(*NEXTAFTER.call(x1, x2))
 
 
 def not_equal(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 != x2`."""
-    return apply2(*NOT_EQUAL.call(x1, x2))
+    return apply(*NOT_EQUAL.call(x1, x2))
 
 
 def positive(x: TensorLike, /) -> Tensor:
@@ -443,8 +443,8 @@ def positive(x: TensorLike, /) -> Tensor:
 def pow(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 ** x2`. Integers cannot be raised to negative powers."""
     if type(x2) is int and x2 == 2 and isinstance(x1, Tensor) and x1.dtype is not BOOL:
-        return apply1(SQUARE.op, x1)
-    return apply2(*POW.call(x1, x2))
+        return apply(SQUARE.op, x1)
+    return apply(*POW.call(x1, x2))
 
 
 def real(x: TensorLike, /) -> Tensor:
@@ -456,66 +456,66 @@ def real(x: TensorLike, /) -> Tensor:
 def reciprocal(x: TensorLike, /) -> Tensor:
     """Returns `1 / x`; integers stay integers, as in NumPy."""
     x = as_tensor(x)
-    return apply1(_RECIPROCAL, x) if kind(x.dtype) in "fc" else _TRUNCATED_DIVIDE.run(1, x)
+    return apply(_RECIPROCAL, x) if kind(x.dtype) in "fc" else _TRUNCATED_DIVIDE.run(1, x)
 
 
 def remainder(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 % x2`, which has the sign of `x2`."""
-    return apply2(*REMAINDER.call(x1, x2))
+    return apply(*REMAINDER.call(x1, x2))
 
 
 def round(x: TensorLike, /) -> Tensor:
     """Rounds to the nearest whole number, and halves to the even one."""
     x = as_tensor(x)
-    return apply1(_ROUND, x) if kind(x.dtype) in "fc" else copied(x)
+    return apply(_ROUND, x) if kind(x.dtype) in "fc" else copied(x)
 
 
 def sign(x: TensorLike, /) -> Tensor:
     """Returns `x / abs(x)`, or zero where `x` is zero."""
-    return apply1(SIGN.op, SIGN.operand(x))
+    return apply(SIGN.op, SIGN.operand(x))
 
 
 def signbit(x: TensorLike, /) -> Tensor:
     """Returns whether the sign bit is set, as it is for -0.0."""
     x = as_tensor(x)
     if kind(x.dtype) == "f":
-        x = apply1(op("Bitcast", type=np.dtype(f"i{x.dtype.itemsize}")), x)
+        x = apply(op("Bitcast", type=np.dtype(f"i{x.dtype.itemsize}")), x)
     return less(x, 0)
 
 
 def sin(x: TensorLike, /) -> Tensor:
     """Returns the sine."""
-    return apply1(SIN.op, SIN.operand(x))
+    return apply(SIN.op, SIN.operand(x))
 
 
 def sinh(x: TensorLike, /) -> Tensor:
     """Returns the hyperbolic sine."""
-    return apply1(SINH.op, SINH.operand(x))
+    return apply(SINH.op, SINH.operand(x))
 
 
 def sqrt(x: TensorLike, /) -> Tensor:
     """Returns the principal square root."""
-    return apply1(SQRT.op, SQRT.operand(x))
+    return apply(SQRT.op, SQRT.operand(x))
 
 
 def square(x: TensorLike, /) -> Tensor:
     """Returns `x * x`."""
-    return apply1(SQUARE.op, SQUARE.operand(x))
+    return apply(SQUARE.op, SQUARE.operand(x))
 
 
 def subtract(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x1 - x2`."""
-    return apply2(*SUBTRACT.call(x1, x2))
+    return apply(*SUBTRACT.call(x1, x2))
 
 
 def tan(x: TensorLike, /) -> Tensor:
     """Returns the tangent."""
-    return apply1(TAN.op, TAN.operand(x))
+    return apply(TAN.op, TAN.operand(x))
 
 
 def tanh(x: TensorLike, /) -> Tensor:
     """Returns the hyperbolic tangent."""
-    return apply1(TANH.op, TANH.operand(x))
+    return apply(TANH.op, TANH.operand(x))
 
 
 def trunc(x: TensorLike, /) -> Tensor:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._convert import TensorLike, as_tensor, scalar
-from .._dispatch import Op, apply, apply1, apply_here, apply_in_place, op, overwrite
+from .._dispatch import Op, apply, apply_here, apply_in_place, op, overwrite
 from .._dtypes import bool as bool_
 from .._dtypes import int64
 from .._tensor import Tensor
@@ -43,12 +43,12 @@ def getitem(x: Tensor, key: Any) -> Tensor:
     elif key.dtype is int64 and x.ndim:
         return (apply if key.ndim else apply_here)(_GATHER, x, key, scalar(0, int64))
     elif key.dtype is bool_ and key._shape and type(x) is Tensor and key._shape == x._shape:
-        return apply(_GATHER_ND, x, apply1(_WHERE, key))
+        return apply(_GATHER_ND, x, apply(_WHERE, key))
     entries, basic = keys.entries_of(key)
     if basic:
         return _sliced(x, entries)
     if (mask := _lone_mask(x, entries)) is not None:
-        return apply(_GATHER_ND, x, apply1(_WHERE, mask))
+        return apply(_GATHER_ND, x, apply(_WHERE, mask))
     selection = Selection(x, entries)
     arrays = [axis for axis, part in enumerate(selection.parts) if not isinstance(part, slice)]
     if len(arrays) == 1 and not selection.extras:
@@ -123,7 +123,7 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
     elif value.ndim == 0 and mask.shape == x.shape:
         overwrite(x, apply(_SELECT, mask, value, x, device=home(x)))
     else:
-        _scatter(x, apply1(_WHERE, mask), value)
+        _scatter(x, apply(_WHERE, mask), value)
 
 
 def add_at(x: Tensor, key: Any, value: Any) -> None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .._convert import _holds_tensors, as_tensor, cast, ints, scalar
 from .._device import CPU
-from .._dispatch import Op, apply, apply1, apply2, apply_here, apply_many, op
+from .._dispatch import Op, apply, apply_here, apply_many, op
 from .._dtypes import int32, int64, uint64
 from .._scope import current_scope
 from .._tensor import Tensor
@@ -75,7 +75,7 @@ def checked(indices: Array, axis: int, size: int | None) -> Array:
     """Makes integer indices int32 or int64. Those on the client are checked, and wrapped."""
     if isinstance(indices, Tensor):
         if indices.dtype == uint64:  # or else a huge index would become a negative one
-            indices = apply2(op("Minimum"), indices, scalar(HUGE, uint64))
+            indices = apply(op("Minimum"), indices, scalar(HUGE, uint64))
         return indices if indices.dtype == int32 else cast(indices, int64)
     lowest, highest = (int(indices.min()), int(indices.max())) if indices.size else (0, -1)
     limit = HUGE if size is None else size
@@ -272,7 +272,7 @@ def check_mask(mask: Array, shape: tuple[int | None, ...], first_axis: int) -> N
 def _nonzero(mask: Array) -> Sequence[Array]:
     if isinstance(mask, np.ndarray):
         return np.nonzero(mask)
-    return apply_many(op("Unpack", num=mask.ndim, axis=1), apply1(_WHERE, mask))
+    return apply_many(op("Unpack", num=mask.ndim, axis=1), apply(_WHERE, mask))
 
 
 def _stacked(columns: list[Array], extras: list[Array], x: Tensor) -> Tensor:

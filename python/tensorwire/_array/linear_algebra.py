@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from .. import _dtypes
 from .._convert import TensorLike, as_tensor, cast, ints, promote, scalar
-from .._dispatch import apply1, apply2, op
+from .._dispatch import apply, op
 from .._tensor import Tensor
 from ..errors import InvalidArgumentError
 from .members import by_member
@@ -45,17 +45,17 @@ def matmul(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     shape_a, shape_b = a._static_shape, b._static_shape
     rank_a, rank_b = len(shape_a), len(shape_b)
     if rank_a == 2 and rank_b == 2:
-        return apply2(_MATMUL, a, b)
+        return apply(_MATMUL, a, b)
     if rank_a > 1 and rank_b > 1:
-        return apply2(_BATCH_MATMUL, a, b)
+        return apply(_BATCH_MATMUL, a, b)
     if rank_a == 0 or rank_b == 0 or differ(shape_a[-1], shape_b[-min(rank_b, 2)]):
         raise InvalidArgumentError(f"matmul: cannot multiply shapes {shape_a} and {shape_b}")
     if rank_a == 1:
         a = _expanded(a, -2)
     if rank_b == 1:
         b = _expanded(b, -1)
-    product = apply2(_MATMUL if rank_a + rank_b < 4 else _BATCH_MATMUL, a, b)
-    return apply1(_DROP_UNIT_AXES[rank_a == 1, rank_b == 1], product)
+    product = apply(_MATMUL if rank_a + rank_b < 4 else _BATCH_MATMUL, a, b)
+    return apply(_DROP_UNIT_AXES[rank_a == 1, rank_b == 1], product)
 
 
 def matrix_transpose(x: TensorLike, /) -> Tensor:
@@ -109,7 +109,7 @@ def vecdot(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
             f"vecdot: shapes {a._static_shape} and {b._static_shape} differ along axis {axis}"
         )
     a, b = _expanded(moved_last(a, axis_a), -1), _expanded(moved_last(b, axis_b), -1)
-    return apply1(_DROP_UNIT_AXES[True, True], apply2(_ADJOINT_MATMUL, a, b))
+    return apply(_DROP_UNIT_AXES[True, True], apply(_ADJOINT_MATMUL, a, b))
 
 
 def contract(
@@ -135,7 +135,7 @@ def contract(
         product = op("BatchMatMulV2", adj_x=flip_a, adj_y=flip_b)
     else:
         product = op("MatMul", transpose_a=flip_a, transpose_b=flip_b)
-    return reshaped(apply2(product, a, b), shape)
+    return reshaped(apply(product, a, b), shape)
 
 
 def _as_matrices(
@@ -177,7 +177,7 @@ def permuted(x: Tensor, order: Sequence[int]) -> Tensor:
     """Reorders the axes, without an op if they stay."""
     if list(order) == list(range(len(order))):
         return x
-    return apply2(op("Transpose"), x, ints(tuple(order)))
+    return apply(op("Transpose"), x, ints(tuple(order)))
 
 
 def moved_last(x: Tensor, axis: int) -> Tensor:
@@ -194,13 +194,13 @@ def reshaped(x: Tensor, shape: Sizes) -> Tensor:
         raise InvalidArgumentError(
             f"this product needs all sizes but one to be known, not {tuple(shape)}"
         )
-    return apply2(op("Reshape"), x, ints(tuple(-1 if n is None else n for n in shape)))
+    return apply(op("Reshape"), x, ints(tuple(-1 if n is None else n for n in shape)))
 
 
 def squeezed(x: Tensor, axes: Sequence[int]) -> Tensor:
     """Drops the given axes of size 1."""
-    return apply1(op("Squeeze", squeeze_dims=tuple(axes)), x) if axes else x
+    return apply(op("Squeeze", squeeze_dims=tuple(axes)), x) if axes else x
 
 
 def _expanded(x: Tensor, axis: int) -> Tensor:
-    return apply2(_EXPAND_DIMS, x, scalar(axis, _dtypes.int32))
+    return apply(_EXPAND_DIMS, x, scalar(axis, _dtypes.int32))

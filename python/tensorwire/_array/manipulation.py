@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._convert import TensorLike, as_tensor, cast, ints, promote, scalar
-from .._dispatch import apply, apply1, apply2, apply_many, op
+from .._dispatch import apply, apply_many, op
 from .._dtypes import int64, kind
 from .._tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError
@@ -84,7 +84,7 @@ def common_shape(tensors: Sequence[Tensor]) -> Tensor:
     shape: tuple[Any, ...] = broadcast_shapes(*(x._static_shape for x in tensors))
     if None not in shape:
         return ints(shape)
-    return functools.reduce(functools.partial(apply2, _BROADCAST_ARGS), map(shape_vector, tensors))
+    return functools.reduce(functools.partial(apply, _BROADCAST_ARGS), map(shape_vector, tensors))
 
 
 @by_member
@@ -92,12 +92,12 @@ def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
     """Broadcasts the arrays against each other. Each keeps its dtype."""
     tensors = [as_tensor(x) for x in arrays]
     shape = common_shape(tensors)
-    return tuple(apply2(_BROADCAST_TO, x, shape) for x in tensors)
+    return tuple(apply(_BROADCAST_TO, x, shape) for x in tensors)
 
 
 def broadcast_to(x: TensorLike, /, shape: tuple[int, ...]) -> Tensor:
     """Broadcasts `x` to `shape`. Unlike NumPy's, the result takes its full size in memory."""
-    return apply2(_BROADCAST_TO, as_tensor(x), size_vector(shape))
+    return apply(_BROADCAST_TO, as_tensor(x), size_vector(shape))
 
 
 def _operands(arrays: Sequence[TensorLike], function: str) -> tuple[Tensor, ...]:
@@ -120,7 +120,7 @@ def concat(arrays: Sequence[TensorLike], /, *, axis: int | None = 0) -> Tensor:
         raise InvalidArgumentError("cannot concatenate 0-d arrays; use stack, or axis=None")
     along = scalar(one_axis(axis, tensors[0].ndim), int64)
     if len(tensors) == 1:
-        return apply1(_IDENTITY, tensors[0])
+        return apply(_IDENTITY, tensors[0])
     if len(tensors) > _MOST_OPERANDS:
         return concat([concat(group, axis=axis) for group in _groups(tensors)], axis=axis)
     return apply(_CONCAT, *tensors, along)
@@ -150,9 +150,9 @@ def expand_dims(x: TensorLike, /, axis: int | tuple[int, ...] = 0) -> Tensor:
     """Inserts axes of size 1, at the given positions of the result."""
     x, given = as_tensor(x), integers(axis, "an axis")
     if not given:
-        return apply1(_IDENTITY, x)
+        return apply(_IDENTITY, x)
     for position in sorted(distinct_axes(given, x.ndim + len(given))):
-        x = apply2(_EXPAND_DIMS, x, scalar(position, int64))
+        x = apply(_EXPAND_DIMS, x, scalar(position, int64))
     return x
 
 
@@ -162,25 +162,25 @@ def squeeze(x: TensorLike, /, axis: int | tuple[int, ...]) -> Tensor:
     if axis is None:  # NumPy's habit: every axis of size 1
         axis = tuple(i for i, size in enumerate(known_shape(x)) if size == 1)
     axes = distinct_axes(axis, x.ndim)
-    return apply1(op("Squeeze", squeeze_dims=axes) if axes else _IDENTITY, x)
+    return apply(op("Squeeze", squeeze_dims=axes) if axes else _IDENTITY, x)
 
 
 def flip(x: TensorLike, /, *, axis: int | tuple[int, ...] | None = None) -> Tensor:
     """Reverses the order of the elements along the given axes, by default all."""
     x = as_tensor(x)
     axes = tuple(range(x.ndim)) if axis is None else distinct_axes(axis, x.ndim)
-    return apply2(_REVERSE, x, ints(axes))
+    return apply(_REVERSE, x, ints(axes))
 
 
 def permute_dims(x: TensorLike, /, axes: tuple[int, ...]) -> Tensor:
     """Reorders the axes: axis `i` of the result is axis `axes[i]` of `x`."""
     x = as_tensor(x)
-    return apply2(_TRANSPOSE, x, ints(distinct_axes(axes, x.ndim)))
+    return apply(_TRANSPOSE, x, ints(distinct_axes(axes, x.ndim)))
 
 
 def reverse_axes(x: Tensor) -> Tensor:
     """Returns `x.T`."""
-    return apply2(_TRANSPOSE, x, _countdown(x.ndim))
+    return apply(_TRANSPOSE, x, _countdown(x.ndim))
 
 
 @functools.cache
@@ -199,7 +199,7 @@ def moveaxis(
     order = [axis for axis in range(x.ndim) if axis not in sources]
     for position, axis in sorted(zip(destinations, sources, strict=True)):
         order.insert(position, axis)
-    return apply2(_TRANSPOSE, x, ints(tuple(order)))
+    return apply(_TRANSPOSE, x, ints(tuple(order)))
 
 
 def reshape(x: TensorLike, /, shape: tuple[int, ...], *, copy: bool | None = None) -> Tensor:
@@ -207,7 +207,7 @@ def reshape(x: TensorLike, /, shape: tuple[int, ...], *, copy: bool | None = Non
 
     `copy` makes no difference: memory is shared only until either tensor is written to.
     """
-    return apply2(_RESHAPE, x if type(x) is Tensor else as_tensor(x), size_vector(shape))
+    return apply(_RESHAPE, x if type(x) is Tensor else as_tensor(x), size_vector(shape))
 
 
 def repeat(x: TensorLike, repeats: int | TensorLike, /, *, axis: int | None = None) -> Tensor:
@@ -232,21 +232,21 @@ def repeat(x: TensorLike, repeats: int | TensorLike, /, *, axis: int | None = No
             return apply(_GATHER, x, indices, scalar(axis, int64))
     length = vector(sizes_of(x)[axis : axis + 1])
     each = apply(_BROADCAST_TO, cast(as_tensor(counts), int64), length, device=home(x))
-    return apply(_GATHER, x, apply1(_REPEAT_INDICES, each), scalar(axis, int64))
+    return apply(_GATHER, x, apply(_REPEAT_INDICES, each), scalar(axis, int64))
 
 
 def _repeat_evenly(x: Tensor, times: int, axis: int) -> Tensor:
     sizes = list(sizes_of(x))
     size = sizes[axis]
     multiples = tuple(times if i == axis + 1 else 1 for i in range(x.ndim + 1))
-    copies = apply2(_TILE, expand_dims(x, axis + 1), ints(multiples))
+    copies = apply(_TILE, expand_dims(x, axis + 1), ints(multiples))
     if isinstance(size, int):
         sizes[axis] = size * times
     elif all(isinstance(n, int) and n > 0 for i, n in enumerate(sizes) if i != axis):
         sizes[axis] = -1  # which keeps the other sizes known
     else:
-        sizes[axis] = apply2(op("Mul"), size, size_tensor(times))
-    return apply2(_RESHAPE, copies, vector(sizes))
+        sizes[axis] = apply(op("Mul"), size, size_tensor(times))
+    return apply(_RESHAPE, copies, vector(sizes))
 
 
 def roll(
@@ -256,7 +256,7 @@ def roll(
     x, shifts = as_tensor(x), integers(shift, "a shift")
     if axis is None:
         flat = roll(reshape(x, (-1,)), sum(shifts), axis=0)
-        return apply2(_RESHAPE, flat, shape_vector(x))
+        return apply(_RESHAPE, flat, shape_vector(x))
     axes = tuple(one_axis(each, x.ndim) for each in integers(axis, "an axis"))
     if len(shifts) == 1:
         shifts *= len(axes)
@@ -270,4 +270,4 @@ def tile(x: TensorLike, repetitions: tuple[int, ...], /) -> Tensor:
     x, times = as_tensor(x), integers(repetitions, "a number of repetitions")
     if len(times) > x.ndim:
         x = expand_dims(x, tuple(range(len(times) - x.ndim)))
-    return apply2(_TILE, x, ints((1,) * (x.ndim - len(times)) + times))
+    return apply(_TILE, x, ints((1,) * (x.ndim - len(times)) + times))

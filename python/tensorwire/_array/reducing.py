@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from .._convert import cast, ints, scalar
-from .._dispatch import Op, apply2, op
+from .._dispatch import Op, apply, op
 from .._dtypes import float32, float64, int32, kind
 from .._tensor import Tensor
 from ..errors import OutOfRangeError
@@ -28,7 +28,7 @@ class Reduction:
 
     def __call__(self, x: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
         axes = _all_axes(x.ndim) if axis is None else ints(_axis_tuple(axis), int32)
-        return apply2(self._keeping if keepdims else self._dropping, x, axes)
+        return apply(self._keeping if keepdims else self._dropping, x, axes)
 
 
 SUM = Reduction("Sum")
@@ -61,7 +61,7 @@ def axis_input(axis: int) -> Tensor:
 
 def reshaped(x: Tensor, shape: tuple[int, ...]) -> Tensor:
     """Reshapes `x`, whose sizes need not be known yet."""
-    return apply2(_RESHAPE, x, ints(shape))
+    return apply(_RESHAPE, x, ints(shape))
 
 
 def inexact(x: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from .._convert import TensorLike, as_tensor, cast, promote, scalar
-from .._dispatch import Op, apply, apply1, apply2, apply_many, op
+from .._dispatch import Op, apply, apply_many, op
 from .._dtypes import bool as bool_
 from .._dtypes import int32, int64, kind
 from .._scope import current_scope
@@ -34,8 +34,8 @@ def _position(extreme: Op, x: Tensor, axis: int | None, keepdims: bool) -> Tenso
     if axis is None:
         found = _flat_position(extreme, x)
         return reshaped(found, (1,) * x.ndim) if keepdims else found
-    found = apply2(extreme, x, axis_input(axis))
-    return apply2(op("ExpandDims"), found, axis_input(axis)) if keepdims else found
+    found = apply(extreme, x, axis_input(axis))
+    return apply(op("ExpandDims"), found, axis_input(axis)) if keepdims else found
 
 
 def _flat_position(extreme: Op, x: Tensor) -> Tensor:
@@ -44,8 +44,8 @@ def _flat_position(extreme: Op, x: Tensor) -> Tensor:
     scope = current_scope()
     plain = scope.plain and scope.device is None and type(x) is Tensor
     if plain and not x._h >> DEVICE_SHIFT & DEVICE_MASK:
-        return apply2(_FLAT[extreme], x, scalar(0, int32))
-    return apply2(extreme, x if x.ndim == 1 else reshaped(x, (-1,)), axis_input(0))
+        return apply(_FLAT[extreme], x, scalar(0, int32))
+    return apply(extreme, x if x.ndim == 1 else reshaped(x, (-1,)), axis_input(0))
 
 
 def count_nonzero(x: TensorLike, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
@@ -58,7 +58,7 @@ def nonzero(x: TensorLike, /) -> tuple[Tensor, ...]:
     x = as_tensor(x)
     if x.ndim == 0:
         raise InvalidArgumentError("nonzero needs at least one axis, not a scalar")
-    return apply_many(op("Unpack", num=x.ndim, axis=1), apply1(op("Where"), x))
+    return apply_many(op("Unpack", num=x.ndim, axis=1), apply(op("Where"), x))
 
 
 def searchsorted(
@@ -82,8 +82,8 @@ def searchsorted(
     if sorter is not None:
         table = _in_order(table, as_tensor(sorter))
     bound = op("LowerBound" if side == "left" else "UpperBound", out_type=int64)
-    found = apply2(bound, reshaped(table, (1, -1)), reshaped(values, (1, -1)))
-    return apply2(op("Reshape"), found, shape_vector(values))
+    found = apply(bound, reshaped(table, (1, -1)), reshaped(values, (1, -1)))
+    return apply(op("Reshape"), found, shape_vector(values))
 
 
 def _in_order(table: Tensor, sorter: Tensor) -> Tensor:

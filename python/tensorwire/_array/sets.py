@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .._convert import TensorLike, as_tensor, promote
-from .._dispatch import apply1, apply2, apply_many, op
+from .._dispatch import apply, apply_many, op
 from .._tensor import Tensor
 
 __all__ = ["isin", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
@@ -36,8 +36,8 @@ class UniqueInverseResult(NamedTuple):
 
 def isin(x1: TensorLike, x2: TensorLike, /, *, invert: bool = False) -> Tensor:
     """Whether each element of `x1` equals some element of `x2`, or with `invert` none."""
-    found = apply2(op("TwIsIn"), *promote(x1, x2))
-    return apply1(op("LogicalNot"), found) if invert else found
+    found = apply(op("TwIsIn"), *promote(x1, x2))
+    return apply(op("LogicalNot"), found) if invert else found
 
 
 def unique_all(x: TensorLike, /) -> UniqueAllResult:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._convert import TensorLike, as_tensor
-from .._dispatch import apply1, op
+from .._dispatch import apply, op
 from .._tensor import Tensor
 from .sizes import one_axis
 
@@ -28,4 +28,4 @@ def sort(
 
 
 def _sorted(name: str, x: Tensor, axis: int, descending: bool) -> Tensor:
-    return apply1(op(name, axis=one_axis(axis, x.ndim), descending=bool(descending)), x)
+    return apply(op(name, axis=one_axis(axis, x.ndim), descending=bool(descending)), x)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from .._convert import TensorLike, as_tensor, cast, ints, scalar
-from .._dispatch import Op, apply, apply1, apply2, op
+from .._dispatch import Op, apply, op
 from .._dtypes import DType, as_dtype, float32, float64, int64, kind, uint64
 from .._tensor import Tensor
 from ..errors import InvalidArgumentError
@@ -87,7 +87,7 @@ def std(
 ) -> Tensor:
     """The standard deviation along the axes, which is the square root of `var`."""
     x = inexact(as_tensor(x))
-    return _rounded_like(x, apply1(op("Sqrt"), _variance(widened(x), axis, correction, keepdims)))
+    return _rounded_like(x, apply(op("Sqrt"), _variance(widened(x), axis, correction, keepdims)))
 
 
 def _rounded_like(x: Tensor, spread: Tensor) -> Tensor:
@@ -95,17 +95,17 @@ def _rounded_like(x: Tensor, spread: Tensor) -> Tensor:
 
 
 def _variance(x: Tensor, axis: Axes, correction: float, keepdims: bool) -> Tensor:
-    deviations = apply2(op("Sub"), x, _MEAN(x, axis, True))
+    deviations = apply(op("Sub"), x, _MEAN(x, axis, True))
     if kind(x.dtype) == "c":
         part = float32 if x.dtype.itemsize == 8 else float64
-        real, imag = (apply1(op(name, Tout=part), deviations) for name in ("Real", "Imag"))
-        squares = apply2(op("AddV2"), apply1(op("Square"), real), apply1(op("Square"), imag))
+        real, imag = (apply(op(name, Tout=part), deviations) for name in ("Real", "Imag"))
+        squares = apply(op("AddV2"), apply(op("Square"), real), apply(op("Square"), imag))
     else:
-        squares = apply1(op("Square"), deviations)
+        squares = apply(op("Square"), deviations)
     if correction == 0:
         return _MEAN(squares, axis, keepdims)
     total = SUM(squares, axis, keepdims)
-    return apply2(op("RealDiv"), total, _degrees_of_freedom(squares, axis, correction))
+    return apply(op("RealDiv"), total, _degrees_of_freedom(squares, axis, correction))
 
 
 def _degrees_of_freedom(x: Tensor, axis: Axes, correction: float) -> Tensor:
@@ -116,8 +116,8 @@ def _degrees_of_freedom(x: Tensor, axis: Axes, correction: float) -> Tensor:
         divisor = math.prod(sizes) - float(correction)
         return scalar(divisor if divisor > 0 else math.nan, x.dtype)
     count = _PROD(apply(op("GatherV2"), shape_vector(x), ints(axes), axis_input(0)), None)
-    rest = apply2(op("Sub"), cast(count, x.dtype), scalar(float(correction), x.dtype))
-    positive = apply2(op("Greater"), rest, scalar(0, x.dtype))
+    rest = apply(op("Sub"), cast(count, x.dtype), scalar(float(correction), x.dtype))
+    positive = apply(op("Greater"), rest, scalar(0, x.dtype))
     return apply(op("SelectV2"), positive, rest, scalar(math.nan, x.dtype))
 
 
@@ -151,7 +151,7 @@ def _cumulative(scan: Op, x: Tensor, axis: int | None, initial: int | None) -> T
     if axis is None and x.ndim > 1:
         raise InvalidArgumentError(f"a tensor of {x.ndim} dimensions needs an `axis` to run along")
     axis = 0 if axis is None else axis_index(axis)
-    running = apply2(scan, x, axis_input(axis))
+    running = apply(scan, x, axis_input(axis))
     if initial is None:
         return running
     paddings = as_tensor([[int(i == axis % x.ndim), 0] for i in range(x.ndim)])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._convert import TensorLike, as_tensor, cast, promote
-from .._dispatch import apply, apply1, apply2, op
+from .._dispatch import apply, op
 from .._dtypes import bool as bool_
 from .._tensor import Tensor
 from ..errors import InvalidArgumentError
@@ -51,8 +51,8 @@ def diff(
     for _ in range(n):
         if x._static_shape[axis] == 0:
             break
-        x = apply2(subtract, x[(*before, slice(1, None))], x[(*before, slice(None, -1))])
-    return apply1(op("Identity"), x) if n == 0 or x._static_shape[axis] == 0 else x
+        x = apply(subtract, x[(*before, slice(1, None))], x[(*before, slice(None, -1))])
+    return apply(op("Identity"), x) if n == 0 or x._static_shape[axis] == 0 else x
 
 
 def _as_slice(value: Tensor, x: Tensor, axis: int) -> Tensor:

@@ -10,7 +10,7 @@ from .. import _array as xp
 from .._array.linear_algebra import differ, matrices, squeezed
 from .._array.members import by_member
 from .._convert import TensorLike, as_tensor, promote
-from .._dispatch import apply1, apply2, apply_many, op
+from .._dispatch import apply, apply_many, op
 from .._tensor import Tensor
 from ..errors import InvalidArgumentError
 from .precision import complex_dtype, conjugated, narrowed, real_part, widened
@@ -57,13 +57,13 @@ def cholesky(x: TensorLike, /, *, upper: bool = False) -> Tensor:
     x = matrices("cholesky", x)
     if upper:
         return xp.matrix_transpose(cholesky(xp.matrix_transpose(x)))
-    return narrowed(apply1(op("Cholesky"), widened(x)), x)
+    return narrowed(apply(op("Cholesky"), widened(x)), x)
 
 
 def det(x: TensorLike, /) -> Tensor:
     """Returns the determinant."""
     x = as_tensor(x)
-    return narrowed(apply1(op("MatrixDeterminant"), widened(x)), x)
+    return narrowed(apply(op("MatrixDeterminant"), widened(x)), x)
 
 
 def slogdet(x: TensorLike, /) -> SlogdetResult:
@@ -105,7 +105,7 @@ def eigvalsh(x: TensorLike, /) -> Tensor:
 def inv(x: TensorLike, /) -> Tensor:
     """Returns the inverse. A singular matrix fails with `InvalidArgumentError`."""
     x = as_tensor(x)
-    return narrowed(apply1(op("MatrixInverse"), widened(x)), x)
+    return narrowed(apply(op("MatrixInverse"), widened(x)), x)
 
 
 @by_member
@@ -127,7 +127,7 @@ def solve(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     if a.shape[:-2] != b.shape[:-2] and None not in (*a.shape, *b.shape):
         stack: tuple[Any, ...] = xp.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         a, b = (xp.broadcast_to(x, (*stack, *x.shape[-2:])) for x in (a, b))
-    solution = apply2(op("MatrixSolve"), a, b)
+    solution = apply(op("MatrixSolve"), a, b)
     return narrowed(squeezed(solution, [-1] if len(shape_b) == 1 else []), given)
 
 
@@ -177,4 +177,4 @@ def pinv(x: TensorLike, /, *, rtol: TensorLike | None = None) -> Tensor:
     s = real_part(s)
     divisors = xp.where(_significant(s, x, rtol), s, float("inf"))
     scaled = xp.multiply(v, xp.expand_dims(xp.divide(1.0, divisors), axis=-2))
-    return narrowed(apply2(op("BatchMatMulV2", adj_y=True), scaled, u), x)
+    return narrowed(apply(op("BatchMatMulV2", adj_y=True), scaled, u), x)

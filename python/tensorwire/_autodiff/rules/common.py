@@ -8,7 +8,7 @@ from typing import Any
 from ..._array.reducing import SUM
 from ..._array.sizes import shape_vector
 from ..._convert import ints, scalar
-from ..._dispatch import apply, apply1, apply2, apply_many, op
+from ..._dispatch import apply, apply_many, op
 from ..._dtypes import int64
 from ..._tensor import Tensor
 
@@ -33,8 +33,8 @@ def zeros_like(x: Tensor) -> Tensor:
     """Zeros of the shape and dtype of `x`, whose value need not have been kept."""
     shape: tuple[Any, ...] = x._static_shape
     if None in shape:
-        return apply1(op("ZerosLike"), x)
-    return apply2(op("Fill"), ints(shape), scalar(0, x.dtype))
+        return apply(op("ZerosLike"), x)
+    return apply(op("Fill"), ints(shape), scalar(0, x.dtype))
 
 
 def filled(gradients: Sequence[Tensor | None], values: Sequence[Tensor]) -> list[Tensor]:
@@ -57,13 +57,13 @@ def shaped_like(g: Tensor, x: Tensor) -> Tensor:
     shape = x._static_shape
     if g._static_shape == shape and None not in shape:
         return g
-    return apply2(op("Reshape"), g, shape_vector(x))
+    return apply(op("Reshape"), g, shape_vector(x))
 
 
 def expanded(x: Tensor, *axes: int) -> Tensor:
     """Inserts an axis of size 1 at each position in turn."""
     for axis in axes:
-        x = apply2(op("ExpandDims"), x, scalar(axis, int64))
+        x = apply(op("ExpandDims"), x, scalar(axis, int64))
     return x
 
 
