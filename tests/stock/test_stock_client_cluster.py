@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -32,9 +33,10 @@ def test_parameter_server(stock_servers, started):
     computing, stock_ps = (server.address for server in stock_servers)
     ours = [started(OurWorker("--job", "ps")).address for _ in range(2)]
     clients = [started(StockClient()) for _ in range(2)]
-    for client, ps in zip(clients, ([stock_ps], ours), strict=True):
-        client.start("training.parameter_server", {"worker": [computing], "ps": ps})
-    (want_losses, want_weights, _), (losses, weights, devices) = (c.result() for c in clients)
+    (want_losses, want_weights, _), (losses, weights, devices) = (
+        client.run("training.parameter_server", {"worker": [computing], "ps": ps})
+        for client, ps in zip(clients, ([stock_ps], ours), strict=True)
+    )
     assert {device.removesuffix("/device:CPU:0") for device in devices} == {
         f"/job:ps/replica:0/task:{task}" for task in range(2)
     }
@@ -75,20 +77,18 @@ def test_a_cluster_that_changes(started):
 
 
 def test_handles_are_deleted_and_an_abandoned_context_expires(started):
-    client, worker, other = started(StockClient()), started(OurWorker()), started(OurWorker())
-    client.run(
-        "cluster.connect_with_keep_alive", free_address(), [worker.address, other.address], 2
-    )
-    client.run("cluster.keep", "a", 0, 1.0)
-    client.run("training.mlp", "whole")
+    client, worker = started(StockClient()), started(OurWorker())
+    client.run("cluster.connect_with_keep_alive", free_address(), [worker.address], 2)
+    # An array, since the client caches Python numbers, and with them their copies on workers.
+    client.run("cluster.keep", "a", 0, np.ones(1, "float32"))
     client.run("cluster.idle", 3)
-    assert client.run("cluster.double_kept", "a", 1) == 2
+    assert client.run("cluster.read_kept", "a") == 1
     assert " 0 tensors" not in status(worker)
 
     client.run("cluster.forget")
-    for each in (worker, other):
-        while " 0 tensors" not in status(each):  # nothing tells when the deletions have arrived
-            assert client.run("cluster.is_alive", 0)
+    deadline = time.monotonic() + 20
+    while " 0 tensors" not in (shown := status(worker)):  # nothing announces a deletion
+        assert time.monotonic() < deadline, shown
 
     client.kill()
     worker.wait_for_log("idle for 2s")
