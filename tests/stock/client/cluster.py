@@ -37,8 +37,8 @@ def _server_def(own_address, tasks):
 
 
 def connect_with_keep_alive(own_address, tasks, seconds):
+    context.ensure_initialized()  # or else the seconds are ignored
     context.context().set_server_def(_server_def(own_address, tasks), keep_alive_secs=seconds)
-    context.ensure_initialized()
 
 
 def update(own_address, tasks):
