@@ -51,9 +51,14 @@ func waitAt(site int64, done <-chan struct{}, deadline <-chan time.Time) error {
 		return nil
 	default:
 	}
-	client.Flush()
 	if recorder := client.Recorder(); recorder != nil {
 		defer recorder.Span(profile.Series{Kind: profile.Wait, Site: site}, time.Now())
+	}
+	client.Expect(done)
+	select {
+	case <-done:
+		return nil
+	default:
 	}
 	var bars progressBars
 	defer bars.close()

@@ -11,6 +11,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/function"
 	"github.com/tensorwire/tensorwire/core/remote"
+	"github.com/tensorwire/tensorwire/core/remote/link"
 	"github.com/tensorwire/tensorwire/core/status"
 )
 
@@ -81,8 +82,10 @@ func (c *Context) openClusters() []*Cluster {
 	return c.clusters
 }
 
-// Flush sends what has gathered for any worker. A Waiter should call it before it blocks.
-func (c *Context) Flush() {
+// Expect sends what has gathered for any worker, and polls a moment for the
+// answers that would close done. A Waiter should call it before it blocks.
+func (c *Context) Expect(done <-chan struct{}) {
+	defer link.Spin(done)
 	for _, cluster := range c.openClusters() {
 		for _, member := range cluster.Members() {
 			member.Current().Flush()

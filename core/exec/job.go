@@ -55,7 +55,11 @@ func (j *Job) await(f *Future) {
 }
 
 func (j *Job) futureDone() {
-	if j.missing.Add(-1) == 0 {
+	switch {
+	case j.missing.Add(-1) != 0:
+	case j.Start != nil && len(j.Outputs) == 0 && len(j.Uses) == 0:
+		j.attempt(true, false) // it does not block and readies no other job, so it needs no goroutine
+	default:
 		j.executor.schedule(j)
 	}
 }

@@ -1,15 +1,11 @@
 package link
 
 import (
-	"bufio"
-	"bytes"
 	"encoding/binary"
-	"io"
 	"slices"
 	"time"
 
 	"github.com/tensorwire/tensorwire/core/remote/wire"
-	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/proto/wirepb"
 )
 
@@ -218,74 +214,5 @@ func (l *Link) resumeControlLocked(s *socket, theirs *wirepb.Position) bool {
 		return false
 	}
 	c.socket, c.sent, c.inFlight, c.writing = s, c.acked, nil, false
-	return true
-}
-
-// readControl returns nil when only the socket has failed, and an error when the link has.
-func (l *Link) readControl(s *socket) error {
-	reader := bufio.NewReaderSize(listening{s.conn, &l.heard}, readBuffer)
-	var header [headerBytes]byte
-	for s.alive() {
-		if _, err := io.ReadFull(reader, header[:]); err != nil {
-			break
-		}
-		length := int(binary.LittleEndian.Uint32(header[:]) &^ pingFlag)
-		if length > maxFrame {
-			return status.Invalidf("a frame of %d bytes is over the limit of %d", length, maxFrame)
-		}
-		batch, ok := readBatch(reader, length)
-		if !ok {
-			break
-		}
-		if !l.beginFrame(s, &header, length) {
-			return errOutOfStep
-		}
-		if length > 0 {
-			if err := l.handler.Items(batch); err != nil {
-				return err
-			}
-		}
-		l.mu.Lock()
-		l.control.handling = false
-		l.flushLocked()
-		l.mu.Unlock()
-	}
-	return nil
-}
-
-// readBatch returns the next bytes, in the reader's own buffer if they fit.
-func readBatch(reader *bufio.Reader, length int) ([]byte, bool) {
-	if length > readBuffer {
-		var batch bytes.Buffer // grows as the bytes come, so a false length costs nothing
-		_, err := io.CopyN(&batch, reader, int64(length))
-		return batch.Bytes(), err == nil
-	}
-	batch, err := reader.Peek(length)
-	_, _ = reader.Discard(len(batch)) // they are buffered
-	return batch, err == nil
-}
-
-func (l *Link) beginFrame(s *socket, header *[headerBytes]byte, length int) bool {
-	field := func(i int) uint64 { return binary.LittleEndian.Uint64(header[4+8*i:]) }
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	c := &l.control
-	c.received += uint64(length)
-	if c.socket != s {
-		return true
-	}
-	if field(0) > c.sent || !c.acknowledge(field(0)) || !l.acknowledgeBulkLocked(field(1), field(2)) {
-		return false
-	}
-	if l.room != nil && l.queuedLocked() <= maxQueued/2 {
-		l.unblockLocked()
-	}
-	if length > 0 {
-		c.framesOwed++
-		c.bytesOwed += length
-	}
-	pinged := binary.LittleEndian.Uint32(header[:])&pingFlag != 0
-	c.headerDue = c.headerDue || pinged || c.framesOwed >= ackFrames || c.bytesOwed >= ackBytes
-	c.handling = true
 	return true
 }

@@ -61,7 +61,9 @@ type Dialed struct {
 
 // Dial returns a link that is connected in the background, from Start on.
 func Dial(handler Handler, target Target) *Dialed {
-	return &Dialed{Link: New(handler, target.Timeout), target: target, kick: make(chan struct{}, 1), tried: make(chan struct{})}
+	l := New(handler, target.Timeout)
+	l.serves = false
+	return &Dialed{Link: l, target: target, kick: make(chan struct{}, 1), tried: make(chan struct{})}
 }
 
 // Start begins dialing.

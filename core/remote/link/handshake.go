@@ -142,6 +142,11 @@ func (l *Link) adopt(
 	if err := conn.SetDeadline(time.Time{}); err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
+	if !bulk {
+		if plain := takeOver(conn); plain != nil {
+			stream = plain
+		}
+	}
 	s, err := l.attach(bulk, stream, theirs)
 	if err != nil {
 		_ = stream.Close()

@@ -32,6 +32,8 @@ type Link struct {
 	BytesSent, BytesReceived atomic.Int64
 
 	handler Handler
+	// serves is set on a worker's end, which expects another request soon after each.
+	serves bool
 	// stall is how long the bulk lane may make no progress while the control lane works.
 	stall time.Duration
 	// heard is set by every read, and cleared by whoever watches for silence.
@@ -54,10 +56,21 @@ type socket struct {
 	dropped chan struct{}
 	once    sync.Once
 	reading sync.WaitGroup
+
+	// The rest is for the control lane, whose frames other goroutines than its reader may handle too.
+	link   *Link
+	polled *polled // conn, if it can be polled
+	readMu sync.Mutex
+	input  []byte // read, and not yet a whole frame; guarded by readMu
+	hot    atomic.Bool
+	// lastPolled is when the spinner last found data here.
+	lastPolled time.Time
 }
 
-func newSocket(conn io.ReadWriteCloser) *socket {
-	return &socket{conn: conn, wake: make(chan struct{}, 1), dropped: make(chan struct{})}
+func (l *Link) newSocket(conn io.ReadWriteCloser) *socket {
+	s := &socket{link: l, conn: conn, wake: make(chan struct{}, 1), dropped: make(chan struct{})}
+	s.polled, _ = conn.(*polled)
+	return s
 }
 
 func (s *socket) signal() {
@@ -88,9 +101,9 @@ func isClosed(c <-chan struct{}) bool {
 	}
 }
 
-// New returns a link with no sockets yet. timeout is the dialer's failure timeout.
+// New returns the end of a link that is dialed, with no sockets yet. timeout is the dialer's failure timeout.
 func New(handler Handler, timeout time.Duration) *Link {
-	return &Link{handler: handler, stall: timeout / 2, closed: make(chan struct{})}
+	return &Link{handler: handler, serves: true, stall: timeout / 2, closed: make(chan struct{})}
 }
 
 // maxQueued bounds the bytes that a caller may have unacknowledged before it waits.
@@ -206,7 +219,7 @@ func (l *Link) detach(bulk bool) *wirepb.Position {
 // attach gives a detached lane a connection, on which it goes on from what the
 // other side has received. The caller holds l.attaching.
 func (l *Link) attach(bulk bool, conn io.ReadWriteCloser, theirs *wirepb.Position) (*socket, error) {
-	s := newSocket(conn)
+	s := l.newSocket(conn)
 	read, write, resume := l.readControl, l.writeControl, l.resumeControlLocked
 	if bulk {
 		read, write, resume = l.readBulk, l.writeBulk, l.resumeBulkLocked
