@@ -56,7 +56,7 @@ def test_a_module_holds_what_we_mean_to_keep(module):
 
 @pytest.mark.parametrize("owner", MODULES + CLASSES, ids=name_of)
 def test_every_name_has_a_docstring(owner):
-    members = {name: inspect.getattr_static(owner, name) for name in public(owner)}
+    members = {name: inspect.getattr_static(owner, name, None) for name in public(owner)}
     assert inspect.getdoc(owner)
     assert [
         name

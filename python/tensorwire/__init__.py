@@ -87,6 +87,8 @@ if not _typing.TYPE_CHECKING:
     def __getattr__(name):
         if name == "bfloat16":
             return _dtypes.load_bfloat16()
+        if name == "__all__":
+            return [name for name in __dir__() if not name.startswith("_")]
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():

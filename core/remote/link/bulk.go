@@ -17,8 +17,9 @@ import (
 // and read into their final buffer, in chunks; a new socket goes on from the
 // last byte that arrived.
 const (
-	chunkBytes = 2 << 20
-	maxHead    = 64 << 10
+	chunkBytes    = 2 << 20
+	maxHead       = 64 << 10
+	lastRoomPause = 128 * time.Millisecond
 )
 
 type bulkMessage struct {
@@ -207,7 +208,13 @@ func (in *incoming) readHead(reader io.Reader) (ok bool, fault error) {
 		return false, d.Err()
 	}
 	in.label, in.size = label, size
-	in.tensor, in.err = tensor.New(dtype, shape)
+	// The message may have overtaken a release on the control lane that makes room for it.
+	for pause := time.Millisecond; ; pause *= 2 {
+		if in.tensor, in.err = tensor.New(dtype, shape); in.err == nil || pause > lastRoomPause {
+			break
+		}
+		time.Sleep(pause)
+	}
 	return true, nil
 }
 

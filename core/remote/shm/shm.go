@@ -161,7 +161,7 @@ func (c *Conn) Read(data []byte) (n int, err error) {
 		c.start = c.in.advance()
 		c.end = c.start + length
 	}
-	if !c.withMemory(func() { n = copy(data, c.memory[c.start:c.end]) }) {
+	if !c.withMemory(func() { n = copyOut(data, c.memory[c.start:c.end]) }) {
 		return 0, net.ErrClosed
 	}
 	if c.start += n; c.start == c.end {
