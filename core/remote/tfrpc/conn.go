@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/experimental"
 
 	"github.com/tensorwire/tensorwire/core/remote/auth"
 	"github.com/tensorwire/tensorwire/core/remote/link"
@@ -29,7 +30,9 @@ const (
 	// MaxTensor leaves room in a message for what surrounds one tensor.
 	MaxTensor = MaxMessage - 1<<16
 
-	window = 16 << 20
+	window = 64 << 20
+	// ReadBuffer lets one system call take many frames.
+	ReadBuffer = 256 << 10
 )
 
 // CheckSize refuses a tensor that no message can hold.
@@ -63,6 +66,7 @@ func Dial(address string, credentials *auth.Credentials) (*Conn, error) {
 		}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage), grpc.MaxCallSendMsgSize(MaxMessage)),
 		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
+		experimental.WithBufferPool(Frames), grpc.WithReadBufferSize(ReadBuffer),
 		grpc.WithDisableRetry(), grpc.WithIdleTimeout(0),
 	}
 	if token := credentials.Token(); token != "" {
@@ -94,7 +98,13 @@ func (c *Conn) Ping(ctx context.Context) error {
 // RecvTensor waits for what the server sends on an edge, and returns it owned, or nil for
 // a dead token. A wrong key waits until ctx ends, and a cancelled call still consumes its value.
 func (c *Conn) RecvTensor(ctx context.Context, step int64, edge rendezvous.Edge, codec tfcodec.Codec) (*tensor.Tensor, error) {
-	response, err := c.Worker.RecvTensor(ctx, &tfpb.RecvTensorRequest{StepId: step, RendezvousKey: FormatKey(edge)})
+	answer := newReceiving()
+	request := &tfpb.RecvTensorRequest{StepId: step, RendezvousKey: FormatKey(edge)}
+	response, err := c.Worker.RecvTensor(ctx, request, grpc.ForceCodecV2(answer))
+	if err == nil && answer.large != nil {
+		return answer.large, nil
+	}
+	answer.large.Release()
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return nil, status.Convert(context.Cause(ctx))

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 	grpcproto "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -25,7 +26,7 @@ import (
 
 const (
 	// window is fixed, since measuring the best size costs a ping for nearly every small request.
-	window = 16 << 20
+	window = 64 << 20
 	// streamWorkers keep their grown stacks between calls: a stock client makes one call for each deletion.
 	streamWorkers = 4
 	writeBuffer   = 256 << 10
@@ -38,6 +39,7 @@ func ServerOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(grpcproto.Name)}),
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
+		experimental.BufferPool(tfrpc.Frames), grpc.ReadBufferSize(tfrpc.ReadBuffer),
 		grpc.NumStreamWorkers(streamWorkers), grpc.WriteBufferSize(writeBuffer),
 		// TensorFlow's gRPC pings freely, and by default a server hangs up on that.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Nanosecond, PermitWithoutStream: true}),
