@@ -1,6 +1,7 @@
-"""How costs grow: with ops and live handles, with a link's latency, and with workers."""
+"""How costs grow: with ops and live handles, a link's latency, and workers; and fusion."""
 
 import contextlib
+import os
 import socket
 import statistics
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from .harness import ROOT, median_time, print_table, verdict
 from .systems import BULK_BYTES, CHAIN, SMALL, bulk_array
 
 ROUND_TRIP = 0.020
+IDLE_SECONDS = 10
 
 
 def chain(x: tw.Tensor, length: int, kept: list[tw.Tensor] | None = None) -> None:
@@ -79,6 +82,8 @@ def plain_tcp_time(array: Any) -> float:
         with delayed(f"127.0.0.1:{sink.stdout.readline().strip()}") as address:
             host, port = address.split(":")
             with socket.create_connection((host, int(port))) as conn:
+                # Tensorwire asks for the same within a host.
+                conn.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
 
                 def send() -> None:
                     conn.sendall(array)
@@ -133,7 +138,38 @@ def call_time(cluster: tw.Cluster) -> float:
     return median_time(lambda: fan(x).numpy(), calls=50)
 
 
+def fusion_and_idling() -> list[list[object]]:
+    arrays = [bulk_array() for _ in range(4)]
+
+    def formula(xp: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+        return xp.tanh(a * b + c) * d
+
+    fused = tw.function(lambda *xs: formula(tw, *xs))
+    with tw.LocalCluster() as cluster:
+        xs = [tw.asarray(array, device=cluster.devices[0]) for array in arrays]
+        np.testing.assert_allclose(fused(*xs).numpy(), formula(np, *arrays), rtol=1e-5)
+        ratio = median_time(lambda: formula(np, *arrays)) / median_time(lambda: fused(*xs).wait())
+        xs[0].to_device(cluster.devices[1]).wait()  # so that the workers have a link to keep alive
+        pids = {"client": os.getpid(), "worker": cluster.workers[0].pid}
+        time.sleep(6)  # the pool gives its memory back first
+        before = {name: cpu_seconds(pid) for name, pid in pids.items()}
+        time.sleep(IDLE_SECONDS)
+        idle = {
+            name: (cpu_seconds(pid) - before[name]) / IDLE_SECONDS for name, pid in pids.items()
+        }
+    return [
+        ["tanh(a * b + c) * d on 16 Mi float32, over NumPy's speed", verdict(ratio, 2)],
+        *([f"Idle {name}'s share of a core", f"{share:.2%}"] for name, share in idle.items()),
+    ]
+
+
+def cpu_seconds(pid: int) -> float:
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
 def main() -> None:
+    print_table(["", ""], fusion_and_idling())
     subprocess.run(["go", "build", "-o", "build/relay", "./benchmarks/relay"], cwd=ROOT, check=True)
     with tempfile.TemporaryDirectory() as credentials:
         subprocess.run([binary_path(), "credentials", credentials], check=True, capture_output=True)

@@ -20,6 +20,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/mem"
+
+	"github.com/tensorwire/tensorwire/core/remote/link"
 )
 
 const (
@@ -87,6 +89,7 @@ func (t transport) ask(request byte, data []byte) {
 }
 
 func overTCP(conn net.Conn) transport {
+	link.Tune(conn)
 	return transport{func(b []byte) { must(conn.Write(b)) }, func(b []byte) { must(io.ReadFull(conn, b)) }}
 }
 

@@ -50,6 +50,7 @@ func (s *Server) admit(conn net.Conn) (err error) {
 	if err := conn.SetDeadline(time.Now().Add(greetingTimeout)); err != nil {
 		return err
 	}
+	link.Tune(conn)
 	start := make([]byte, len(link.Magic))
 	if _, err := io.ReadFull(conn, start); err != nil {
 		return err

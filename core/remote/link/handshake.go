@@ -9,6 +9,7 @@ import (
 	"net"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tensorwire/tensorwire/core/remote/auth"
@@ -52,8 +53,11 @@ func readGreeting(r io.Reader, m proto.Message) error {
 // It uses no proxy. A mismatch of certificates is an Unauthenticated error.
 func Connect(ctx context.Context, address string, credentials *auth.Credentials) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	if err != nil || !credentials.HasTLS() {
-		return conn, err
+	if err != nil {
+		return nil, err
+	}
+	if Tune(conn); !credentials.HasTLS() {
+		return conn, nil
 	}
 	secure := tls.Client(conn, credentials.ClientTLS())
 	if err = secure.HandshakeContext(ctx); err == nil {
@@ -99,6 +103,18 @@ func onOneHost(conn net.Conn) bool {
 	local, isLocal := conn.LocalAddr().(*net.TCPAddr)
 	remote, isRemote := conn.RemoteAddr().(*net.TCPAddr)
 	return isLocal && isRemote && (remote.IP.IsLoopback() || remote.IP.Equal(local.IP))
+}
+
+// Tune gives a TCP connection within one host a congestion control that does
+// not pace: there is no network to protect, and BBR's timers only slow it.
+func Tune(conn net.Conn) {
+	if tcp, ok := conn.(*net.TCPConn); ok && onOneHost(conn) {
+		if raw, err := tcp.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) {
+				_ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") // only a preference
+			})
+		}
+	}
 }
 
 // Accepted is the end of a link that is dialed.
