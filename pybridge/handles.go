@@ -6,6 +6,7 @@ import (
 	"github.com/tensorwire/tensorwire/arrowio"
 	"github.com/tensorwire/tensorwire/core/eager"
 	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
 // A tensor's number holds, from the lowest bits up, its dtype, its device, its
@@ -39,6 +40,10 @@ var errStale = status.Errorf(status.FailedPrecondition, "the tensor was changed 
 func store(h *eager.Handle) int64 {
 	table.Lock()
 	defer table.Unlock()
+	return storeLocked(h)
+}
+
+func storeLocked(h *eager.Handle) int64 {
 	index := len(table.slots)
 	if n := len(table.free); n > 0 {
 		index, table.free = table.free[n-1], table.free[:n-1]
@@ -60,16 +65,24 @@ func storeAll(handles []*eager.Handle) string {
 	return joinInts(numbers)
 }
 
+// slotLocked returns a tensor's slot, or nil if its number is stale.
+func slotLocked(number int64) *slot {
+	index := int(number >> slotShift & slotMask)
+	if index >= len(table.slots) || table.slots[index].number != number || table.slots[index].handle == nil {
+		return nil
+	}
+	return &table.slots[index]
+}
+
 // lockSlot returns a tensor's slot with the table locked, unless it fails.
 func lockSlot(number int64) (*slot, error) {
-	index := int(number >> slotShift & slotMask)
 	for {
 		table.Lock()
-		if index >= len(table.slots) || table.slots[index].number != number || table.slots[index].handle == nil {
+		s := slotLocked(number)
+		if s == nil {
 			table.Unlock()
 			return nil, errStale
 		}
-		s := &table.slots[index]
 		if !s.lent {
 			return s, nil
 		}
@@ -175,6 +188,22 @@ func Shape(tensor int64) string {
 	return text(func() (string, error) {
 		return using(tensor, func(h *eager.Handle) (string, error) { return joinInts(h.Spec().Shape), nil })
 	})
+}
+
+// KnownShape writes a tensor's sizes to an address with room for any rank, and
+// returns the rank. It never waits, and returns -1 unless all sizes are known.
+func KnownShape(number, address int64) int64 {
+	table.Lock()
+	defer table.Unlock()
+	s := slotLocked(number)
+	if s == nil || s.lent {
+		return -1
+	}
+	shape := s.handle.Spec().Shape
+	if !shape.Known() || len(shape) > tensor.MaxRank {
+		return -1
+	}
+	return int64(copy(intsAt(address, tensor.MaxRank), shape))
 }
 
 // Holds returns the dtype's number and then the sizes of a variable's value.

@@ -18,6 +18,10 @@ func numbersAt(address, count int64) []int64 {
 	return unsafe.Slice((*int64)(unsafe.Add(nil, address)), count)
 }
 
+func intsAt(address, count int64) []int {
+	return unsafe.Slice((*int)(unsafe.Add(nil, address)), count)
+}
+
 func storeLocal(shape string, build func(tensor.Shape) (*tensor.Tensor, error)) int64 {
 	return number(func() (int64, error) {
 		sizes, err := parseInts[int](shape)

@@ -36,7 +36,7 @@ type Handle struct {
 // Local returns a handle that has taken over t.
 func (c *Context) Local(t *tensor.Tensor) *Handle {
 	h := newHandle(c.CPU, ops.SpecOf(t))
-	h.future.Complete(t, nil)
+	h.future.Init(t)
 	return h
 }
 

@@ -39,9 +39,15 @@ type watcher interface{ futureDone() }
 
 // Ready returns a future that has taken over value.
 func Ready(value *tensor.Tensor) *Future {
-	f := &Future{value: value}
-	f.done.Store(true)
+	f := new(Future)
+	f.Init(value)
 	return f
+}
+
+// Init is Complete for a new future that no one else can reach yet.
+func (f *Future) Init(value *tensor.Tensor) {
+	f.value = value
+	f.done.Store(true)
 }
 
 // Failed returns a future that has failed.

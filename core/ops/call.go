@@ -102,6 +102,12 @@ func (c *Call) Prepare() error {
 // quickBytes is about the work that handing an op to another thread costs.
 const quickBytes = 256 << 10
 
+// ShortcutBytes is the most that a shortcut copies. A shortcut is a plain
+// function that does an op's work on an existing tensor, for ops that cost far
+// less than a Call does. It returns an owned tensor that is not borrowed, or
+// else nil, upon which the op itself gives the result or the error.
+const ShortcutBytes = 16 << 10
+
 // Quick reports whether the inferred call is too small to be worth scheduling.
 func (c *Call) Quick() bool { return c.Within(quickBytes) }
 
@@ -118,10 +124,14 @@ func (c *Call) Within(bytes int) bool {
 		}
 	}
 	for i := range c.Out {
-		if !c.Out[i].Shape.Known() {
+		switch {
+		case c.Out[i].Shape.Known():
+			total += c.Out[i].Bytes()
+		case c.Shrinks && c.In[0].Shape.Known():
+			total += c.Out[i].Bytes() * c.In[0].Shape.Size()
+		default:
 			return false
 		}
-		total += c.Out[i].Bytes()
 	}
 	return total <= bytes
 }

@@ -52,6 +52,8 @@ type Def struct {
 	// Slow ops may take long on small inputs, so they never run on a goroutine
 	// that others wait for. They should watch c.Context.
 	Slow bool
+	// Shrinks says that outputs whose sizes depend on data have at most a row for each input element.
+	Shrinks bool
 	// Access applies to the op's resource inputs.
 	Access Access
 

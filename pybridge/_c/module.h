@@ -8,8 +8,9 @@
 
 extern PyMethodDef bridge_methods[];
 
-// Adds what tensor.c defines, and returns -1 if it fails.
+// These add what tensor.c and shortcut.c define, and return -1 if they fail.
 int add_tensors(PyObject *module);
+int add_shortcuts(PyObject *module);
 
 // check_count and the to_ functions return 0, with an exception set, when they fail.
 

@@ -2,27 +2,21 @@
 // all of the Go core's work. Whatever is unusual is handed to python/tensorwire/_dispatch.py.
 // tensor.pyi describes these functions.
 
-#include "module.h"
+#include "tensor.h"
 
 #include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <structmember.h>
 
-#include "_cgo_export.h"
-
 // Every Python from 3.11 on exports these, though the limited API's headers leave them out.
 extern PyFrameObject *PyFrame_GetBack(PyFrameObject *);
 extern int PyFrame_GetLasti(PyFrameObject *);
 extern int PyContextVar_Get(PyObject *, PyObject *, PyObject **);
 
-// As in pybridge/handles.go.
-#define DTYPE_OF(number) ((number) & 31)
-#define DEVICE_OF(number) ((number) >> 5 & 0xFFFFF)
-
 #define MAX_INPUTS 8
+#define MAX_RANK 64
 #define COPY_OP -1
-#define BY_INPUTS -1
 
 typedef struct {
     PyObject_HEAD
@@ -55,19 +49,47 @@ static PyMemberDef handle_members[] = {
     {NULL, 0, 0, 0, NULL},
 };
 
-static PyType_Spec handle_spec = {
-    "tensorwire._bridge.Handle", sizeof(Handle), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    (PyType_Slot[]){{Py_tp_dealloc, handle_dealloc}, {Py_tp_members, handle_members}, {0, NULL}},
+static PyObject *handle_known_shape(Handle *self, void *unused) {
+    if (self->shape != NULL && self->shape != Py_None) return Py_NewRef(self->shape);
+    long long sizes[MAX_RANK], number = number_of((PyObject *)self);
+    long long rank = number > 0 && !forked ? pybridge_KnownShape(number, (intptr_t)sizes) : -1;
+    if (rank < 0) Py_RETURN_NONE;
+    PyObject *shape = PyTuple_New(rank);
+    for (long long i = 0; shape != NULL && i < rank; i++) {
+        PyObject *size = PyLong_FromLongLong(sizes[i]);
+        if (size == NULL || PyTuple_SetItem(shape, i, size) < 0) Py_CLEAR(shape);
+    }
+    if (shape == NULL) return NULL;
+    Py_XDECREF(self->shape);
+    return self->shape = Py_NewRef(shape);
+}
+
+// This makes a tensor a sequence, for `reversed` and the like.
+static PyObject *handle_item(PyObject *self, Py_ssize_t index) {
+    PyObject *key = PyLong_FromSsize_t(index), *item = key == NULL ? NULL : get_item(self, key);
+    Py_XDECREF(key);
+    return item;
+}
+
+static PyGetSetDef handle_getters[] = {
+    {"_known_shape", (getter)handle_known_shape, NULL, NULL, NULL},
+    {NULL, NULL, NULL, NULL, NULL},
 };
 
-// Returns the number of a plain tensor, and 0 for anything else.
-static long long number_of(PyObject *object) {
+static PyType_Spec handle_spec = {
+    "tensorwire._bridge.Handle", sizeof(Handle), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    (PyType_Slot[]){
+        {Py_tp_dealloc, handle_dealloc}, {Py_tp_members, handle_members}, {Py_tp_getset, handle_getters},
+        {Py_mp_subscript, get_item}, {Py_mp_ass_subscript, set_item}, {Py_sq_item, handle_item}, {0, NULL},
+    },
+};
+
+long long number_of(PyObject *object) {
     if ((PyObject *)Py_TYPE(object) != tensor_type || ((Handle *)object)->number == NULL) return 0;
     return PyLong_AsLongLong(((Handle *)object)->number);
 }
 
-// Takes over a number. `like`, unless NULL, is a tensor whose owner may serve.
-static PyObject *wrap_number(long long number, PyObject *like) {
+PyObject *wrap_number(long long number, PyObject *like) {
     Handle *x = (Handle *)PyType_GenericAlloc((PyTypeObject *)tensor_type, 0);
     if (x == NULL || (x->number = PyLong_FromLongLong(number)) == NULL) {
         pybridge_Release(number, 0);
@@ -118,9 +140,17 @@ static int int_attribute(PyObject *object, PyObject *name, long long *out) {
     PyObject *value = PyObject_GetAttr(object, name);
     int found = value != NULL && PyLong_CheckExact(value);
     if (found) *out = PyLong_AsLongLong(value);
+    if (value == NULL) PyErr_Clear();
     Py_XDECREF(value);
-    PyErr_Clear();
     return found;
+}
+
+int read_scope(long long *device) {
+    PyObject *scope;
+    if (forked || PyContextVar_Get(scope_variable, NULL, &scope) < 0) return 0;
+    int plain = int_attribute(scope, target_name, device);
+    Py_DECREF(scope);
+    return plain;
 }
 
 // An op that can go straight to the core.
@@ -130,10 +160,7 @@ typedef struct {
 
 // Fills in the inputs and the scope's device, and returns 0 if anything is unusual.
 static int read_request(Request *r, PyObject *const *inputs, Py_ssize_t count) {
-    PyObject *scope;
-    if (forked || count > MAX_INPUTS || PyContextVar_Get(scope_variable, NULL, &scope) < 0) return 0;
-    int plain = int_attribute(scope, target_name, &r->device);
-    Py_DECREF(scope);
+    int plain = count <= MAX_INPUTS && read_scope(&r->device);
     for (r->count = 0; plain && r->count < count; r->count++) {
         plain = (r->inputs[r->count] = number_of(inputs[r->count])) > 0;
     }
@@ -247,6 +274,14 @@ static PyObject *wrap(PyObject *self, PyObject *number) {
 
 static PyObject *site(PyObject *self, PyObject *unused) { return from_int64(find_site()); }
 
+static PyObject *address(PyObject *self, PyObject *array) {
+    Py_buffer view;
+    if (PyObject_GetBuffer(array, &view, PyBUF_SIMPLE) < 0) return NULL;
+    PyObject *result = PyLong_FromVoidPtr(view.buf);
+    PyBuffer_Release(&view);
+    return result;
+}
+
 static PyObject *keep(PyObject *args, PyObject **a, PyObject **b, PyObject **c) {
     if (!PyArg_ParseTuple(args, "OOO", a, b, c)) return NULL;
     Py_INCREF(args);  // For good.
@@ -261,13 +296,12 @@ static PyObject *bind_dispatch(PyObject *self, PyObject *args) {
     return keep(args, &scope_variable, &apply_slowly, &make_error);
 }
 
-#define FUNCTION(name, flags) {#name, (PyCFunction)(void (*)(void))name, flags, NULL}
-
 static PyMethodDef functions[] = {
     FUNCTION(apply, METH_FASTCALL | METH_KEYWORDS),
     FUNCTION(apply_here, METH_FASTCALL),
     FUNCTION(apply_in_place, METH_FASTCALL),
     FUNCTION(wrap, METH_O),
+    FUNCTION(address, METH_O),
     FUNCTION(site, METH_NOARGS),
     FUNCTION(bind_tensors, METH_VARARGS),
     FUNCTION(bind_dispatch, METH_VARARGS),

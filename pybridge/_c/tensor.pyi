@@ -3,6 +3,7 @@ from contextvars import ContextVar
 from types import CodeType
 from typing import Any
 
+from tensorwire._convert import TensorLike
 from tensorwire._device import DeviceLike
 from tensorwire._op import Op
 from tensorwire._tensor import Tensor
@@ -15,6 +16,13 @@ class Handle:
     _owner: object
     #: None until the shape has been asked for and is known.
     _shape: tuple[int, ...] | None
+
+    @property
+    def _known_shape(self) -> tuple[int, ...] | None:
+        """`_shape`, which for a plain tensor is first asked for."""
+
+    def __getitem__(self, key: Any, /) -> Tensor: ...
+    def __setitem__(self, key: Any, value: TensorLike, /) -> None: ...
 
 class Operator:
     """A binary method that issues `op` itself for plain tensors of one dtype among `dtypes`."""
@@ -29,6 +37,15 @@ def apply_here(op: Op, x: Tensor, /, *others: Tensor) -> Tensor:
 
 def apply_in_place(op: Op, x: Tensor, /, *others: Tensor) -> None:
     """Rebinds `x` to an op's output, which has its shape and dtype and may take over its memory."""
+
+def try_reshape(x: object, shape: object, /) -> Tensor | None:
+    """Reshapes by a shortcut, or returns None if that takes an op."""
+
+def try_reverse_axes(x: object, /) -> Tensor | None:
+    """Is like `try_reshape`, for `x.T`."""
+
+def address(array: object, /) -> int:
+    """Returns where a contiguous array's memory starts, at a tenth of the cost of `ctypes`."""
 
 def wrap(number: int, /) -> Tensor:
     """Returns the tensor that takes over a number from the core."""
@@ -48,3 +65,4 @@ def bind_dispatch(
     error: Callable[[int], Exception],
     /,
 ) -> None: ...
+def bind_indexing(get: Callable[..., Tensor], set: Callable[..., None], /) -> None: ...

@@ -45,8 +45,8 @@ def is_shareable(array: NDArray[Any]) -> bool:
 
 def copy_in(array: NDArray[Any]) -> int:
     """Returns the number of a local tensor that holds a copy of a shareable array."""
-    shape = _shape_text(array.shape)
-    return checked(_bridge.copy_in(CODES[array.dtype], shape, array.ctypes.data, array.nbytes))
+    shape, address = _shape_text(array.shape), _bridge.address(array)
+    return checked(_bridge.copy_in(CODES[array.dtype], shape, address, array.nbytes))
 
 
 def copy_in_int64(values: tuple[int, ...], shape: str) -> int:
@@ -72,8 +72,8 @@ def borrow(array: NDArray[Any]) -> int:
 def copy_out(number: int, dtype: DType, shape: tuple[int, ...], site: int) -> NDArray[Any]:
     """Waits for a tensor and returns a read-only copy."""
     array = np.empty(shape, dtype)
-    checked_text(_bridge.copy_out(number, array.ctypes.data, array.nbytes, site))
-    array.flags.writeable = False
+    checked_text(_bridge.copy_out(number, _bridge.address(array), array.nbytes, site))
+    array.setflags(False)
     return array
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import tensorwire as tw
+from tensorwire._bridge import try_reshape, try_reverse_axes
 from tensorwire._dtypes import as_dtype
 from tensorwire.errors import DTypeError, InvalidArgumentError, UnimplementedError
 
@@ -77,7 +78,8 @@ class NumPyMethods:
     @property
     def T(self: Any) -> Tensor:
         """The tensor with its axes reversed."""
-        return tw._array.manipulation.reverse_axes(self)
+        result = try_reverse_axes(self)
+        return tw._array.manipulation.reverse_axes(self) if result is None else result
 
     @property
     def mT(self: Any) -> Tensor:
@@ -150,6 +152,8 @@ class NumPyMethods:
         self: Any, *shape: int | Sequence[int], order: str | None = "C", copy: bool | None = None
     ) -> Tensor:
         """Gives the elements another shape, in which one size may be -1."""
+        if order == "C" and shape and (result := try_reshape(self, shape)) is not None:
+            return result
         if order == "F":
             return tw.reshape(self.T, _gathered(shape)[::-1], copy=copy).T
         if order != "C":

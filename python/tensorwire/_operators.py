@@ -166,12 +166,6 @@ class ArrayMethods(NumPyMethods):
     def __trunc__(self: Any) -> int:
         return int(self)
 
-    def __getitem__(self: Any, key: Any, /) -> Tensor:
-        return tw._array.indexing.getitem(self, key)
-
-    def __setitem__(self: Any, key: Any, value: TensorLike, /) -> None:
-        tw._array.indexing.setitem(self, key, value)
-
     def __len__(self: Any) -> int:
         if self.ndim == 0:
             raise DTypeError("a 0-d tensor has no length, and cannot be iterated over")

@@ -1,7 +1,7 @@
 """Gives the commonest operators a path with no Python frame, for two tensors of one dtype."""
 
 from . import _bridge
-from ._array import elementwise
+from ._array import elementwise, indexing
 from ._tensor import Tensor
 
 _FUNCTIONS = {
@@ -12,6 +12,8 @@ _FUNCTIONS = {
     "__lt__": "LESS",
     "__gt__": "GREATER",
 }
+
+_bridge.bind_indexing(indexing.getitem, indexing.setitem)
 
 for _name, _constant in _FUNCTIONS.items():
     _binary = getattr(elementwise, _constant)

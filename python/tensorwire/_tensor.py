@@ -57,8 +57,8 @@ class Tensor(_bridge.Handle, ArrayMethods):
     @property
     def _static_shape(self) -> tuple[int | None, ...]:
         """The shape as far as it is known. It waits only if even the rank is not."""
-        if self._shape is not None:
-            return self._shape
+        if (known := self._known_shape) is not None:
+            return known
         text = checked_text(_bridge.shape(self._h))
         if "-" not in text:
             shape = self._shape = _handoff.parse_shape(text)
@@ -73,7 +73,7 @@ class Tensor(_bridge.Handle, ArrayMethods):
 
         `None` appears only in traces and packed values.
         """
-        shape = self._shape
+        shape = self._known_shape
         if shape is not None:
             return shape
         return self.wait()._static_shape if None in (known := self._static_shape) else known
@@ -81,7 +81,7 @@ class Tensor(_bridge.Handle, ArrayMethods):
     @property
     def ndim(self) -> int:
         """The number of dimensions."""
-        return len(self._shape or self._static_shape)
+        return len(self._known_shape or self._static_shape)
 
     @property
     def size(self) -> Any:
@@ -162,12 +162,9 @@ class Tensor(_bridge.Handle, ArrayMethods):
         """Waits and returns the value as a read-only array. A local tensor is not copied."""
         x = self._concrete()
         number, dtype = x._h, BY_CODE[x._h & DTYPE_MASK]
-        if number >> DEVICE_SHIFT & DEVICE_MASK:
-            text = checked_text(_bridge.shape(number))
-            if "-" not in text:
-                shape = _handoff.parse_shape(text)
-                if math.prod(shape) * dtype.itemsize <= _COPIED_BYTES:
-                    return _handoff.copy_out(number, dtype, shape, site())
+        shape = x._known_shape if number >> DEVICE_SHIFT & DEVICE_MASK else None
+        if shape is not None and math.prod(shape) * dtype.itemsize <= _COPIED_BYTES:
+            return _handoff.copy_out(number, dtype, shape, site())
         return _handoff.export(number, dtype, site())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:

@@ -43,13 +43,19 @@ func reshapeShape(c *ops.Call) error {
 		c.Out[0].Shape, err = arg.Shape(c.In[1], "shape")
 		return err
 	}
-	from, free, product := c.In[0].Shape, -1, 1
+	c.Out[0].Shape, err = resolveSizes(c.In[0].Shape, sizes)
+	return err
+}
+
+// resolveSizes checks that sizes can reshape from, and fills in a size of -1, in place.
+func resolveSizes(from tensor.Shape, sizes []int) (tensor.Shape, error) {
+	free, product := -1, 1
 	for i, n := range sizes {
 		switch {
 		case n == -1 && free < 0:
 			free = i
 		case n < 0:
-			return status.Invalidf("shape %v may have one size of -1, and no other negative one", sizes)
+			return nil, status.Invalidf("shape %v may have one size of -1, and no other negative one", sizes)
 		default:
 			product *= n
 		}
@@ -67,13 +73,12 @@ func reshapeShape(c *ops.Call) error {
 		fits = false
 	}
 	if len(sizes) > tensor.MaxRank {
-		return tensor.Shape(sizes).Check(tensor.Bool)
+		return nil, tensor.Shape(sizes).Check(tensor.Bool)
 	}
 	if !fits {
-		return status.Invalidf("cannot reshape a tensor of shape %v to %v", from, sizes)
+		return nil, status.Invalidf("cannot reshape a tensor of shape %v to %v", from, sizes)
 	}
-	c.Out[0].Shape = sizes
-	return nil
+	return sizes, nil
 }
 
 func expandDimsShape(c *ops.Call) error {

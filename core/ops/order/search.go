@@ -28,7 +28,7 @@ func init() {
 			c.Out[0].Shape = tensor.Shape{tensor.Unknown, len(c.In[0].Shape)}
 			return nil
 		},
-		Kernel: where,
+		Kernel: where, Shrinks: true,
 	})
 }
 

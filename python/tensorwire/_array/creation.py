@@ -171,6 +171,8 @@ def arange(
 ) -> Tensor:
     """Returns evenly spaced values in `[start, stop)`, or in `[0, start)` without `stop`."""
     if stop is None:
+        if type(start) is type(step) is int and step == 1 and dtype is None and 0 <= start < HUGE:
+            return positions(start, device)
         start, stop = 0, start
     given = start, stop, step = (
         _number(start, "start"),
@@ -263,7 +265,7 @@ def eye(
         if cols >= 2**31 and rows > 0:
             raise ResourceExhaustedError(f"an identity matrix of {cols} columns is too large")
         return zeros((rows, cols), dtype=dtype, device=device)
-    hot = arange(k, k + rows, device=device)
+    hot = arange(k, k + rows, device=device) if k else arange(rows, device=device)
     return apply_here(_ONE_HOT, hot, scalar(cols, int32), scalar(1, dtype), scalar(0, dtype))
 
 

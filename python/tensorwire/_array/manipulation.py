@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._bridge import try_reshape
 from .._convert import TensorLike, as_tensor, cast, ints, promote, scalar
 from .._dispatch import apply, apply_many, op
 from .._dtypes import int64, kind
@@ -207,6 +208,8 @@ def reshape(x: TensorLike, /, shape: tuple[int, ...], *, copy: bool | None = Non
 
     `copy` makes no difference: memory is shared only until either tensor is written to.
     """
+    if (result := try_reshape(x, shape)) is not None:
+        return result
     return apply(_RESHAPE, x if type(x) is Tensor else as_tensor(x), size_vector(shape))
 
 

@@ -41,7 +41,9 @@ def integer(value: Any, what: str) -> int:
 
 def integers(values: Any, what: str) -> tuple[int, ...]:
     """Returns one integer, or a sequence of them, as a tuple of ints that fit in int64."""
-    if type(values) is not tuple:
+    if type(values) is int:
+        values = (values,)
+    elif type(values) is not tuple:
         several = isinstance(values, Iterable) and getattr(values, "ndim", 1) > 0
         values = tuple(values) if several else (values,)
     for value in values:
@@ -81,7 +83,12 @@ def one_axis(axis: Any, ndim: int) -> int:
 
 def distinct_axes(axes: Any, ndim: int) -> tuple[int, ...]:
     """Counts one axis or several from the front, and refuses repeats."""
-    counted = tuple(one_axis(axis, ndim) for axis in integers(axes, "an axis"))
+    return _distinct_axes(integers(axes, "an axis"), ndim)
+
+
+@functools.lru_cache(maxsize=1024)
+def _distinct_axes(axes: tuple[int, ...], ndim: int) -> tuple[int, ...]:
+    counted = tuple(one_axis(axis, ndim) for axis in axes)
     if len(set(counted)) < len(counted):
         raise InvalidArgumentError(f"an axis is repeated in {axes}")
     return counted

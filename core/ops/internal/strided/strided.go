@@ -13,6 +13,9 @@ import (
 // GrainBytes is how much one thread moves at a time.
 const GrainBytes = 256 << 10
 
+// oneTileBytes is the size up to which planning tiles costs more than it saves.
+const oneTileBytes = 4 << 10
+
 // Window picks elements of a tensor. Offset and Strides count elements; a
 // stride may be negative, or zero to repeat an element.
 type Window struct {
@@ -100,14 +103,26 @@ type axis struct{ n, dst, src int }
 
 // Copy copies a block of the given shape between windows that do not overlap.
 func Copy(dst, src Window, shape tensor.Shape) {
-	if shape.Size() == 0 {
-		return
+	if shape.Size() > 0 {
+		copyFrom(dst, src.base(shape), src.Strides, shape)
 	}
-	to, from := dst.base(shape), src.base(shape)
+}
+
+var noStrides [tensor.MaxRank]int
+
+// FillWindow sets a block of the given shape to one element.
+func FillWindow(dst Window, shape tensor.Shape, element []byte) {
+	if shape.Size() > 0 {
+		copyFrom(dst, unsafe.Pointer(&element[:dst.Tensor.DType().Size()][0]), noStrides[:], shape)
+	}
+}
+
+func copyFrom(dst Window, from unsafe.Pointer, strides []int, shape tensor.Shape) {
+	to := dst.base(shape)
 	width := dst.Tensor.DType().Size()
 	axes := make([]axis, 0, 8)
 	for i, n := range shape {
-		next := axis{n, dst.Strides[i] * width, src.Strides[i] * width}
+		next := axis{n, dst.Strides[i] * width, strides[i] * width}
 		switch last := len(axes) - 1; {
 		case n == 1:
 		case last >= 0 && axes[last].dst == n*next.dst && axes[last].src == n*next.src:
@@ -126,6 +141,10 @@ func Copy(dst, src Window, shape tensor.Shape) {
 		Move(bytesAt(to, 0, width), bytesAt(from, 0, width))
 	case len(axes) == 1 && axes[0].src == 0 && axes[0].dst == width:
 		Fill(bytesAt(to, 0, width*axes[0].n), bytesAt(from, 0, width))
+	case len(axes) == 1 && axes[0].n*width <= oneTileBytes:
+		copyTile(to, from, width, axis{n: 1}, axes[0])
+	case len(axes) == 2 && axes[0].n*axes[1].n*width <= oneTileBytes:
+		copyTile(to, from, width, axes[0], axes[1])
 	default:
 		newTiling(to, from, width, axes).run()
 	}

@@ -1,0 +1,44 @@
+package index
+
+import (
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/internal/strided"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// Read is StridedSlice as a shortcut (see ops.ShortcutBytes).
+func (l *Slices) Read(t *tensor.Tensor) *tensor.Tensor {
+	picked, ok := l.pickFew(t)
+	if !ok {
+		return nil
+	}
+	out, _ := strided.Extract(picked.of(t), picked.shape)
+	return out
+}
+
+// Fill is TensorStridedSliceUpdate of a scalar as a shortcut. It overwrites t,
+// and reports whether it did. element holds one value of t's dtype.
+func (l *Slices) Fill(t *tensor.Tensor, element []byte) bool {
+	picked, ok := l.pickFew(t)
+	if ok {
+		strided.FillWindow(picked.of(t), picked.shape, element)
+	}
+	return ok
+}
+
+// Write is Fill for a value that has the very shape of what is picked.
+func (l *Slices) Write(t, value *tensor.Tensor) bool {
+	if len(value.Shape()) == 0 {
+		return l.Fill(t, value.Bytes())
+	}
+	picked, ok := l.pickFew(t)
+	if ok = ok && picked.shape.Equal(value.Shape()); ok {
+		strided.Copy(picked.of(t), strided.Whole(value), picked.shape)
+	}
+	return ok
+}
+
+func (l *Slices) pickFew(t *tensor.Tensor) (selection, bool) {
+	picked, err := l.pick(t.Shape())
+	return picked, err == nil && len(picked.shape) <= tensor.MaxRank && picked.shape.Size()*t.DType().Size() <= ops.ShortcutBytes
+}

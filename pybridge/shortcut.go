@@ -1,0 +1,116 @@
+package pybridge
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/tensorwire/tensorwire/core/eager"
+	"github.com/tensorwire/tensorwire/core/ops/index"
+	"github.com/tensorwire/tensorwire/core/ops/layout"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// These are the shortcuts (see ops.ShortcutBytes) that _c/shortcut.c calls. They
+// return 0 when they do not apply. They are brief and never wait, so they keep
+// the GIL, and the table's lock in place of owning their inputs.
+
+// key is the C struct Key.
+type key struct {
+	length                                    int
+	noBegin, noEnd, ellipsis, newAxis, shrink uint64
+	begin, end, step                          [8]int
+}
+
+func slicesAt(address int64) index.Slices {
+	k := (*key)(unsafe.Add(nil, address))
+	return index.Slices{
+		Length: k.length, Begin: k.begin[:], End: k.end[:], Step: k.step[:],
+		NoBegin: k.noBegin, NoEnd: k.noEnd, Ellipsis: k.ellipsis, NewAxis: k.newAxis, Shrink: k.shrink,
+	}
+}
+
+// valueLocked returns a tensor's value if access grants it.
+func valueLocked(number int64, access func(*eager.Context, *eager.Handle) *tensor.Tensor) *tensor.Tensor {
+	if s := slotLocked(number); s != nil && !s.lent {
+		return access(client, s.handle)
+	}
+	return nil
+}
+
+// unlockTable, when deferred, also leaves a panic for the op itself to report.
+func unlockTable() {
+	table.Unlock()
+	_ = recover()
+}
+
+func derive(source int64, shortcut func(*tensor.Tensor) *tensor.Tensor) int64 {
+	table.Lock()
+	defer unlockTable()
+	if t := valueLocked(source, (*eager.Context).Readable); t != nil {
+		if t = shortcut(t); t != nil {
+			return storeLocked(client.Local(t))
+		}
+	}
+	return 0
+}
+
+func update(target int64, shortcut func(*tensor.Tensor) bool) int64 {
+	table.Lock()
+	defer unlockTable()
+	if t := valueLocked(target, (*eager.Context).Writable); t != nil && shortcut(t) {
+		return 1
+	}
+	return 0
+}
+
+// ShortcutRead returns the part that the key at an address picks.
+func ShortcutRead(source, key int64) int64 {
+	slices := slicesAt(key)
+	return derive(source, slices.Read)
+}
+
+// ShortcutReshape returns the tensor with the sizes at an address.
+func ShortcutReshape(source, address, count int64) int64 {
+	sizes := intsAt(address, count)
+	return derive(source, func(t *tensor.Tensor) *tensor.Tensor { return layout.Reshape(t, sizes) })
+}
+
+// ShortcutReverseAxes returns the transposed tensor.
+func ShortcutReverseAxes(source int64) int64 { return derive(source, layout.ReverseAxes) }
+
+// ShortcutWrite stores another tensor, of the same dtype, where the key at an address says.
+func ShortcutWrite(target, key, value int64) int64 {
+	slices := slicesAt(key)
+	return update(target, func(t *tensor.Tensor) bool {
+		from := valueLocked(value, (*eager.Context).Readable)
+		return from != nil && from != t && from.DType() == t.DType() && slices.Write(t, from)
+	})
+}
+
+// ShortcutFill is ShortcutWrite for a number, which for an integer tensor must be whole.
+func ShortcutFill(target, key int64, value float64) int64 {
+	slices := slicesAt(key)
+	whole := value == math.Trunc(value)
+	return update(target, func(t *tensor.Tensor) bool {
+		switch t.DType() {
+		case tensor.Float32:
+			return fill(&slices, t, float32(value))
+		case tensor.Float64:
+			return fill(&slices, t, value)
+		case tensor.Int32:
+			return whole && math.Abs(value) <= math.MaxInt32 && fill(&slices, t, int32(value))
+		case tensor.Int64:
+			return whole && math.Abs(value) < 1<<63 && fill(&slices, t, int64(value))
+		default:
+			return false
+		}
+	})
+}
+
+// element is guarded by the table's lock. On the stack it would escape, at the cost of an allocation.
+var element uint64
+
+func fill[T any](slices *index.Slices, t *tensor.Tensor, value T) bool {
+	*(*T)(unsafe.Pointer(&element)) = value
+	return slices.Fill(t, unsafe.Slice((*byte)(unsafe.Pointer(&element)), unsafe.Sizeof(value)))
+}

@@ -1,0 +1,106 @@
+"""Small local tensors are indexed, reshaped and transposed without an op, which must not show."""
+
+import threading
+
+import numpy as np
+import pytest
+
+import tensorwire as tw
+
+NUMBERS = [0, -0.0, 1, -7, 2.5, -2.5, 0.1, 1e300, 2**24 + 1, 2**31, -(2**31), 2**47, 2**60 + 1]
+
+
+def matrix():
+    return tw.reshape(tw.arange(12.0), (3, 4)) + 0
+
+
+def outcome_of_writing(dtype, key, value):
+    x = tw.ones((2, 3), dtype=dtype)
+    try:
+        x[key] = value
+    except tw.errors.Error as error:
+        return type(error), x.tobytes()
+    return None, x.tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64", "uint8", "bool"])
+@pytest.mark.parametrize("key", [(1, 2), -1, (slice(None), 1), ...], ids=str)
+def test_numbers_are_stored_as_the_op_stores_them(dtype, key):
+    for value in [*NUMBERS, float("inf"), float("nan"), 2.0**63, True]:
+        with tw.synchronous():  # which always takes the op
+            wanted = outcome_of_writing(dtype, key, value)
+        assert outcome_of_writing(dtype, key, value) == wanted, value
+
+
+@pytest.mark.parametrize(
+    "look",
+    [
+        lambda x: x.numpy(),
+        lambda x: x.copy(),
+        lambda x: x.reshape(4, 3),
+        lambda x: x[:],
+        lambda x: x[:2],
+        lambda x: x[0],
+        lambda x: x.T,
+        tw.Variable,
+    ],
+)
+def test_a_write_reaches_no_earlier_view(look):
+    x = matrix()
+    seen = look(x)
+    before = np.array(seen)
+    x[0, 1] = -1
+    np.testing.assert_array_equal(seen, before)
+    assert float(x[0, 1]) == -1
+
+
+@pytest.mark.parametrize("look", [lambda x: x.reshape(4, 3), lambda x: x[:], lambda x: x[None].T])
+def test_results_do_not_share_an_arrays_memory(look):
+    array = np.ones(12)
+    seen = look(tw.asarray(array))
+    array[:] = 0
+    assert seen.numpy().all()
+
+
+def test_a_write_reaches_workers_that_had_a_copy(tw_cluster):
+    x, remote = tw.zeros(1000), tw.zeros(1000, device=tw_cluster.devices[0])
+    earlier = x + remote
+    x[3] = 5
+    assert (float(earlier.sum()), float((x + remote).sum())) == (0, 5)
+
+
+def test_only_indexing_ignores_the_scope(tw_cluster):
+    x, worker = matrix(), tw_cluster.devices[0]
+    with tw.device(worker):
+        assert (x.T.device, x.reshape(12).device, x[0].device) == (worker, worker, x.device)
+
+
+def test_a_profile_sees_every_op():
+    x = matrix()
+    with tw.profile() as profile:
+        x.T.reshape(12)[1:]
+    assert all(name in str(profile.summary()) for name in ("Transpose", "Reshape", "StridedSlice"))
+
+
+def test_elements_cannot_be_deleted():
+    with pytest.raises(TypeError, match="cannot be deleted"):
+        del matrix()[0]
+
+
+def test_a_tensor_is_a_sequence():
+    assert [float(item) for item in reversed(tw.arange(3.0))] == [2, 1, 0]
+
+
+def test_threads_that_write_their_own_elements_lose_none():
+    x = tw.zeros((4, 500))
+
+    def write(row):
+        for column in range(500):
+            x[row, column] = 1 if column % 2 else np.float32(1)  # the second takes the op
+
+    threads = [threading.Thread(target=write, args=(row,)) for row in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert x.numpy().all()
