@@ -77,7 +77,13 @@ LAYOUTS: dict[str, Workload] = {
 SMALL_OPS = [
     *("x + y", "xp.add(x, y)", "x * 2.5", "x < 3", "x**2", "-x", "xp.exp(x)", "mask & mask"),
     *("x + double", "rows * 2.5", "xp.where(mask, x, y)", "z += y", "x.astype('f8')", "x.sum()"),
-    *("x @ y", "xp.concat([x, y])", "xp.reshape(x, (4, 16))", "x[rows]"),
+    *("x @ y", "xp.concat([x, y])", "xp.reshape(x, (4, 16))", "x[rows]", "xp.argmax(x)"),
+    *("xp.max(x, axis=0)", "xp.take(x, rows, axis=0)", "xp.sort(x)", "xp.tanh(x)"),
+]
+# These make a tensor, or take several of our ops where NumPy has one.
+SMALL_COMPOSITES = [
+    *("x + array", "x[mask]", "xp.zeros((8, 8))", "xp.arange(8)", "xp.eye(8)", "x.argmax()"),
+    *("xp.repeat(x, 2)", "xp.vecdot(x, y)"),
 ]
 # For these NumPy runs no kernel: it makes a view, or moves an element or a row.
 SMALL_ACCESSES = [
@@ -86,6 +92,7 @@ SMALL_ACCESSES = [
     "x[1:, ::2]",
     "x.reshape(4, 16)",
     "x.T",
+    "x.mT",
     "z[3] = 1",
     "z[3, 4] = 1",
 ]
@@ -178,7 +185,7 @@ def race_small(statement: str) -> tuple[float, float]:
     x = np.arange(64, dtype="float32").reshape(8, 8) / 64
     arrays = {"x": x, "y": 1 - x, "double": x.astype(float), "mask": x > 0.5, "rows": np.arange(3)}
     tensors = {name: tw.asarray(a, copy=True) for name, a in arrays.items()}
-    sides = [{"xp": tw, **tensors}, {"xp": np, **arrays}]
+    sides = [{"xp": tw, "array": x, **tensors}, {"xp": np, "array": x, **arrays}]
     setup, results = "z = x.copy()", []
     for side in sides:
         names = side.copy()
@@ -214,6 +221,7 @@ def main(filters: Sequence[str] = ()) -> None:
         return all(text in label for text in filters)
 
     small = report(run_small(wanted, SMALL_OPS))
+    composites = report(run_small(wanted, SMALL_COMPOSITES))
     accesses = report(run_small(wanted, SMALL_ACCESSES))
     report(run_kernels(wanted, "16Ki"))
     large = report(run_kernels(wanted, "1Mi")) | report(run_kernels(wanted, "16Mi"))
@@ -227,6 +235,7 @@ def main(filters: Sequence[str] = ()) -> None:
         "sort": ({k: r for k, r in large.items() if k.startswith("sort")}, 3),
         "matmul": ({k: r for k, r in large.items() if k.startswith("matmul")}, 1.1),
         "small op": (small, 8),
+        "small creation or composite": (composites, 8),
         "small view or element access": (accesses, 8),
     }
     for group, (ratios, target) in groups.items():

@@ -3,7 +3,6 @@
 python examples/scikit_learn.py
 """
 
-
 import os
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # before SciPy is imported

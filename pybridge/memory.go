@@ -2,6 +2,7 @@ package pybridge
 
 import (
 	"runtime"
+	"slices"
 	"unsafe"
 
 	"github.com/tensorwire/tensorwire/arrowio"
@@ -22,31 +23,28 @@ func intsAt(address, count int64) []int {
 	return unsafe.Slice((*int)(unsafe.Add(nil, address)), count)
 }
 
-func storeLocal(shape string, build func(tensor.Shape) (*tensor.Tensor, error)) int64 {
-	return number(func() (int64, error) {
-		sizes, err := parseInts[int](shape)
-		if err != nil {
-			return 0, err
-		}
-		t, err := build(sizes)
-		if err != nil {
-			return 0, err
-		}
-		return store(client.Local(t)), nil
-	})
+func storeLocal(t *tensor.Tensor, err error) (int64, error) {
+	if err != nil {
+		return 0, err
+	}
+	return store(client.Local(t)), nil
 }
 
-// CopyIn makes a local tensor from a copy of the bytes at an address.
-func CopyIn(dtype int64, shape string, address, length int64) int64 {
-	return storeLocal(shape, func(sizes tensor.Shape) (*tensor.Tensor, error) {
-		return tensor.FromBytes(tensor.DType(dtype), sizes, bytesAt(address, length))
+// CopyIn makes a local tensor from copies of the sizes and the bytes at two addresses.
+func CopyIn(dtype, sizes, rank, address, length int64) int64 {
+	return number(func() (int64, error) {
+		return storeLocal(tensor.FromBytes(tensor.DType(dtype), slices.Clone(intsAt(sizes, rank)), bytesAt(address, length)))
 	})
 }
 
 // Borrow makes a local tensor that shares the memory of the uint8 ArrowArray at an address.
 func Borrow(dtype int64, shape string, array int64) int64 {
-	return storeLocal(shape, func(sizes tensor.Shape) (*tensor.Tensor, error) {
-		return arrowio.Import(uintptr(array), tensor.DType(dtype), sizes)
+	return number(func() (int64, error) {
+		sizes, err := parseInts[int](shape)
+		if err != nil {
+			return 0, err
+		}
+		return storeLocal(arrowio.Import(uintptr(array), tensor.DType(dtype), sizes))
 	})
 }
 

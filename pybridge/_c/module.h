@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+// PyLong_AsLong is several times as quick as PyLong_AsLongLong, for numbers of several digits.
+_Static_assert(sizeof(long) == sizeof(long long), "Tensorwire needs a 64-bit long");
+
 extern PyMethodDef bridge_methods[];
 
 // These add what tensor.c and shortcut.c define, and return -1 if they fail.
@@ -21,7 +24,7 @@ static inline int check_count(const char *name, Py_ssize_t given, Py_ssize_t wan
 }
 
 static inline int to_int64(PyObject *object, long long *out) {
-    *out = PyLong_AsLongLong(object);
+    *out = PyLong_AsLong(object);
     return *out != -1 || !PyErr_Occurred();
 }
 

@@ -21,7 +21,7 @@ static PyObject *start_name, *stop_name, *step_name;
 static int read_int(PyObject *object, long long *out) {
     int overflow;
     if (!PyLong_CheckExact(object)) return 0;
-    *out = PyLong_AsLongLongAndOverflow(object, &overflow);
+    *out = PyLong_AsLongAndOverflow(object, &overflow);
     return !overflow && -MODEST < *out && *out < MODEST;
 }
 

@@ -33,7 +33,7 @@ static void note_fork(void) { forked = 1; }
 static void handle_dealloc(Handle *self) {
     PyTypeObject *type = Py_TYPE((PyObject *)self);
     if (self->number != NULL && PyLong_CheckExact(self->number) && !forked) {
-        pybridge_Release(PyLong_AsLongLong(self->number), 0);  // It never waits.
+        pybridge_Release(PyLong_AsLong(self->number), 0);  // It never waits.
     }
     Py_XDECREF(self->number);
     Py_XDECREF(self->owner);
@@ -86,7 +86,7 @@ static PyType_Spec handle_spec = {
 
 long long number_of(PyObject *object) {
     if ((PyObject *)Py_TYPE(object) != tensor_type || ((Handle *)object)->number == NULL) return 0;
-    return PyLong_AsLongLong(((Handle *)object)->number);
+    return PyLong_AsLong(((Handle *)object)->number);
 }
 
 PyObject *wrap_number(long long number, PyObject *like) {
@@ -121,7 +121,7 @@ static long long find_site(void) {
         long long base = known[slot].base;
         if (known[slot].code != code) {
             PyObject *learnt = PyObject_CallFunctionObjArgs(base_of, code, NULL);
-            base = learnt == NULL ? -1 : PyLong_AsLongLong(learnt);
+            base = learnt == NULL ? -1 : PyLong_AsLong(learnt);
             Py_XDECREF(learnt);
             if (base >= 0) known[slot].code = code, known[slot].base = base;
         }
@@ -139,7 +139,7 @@ static long long find_site(void) {
 static int int_attribute(PyObject *object, PyObject *name, long long *out) {
     PyObject *value = PyObject_GetAttr(object, name);
     int found = value != NULL && PyLong_CheckExact(value);
-    if (found) *out = PyLong_AsLongLong(value);
+    if (found) *out = PyLong_AsLong(value);
     if (value == NULL) PyErr_Clear();
     Py_XDECREF(value);
     return found;
@@ -282,6 +282,18 @@ static PyObject *address(PyObject *self, PyObject *array) {
     return result;
 }
 
+static PyObject *copy_buffer(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
+    Py_buffer view;
+    long long dtype;
+    if (!check_count("copy_buffer", nargs, 2) || !to_int64(args[1], &dtype)) return NULL;
+    if (PyObject_GetBuffer(args[0], &view, PyBUF_ND) < 0) return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    long long number = pybridge_CopyIn(dtype, (intptr_t)view.shape, view.ndim, (intptr_t)view.buf, view.len);
+    PyEval_RestoreThread(thread);
+    PyBuffer_Release(&view);
+    return from_int64(number);
+}
+
 static PyObject *keep(PyObject *args, PyObject **a, PyObject **b, PyObject **c) {
     if (!PyArg_ParseTuple(args, "OOO", a, b, c)) return NULL;
     Py_INCREF(args);  // For good.
@@ -302,6 +314,7 @@ static PyMethodDef functions[] = {
     FUNCTION(apply_in_place, METH_FASTCALL),
     FUNCTION(wrap, METH_O),
     FUNCTION(address, METH_O),
+    FUNCTION(copy_buffer, METH_FASTCALL),
     FUNCTION(site, METH_NOARGS),
     FUNCTION(bind_tensors, METH_VARARGS),
     FUNCTION(bind_dispatch, METH_VARARGS),

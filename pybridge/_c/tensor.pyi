@@ -47,6 +47,9 @@ def try_reverse_axes(x: object, /) -> Tensor | None:
 def address(array: object, /) -> int:
     """Returns where a contiguous array's memory starts, at a tenth of the cost of `ctypes`."""
 
+def copy_buffer(array: object, dtype: int, /) -> int:
+    """Is `copy_in` for a contiguous array."""
+
 def wrap(number: int, /) -> Tensor:
     """Returns the tensor that takes over a number from the core."""
 

@@ -106,7 +106,13 @@ def as_tensor(obj: object, dtype: DType | None = None) -> Tensor:
             return scalar(obj.item(), obj.dtype)
     elif isinstance(obj, (list, tuple)) and _holds_tensors(obj):
         return _stack(obj, dtype)
-    array, _ = _to_array(obj, dtype)
+    return array_operand(_to_array(obj, dtype)[0])
+
+
+def array_operand(array: NDArray[Any]) -> Tensor:
+    """Is `as_tensor` for an array whose dtype is one of ours."""
+    if not _handoff.is_shareable(array):
+        array = array.copy()
     small = array.nbytes <= _COPIED_BYTES
     return wrap(_handoff.copy_in(array) if small else _handoff.borrow(array))
 
@@ -120,11 +126,9 @@ def scalar(value: Any, dtype: DType) -> Tensor:
     if constant is None:
         if len(_scalars) >= _MAX_CONSTANTS:
             _scalars.clear()
-        if dtype is int64 and type(value) is int and value in _INT64:
-            number = _handoff.copy_in_int64((value,), "")
-        else:
-            number = _handoff.copy_in(_to_array(value, dtype)[0])
-        constant = _scalars[key] = wrap(number)
+        fits = dtype is int64 and type(value) is int and value in _INT64
+        array = np.array(value, int64) if fits else _to_array(value, dtype)[0]
+        constant = _scalars[key] = wrap(_handoff.copy_in(array))
     return constant
 
 
@@ -141,7 +145,7 @@ def ints(values: Iterable[Any], dtype: DType = int64) -> Tensor:
 @functools.lru_cache(maxsize=_MAX_CONSTANTS)
 def _ints(values: tuple[int, ...], dtype: DType) -> Tensor:
     if dtype is int64 and values and min(values) in _INT64 and max(values) in _INT64:
-        return wrap(_handoff.copy_in_int64(values, str(len(values))))
+        return wrap(_handoff.copy_in(np.array(values, int64)))
     return wrap(_handoff.copy_in(_to_array(values, dtype)[0]))
 
 

@@ -26,8 +26,8 @@ class Device:
     __slots__ = ("_id", "_owner")
 
     def __init__(self, number: int) -> None:
-        self._id = number
-        self._owner = OWNERS[number]()
+        self._id: int = number
+        self._owner: Any = OWNERS[number]()
 
     def __str__(self) -> str:
         return _NAMES[self._id]

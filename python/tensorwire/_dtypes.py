@@ -59,7 +59,8 @@ def load_bfloat16() -> DType:
     """Returns bfloat16. Its package takes several times as long to import as NumPy, so it waits."""
     import ml_dtypes
 
-    dtype = BY_CODE[_BFLOAT16_CODE] = np.dtype(ml_dtypes.bfloat16)
+    dtype: DType = np.dtype(ml_dtypes.bfloat16)
+    BY_CODE[_BFLOAT16_CODE] = dtype
     CODES[dtype] = _BFLOAT16_CODE
     return dtype
 

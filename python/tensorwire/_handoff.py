@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import array as packed
 import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import _bridge
-from ._dtypes import CODES, DType, int64
+from ._dtypes import CODES, DType
 from ._native import checked, checked_text
 
 if TYPE_CHECKING:
@@ -45,15 +44,7 @@ def is_shareable(array: NDArray[Any]) -> bool:
 
 def copy_in(array: NDArray[Any]) -> int:
     """Returns the number of a local tensor that holds a copy of a shareable array."""
-    shape, address = _shape_text(array.shape), _bridge.address(array)
-    return checked(_bridge.copy_in(CODES[array.dtype], shape, address, array.nbytes))
-
-
-def copy_in_int64(values: tuple[int, ...], shape: str) -> int:
-    """Is `copy_in` for integers that fit in int64, without the cost of making a NumPy array."""
-    words = packed.array("q", values)
-    address, count = words.buffer_info()
-    return checked(_bridge.copy_in(CODES[int64], shape, address, 8 * count))
+    return checked(_bridge.copy_buffer(array, CODES[array.dtype]))
 
 
 def borrow(array: NDArray[Any]) -> int:
@@ -73,7 +64,7 @@ def copy_out(number: int, dtype: DType, shape: tuple[int, ...], site: int) -> ND
     """Waits for a tensor and returns a read-only copy."""
     array = np.empty(shape, dtype)
     checked_text(_bridge.copy_out(number, _bridge.address(array), array.nbytes, site))
-    array.setflags(False)
+    array.setflags(write=False)
     return array
 
 

@@ -84,7 +84,8 @@ class NumPyMethods:
     @property
     def mT(self: Any) -> Tensor:
         """The tensor with its last two axes exchanged."""
-        return tw.matrix_transpose(self)
+        result = try_reverse_axes(self) if len(self._known_shape or ()) == 2 else None
+        return tw.matrix_transpose(self) if result is None else result
 
     @property
     def real(self: Any) -> Tensor:

@@ -1,7 +1,9 @@
-"""Gives the commonest operators a path with no Python frame, for two tensors of one dtype."""
+"""Gives indexing, and the commonest operators on two tensors of one dtype, a path in C."""
 
 from . import _bridge
 from ._array import elementwise, indexing
+from ._dtypes import CODES, bool
+from ._op import op
 from ._tensor import Tensor
 
 _FUNCTIONS = {
@@ -11,6 +13,8 @@ _FUNCTIONS = {
     "__truediv__": "DIVIDE",
     "__lt__": "LESS",
     "__gt__": "GREATER",
+    "__le__": "LESS_EQUAL",
+    "__ge__": "GREATER_EQUAL",
 }
 
 _bridge.bind_indexing(indexing.getitem, indexing.setitem)
@@ -19,3 +23,5 @@ for _name, _constant in _FUNCTIONS.items():
     _binary = getattr(elementwise, _constant)
     _dtypes = sum(1 << code for code in _binary._direct)
     setattr(Tensor, _name, _bridge.Operator(_binary.op.id, _dtypes, getattr(Tensor, _name)))
+for _name, _op in ("__and__", op("LogicalAnd")), ("__or__", op("LogicalOr")):
+    setattr(Tensor, _name, _bridge.Operator(_op.id, 1 << CODES[bool], getattr(Tensor, _name)))

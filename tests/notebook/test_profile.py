@@ -70,7 +70,8 @@ def test_functions_are_recorded_and_the_block_waits_for_its_work(tw_cluster, sli
 
     g.__name__ = HOSTILE
     with tw.profile() as p:
-        tw.function(g)(tw.ones(4, device=w0))
+        total = tw.function(g)(tw.ones(4, device=w0))  # dropping it would cancel the loop
+    assert total.is_ready()
     events = slices(p)
     assert [len(events[name]) for name in ("Sin", "worker 0 → worker 1", "Sum")] == [3, 1, 1]
     assert events["Sum"][0]["args"]["function"].startswith(HOSTILE)

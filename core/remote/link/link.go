@@ -85,7 +85,7 @@ func (s *socket) drop() {
 	if s != nil {
 		s.once.Do(func() {
 			close(s.dropped)
-			go s.conn.Close() //nolint:errcheck // it is given up; TLS may block as it says goodbye
+			go s.conn.Close()
 		})
 	}
 }

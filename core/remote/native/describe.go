@@ -64,7 +64,7 @@ func callOnce(
 		}
 		return status.Errorf(status.Unavailable, "%v", err)
 	}
-	defer conn.Close() //nolint:errcheck // gRPC may have closed it
+	defer conn.Close()
 	var used atomic.Bool
 	client, err := grpc.NewClient("passthrough:///worker", grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
@@ -76,7 +76,7 @@ func callOnce(
 	if err != nil {
 		return err
 	}
-	defer client.Close() //nolint:errcheck // nothing is left to do
+	defer client.Close()
 	if token := credentials.Token(); token != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, auth.Header, auth.Scheme+token)
 	}

@@ -65,7 +65,7 @@ func Offer(conn *net.UnixConn) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(memory) //nolint:errcheck // the mapping outlives it
+	defer unix.Close(memory)
 	if err := unix.Ftruncate(memory, 2*ringBytes); err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func Offer(conn *net.UnixConn) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(pair[1]) //nolint:errcheck // the other process has its own
+	defer unix.Close(pair[1])
 	if _, _, err := conn.WriteMsgUnix([]byte{0}, unix.UnixRights(memory, pair[1]), nil); err != nil {
 		return nil, errors.Join(err, unix.Close(pair[0]))
 	}
@@ -102,14 +102,14 @@ func Accept(conn *net.UnixConn) (*Conn, error) {
 		}
 		return nil, errors.New("no shared memory was offered")
 	}
-	defer unix.Close(fds[0]) //nolint:errcheck // the mapping outlives it
+	defer unix.Close(fds[0])
 	return open(conn, fds[0], fds[1], false)
 }
 
 // open takes over the descriptor of the second socket.
 func open(first net.Conn, memory, second int, offered bool) (*Conn, error) {
 	file := os.NewFile(uintptr(second), "tensorwire")
-	defer file.Close() //nolint:errcheck // FileConn has its own
+	defer file.Close()
 	other, err := net.FileConn(file)
 	if err != nil {
 		return nil, err

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire._convert import TensorLike, as_tensor, cast, scalar
+from tensorwire._convert import TensorLike, array_operand, as_tensor, cast, scalar
 from tensorwire._dispatch import Op, apply, apply_here, apply_in_place, op, overwrite
 from tensorwire._dtypes import BY_CODE, CODES, WEAK, DType, kind, result_dtype
 from tensorwire._tensor import DTYPE_MASK, Tensor
@@ -107,6 +107,8 @@ class Binary:
                     return self.op, x, y
             elif code in self._direct_with.get(type(y), ()):
                 return self.op, x, scalar(y, BY_CODE[code])
+            elif type(y) is np.ndarray and y.dtype is BY_CODE[code] and code in self._direct:
+                return self.op, x, array_operand(y)
         elif type(y) is Tensor and y._h & DTYPE_MASK in self._direct_with.get(type(x), ()):
             return self.op, scalar(x, y.dtype), y
         return self._mixed_call(x, y)

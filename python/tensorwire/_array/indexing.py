@@ -42,7 +42,12 @@ def getitem(x: Tensor, key: Any) -> Tensor:
             return apply_here(operation, x, begin, end, strides)
     elif key.dtype is int64 and x.ndim:
         return (apply if key.ndim else apply_here)(_GATHER, x, key, scalar(0, int64))
-    elif key.dtype is bool_ and type(x) is Tensor and key._known_shape and key._shape == x._known_shape:
+    elif (
+        key.dtype is bool_
+        and type(x) is Tensor
+        and key._known_shape
+        and key._shape == x._known_shape
+    ):
         return apply(_GATHER_ND, x, apply(_WHERE, key))
     entries, basic = keys.entries_of(key)
     if basic:

@@ -61,7 +61,7 @@ def matmul(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 def matrix_transpose(x: TensorLike, /) -> Tensor:
     """Swaps the last two axes."""
     x = matrices("matrix_transpose", x)
-    return x.T if x.ndim == 2 else moved_last(x, -2)
+    return moved_last(x, -2)
 
 
 @by_member
