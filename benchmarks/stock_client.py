@@ -116,7 +116,7 @@ def running(command: list[Any], env: dict[str, str]) -> Iterator[Any]:
             process.kill()
 
 
-def take_turns(clients: list[Any], case: int, turns: int = 9) -> list[float]:
+def take_turns(clients: list[Any], case: int, turns: int = 25) -> list[float]:
     """Returns each client's median time, and checks that their results agree."""
     times: list[list[float]] = [[] for _ in clients]
     for _ in range(1 + turns):

@@ -29,7 +29,8 @@ const (
 	window = 64 << 20
 	// streamWorkers keep their grown stacks between calls: a stock client makes one call for each deletion.
 	streamWorkers = 4
-	writeBuffer   = 256 << 10
+	// writeBuffer gathers gRPC's 16 KiB frames, so that a large tensor wakes its reader seldom.
+	writeBuffer = 1 << 20
 	// minLent is the size from which a tensor is sent from, and read into, its own memory.
 	minLent = 32 << 10
 )
