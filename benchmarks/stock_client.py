@@ -14,6 +14,9 @@ from benchmarks import harness
 
 W0, W1 = "/job:worker/task:0", "/job:worker/task:1"
 LARGE = 4 << 20  # elements of float32
+# Left alone, glibc gives large buffers back to the system in some client processes and not in
+# others, which adds half to an upload's time on either kind of worker.
+STEADY_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 
 #: A name, the calls per turn, and a function whose result the two kinds of worker must agree on.
 Case = tuple[str, int, Callable[[], Any]]
@@ -142,7 +145,7 @@ def main() -> None:
         idle = [harness.resident_bytes(pid) / 2**20 for pid in (pids[0], workers[0].pid)]
 
         command = [sys.executable, "-m", "benchmarks.stock_client"]
-        env = os.environ | harness.QUIET_TENSORFLOW
+        env = os.environ | harness.QUIET_TENSORFLOW | STEADY_MALLOC
         clients = [stack.enter_context(running(command + each, env)) for each in (stock, ours)]
         names, _ = (json.loads(process.stdout.readline()) for process in clients)
         rows = []
