@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -24,6 +25,7 @@ const recountPeriod = time.Second
 // shareCores keeps kernels to an equal share of the cores among this user's workers that run on the
 // same ones, until ctx ends. Each holds an abstract socket, which vanishes however its owner ends,
 // and counts them in the kernel's table. Where that cannot be done, the worker uses every core.
+// Long kernels also borrow cores while those are idle.
 func shareCores(ctx context.Context, log *slog.Logger) {
 	var cores unix.CPUSet
 	if unix.SchedGetaffinity(0, &cores) != nil || cores.Count() < 2 {
@@ -35,6 +37,10 @@ func shareCores(ctx context.Context, log *slog.Logger) {
 		return
 	}
 	defer claim.Close()
+	if load, err := os.Open("/proc/loadavg"); err == nil {
+		defer load.Close()
+		parallel.BorrowFrom(func() int { return cores.Count() - runnable(load, cores.Count()) })
+	}
 	ticker := time.NewTicker(recountPeriod)
 	defer ticker.Stop()
 	buffer := make([]byte, 4096)
@@ -55,6 +61,18 @@ func shareCores(ctx context.Context, log *slog.Logger) {
 		case <-ticker.C:
 		}
 	}
+}
+
+// runnable returns how many of the host's threads are on a core or wait for one, or else unknown.
+func runnable(load io.ReaderAt, unknown int) int {
+	var text [96]byte
+	n, _ := load.ReadAt(text[:], 0) // "0.20 0.18 0.12 1/80 11206"
+	before, _, _ := bytes.Cut(text[:n], []byte("/"))
+	count, err := strconv.Atoi(string(before[bytes.LastIndexByte(before, ' ')+1:]))
+	if err != nil || count < 1 { // sandboxes that make the file up say 0
+		return unknown
+	}
+	return count
 }
 
 // countLines counts the lines that hold text. The buffer keeps an idle worker from making garbage.

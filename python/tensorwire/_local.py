@@ -100,7 +100,6 @@ class LocalCluster(Cluster):
         workers, timeout = count("workers", workers), seconds("timeout", timeout)
         data_dir = None if data_dir is None else os.path.abspath(data_dir)
         options = worker_options(devices_per_worker, memory_limit, data_dir)
-        options.append(f"--threads={max(1, len(os.sched_getaffinity(0)) // workers)}")
 
         teardown = Teardown()
         started: list[LocalWorker] = []

@@ -12,6 +12,10 @@ import (
 const (
 	// block is how many elements go through all steps at a time: few enough to stay in the first cache.
 	block = 1024
+	// streamBlock takes its place for results of streamBytes or more, whose inputs come from main
+	// memory: the processor then keeps fetching all of them while it computes.
+	streamBlock = 128
+	streamBytes = 4 << 20
 	// widest is the size of the largest element.
 	widest = 16
 	// grainBytes of memory traffic, or costlyGrain costly elements, are worth another thread.
@@ -62,7 +66,7 @@ func evaluate(steps []step, costly bool, out *tensor.Tensor, inputs []*tensor.Te
 	}
 	// Copies, so that small calls keep theirs on the stack.
 	sharedSteps, sharedInputs := append([]step(nil), steps...), append([]*tensor.Tensor(nil), inputs...)
-	grain *= max(size/grain/(16*parallel.Threads()), 1)
+	grain *= max(size/grain/(64*parallel.Threads()), 1)
 	parallel.For(size, grain, func(lo, hi int) { evaluateRange(sharedSteps, out, sharedInputs, lo, hi) })
 }
 
@@ -110,11 +114,14 @@ func evaluateRange(steps []step, out *tensor.Tensor, inputs []*tensor.Tensor, lo
 	values = append(values, nil)
 	w.values = values
 
-	for lo < hi {
-		n := hi - lo
-		if len(steps) > 1 {
-			n = min(n, block)
+	most := hi - lo
+	if len(steps) > 1 {
+		if most = block; len(out.Bytes()) >= streamBytes {
+			most = streamBlock
 		}
+	}
+	for lo < hi {
+		n := min(hi-lo, most)
 		for i := range readers {
 			n = readers[i].limit(lo, n)
 		}

@@ -22,13 +22,16 @@ func Threads() int {
 	return runtime.GOMAXPROCS(0)
 }
 
+func always() bool { return true }
+
 // For calls body on disjoint ranges that cover [0, n), each a multiple of grain
 // long except the last, and returns when all are done. grain should be some
 // tens of microseconds of work. A panic in body reaches the caller.
 func For(n, grain int, body func(lo, hi int)) {
 	grain = max(grain, 1)
 	pieces := (n + grain - 1) / grain
-	if pieces < 2 || Threads() < 2 {
+	borrows := pieces >= borrowPieces && lending.Load() != nil && Threads() < runtime.GOMAXPROCS(0)
+	if pieces < 2 || Threads() < 2 && !borrows {
 		body(0, n)
 		return
 	}
@@ -48,15 +51,24 @@ func For(n, grain int, body func(lo, hi int)) {
 		}()
 		body(piece*grain, min((piece+1)*grain, n))
 	}
-	work := func() {
-		for piece := int(next.Add(1)) - 1; piece < pieces; piece = int(next.Add(1)) - 1 {
+	// work stops early when goOn, which it asks every few pieces, says so.
+	work := func(goOn func() bool) {
+		for done := 0; done%recheckPieces != 0 || goOn(); done++ {
+			piece := int(next.Add(1)) - 1
+			if piece >= pieces {
+				return
+			}
 			runPiece(piece)
 		}
 	}
 	for range min(Threads(), pieces) - 1 {
-		go work()
+		go work(always)
 	}
-	work()
+	if borrows {
+		work(borrower(work))
+	} else {
+		work(always)
+	}
 	pending.Wait()
 	if err := failure.Load(); err != nil {
 		panic(err)
