@@ -14,7 +14,7 @@ const (
 	block = 1024
 	// streamBlock takes its place for results of streamBytes or more, whose inputs come from main
 	// memory: the processor then keeps fetching all of them while it computes.
-	streamBlock = 128
+	streamBlock = 256
 	streamBytes = 4 << 20
 	// widest is the size of the largest element.
 	widest = 16
