@@ -148,7 +148,9 @@ def fusion_and_idling() -> list[list[object]]:
     with tw.LocalCluster() as cluster:
         xs = [tw.asarray(array, device=cluster.devices[0]) for array in arrays]
         np.testing.assert_allclose(fused(*xs).numpy(), formula(np, *arrays), rtol=1e-5)
-        ratio = median_time(lambda: formula(np, *arrays)) / median_time(lambda: fused(*xs).wait())
+        sides = (lambda: formula(np, *arrays), lambda: fused(*xs).wait())
+        rounds = [[median_time(side) for side in sides] for _ in range(9)]
+        ratio = float(np.divide(*np.median(rounds, axis=0)))
         xs[0].to_device(cluster.devices[1]).wait()  # so that the workers have a link to keep alive
         pids = {"client": os.getpid(), "worker": cluster.workers[0].pid}
         time.sleep(6)  # the pool gives its memory back first

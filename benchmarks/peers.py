@@ -5,10 +5,12 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping, Sequence
 
 from tensorwire._cli import binary_path
 
 from .harness import ROOT, peers_python, print_table, verdict
+from .systems import Results
 from .systems.comparison import TITLES, advantage, figure, measure, print_results
 
 # How many times better than the best peer: with shared memory, and without.
@@ -22,23 +24,36 @@ TARGETS: dict[str, tuple[float, float | None]] = {
     "start": (4, None),
     "memory": (2, None),
 }
+ROUNDS = 5
+
+
+def measure_in_rounds(systems: Mapping[str, Sequence[str]]) -> dict[str, Results]:
+    """Pools each system's samples over rounds, so that a busy spell of the host falls on all."""
+    pooled: dict[str, Results] = {name: {} for name in systems}
+    for _ in range(ROUNDS):
+        for name, command in systems.items():
+            for workload, values in measure(*command, starts=1).items():
+                pooled[name].setdefault(workload, []).extend(values)
+    return pooled
 
 
 def main() -> None:
     python, other = sys.executable, peers_python()
     with tempfile.TemporaryDirectory() as credentials:
         subprocess.run([binary_path(), "credentials", credentials], check=True, capture_output=True)
-        ours = {
-            "Tensorwire": measure(python, "ours", "shared", starts=7),
-            "Tensorwire, TCP": measure(python, "ours", "tcp", starts=7),
-            "Tensorwire, TLS": measure(python, "ours", "tls", credentials, starts=7),
-        }
-    peers = {
-        "TensorFlow sync": measure(python, "tensorflow_eager", "sync", starts=2),
-        "TensorFlow async": measure(python, "tensorflow_eager", "async", starts=2),
-        "PyTorch RPC": measure(other, "pytorch_rpc", starts=3),
-        "Dask": measure(other, "dask_futures", starts=5),
-    }
+        measured = measure_in_rounds(
+            {
+                "Tensorwire": (python, "ours", "shared"),
+                "Dask": (other, "dask_futures"),
+                "Tensorwire, TCP": (python, "ours", "tcp"),
+                "PyTorch RPC": (other, "pytorch_rpc"),
+                "Tensorwire, TLS": (python, "ours", "tls", credentials),
+                "TensorFlow sync": (python, "tensorflow_eager", "sync"),
+                "TensorFlow async": (python, "tensorflow_eager", "async"),
+            }
+        )
+    ours = {name: found for name, found in measured.items() if name.startswith("Tensorwire")}
+    peers = {name: found for name, found in measured.items() if name not in ours}
     floors = json.loads(subprocess.check_output(["go", "run", "./benchmarks/floors"], cwd=ROOT))
     print_results(ours | peers | floors)
 
