@@ -67,7 +67,7 @@ func (s *Server) admit(conn net.Conn) (err error) {
 			_, _ = io.CopyN(io.Discard, conn, 1<<16) // closing with bytes unread would reset the connection
 			return errors.New("TLS without a certificate")
 		}
-		conn, trusted = tls.Server(replay(conn, start), s.config.Credentials.ServerTLS()), true
+		conn, trusted = tls.Server(link.Carrier(conn, start), s.config.Credentials.ServerTLS()), true
 		if _, err := io.ReadFull(conn, start); err != nil {
 			return err
 		}

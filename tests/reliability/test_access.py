@@ -129,7 +129,8 @@ def test_secrets_stay_out_of_command_lines_logs_and_reprs(tw_cluster_factory, ke
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can be another user")
 def test_another_user_cannot_reach_shared_memory(tw_cluster):
     process = psutil.Process(tw_cluster.workers[0].pid)
-    (name,) = {c.laddr for c in process.net_connections("unix") if c.laddr.startswith("@")}
+    streams = [c for c in process.net_connections("unix") if c.type == socket.SOCK_STREAM]
+    (name,) = {c.laddr for c in streams if c.laddr.startswith("@")}
     program = """if True:
         import os, socket, sys
         os.setuid(int(sys.argv[2]))

@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 import signal
+import subprocess
 import threading
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tensorwire as tw
+from tensorwire._cli import binary_path
 from tests.support import Relay, ignore_unseen_errors, worker
 
 TIMEOUT = 0.5
@@ -20,16 +22,17 @@ EXPECTED = (tw.errors.UnavailableError,)
 class Host:
     """A worker behind a relay, and the harm that can come to it."""
 
-    def __init__(self, stack):
-        self._stack = stack
-        self.process = stack.enter_context(worker())
+    def __init__(self, stack, options):
+        self._stack, self._options = stack, options
+        self.process = stack.enter_context(worker(*options))
         self.relay = stack.enter_context(Relay(self.process.address))
         self._thaw = None
 
     def kill(self, _):
         self.settle()
         self.process.kill()
-        self.process = self._stack.enter_context(worker(listen=self.process.address))
+        successor = worker(*self._options, listen=self.process.address)
+        self.process = self._stack.enter_context(successor)
 
     def freeze(self, rng):
         self.settle()
@@ -80,12 +83,18 @@ def spanning(first, second):
 
 @pytest.mark.filterwarnings("ignore:.*traced")
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TENSORWIRE_CHAOS_SEEDS", "4"))))
-def test_every_result_is_right_or_a_typed_error(seed):
+def test_every_result_is_right_or_a_typed_error(seed, tmp_path):
     rng, size = random.Random(seed), [5, 20_000][seed % 2]
+    credentials, options = None, []
+    if seed % 4 >= 2:
+        credentials = tmp_path / "credentials"
+        subprocess.run([binary_path(), "credentials", credentials], check=True)
+        options = ["--credentials", credentials]
     with contextlib.ExitStack() as stack:
-        hosts = [Host(stack) for _ in range(3)]
+        hosts = [Host(stack, options) for _ in range(3)]
         addresses = [host.relay.address for host in hosts]
-        cluster = stack.enter_context(tw.connect(addresses, failure_timeout=TIMEOUT))
+        cluster = tw.connect(addresses, credentials=credentials, failure_timeout=TIMEOUT)
+        stack.enter_context(cluster)
         devices = cluster.devices
         functions = [spanning(*rng.sample(devices, 2)) for _ in range(3)]
         pool, right = [(tw.arange(size), np.arange(size))], 0

@@ -43,7 +43,7 @@ func (s *socket) poll(beforeLong func()) bool {
 
 // readLocked reads once and handles the frames that are then whole.
 func (s *socket) readLocked(beforeLong func()) bool {
-	if len(s.input) == cap(s.input) {
+	if cap(s.input)-len(s.input) < 2*maxRecord {
 		// It grows only as bytes come, so a false length costs nothing.
 		s.input = slices.Grow(s.input, max(readBuffer, len(s.input)))
 	}

@@ -59,9 +59,9 @@ func Connect(ctx context.Context, address string, credentials *auth.Credentials)
 	if Tune(conn); !credentials.HasTLS() {
 		return conn, nil
 	}
-	secure := tls.Client(conn, credentials.ClientTLS())
-	if err = secure.HandshakeContext(ctx); err == nil {
-		return secure, nil
+	client := tls.Client(Carrier(conn, nil), credentials.ClientTLS())
+	if err = client.HandshakeContext(ctx); err == nil {
+		return client, nil
 	}
 	_ = conn.Close()
 	if errors.As(err, new(*tls.CertificateVerificationError)) {
@@ -158,7 +158,9 @@ func (l *Link) adopt(
 	if err := conn.SetDeadline(time.Time{}); err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
-	if !bulk {
+	if encrypted, ok := conn.(*tls.Conn); ok {
+		stream = secure(encrypted, !bulk)
+	} else if !bulk {
 		if plain := takeOver(conn); plain != nil {
 			stream = plain
 		}

@@ -59,7 +59,7 @@ type socket struct {
 
 	// The rest is for the control lane, whose frames other goroutines than its reader may handle too.
 	link   *Link
-	polled *polled // conn, if it can be polled
+	polled *polled // conn or what is beneath it, if that can be polled
 	readMu sync.Mutex
 	input  []byte // read, and not yet a whole frame; guarded by readMu
 	hot    atomic.Bool
@@ -69,7 +69,12 @@ type socket struct {
 
 func (l *Link) newSocket(conn io.ReadWriteCloser) *socket {
 	s := &socket{link: l, conn: conn, wake: make(chan struct{}, 1), dropped: make(chan struct{})}
-	s.polled, _ = conn.(*polled)
+	switch conn := conn.(type) {
+	case *polled:
+		s.polled = conn
+	case *secured:
+		s.polled = conn.polled
+	}
 	return s
 }
 

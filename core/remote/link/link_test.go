@@ -2,15 +2,18 @@ package link
 
 import (
 	"bytes"
+	"crypto/tls"
 	"io"
 	"math/rand/v2"
 	"net"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
 
+	"github.com/tensorwire/tensorwire/core/remote/auth"
 	"github.com/tensorwire/tensorwire/core/remote/wire"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -86,6 +89,21 @@ func (f *flaky) Read(data []byte) (int, error) {
 }
 
 func TestEverythingArrivesOnceInOrderThroughCuts(t *testing.T) {
+	t.Run("plain", func(t *testing.T) { sendThroughCuts(t, nil) })
+	t.Run("TLS", func(t *testing.T) {
+		dir := filepath.Join(t.TempDir(), "credentials")
+		if err := auth.Write(dir); err != nil {
+			t.Fatal(err)
+		}
+		credentials, err := auth.Load(dir)
+		if err != nil {
+			t.Fatal(err)
+		}
+		sendThroughCuts(t, credentials)
+	})
+}
+
+func sendThroughCuts(t *testing.T, credentials *auth.Credentials) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -100,7 +118,10 @@ func TestEverythingArrivesOnceInOrderThroughCuts(t *testing.T) {
 			if err != nil {
 				return
 			}
-			conn := &flaky{raw, random.IntN([]int{200, 80_000, 1_000_000}[random.IntN(3)])}
+			var conn net.Conn = &flaky{raw, random.IntN([]int{200, 80_000, 1_000_000}[random.IntN(3)])}
+			if credentials != nil {
+				conn = tls.Server(Carrier(conn, nil), credentials.ServerTLS())
+			}
 			_, _ = io.CopyN(io.Discard, conn, int64(len(Magic)))
 			if hello, err := ReadHello(conn); err != nil || accepted.Accept(conn, hello, &wirepb.Welcome{}) != nil {
 				_ = conn.Close()
@@ -109,7 +130,7 @@ func TestEverythingArrivesOnceInOrderThroughCuts(t *testing.T) {
 	}()
 	dialed := Dial(near, Target{
 		Address: listener.Addr().String(), Hello: &wirepb.Hello{}, Timeout: time.Minute, Heartbeat: 10 * time.Millisecond,
-		Lost: func(error) { t.Error("the link was lost") }, Back: func() {}, Ended: func(error) {},
+		Credentials: credentials, Lost: func(error) { t.Error("the link was lost") }, Back: func() {}, Ended: func(error) {},
 	})
 	dialed.Start()
 	go sendAll(accepted.Link)
