@@ -89,17 +89,26 @@ func (s Shape) String() string {
 	if !s.HasRank() {
 		return "(...)"
 	}
-	sizes := make([]string, len(s))
-	for i, n := range s {
-		sizes[i] = strconv.Itoa(n)
-		if n == Unknown {
-			sizes[i] = "None"
+	return Tuple(s).format("None")
+}
+
+// Tuple is integers that a user gave, such as sizes or axes, for quoting in a message.
+type Tuple []int
+
+// String writes the integers as Python would.
+func (t Tuple) String() string { return t.format("-1") }
+
+func (t Tuple) format(minusOne string) string {
+	items := make([]string, len(t))
+	for i, n := range t {
+		if items[i] = strconv.Itoa(n); n == -1 {
+			items[i] = minusOne
 		}
 	}
-	if len(s) == 1 {
-		return "(" + sizes[0] + ",)"
+	if len(t) == 1 {
+		return "(" + items[0] + ",)"
 	}
-	return "(" + strings.Join(sizes, ", ") + ")"
+	return "(" + strings.Join(items, ", ") + ")"
 }
 
 // Broadcast returns the shape that a and b broadcast to, by NumPy's rule.

@@ -39,7 +39,7 @@ func ByteSize(dtype DType, shape Shape) (int, error) {
 		return 0, status.Errorf(status.DType, "a %v tensor is not stored as bytes", dtype)
 	}
 	if !shape.Known() {
-		return 0, status.Invalidf("shape %v has a negative size", []int(shape))
+		return 0, status.Invalidf("shape %v has a negative size", Tuple(shape))
 	}
 	if err := shape.Check(dtype); err != nil {
 		return 0, err

@@ -205,7 +205,7 @@ def test_reshape_shares_memory_until_written():
 @pytest.mark.parametrize(
     ("error", "text", "call"),
     [
-        (ValueError, "cannot reshape", lambda x: tw.reshape(x, (4, -1))),
+        (ValueError, r"cannot reshape .* to \(4, -1\)", lambda x: tw.reshape(x, (4, -1))),
         (ValueError, "cannot reshape", lambda x: tw.reshape(x[:0], (0, -1))),
         (ValueError, "cannot reshape", lambda x: tw.reshape(x[:0], (2**32, 2**32))),
         (ValueError, "one size of -1", lambda x: tw.reshape(x, (-1, -1))),

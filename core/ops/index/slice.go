@@ -130,14 +130,15 @@ func sliceShape(c *ops.Call) error {
 	out := tensor.UnknownDims(len(shape))
 	for i, size := range sizes {
 		if size < -1 {
-			return status.Invalidf("size %v has an entry below -1", sizes)
+			return status.Invalidf("size %v has an entry below -1", tensor.Tuple(sizes))
 		}
 		if out[i] = size; !beginsKnown || shape[i] == tensor.Unknown {
 			continue
 		}
 		left := shape[i] - begins[i]
 		if begins[i] < 0 || left < max(size, 0) {
-			return status.Errorf(status.OutOfRange, "a block of size %v at %v is out of range for shape %v", sizes, begins, shape)
+			return status.Errorf(status.OutOfRange, "a block of size %v at %v is out of range for shape %v",
+				tensor.Tuple(sizes), tensor.Tuple(begins), shape)
 		}
 		if size == -1 {
 			out[i] = left

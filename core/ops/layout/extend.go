@@ -52,7 +52,7 @@ func tileShape(c *ops.Call) error {
 		case times < 0:
 			return status.Invalidf("cannot repeat an axis %d times", times)
 		case n > 0 && times > arg.MaxSize/n:
-			return status.Errorf(status.ResourceExhausted, "shape %v repeated %v times is too large", shape, multiples)
+			return status.Errorf(status.ResourceExhausted, "shape %v repeated %v times is too large", shape, tensor.Tuple(multiples))
 		case n != tensor.Unknown:
 			tiled[i] = n * times
 		}

@@ -191,7 +191,7 @@ func splitVShape(c *ops.Call) error {
 		}
 	}
 	if n := shape[axis]; !fits || (n != tensor.Unknown && (total > n || (total < n && free < 0))) {
-		return status.Invalidf("cannot split axis %d of shape %v into sizes %v", axis, shape, sizes)
+		return status.Invalidf("cannot split axis %d of shape %v into sizes %v", axis, shape, tensor.Tuple(sizes))
 	} else if n != tensor.Unknown && free >= 0 {
 		sizes[free] = n - total
 	}

@@ -55,7 +55,7 @@ func resolveSizes(from tensor.Shape, sizes []int) (tensor.Shape, error) {
 		case n == -1 && free < 0:
 			free = i
 		case n < 0:
-			return nil, status.Invalidf("shape %v may have one size of -1, and no other negative one", sizes)
+			return nil, status.Invalidf("shape %v may have one size of -1, and no other negative one", tensor.Tuple(sizes))
 		default:
 			product *= n
 		}
@@ -76,7 +76,7 @@ func resolveSizes(from tensor.Shape, sizes []int) (tensor.Shape, error) {
 		return nil, tensor.Shape(sizes).Check(tensor.Bool)
 	}
 	if !fits {
-		return nil, status.Invalidf("cannot reshape a tensor of shape %v to %v", from, sizes)
+		return nil, status.Invalidf("cannot reshape a tensor of shape %v to %v", from, tensor.Tuple(sizes))
 	}
 	return sizes, nil
 }

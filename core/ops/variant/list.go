@@ -71,7 +71,7 @@ func partialShape(s ops.Spec) (tensor.Shape, error) {
 	case len(s.Shape) == 0 && sizes[0] == tensor.Unknown:
 		return tensor.UnknownRank, nil
 	case len(s.Shape) == 0 || slices.ContainsFunc(sizes, func(n int) bool { return n < tensor.Unknown }):
-		return nil, status.Invalidf("%v is not the shape of a list's elements", sizes)
+		return nil, status.Invalidf("%v is not the shape of a list's elements", tensor.Tuple(sizes))
 	}
 	return sizes, tensor.Shape(sizes).Check(tensor.Uint8)
 }

@@ -82,7 +82,7 @@ func Shape(s ops.Spec, name string) (tensor.Shape, error) {
 	case !known:
 		return tensor.UnknownDims(s.Shape.Size()), nil
 	case !tensor.Shape(sizes).Known():
-		return nil, status.Invalidf("%s %v has a negative size", name, sizes)
+		return nil, status.Invalidf("%s %v has a negative size", name, tensor.Tuple(sizes))
 	}
 	return sizes, nil
 }
