@@ -23,7 +23,7 @@ var client = eager.NewContext()
 
 // ballast is never touched, so it takes no memory. It spaces out the collections
 // of a nearly empty heap, which otherwise take a fifth of a small op's time.
-var ballast []byte
+var ballast []byte //nolint:unused // only its size matters
 
 // Start names the thread that handles signals, and the OpenBLAS to load when it is first needed.
 func Start(mainThread int64, openBLAS string) {
