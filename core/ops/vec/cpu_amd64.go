@@ -12,6 +12,9 @@ func init() {
 		useVectors32()
 		useVectors64()
 		useErf32()
+		if archsimd.X86.AVX512() {
+			useWideVectors()
+		}
 	}
 }
 

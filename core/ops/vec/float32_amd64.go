@@ -15,8 +15,10 @@ type (
 	i32s = archsimd.Int32x8
 )
 
-// k32 holds the constants, each in every lane.
-var k32 struct {
+var k32 constants32
+
+// constants32 holds the constants, each in every lane.
+type constants32 struct {
 	zero, half, one, two, inf, nan           f32s
 	log2e, minusLn2Hi, minusLn2Lo, rounder   f32s
 	expMin, expMax, expm1Min, tanhMax        f32s
