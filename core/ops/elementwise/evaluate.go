@@ -5,6 +5,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/tensorwire/tensorwire/core/ops/internal/cache"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -12,10 +13,6 @@ import (
 const (
 	// block is how many elements go through all steps at a time: few enough to stay in the first cache.
 	block = 1024
-	// streamBlock takes its place for results of streamBytes or more, whose inputs come from main
-	// memory: the processor then keeps fetching all of them while it computes.
-	streamBlock = 256
-	streamBytes = 4 << 20
 	// widest is the size of the largest element.
 	widest = 16
 	// grainBytes of memory traffic, or costlyGrain costly elements, are worth another thread.
@@ -27,6 +24,10 @@ const (
 type step struct {
 	run      loop
 	operands [maxInputs]int
+}
+
+func (s *step) apply(n int, out unsafe.Pointer, values []unsafe.Pointer) {
+	s.run(n, out, values[s.operands[0]], values[s.operands[1]], values[s.operands[2]])
 }
 
 // apply fills out by one loop over the broadcast inputs.
@@ -78,9 +79,7 @@ type workspace struct {
 }
 
 // scratch is a block of the widest elements and as much again, with room to align it.
-type scratch [2*block*widest + cacheLine]byte
-
-const cacheLine = 64
+type scratch [2*block*widest + cache.Line]byte
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
@@ -92,7 +91,7 @@ func (w *workspace) buffer(i int) unsafe.Pointer {
 		w.buffers[i] = new(scratch)
 	}
 	start := unsafe.Pointer(w.buffers[i])
-	return unsafe.Add(start, -uintptr(start)%cacheLine)
+	return unsafe.Add(start, -uintptr(start)%cache.Line)
 }
 
 func evaluateRange(steps []step, out *tensor.Tensor, inputs []*tensor.Tensor, lo, hi int) {
@@ -116,25 +115,31 @@ func evaluateRange(steps []step, out *tensor.Tensor, inputs []*tensor.Tensor, lo
 
 	most := hi - lo
 	if len(steps) > 1 {
-		if most = block; len(out.Bytes()) >= streamBytes {
-			most = streamBlock
+		if len(out.Bytes()) >= streamBytes {
+			w.stream(steps, out, readers, lo, hi)
+			return
 		}
+		most = block
 	}
 	for lo < hi {
-		n := min(hi-lo, most)
-		for i := range readers {
-			n = readers[i].limit(lo, n)
-		}
-		for i := range readers {
-			values[i] = readers[i].read(lo, n)
-		}
+		n := readBlock(readers, values, lo, min(hi-lo, most))
 		values[len(values)-1] = unsafe.Add(address(out), lo*out.DType().Size())
 		for i := range steps {
-			at := &steps[i].operands
-			steps[i].run(n, values[len(inputs)+i], values[at[0]], values[at[1]], values[at[2]])
+			steps[i].apply(n, values[len(inputs)+i], values)
 		}
 		lo += n
 	}
+}
+
+// readBlock points the first values at up to n elements of each input, and returns how many.
+func readBlock(readers []reader, values []unsafe.Pointer, lo, n int) int {
+	for i := range readers {
+		n = readers[i].limit(lo, n)
+	}
+	for i := range readers {
+		values[i] = readers[i].read(lo, n)
+	}
+	return n
 }
 
 // inFloat32 adapts a float32 loop to inputs of the half dtype d.

@@ -4,14 +4,14 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/tensorwire/tensorwire/core/ops/internal/cache"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 )
 
 const (
-	cacheLine = 64
 	// A tile of a transposition is this many bytes of each source row by tileRun
 	// source rows, so that both sides use up a cache line while it is still cached.
-	tileBytes = 4 * cacheLine
+	tileBytes = 4 * cache.Line
 	tileRun   = 64
 	// shortLoop is the length below which a loop costs more to start than to run.
 	shortLoop = 8
@@ -32,7 +32,7 @@ func newTiling(dst, src unsafe.Pointer, width int, axes []axis) *tiling {
 	t.outer = slices.Clone(axes[:last])
 	// If an outer axis is the one that runs along the source, tiles must span it.
 	across := slices.IndexFunc(t.outer, func(a axis) bool { return a.src == width })
-	transposing := across >= 0 && width < cacheLine && t.cols.src != 0
+	transposing := across >= 0 && width < cache.Line && t.cols.src != 0
 	if !transposing {
 		across = last - 1
 	}
