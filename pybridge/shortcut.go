@@ -2,9 +2,11 @@ package pybridge
 
 import (
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/tensorwire/tensorwire/core/eager"
+	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/ops/index"
 	"github.com/tensorwire/tensorwire/core/ops/layout"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -65,8 +67,8 @@ func update(target int64, shortcut func(*tensor.Tensor) bool) int64 {
 
 // ShortcutRead returns the part that the key at an address picks.
 func ShortcutRead(source, key int64) int64 {
-	slices := slicesAt(key)
-	return derive(source, slices.Read)
+	picks := slicesAt(key)
+	return derive(source, picks.Read)
 }
 
 // ShortcutReshape returns the tensor with the sizes at an address.
@@ -75,32 +77,64 @@ func ShortcutReshape(source, address, count int64) int64 {
 	return derive(source, func(t *tensor.Tensor) *tensor.Tensor { return layout.Reshape(t, sizes) })
 }
 
-// ShortcutReverseAxes returns the transposed tensor.
-func ShortcutReverseAxes(source int64) int64 { return derive(source, layout.ReverseAxes) }
+// ShortcutMask returns the elements that a mask picks.
+func ShortcutMask(source, mask int64) int64 {
+	return derive(source, func(t *tensor.Tensor) *tensor.Tensor {
+		if flags := valueLocked(mask, (*eager.Context).Readable); flags != nil {
+			return index.Masked(t, flags)
+		}
+		return nil
+	})
+}
+
+// ShortcutReverseAxes returns the transposed tensor, which must have that rank unless rank is negative.
+func ShortcutReverseAxes(source, rank int64) int64 {
+	return derive(source, func(t *tensor.Tensor) *tensor.Tensor {
+		if rank >= 0 && len(t.Shape()) != int(rank) {
+			return nil
+		}
+		return layout.ReverseAxes(t)
+	})
+}
+
+// ShortcutZeros returns zeros with the sizes at an address.
+func ShortcutZeros(dtype, address, count int64) int64 {
+	table.Lock()
+	defer unlockTable()
+	shape := slices.Clone(intsAt(address, count))
+	if size, err := tensor.ByteSize(tensor.DType(dtype), shape); err != nil || size > ops.ShortcutBytes || !client.TakesShortcuts() {
+		return 0
+	}
+	t, err := tensor.Zeros(tensor.DType(dtype), shape)
+	if err != nil {
+		return 0
+	}
+	return storeLocked(client.Local(t))
+}
 
 // ShortcutWrite stores another tensor, of the same dtype, where the key at an address says.
 func ShortcutWrite(target, key, value int64) int64 {
-	slices := slicesAt(key)
+	picks := slicesAt(key)
 	return update(target, func(t *tensor.Tensor) bool {
 		from := valueLocked(value, (*eager.Context).Readable)
-		return from != nil && from != t && from.DType() == t.DType() && slices.Write(t, from)
+		return from != nil && from != t && from.DType() == t.DType() && picks.Write(t, from)
 	})
 }
 
 // ShortcutFill is ShortcutWrite for a number, which for an integer tensor must be whole.
 func ShortcutFill(target, key int64, value float64) int64 {
-	slices := slicesAt(key)
+	picks := slicesAt(key)
 	whole := value == math.Trunc(value)
 	return update(target, func(t *tensor.Tensor) bool {
 		switch t.DType() {
 		case tensor.Float32:
-			return fill(&slices, t, float32(value))
+			return fill(&picks, t, float32(value))
 		case tensor.Float64:
-			return fill(&slices, t, value)
+			return fill(&picks, t, value)
 		case tensor.Int32:
-			return whole && math.Abs(value) <= math.MaxInt32 && fill(&slices, t, int32(value))
+			return whole && math.Abs(value) <= math.MaxInt32 && fill(&picks, t, int32(value))
 		case tensor.Int64:
-			return whole && math.Abs(value) < 1<<63 && fill(&slices, t, int64(value))
+			return whole && math.Abs(value) < 1<<63 && fill(&picks, t, int64(value))
 		default:
 			return false
 		}
@@ -110,7 +144,7 @@ func ShortcutFill(target, key int64, value float64) int64 {
 // element is guarded by the table's lock. On the stack it would escape, at the cost of an allocation.
 var element uint64
 
-func fill[T any](slices *index.Slices, t *tensor.Tensor, value T) bool {
+func fill[T any](picks *index.Slices, t *tensor.Tensor, value T) bool {
 	*(*T)(unsafe.Pointer(&element)) = value
-	return slices.Fill(t, unsafe.Slice((*byte)(unsafe.Pointer(&element)), unsafe.Sizeof(value)))
+	return picks.Fill(t, unsafe.Slice((*byte)(unsafe.Pointer(&element)), unsafe.Sizeof(value)))
 }

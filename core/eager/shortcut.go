@@ -2,10 +2,13 @@ package eager
 
 import "github.com/tensorwire/tensorwire/core/tensor"
 
+// TakesShortcuts reports whether ops may be left out, as they may not while a profile counts them.
+func (c *Context) TakesShortcuts() bool { return c.profile.Load() == nil }
+
 // Readable returns h's value if a shortcut (see ops.ShortcutBytes) may stand in
 // for an op on it, and otherwise nil. The value is valid while h is owned.
 func (c *Context) Readable(h *Handle) *tensor.Tensor {
-	if c.profile.Load() != nil || !tensor.Plain.Has(h.spec.DType) {
+	if !c.TakesShortcuts() || !tensor.Plain.Has(h.spec.DType) {
 		return nil
 	}
 	return h.value()

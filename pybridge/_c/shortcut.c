@@ -1,5 +1,5 @@
-// Indexing, reshaping and transposing a local tensor without an op, where NumPy only makes a view
-// or moves an element. Whatever is unusual or wrong is declined, and the op deals with it.
+// Indexing, reshaping, transposing and making a local tensor without an op, where NumPy does next
+// to nothing. Whatever is unusual or wrong is declined, and the op deals with it.
 // tensor.pyi describes these functions.
 
 #include "tensor.h"
@@ -14,8 +14,8 @@ typedef struct {
     long long begin[MAX_ENTRIES], end[MAX_ENTRIES], step[MAX_ENTRIES];
 } Key;
 
-// What bind_indexing was given.
-static PyObject *get_slowly, *set_slowly;
+// What bind_shortcuts was given.
+static PyObject *get_slowly, *set_slowly, *reverse_slowly, *transpose_slowly;
 static PyObject *start_name, *stop_name, *step_name;
 
 static int read_int(PyObject *object, long long *out) {
@@ -76,6 +76,10 @@ PyObject *get_item(PyObject *x, PyObject *key) {
     if (number && read_key(&k, key) && (number = pybridge_ShortcutRead(number, (intptr_t)&k))) {
         return wrap_number(number, NULL);
     }
+    long long mask = number_of(key) > 0 ? local_number(key, 0) : 0;
+    if (mask && (number = local_number(x, 1)) && (number = pybridge_ShortcutMask(number, mask))) {
+        return wrap_number(number, NULL);
+    }
     return PyObject_CallFunctionObjArgs(get_slowly, x, key, NULL);
 }
 
@@ -99,32 +103,52 @@ int set_item(PyObject *x, PyObject *key, PyObject *value) {
     return result == NULL ? -1 : 0;
 }
 
-static PyObject *bind_indexing(PyObject *self, PyObject *args) {
-    if (!PyArg_ParseTuple(args, "OO", &get_slowly, &set_slowly)) return NULL;
+static PyObject *bind_shortcuts(PyObject *self, PyObject *args) {
+    if (!PyArg_ParseTuple(args, "OOOO", &get_slowly, &set_slowly, &reverse_slowly, &transpose_slowly)) return NULL;
     Py_INCREF(args);  // For good.
     Py_RETURN_NONE;
 }
 
+// Reads an int or a tuple of them. It returns how many, or -1.
+static Py_ssize_t read_sizes(PyObject *shape, long long *sizes) {
+    if (!PyTuple_CheckExact(shape)) return read_int(shape, sizes) ? 1 : -1;
+    Py_ssize_t count = PyTuple_Size(shape);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (i == MAX_ENTRIES || !read_int(PyTuple_GetItem(shape, i), &sizes[i])) return -1;
+    }
+    return count;
+}
+
 static PyObject *try_reshape(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
     if (!check_count("try_reshape", nargs, 2)) return NULL;
-    long long sizes[MAX_ENTRIES], x = local_number(args[0], 0);
-    if (!x || !PyTuple_CheckExact(args[1])) Py_RETURN_NONE;
-    Py_ssize_t count = PyTuple_Size(args[1]);
-    for (Py_ssize_t i = 0; i < count; i++) {
-        if (i == MAX_ENTRIES || !read_int(PyTuple_GetItem(args[1], i), &sizes[i])) Py_RETURN_NONE;
-    }
+    long long sizes[MAX_ENTRIES], x = local_number(args[0], 0), count;
+    if (!x || (count = read_sizes(args[1], sizes)) < 0) Py_RETURN_NONE;
     return wrap_or_none(pybridge_ShortcutReshape(x, (intptr_t)sizes, count));
 }
 
-static PyObject *try_reverse_axes(PyObject *self, PyObject *tensor) {
-    long long x = local_number(tensor, 0);
-    return wrap_or_none(x ? pybridge_ShortcutReverseAxes(x) : 0);
+static PyObject *try_zeros(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
+    long long sizes[MAX_ENTRIES], dtype, device, count;
+    if (!check_count("try_zeros", nargs, 2) || !to_int64(args[1], &dtype)) return NULL;
+    if (!read_scope(&device) || device > 0 || (count = read_sizes(args[0], sizes)) < 0) Py_RETURN_NONE;
+    return wrap_or_none(pybridge_ShortcutZeros(dtype, (intptr_t)sizes, count));
 }
 
+static PyObject *transposed(PyObject *x, long long rank, PyObject *slowly) {
+    long long number = local_number(x, 0);
+    if (number && (number = pybridge_ShortcutReverseAxes(number, rank))) return wrap_number(number, NULL);
+    return PyObject_CallFunctionObjArgs(slowly, x, NULL);
+}
+
+static PyObject *reverse_axes(PyObject *self, PyObject *x) { return transposed(x, -1, reverse_slowly); }
+
+static PyObject *transpose_matrix(PyObject *self, PyObject *x) { return transposed(x, 2, transpose_slowly); }
+
 static PyMethodDef functions[] = {
-    FUNCTION(bind_indexing, METH_VARARGS),
+    FUNCTION(bind_shortcuts, METH_VARARGS),
     FUNCTION(try_reshape, METH_FASTCALL),
-    FUNCTION(try_reverse_axes, METH_O),
+    FUNCTION(try_zeros, METH_FASTCALL),
+    FUNCTION(reverse_axes, METH_O),
+    FUNCTION(transpose_matrix, METH_O),
     {NULL, NULL, 0, NULL},
 };
 

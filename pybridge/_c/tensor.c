@@ -23,9 +23,10 @@ typedef struct {
     PyObject *number, *owner, *shape;
 } Handle;
 
-// What bind_tensors and bind_dispatch were given.
+// What the bind functions were given.
 static PyObject *tensor_type, *owners, *base_of, *scope_variable, *apply_slowly, *make_error;
-static PyObject *id_name, *device_id_name, *target_name;
+static PyObject *array_type, *dtype_codes, *copied_bytes;
+static PyObject *id_name, *device_id_name, *target_name, *dtype_name;
 static int forked;
 
 static void note_fork(void) { forked = 1; }
@@ -240,14 +241,39 @@ static PyObject *operator_new(PyTypeObject *type, PyObject *args, PyObject *keyw
     return (PyObject *)self;  // It lives as long as the tensor class.
 }
 
+static long long copy_in(Py_buffer *view, long long dtype) {
+    return pybridge_CopyIn(dtype, (intptr_t)view->shape, view->ndim, (intptr_t)view->buf, view->len);
+}
+
+// Returns the number of a copy of a small, contiguous NumPy array of that dtype, and otherwise 0.
+static long long copy_operand(PyObject *array, long long dtype) {
+    if ((PyObject *)Py_TYPE(array) != array_type) return 0;
+    Py_buffer view;
+    long long number = 0;
+    PyObject *own = PyObject_GetAttr(array, dtype_name), *code = own ? PyDict_GetItem(dtype_codes, own) : NULL;
+    if (code != NULL && PyLong_AsLong(code) == dtype && PyObject_GetBuffer(array, &view, PyBUF_ND) == 0) {
+        if (view.len <= PyLong_AsLong(copied_bytes)) number = copy_in(&view, dtype);
+        PyBuffer_Release(&view);
+    }
+    Py_XDECREF(own);
+    // Python meets the same error again, and reports it.
+    if (number < 0) Py_XDECREF(PyObject_CallFunction(make_error, "L", number));
+    PyErr_Clear();
+    return number < 0 ? 0 : number;
+}
+
 static PyObject *operator_call(Operator *self, PyObject *args, PyObject *keywords) {
-    if (keywords == NULL && PyTuple_Size(args) == 2) {
-        Request r = {.op = self->op};
-        PyObject *inputs[] = {PyTuple_GetItem(args, 0), PyTuple_GetItem(args, 1)};
-        long long dtype = DTYPE_OF(number_of(inputs[0]));
-        if (self->dtypes >> dtype & 1 && DTYPE_OF(number_of(inputs[1])) == dtype &&
-            read_request(&r, inputs, 2)) {
-            return issue_and_wrap(&r, inputs[0]);
+    Request r = {.op = self->op};
+    PyObject *x = keywords == NULL && PyTuple_Size(args) == 2 ? PyTuple_GetItem(args, 0) : NULL;
+    long long dtype = x == NULL ? 0 : DTYPE_OF(number_of(x));
+    if (self->dtypes >> dtype & 1 && read_request(&r, &x, 1)) {
+        PyObject *y = PyTuple_GetItem(args, 1);
+        r.count = 2;
+        if (DTYPE_OF(r.inputs[1] = number_of(y)) == dtype) return issue_and_wrap(&r, x);
+        if ((r.inputs[1] = copy_operand(y, dtype))) {
+            PyObject *result = issue_and_wrap(&r, x);
+            pybridge_Release(r.inputs[1], 0);
+            return result;
         }
     }
     return PyObject_Call(self->method, args, keywords);
@@ -288,7 +314,7 @@ static PyObject *copy_buffer(PyObject *self, PyObject *const *args, Py_ssize_t n
     if (!check_count("copy_buffer", nargs, 2) || !to_int64(args[1], &dtype)) return NULL;
     if (PyObject_GetBuffer(args[0], &view, PyBUF_ND) < 0) return NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    long long number = pybridge_CopyIn(dtype, (intptr_t)view.shape, view.ndim, (intptr_t)view.buf, view.len);
+    long long number = copy_in(&view, dtype);
     PyEval_RestoreThread(thread);
     PyBuffer_Release(&view);
     return from_int64(number);
@@ -308,6 +334,10 @@ static PyObject *bind_dispatch(PyObject *self, PyObject *args) {
     return keep(args, &scope_variable, &apply_slowly, &make_error);
 }
 
+static PyObject *bind_arrays(PyObject *self, PyObject *args) {
+    return keep(args, &array_type, &dtype_codes, &copied_bytes);
+}
+
 static PyMethodDef functions[] = {
     FUNCTION(apply, METH_FASTCALL | METH_KEYWORDS),
     FUNCTION(apply_here, METH_FASTCALL),
@@ -318,6 +348,7 @@ static PyMethodDef functions[] = {
     FUNCTION(site, METH_NOARGS),
     FUNCTION(bind_tensors, METH_VARARGS),
     FUNCTION(bind_dispatch, METH_VARARGS),
+    FUNCTION(bind_arrays, METH_VARARGS),
     {NULL, NULL, 0, NULL},
 };
 
@@ -332,6 +363,7 @@ int add_tensors(PyObject *module) {
     pthread_atfork(NULL, NULL, note_fork);
     if (!(id_name = PyUnicode_InternFromString("id")) ||
         !(device_id_name = PyUnicode_InternFromString("_id")) ||
+        !(dtype_name = PyUnicode_InternFromString("dtype")) ||
         !(target_name = PyUnicode_InternFromString("target"))) {
         return -1;
     }

@@ -25,7 +25,10 @@ class Handle:
     def __setitem__(self, key: Any, value: TensorLike, /) -> None: ...
 
 class Operator:
-    """A binary method that issues `op` itself for plain tensors of one dtype among `dtypes`."""
+    """A binary method that issues `op` itself if both operands have one dtype among `dtypes`.
+
+    They must be plain tensors, or the second a small array.
+    """
 
     def __init__(self, op: int, dtypes: int, method: Callable[..., object], /) -> None: ...
 
@@ -41,8 +44,14 @@ def apply_in_place(op: Op, x: Tensor, /, *others: Tensor) -> None:
 def try_reshape(x: object, shape: object, /) -> Tensor | None:
     """Reshapes by a shortcut, or returns None if that takes an op."""
 
-def try_reverse_axes(x: object, /) -> Tensor | None:
-    """Is like `try_reshape`, for `x.T`."""
+def try_zeros(shape: object, dtype: int, /) -> Tensor | None:
+    """Is like `try_reshape`, for `zeros` on the scope's device."""
+
+def reverse_axes(x: Tensor, /) -> Tensor:
+    """Is the getter of `x.T`."""
+
+def transpose_matrix(x: Tensor, /) -> Tensor:
+    """Is the getter of `x.mT`."""
 
 def address(array: object, /) -> int:
     """Returns where a contiguous array's memory starts, at a tenth of the cost of `ctypes`."""
@@ -68,4 +77,11 @@ def bind_dispatch(
     error: Callable[[int], Exception],
     /,
 ) -> None: ...
-def bind_indexing(get: Callable[..., Tensor], set: Callable[..., None], /) -> None: ...
+def bind_arrays(array: type, codes: dict[Any, int], copied_bytes: int, /) -> None: ...
+def bind_shortcuts(
+    get: Callable[..., Tensor],
+    set: Callable[..., None],
+    reverse: Callable[[Tensor], Tensor],
+    transpose: Callable[[Tensor], Tensor],
+    /,
+) -> None: ...

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 TensorLike: TypeAlias = "Tensor | NDArray[Any] | np.generic | complex | Sequence[Any]"
 
 # Up to this size an operand is quicker copied than shared.
-_COPIED_BYTES = 4096
+COPIED_BYTES = 4096
 _MAX_CONSTANTS = 4096
 _INT64 = range(-(2**63), 2**63)
 _scalars: dict[tuple[object, ...], Tensor] = {}
@@ -113,7 +113,7 @@ def array_operand(array: NDArray[Any]) -> Tensor:
     """Is `as_tensor` for an array whose dtype is one of ours."""
     if not _handoff.is_shareable(array):
         array = array.copy()
-    small = array.nbytes <= _COPIED_BYTES
+    small = array.nbytes <= COPIED_BYTES
     return wrap(_handoff.copy_in(array) if small else _handoff.borrow(array))
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import tensorwire as tw
-from tensorwire._bridge import try_reshape, try_reverse_axes
+from tensorwire._bridge import try_reshape
 from tensorwire._dtypes import as_dtype
 from tensorwire.errors import DTypeError, InvalidArgumentError, UnimplementedError
 
@@ -78,14 +78,12 @@ class NumPyMethods:
     @property
     def T(self: Any) -> Tensor:
         """The tensor with its axes reversed."""
-        result = try_reverse_axes(self)
-        return tw._array.manipulation.reverse_axes(self) if result is None else result
+        return tw._array.manipulation.reverse_axes(self)
 
     @property
     def mT(self: Any) -> Tensor:
         """The tensor with its last two axes exchanged."""
-        result = try_reverse_axes(self) if len(self._known_shape or ()) == 2 else None
-        return tw.matrix_transpose(self) if result is None else result
+        return tw.matrix_transpose(self)
 
     @property
     def real(self: Any) -> Tensor:

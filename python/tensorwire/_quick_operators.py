@@ -1,8 +1,12 @@
-"""Gives indexing, and the commonest operators on two tensors of one dtype, a path in C."""
+"""Gives indexing, transposing and the commonest operators on tensors of one dtype a path in C."""
+
+import numpy as np
 
 from . import _bridge
 from ._array import elementwise, indexing
+from ._convert import COPIED_BYTES
 from ._dtypes import CODES, bool
+from ._methods import NumPyMethods
 from ._op import op
 from ._tensor import Tensor
 
@@ -17,8 +21,12 @@ _FUNCTIONS = {
     "__ge__": "GREATER_EQUAL",
 }
 
-_bridge.bind_indexing(indexing.getitem, indexing.setitem)
+_slow = vars(NumPyMethods)
+_bridge.bind_shortcuts(indexing.getitem, indexing.setitem, _slow["T"].fget, _slow["mT"].fget)
+for _name, _getter in ("T", _bridge.reverse_axes), ("mT", _bridge.transpose_matrix):
+    setattr(Tensor, _name, property(_getter, doc=_slow[_name].__doc__))
 
+_bridge.bind_arrays(np.ndarray, CODES, COPIED_BYTES)
 for _name, _constant in _FUNCTIONS.items():
     _binary = getattr(elementwise, _constant)
     _dtypes = sum(1 << code for code in _binary._direct)

@@ -104,3 +104,62 @@ def test_threads_that_write_their_own_elements_lose_none():
     for thread in threads:
         thread.join()
     assert x.numpy().all()
+
+
+def same_with_and_without_shortcuts(compute):
+    def outcome():
+        try:
+            result = compute().numpy()
+        except tw.errors.Error as error:
+            return type(error)
+        return result.dtype, result.shape, result.tobytes()
+
+    with tw.synchronous():
+        wanted = outcome()
+    assert outcome() == wanted
+
+
+@pytest.mark.parametrize("shape", [(), 0, 3, (2, 0), (2, 3), (-1,), (1,) * 9, 9000, (2**40,) * 2])
+@pytest.mark.parametrize("dtype", [None, "bool", "bfloat16", "complex128"])
+def test_zeros_are_the_ops(shape, dtype):
+    same_with_and_without_shortcuts(lambda: tw.zeros(shape, dtype=dtype))
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (5,), (3, 4), (2, 3, 4), (3000,)], ids=str)
+@pytest.mark.parametrize("dtype", ["int8", "float64", "complex128"])
+def test_masks_and_transposes_give_what_the_ops_give(shape, dtype):
+    random = np.random.default_rng(0)
+    x = tw.asarray(random.integers(100, size=shape).astype(dtype))
+    for mask in (x != 0) & (tw.real(x) < 50), x == 200, tw.ones(3, dtype="bool"), x.astype("i1"):
+        same_with_and_without_shortcuts(lambda mask=mask: x[mask])
+    same_with_and_without_shortcuts(lambda: x.T)
+    same_with_and_without_shortcuts(lambda: x.mT)
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        np.arange(4.0),
+        np.arange(8.0)[::2],
+        np.arange(4.0).astype(">f8"),
+        np.arange(4, dtype="float32"),
+        np.arange(4),
+        np.array(2.0),
+        np.arange(5.0),
+        np.ones((0, 1, 1)),
+        np.arange(12.0).reshape(4, 3).T,
+        np.frombuffer(b"\0" + np.arange(4.0).tobytes(), offset=1),
+        np.ma.masked_array(np.arange(4.0)),
+        np.array(["a"]),
+        np.zeros(4, "datetime64[s]"),
+    ],
+)
+def test_array_operands_give_what_they_give_through_python(array):
+    same_with_and_without_shortcuts(lambda: matrix() + array)
+
+
+def test_a_scope_places_masking_zeros_and_array_operands(tw_cluster):
+    x, worker = matrix(), tw_cluster.devices[0]
+    mask = x > 3
+    with tw.device(worker):
+        assert {y.device for y in (x[mask], x.mT, tw.zeros(2), x + np.ones(4))} == {worker}

@@ -1,6 +1,8 @@
 package index
 
 import (
+	"bytes"
+
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/ops/internal/strided"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -13,6 +15,25 @@ func (l *Slices) Read(t *tensor.Tensor) *tensor.Tensor {
 		return nil
 	}
 	out, _ := strided.Extract(picked.of(t), picked.shape)
+	return out
+}
+
+// Masked is GatherNd at Where, for a mask of t's own shape, as a shortcut.
+func Masked(t, mask *tensor.Tensor) *tensor.Tensor {
+	if len(t.Bytes()) > ops.ShortcutBytes || mask.DType() != tensor.Bool || !mask.Shape().Equal(t.Shape()) {
+		return nil
+	}
+	flags, width := mask.Bytes(), t.DType().Size()
+	out, err := tensor.New(t.DType(), tensor.Shape{len(flags) - bytes.Count(flags, []byte{0})})
+	if err != nil {
+		return nil
+	}
+	rest := out.Bytes()
+	for i, flag := range flags {
+		if flag != 0 {
+			rest = rest[copy(rest, t.Bytes()[i*width:][:width]):]
+		}
+	}
 	return out
 }
 

@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .._bridge import try_zeros
 from .._convert import TensorLike, as_tensor, ints, scalar
 from .._device import DeviceLike
 from .._dispatch import HERE, apply, apply_here, op
-from .._dtypes import DType, as_dtype, complex128, float64, int32, int64, kind, uint64
+from .._dtypes import CODES, DType, as_dtype, complex128, float64, int32, int64, kind, uint64
 from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError, ResourceExhaustedError
 from .manipulation import broadcast_arrays, expand_dims, reshape
@@ -72,8 +73,10 @@ def zeros(
     shape: int | tuple[int, ...], *, dtype: DType | None = None, device: DeviceLike | None = None
 ) -> Tensor:
     """Returns a tensor of zeros, by default float64."""
-    zero = scalar(0, _dtype(dtype, float64))
-    return apply(_FILL, size_vector(shape), zero, device=device)
+    dtype = float64 if dtype is None else as_dtype(dtype)
+    if device is None and (result := try_zeros(shape, CODES[dtype])) is not None:
+        return result
+    return apply(_FILL, size_vector(shape), scalar(0, dtype), device=device)
 
 
 def ones(

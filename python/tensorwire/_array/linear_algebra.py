@@ -182,8 +182,9 @@ def permuted(x: Tensor, order: Sequence[int]) -> Tensor:
 
 def moved_last(x: Tensor, axis: int) -> Tensor:
     """Makes a valid axis the last."""
-    axis %= x.ndim
-    return permuted(x, [*range(axis), *range(axis + 1, x.ndim), axis])
+    rank = x.ndim
+    axis %= rank
+    return x if axis == rank - 1 else permuted(x, [*range(axis), *range(axis + 1, rank), axis])
 
 
 def reshaped(x: Tensor, shape: Sizes) -> Tensor:

@@ -16,6 +16,7 @@ from .._tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError
 from .members import by_member
 from .sizes import (
+    HUGE,
     distinct_axes,
     home,
     integer,
@@ -219,6 +220,8 @@ def repeat(x: TensorLike, repeats: int | TensorLike, /, *, axis: int | None = No
     if axis is None:
         x, axis = reshape(x, (-1,)), 0
     axis = one_axis(axis, x.ndim)
+    if type(repeats) is int and 0 <= repeats < HUGE:
+        return _repeat_evenly(x, repeats, axis)
     counts = repeats if isinstance(repeats, Tensor) else np.asarray(repeats)
     if kind(counts.dtype) not in "iu" and counts.shape != (0,):
         raise DTypeError(f"repeats must be integers, not {counts.dtype}")
@@ -242,7 +245,7 @@ def _repeat_evenly(x: Tensor, times: int, axis: int) -> Tensor:
     sizes = list(sizes_of(x))
     size = sizes[axis]
     multiples = tuple(times if i == axis + 1 else 1 for i in range(x.ndim + 1))
-    copies = apply(_TILE, expand_dims(x, axis + 1), ints(multiples))
+    copies = apply(_TILE, apply(_EXPAND_DIMS, x, scalar(axis + 1, int64)), ints(multiples))
     if isinstance(size, int):
         sizes[axis] = size * times
     elif all(isinstance(n, int) and n > 0 for i, n in enumerate(sizes) if i != axis):

@@ -18,16 +18,17 @@ __all__ = ["argmax", "argmin", "count_nonzero", "nonzero", "searchsorted"]
 
 _ARGMAX, _ARGMIN = op("ArgMax", output_type=int64), op("ArgMin", output_type=int64)
 _FLAT = {along: op(along.name, _flat=True, **along.attrs) for along in (_ARGMAX, _ARGMIN)}
+_FIRST_AXIS = scalar(0, int32)
 
 
 def argmax(x: TensorLike, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """The position of the first greatest element or NaN, along an axis or in the flat `x`."""
-    return _position(_ARGMAX, as_tensor(x), axis, keepdims)
+    return _position(_ARGMAX, x if type(x) is Tensor else as_tensor(x), axis, keepdims)
 
 
 def argmin(x: TensorLike, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """The position of the first least element or NaN, along an axis or in the flat `x`."""
-    return _position(_ARGMIN, as_tensor(x), axis, keepdims)
+    return _position(_ARGMIN, x if type(x) is Tensor else as_tensor(x), axis, keepdims)
 
 
 def _position(extreme: Op, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
@@ -44,7 +45,7 @@ def _flat_position(extreme: Op, x: Tensor) -> Tensor:
     scope = current_scope()
     plain = scope.plain and scope.device is None and type(x) is Tensor
     if plain and not x._h >> DEVICE_SHIFT & DEVICE_MASK:
-        return apply(_FLAT[extreme], x, scalar(0, int32))
+        return apply(_FLAT[extreme], x, _FIRST_AXIS)
     return apply(extreme, x if x.ndim == 1 else reshaped(x, (-1,)), axis_input(0))
 
 
