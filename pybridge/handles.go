@@ -10,13 +10,15 @@ import (
 )
 
 // A tensor's number holds, from the lowest bits up, its dtype, its device, its
-// slot and the slot's generation. Python reads the first two without a call.
+// slot, the slot's generation and the tiny flag. Python reads the first two without a call.
 const (
 	deviceShift     = 5
 	slotShift       = 25
 	generationShift = 53
 	slotMask        = 1<<(generationShift-slotShift) - 1
-	generationMask  = 1<<(63-generationShift) - 1
+	generationMask  = 1<<(62-generationShift) - 1
+	// tiny marks a local tensor that holds so little that its release can wait for a batch.
+	tiny = 1 << 62
 )
 
 type slot struct {
@@ -54,6 +56,9 @@ func storeLocked(h *eager.Handle) int64 {
 	generation := (s.number>>generationShift + 1) & generationMask
 	s.handle = h
 	s.number = generation<<generationShift | int64(index)<<slotShift | int64(h.Device().ID)<<deviceShift | int64(h.DType())
+	if h.Tiny() {
+		s.number |= tiny
+	}
 	return s.number
 }
 
@@ -164,12 +169,32 @@ func Release(tensor int64) {
 	if err != nil {
 		return
 	}
-	h := s.handle
-	s.handle = nil
-	table.free = append(table.free, int(tensor>>slotShift&slotMask))
+	h := vacateLocked(s)
 	table.Unlock()
 	h.Release()
 	arrowio.ReturnBorrowed()
+}
+
+// ReleaseBatch drops the tiny tensors whose numbers are at an address.
+func ReleaseBatch(address, count int64) {
+	defer func() { _ = recover() }()
+	handles := make([]*eager.Handle, 0, 32) // as many as _c/tensor.c passes
+	table.Lock()
+	for _, number := range numbersAt(address, count) {
+		if s := slotLocked(number); s != nil { // it cannot be lent, since Python has dropped it
+			handles = append(handles, vacateLocked(s))
+		}
+	}
+	table.Unlock()
+	eager.ReleaseAll(handles)
+	arrowio.ReturnBorrowed()
+}
+
+func vacateLocked(s *slot) *eager.Handle {
+	h := s.handle
+	s.handle = nil
+	table.free = append(table.free, int(s.number>>slotShift&slotMask))
+	return h
 }
 
 // Alias returns another number for a tensor's present value.

@@ -140,6 +140,12 @@ func (h *Handle) value() *tensor.Tensor {
 	return value
 }
 
+// Tiny reports whether h is ready here, in a few bytes of our own that ops carry rather than mirror.
+func (h *Handle) Tiny() bool {
+	value := h.value()
+	return value != nil && tensor.Plain.Has(value.DType()) && !value.Borrowed() && value.BufferBytes() <= maxInline
+}
+
 func (h *Handle) borrowed() bool {
 	value := h.value()
 	return value != nil && value.Borrowed()

@@ -15,6 +15,10 @@ extern PyMethodDef bridge_methods[];
 int add_tensors(PyObject *module);
 int add_shortcuts(PyObject *module);
 
+// Tiny tensors are released in batches, since entering Go costs more than releasing one. This ends
+// the batch, and comes before every call but an op's, so that nothing counts a dropped tensor.
+void release_dropped(void);
+
 // check_count and the to_ functions return 0, with an exception set, when they fail.
 
 static inline int check_count(const char *name, Py_ssize_t given, Py_ssize_t wanted) {

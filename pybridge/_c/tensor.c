@@ -16,6 +16,7 @@ extern int PyContextVar_Get(PyObject *, PyObject *, PyObject **);
 
 #define MAX_INPUTS 8
 #define MAX_RANK 64
+#define MAX_DROPPED 32
 #define COPY_OP -1
 
 typedef struct {
@@ -27,15 +28,36 @@ typedef struct {
 static PyObject *tensor_type, *owners, *base_of, *scope_variable, *apply_slowly, *make_error;
 static PyObject *array_type, *dtype_codes, *copied_bytes;
 static PyObject *id_name, *device_id_name, *target_name, *dtype_name;
+// The scope outside all `with` blocks, if it is plain.
+static PyObject *default_scope;
 static int forked;
 
 static void note_fork(void) { forked = 1; }
 
+static long long dropped[MAX_DROPPED], dropped_count;
+
+void release_dropped(void) {
+    if (dropped_count == 0 || forked) return;
+    // Releasing can free borrowed arrays, and with them more tensors.
+    long long batch[MAX_DROPPED], count = dropped_count;
+    memcpy(batch, dropped, count * sizeof *batch);
+    dropped_count = 0;
+    pybridge_ReleaseBatch((intptr_t)batch, count, 0);
+}
+
+// It never waits.
+static void release(long long number) {
+    if (number < 0 || !IS_TINY(number)) {
+        pybridge_Release(number, 0);
+        return;
+    }
+    dropped[dropped_count++] = number;
+    if (dropped_count == MAX_DROPPED) release_dropped();
+}
+
 static void handle_dealloc(Handle *self) {
     PyTypeObject *type = Py_TYPE((PyObject *)self);
-    if (self->number != NULL && PyLong_CheckExact(self->number) && !forked) {
-        pybridge_Release(PyLong_AsLong(self->number), 0);  // It never waits.
-    }
+    if (self->number != NULL && PyLong_CheckExact(self->number) && !forked) release(PyLong_AsLong(self->number));
     Py_XDECREF(self->number);
     Py_XDECREF(self->owner);
     Py_XDECREF(self->shape);
@@ -149,7 +171,8 @@ static int int_attribute(PyObject *object, PyObject *name, long long *out) {
 int read_scope(long long *device) {
     PyObject *scope;
     if (forked || PyContextVar_Get(scope_variable, NULL, &scope) < 0) return 0;
-    int plain = int_attribute(scope, target_name, device);
+    *device = BY_INPUTS;
+    int plain = scope == default_scope || int_attribute(scope, target_name, device);
     Py_DECREF(scope);
     return plain;
 }
@@ -272,7 +295,7 @@ static PyObject *operator_call(Operator *self, PyObject *args, PyObject *keyword
         if (DTYPE_OF(r.inputs[1] = number_of(y)) == dtype) return issue_and_wrap(&r, x);
         if ((r.inputs[1] = copy_operand(y, dtype))) {
             PyObject *result = issue_and_wrap(&r, x);
-            pybridge_Release(r.inputs[1], 0);
+            release(r.inputs[1]);
             return result;
         }
     }
@@ -331,7 +354,10 @@ static PyObject *bind_tensors(PyObject *self, PyObject *args) {
 }
 
 static PyObject *bind_dispatch(PyObject *self, PyObject *args) {
-    return keep(args, &scope_variable, &apply_slowly, &make_error);
+    long long device;
+    PyObject *result = keep(args, &scope_variable, &apply_slowly, &make_error);
+    if (result != NULL && read_scope(&device)) PyContextVar_Get(scope_variable, NULL, &default_scope);
+    return result;
 }
 
 static PyObject *bind_arrays(PyObject *self, PyObject *args) {

@@ -7,6 +7,7 @@
 // As in pybridge/handles.go.
 #define DTYPE_OF(number) ((number) & 31)
 #define DEVICE_OF(number) ((number) >> 5 & 0xFFFFF)
+#define IS_TINY(number) ((number) >> 62 & 1)
 
 #define BY_INPUTS -1
 

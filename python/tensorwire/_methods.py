@@ -354,10 +354,12 @@ class NumPyMethods:
         self: Any, axis: int | None = None, out: Any = None, keepdims: bool = False
     ) -> Tensor:
         """Returns where the first largest value is, along an axis or among all elements."""
-        return deliver(tw.argmax(self, axis=axis, keepdims=keepdims), out)
+        found = tw.argmax(self, axis=axis, keepdims=keepdims)
+        return found if out is None else deliver(found, out)
 
     def argmin(
         self: Any, axis: int | None = None, out: Any = None, keepdims: bool = False
     ) -> Tensor:
         """Returns where the first smallest value is, along an axis or among all elements."""
-        return deliver(tw.argmin(self, axis=axis, keepdims=keepdims), out)
+        found = tw.argmin(self, axis=axis, keepdims=keepdims)
+        return found if out is None else deliver(found, out)

@@ -1,5 +1,6 @@
 """Small local tensors are indexed, reshaped and transposed without an op, which must not show."""
 
+import gc
 import threading
 
 import numpy as np
@@ -163,3 +164,23 @@ def test_a_scope_places_masking_zeros_and_array_operands(tw_cluster):
     mask = x > 3
     with tw.device(worker):
         assert {y.device for y in (x[mask], x.mT, tw.zeros(2), x + np.ones(4))} == {worker}
+
+
+@pytest.mark.parametrize(
+    "key", [(), 0, -2, 2, -3, (1, 2), (-1, -3), (1, 3), (1, 2, -1), (0, 0, 0, 0)], ids=str
+)
+@pytest.mark.parametrize("shape", [(2, 3, 4), (2, 3, 0), (0, 3), (2, 3, 3000), ()], ids=str)
+def test_integers_pick_what_the_op_picks(shape, key):
+    x = tw.asarray(np.random.default_rng(0).random(shape))
+    same_with_and_without_shortcuts(lambda: x[key])
+
+
+@pytest.mark.parametrize("count", [1, 31, 32, 33, 1000])
+def test_tiny_tensors_are_not_counted_once_dropped(count):
+    x = matrix()
+    gc.collect()
+    before = tw._bridge.local_bytes()
+    rows = [x[0] for _ in range(count)]
+    assert tw._bridge.local_bytes() == before + 32 * count
+    del rows
+    assert tw._bridge.local_bytes() == before

@@ -48,6 +48,7 @@ def _wrapper(function: Function) -> list[str]:
         assign, result = "", "from_nothing()"
     return [
         *lines,
+        "    release_dropped();",
         "    PyThreadState *thread = PyEval_SaveThread();",
         f"    {assign}pybridge_{function.name}({', '.join(arguments)});",
         "    PyEval_RestoreThread(thread);",

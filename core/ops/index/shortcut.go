@@ -10,11 +10,36 @@ import (
 
 // Read is StridedSlice as a shortcut (see ops.ShortcutBytes).
 func (l *Slices) Read(t *tensor.Tensor) *tensor.Tensor {
+	if l.Shrink == 1<<l.Length-1 && l.Length <= len(t.Shape()) {
+		return readAt(t, l.Begin[:l.Length])
+	}
 	picked, ok := l.pickFew(t)
 	if !ok {
 		return nil
 	}
 	out, _ := strided.Extract(picked.of(t), picked.shape)
+	return out
+}
+
+// readAt is Read for a key of integers alone, which picks one run of bytes.
+func readAt(t *tensor.Tensor, position []int) *tensor.Tensor {
+	data := t.Bytes()
+	for axis, at := range position {
+		n := t.Shape()[axis]
+		if at < -n || at >= n {
+			return nil
+		}
+		size := len(data) / n
+		data = data[(at+at>>63&n)*size:][:size]
+	}
+	if len(data) > ops.ShortcutBytes {
+		return nil
+	}
+	out, err := tensor.New(t.DType(), t.Shape()[len(position):])
+	if err != nil {
+		return nil
+	}
+	copy(out.Bytes(), data)
 	return out
 }
 

@@ -103,12 +103,16 @@ def vecdot(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     a, b = promote(x1, x2)
     if a.dtype.kind == "b":
         return cast(vecdot(cast(a, _dtypes.float32), cast(b, _dtypes.float32), axis=axis), a.dtype)
-    axis_a, axis_b = one_axis(axis, a.ndim), one_axis(axis, b.ndim)
-    if differ(a._static_shape[axis_a], b._static_shape[axis_b]):
+    shape_a, shape_b = a._static_shape, b._static_shape
+    axis_a, axis_b = one_axis(axis, len(shape_a)), one_axis(axis, len(shape_b))
+    if differ(shape_a[axis_a], shape_b[axis_b]):
         raise InvalidArgumentError(
-            f"vecdot: shapes {a._static_shape} and {b._static_shape} differ along axis {axis}"
+            f"vecdot: shapes {shape_a} and {shape_b} differ along axis {axis}"
         )
-    a, b = _expanded(moved_last(a, axis_a), -1), _expanded(moved_last(b, axis_b), -1)
+    if axis != -1:
+        a, b = moved_last(a, axis_a), moved_last(b, axis_b)
+    last = scalar(-1, _dtypes.int32)
+    a, b = apply(_EXPAND_DIMS, a, last), apply(_EXPAND_DIMS, b, last)
     return apply(_DROP_UNIT_AXES[True, True], apply(_ADJOINT_MATMUL, a, b))
 
 
@@ -182,9 +186,8 @@ def permuted(x: Tensor, order: Sequence[int]) -> Tensor:
 
 def moved_last(x: Tensor, axis: int) -> Tensor:
     """Makes a valid axis the last."""
-    rank = x.ndim
-    axis %= rank
-    return x if axis == rank - 1 else permuted(x, [*range(axis), *range(axis + 1, rank), axis])
+    axis %= x.ndim
+    return permuted(x, [*range(axis), *range(axis + 1, x.ndim), axis])
 
 
 def reshaped(x: Tensor, shape: Sizes) -> Tensor:

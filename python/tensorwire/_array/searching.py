@@ -19,6 +19,7 @@ __all__ = ["argmax", "argmin", "count_nonzero", "nonzero", "searchsorted"]
 _ARGMAX, _ARGMIN = op("ArgMax", output_type=int64), op("ArgMin", output_type=int64)
 _FLAT = {along: op(along.name, _flat=True, **along.attrs) for along in (_ARGMAX, _ARGMIN)}
 _FIRST_AXIS = scalar(0, int32)
+_DEVICE_BITS = DEVICE_MASK << DEVICE_SHIFT
 
 
 def argmax(x: TensorLike, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
@@ -32,21 +33,16 @@ def argmin(x: TensorLike, /, *, axis: int | None = None, keepdims: bool = False)
 
 
 def _position(extreme: Op, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
-    if axis is None:
-        found = _flat_position(extreme, x)
-        return reshaped(found, (1,) * x.ndim) if keepdims else found
-    found = apply(extreme, x, axis_input(axis))
-    return apply(op("ExpandDims"), found, axis_input(axis)) if keepdims else found
-
-
-def _flat_position(extreme: Op, x: Tensor) -> Tensor:
+    if axis is not None:
+        found = apply(extreme, x, axis_input(axis))
+        return apply(op("ExpandDims"), found, axis_input(axis)) if keepdims else found
     # Reshaping a tensor that shares an array's memory would copy it. TensorFlow's workers know
     # nothing of `_flat`, so it is only for an op that is sure to run in this process.
-    scope = current_scope()
-    plain = scope.plain and scope.device is None and type(x) is Tensor
-    if plain and not x._h >> DEVICE_SHIFT & DEVICE_MASK:
-        return apply(_FLAT[extreme], x, _FIRST_AXIS)
-    return apply(extreme, x if x.ndim == 1 else reshaped(x, (-1,)), axis_input(0))
+    if current_scope().target == -1 and type(x) is Tensor and not x._h & _DEVICE_BITS:
+        found = apply(_FLAT[extreme], x, _FIRST_AXIS)
+    else:
+        found = apply(extreme, x if x.ndim == 1 else reshaped(x, (-1,)), _FIRST_AXIS)
+    return reshaped(found, (1,) * x.ndim) if keepdims else found
 
 
 def count_nonzero(x: TensorLike, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:

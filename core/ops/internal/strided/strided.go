@@ -27,9 +27,9 @@ type Window struct {
 // Strides returns the strides of a dense row-major shape.
 func Strides(shape tensor.Shape) []int {
 	strides, step := make([]int, len(shape)), 1
-	for i, n := range slices.Backward(shape) {
+	for i := len(shape) - 1; i >= 0; i-- { // a plain loop lets callers inline this, and keep it on the stack
 		strides[i] = step
-		step *= n
+		step *= shape[i]
 	}
 	return strides
 }
