@@ -31,7 +31,7 @@ def small(library: Any, devices: Any) -> Any:
 
 def chain(library: Any, devices: Any, nodes: int) -> Any:
     def body(x: Any) -> Any:
-        y = x
+        y = x + 1  # TensorFlow with oneDNN gets maximum(x + x, x) wrong
         for run in range(nodes // RUN):
             with library.device(devices[run % 2]):
                 for _ in range(RUN // 2):
@@ -53,7 +53,7 @@ def measure(library: Any, devices: Any, x: Any, trace: Any, turns: int) -> dict[
             middle = time.perf_counter()
             value = function(x).numpy()
             end = time.perf_counter()
-            np.testing.assert_array_equal(value, (nodes // 2 + 1) * SMALL)
+            np.testing.assert_array_equal(value, (nodes // 2 + 1) * SMALL + 1)
             results.setdefault(f"trace {nodes}", []).append(middle - start)
             results.setdefault(f"first {nodes}", []).append(end - middle)
     return results
