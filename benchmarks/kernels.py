@@ -23,7 +23,7 @@ from benchmarks.harness import print_table, samples
 
 SIDES = {"16Ki": 128, "1Mi": 1024, "16Mi": 4096}
 SECONDS_PER_TURN = 0.02
-TURNS = 3
+TURNS = 9
 # Each side has its own OpenBLAS, whose threads spin for this long after a call and slow the other.
 BLAS_SPIN = 0.15
 
@@ -83,7 +83,7 @@ SMALL_OPS = [
 # These make a tensor, or take several of our ops where NumPy has one.
 SMALL_COMPOSITES = [
     *("x + array", "x[mask]", "xp.zeros((8, 8))", "xp.arange(8)", "xp.eye(8)", "x.argmax()"),
-    *("xp.repeat(x, 2)", "xp.vecdot(x, y)"),
+    *("xp.repeat(x, 2)", "xp.vecdot(x, y)", "x.T.copy()"),
 ]
 # For these NumPy runs no kernel: it makes a view, or moves an element or a row.
 SMALL_ACCESSES = [
@@ -140,7 +140,7 @@ def race(ours: Callable[[], Any], theirs: Callable[[], Any], pause: float) -> tu
     if not (same and (np.array_equal(got, want) or np.allclose(got, want, tolerance, 0))):
         raise AssertionError("the result differs from NumPy's")
     del got, want, results
-    for _ in range(TURNS if sum(best) < 1 else 1):
+    for _ in range(TURNS if sum(best) < 1 else 3):
         for i, function in enumerate((ours, theirs)):
             time.sleep(pause)
             calls = math.ceil(SECONDS_PER_TURN / best[i])
@@ -193,7 +193,7 @@ def race_small(statement: str) -> tuple[float, float]:
         results.append(names["z"])
     tw.testing.assert_allclose(*results, rtol=1e-6)
     timers = [timeit.Timer(statement, setup, globals=side) for side in sides]
-    turns = [[timer.timeit(1000) / 1000 for timer in timers] for _ in range(15)]
+    turns = [[timer.timeit(1000) / 1000 for timer in timers] for _ in range(100)]
     ours, theirs = map(min, zip(*turns, strict=True))
     return ours, theirs
 
