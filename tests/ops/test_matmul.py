@@ -1,5 +1,7 @@
 """Matrix products, and the functions that are lowered to them."""
 
+import os
+
 import numpy as np
 import pytest
 from harness import (
@@ -234,3 +236,14 @@ def test_einsum_never_returns_its_operand(device):
 def test_einsum_explains_bad_subscripts(subscripts, cause):
     with pytest.raises(tw.errors.InvalidArgumentError, match=cause):
         tw.einsum(subscripts, np.ones((2, 3)), np.ones((2, 3)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_long_products_are_exact_and_leave_no_descriptor_open(dtype):
+    a = np.random.default_rng(0).integers(-3, 4, (800, 900)).astype(dtype)
+    x = tw.asarray(a)
+    np.testing.assert_array_equal((x @ x.T).numpy(), a @ a.T)
+    before = len(os.listdir("/proc/self/fd"))
+    for product in [x.T @ x for _ in range(4)]:
+        np.testing.assert_array_equal(product.numpy(), a.T @ a)
+    assert len(os.listdir("/proc/self/fd")) <= before

@@ -6,7 +6,9 @@
 #include "gate.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -135,6 +137,40 @@ void tw_blas_call(void *routine, tw_blas_arg *args, int count, int threads) {
 	((routine18)routine)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11],
 		w[12], w[13], w[14], w[15], w[16], w[17]);
 	leave();
+}
+
+typedef struct {
+	void *routine;
+	tw_blas_arg args[TW_BLAS_MAX_ARGS];
+	int count, done;
+} started_call;
+
+static void *run_started(void *argument) {
+	started_call call = *(started_call *)argument;
+	free(argument);
+	tw_blas_call(call.routine, call.args, call.count, 1);
+	while (write(call.done, "", 1) < 0 && errno == EINTR) {}
+	return NULL;
+}
+
+int tw_blas_start(void *routine, const tw_blas_arg *args, int count, int done) {
+	started_call *call = malloc(sizeof *call);
+	if (!call) return ENOMEM;
+	*call = (started_call){.routine = routine, .count = count, .done = done};
+	memcpy(call->args, args, count * sizeof *args);
+	// The thread inherits this mask, and so leaves signals to Go's threads and Python's.
+	sigset_t all, before;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	pthread_t thread;
+	int failure = pthread_create(&thread, NULL, run_started, call);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (failure) {
+		free(call);
+	} else {
+		pthread_detach(thread);
+	}
+	return failure;
 }
 
 typedef float (*single_dot)(int, const void *, int, const void *, int);

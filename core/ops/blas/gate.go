@@ -4,6 +4,8 @@ package blas
 #cgo linux LDFLAGS: -ldl -lpthread
 #cgo noescape tw_blas_call
 #cgo nocallback tw_blas_call
+#cgo noescape tw_blas_start
+#cgo nocallback tw_blas_start
 #include <stdlib.h>
 #include "gate.h"
 */
@@ -11,6 +13,7 @@ import "C"
 
 import (
 	"errors"
+	"os"
 	"unsafe"
 
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -36,6 +39,21 @@ func adopt(setThreads unsafe.Pointer) { C.tw_blas_adopt(setThreads) }
 
 func invoke(routine unsafe.Pointer, args []Arg, threads int) {
 	C.tw_blas_call(routine, (*C.tw_blas_arg)(unsafe.Pointer(&args[0])), C.int(len(args)), C.int(threads))
+}
+
+// invokeAside is invoke, for a long call that returns nothing in args, on a thread that Go does not
+// know. While a thread of its own is in C, Go's monitor wakes some sixty times, which on a busy
+// virtual machine costs the call over a millisecond.
+func invokeAside(routine unsafe.Pointer, args []Arg) {
+	if done, signal, err := os.Pipe(); err == nil {
+		defer done.Close()
+		defer signal.Close()
+		if C.tw_blas_start(routine, (*C.tw_blas_arg)(unsafe.Pointer(&args[0])), C.int(len(args)), C.int(signal.Fd())) == 0 {
+			_, _ = done.Read(make([]byte, 1)) // both ends stay open, so it cannot fail
+			return
+		}
+	}
+	invoke(routine, args, 1)
 }
 
 func invokeDots(routine unsafe.Pointer, d *Dots) {

@@ -15,6 +15,9 @@ void *tw_blas_symbol(void *library, const char *name);
 void tw_blas_adopt(void *set_threads);
 // Calls a Fortran routine, which may change its scalar arguments.
 void tw_blas_call(void *routine, tw_blas_arg *args, int count, int threads);
+// Starts tw_blas_call, single-threaded and on a copy of args, on a new thread that then writes a
+// byte to `done`. Returns 0 if it has started.
+int tw_blas_start(void *routine, const tw_blas_arg *args, int count, int done);
 // Calls a CBLAS dot routine for `count` pairs of vectors, which start `*_step` bytes apart.
 void tw_blas_dots(void *routine, int is_complex, int element_size, int length, int64_t count,
 	const char *x, int64_t x_step, const char *y, int64_t y_step, char *out);

@@ -11,4 +11,5 @@ func dlopen(string) (unsafe.Pointer, error)       { return nil, errors.New("buil
 func dlsym(unsafe.Pointer, string) unsafe.Pointer { return nil }
 func adopt(unsafe.Pointer)                        {}
 func invoke(unsafe.Pointer, []Arg, int)           {}
+func invokeAside(unsafe.Pointer, []Arg)           {}
 func invokeDots(unsafe.Pointer, *Dots)            {}

@@ -3,6 +3,7 @@ package blas
 import (
 	"context"
 	"math"
+	"runtime"
 
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -39,6 +40,8 @@ const (
 	tinyProduct = 128
 	// ThreadWork is the least work that is worth a thread.
 	ThreadWork = 1 << 21
+	// asideWork takes a few milliseconds, and is worth invokeAside.
+	asideWork = 1 << 27
 	// tileWork bounds the work between two looks at the context.
 	tileWork = 1 << 34
 	// Tiles start at multiples of tileEdge, which suits every kernel's register block.
@@ -144,7 +147,13 @@ func (l *Library) multiply(p *Product) {
 	case plain && p.M == 1:
 		l.Call(gemv, p.DType, 1, Char('T'), k, n, one, b, ldb, a, Int(aAcross), one, c, Int(1))
 	default:
-		l.Call(gemm, p.DType, 1, Char(byte(p.B.Form)), Char(byte(p.A.Form)), n, m, k, one, b, ldb, a, lda, zero, c, ldc)
+		args := []Arg{Char(byte(p.B.Form)), Char(byte(p.A.Form)), n, m, k, one, b, ldb, a, lda, zero, c, ldc}
+		if p.Work() < asideWork {
+			l.Call(gemm, p.DType, 1, args...)
+			return
+		}
+		invokeAside(l.routines[gemm][precisions[p.DType]], args)
+		runtime.KeepAlive(p)
 	}
 }
 
