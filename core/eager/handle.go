@@ -35,7 +35,11 @@ type Handle struct {
 
 // Local returns a handle that has taken over t.
 func (c *Context) Local(t *tensor.Tensor) *Handle {
-	h := newHandle(c.CPU, ops.SpecOf(t))
+	h := &Handle{device: c.CPU}
+	h.spec.DType, h.spec.Shape = t.DType(), t.Shape()
+	if t.DType() == tensor.Resource {
+		h.spec.Holds = ops.SpecOf(t).Holds
+	}
 	h.future.Init(t)
 	return h
 }

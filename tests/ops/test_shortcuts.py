@@ -1,6 +1,7 @@
 """Small local tensors are indexed, reshaped and transposed without an op, which must not show."""
 
 import gc
+import itertools
 import threading
 
 import numpy as np
@@ -135,6 +136,14 @@ def test_masks_and_transposes_give_what_the_ops_give(shape, dtype):
         same_with_and_without_shortcuts(lambda mask=mask: x[mask])
     same_with_and_without_shortcuts(lambda: x.T)
     same_with_and_without_shortcuts(lambda: x.mT)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "float32", "float64", "complex128"])
+def test_small_matrices_transpose_as_numpy_does(dtype):
+    random = np.random.default_rng(0)
+    for shape in itertools.product([0, 1, 2, 3, 4, 5, 9, 32, 33], repeat=2):
+        array = random.integers(100, size=shape).astype(dtype)
+        np.testing.assert_array_equal(tw.asarray(array).T.numpy(), array.T, strict=True)
 
 
 @pytest.mark.parametrize(

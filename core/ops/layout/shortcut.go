@@ -28,6 +28,9 @@ func ReverseAxes(t *tensor.Tensor) *tensor.Tensor {
 	if len(t.Bytes()) > ops.ShortcutBytes {
 		return nil
 	}
+	if out := strided.TransposeSmall(t); out != nil {
+		return out
+	}
 	shape, window := slices.Clone(t.Shape()), strided.Whole(t)
 	slices.Reverse(shape)
 	slices.Reverse(window.Strides)
