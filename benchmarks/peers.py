@@ -1,5 +1,6 @@
 """Every workload beside every peer and the floors, in one run. It draws build/peers.png."""
 
+import compileall
 import json
 import statistics
 import subprocess
@@ -39,6 +40,8 @@ def measure_in_rounds(systems: Mapping[str, Sequence[str]]) -> dict[str, Results
 
 def main() -> None:
     python, other = sys.executable, peers_python()
+    # pip did this for the peers. Importing does not, where PYTHONDONTWRITEBYTECODE is set.
+    compileall.compile_dir(ROOT / "python", quiet=1)
     with tempfile.TemporaryDirectory() as credentials:
         subprocess.run([binary_path(), "credentials", credentials], check=True, capture_output=True)
         measured = measure_in_rounds(
