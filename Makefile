@@ -24,8 +24,8 @@ GOLANGCI_VERSION := v2.12.2
 GOLANGCI_OURS := build/_tools/$(GOLANGCI_VERSION)/golangci-lint
 GOLANGCI ?= $(or $(shell command -v golangci-lint),$(GOLANGCI_OURS))
 
-.PHONY: build demo test test-go test-python test-packaging lint lint-go lint-python bench bench-peers \
-	generate check-generated
+.PHONY: build demo test test-go test-python test-huge test-packaging lint lint-go lint-python \
+	bench bench-peers generate check-generated
 
 build: $(DEMO_ENV)
 	@$(BIN)/python -m tools.native
@@ -38,8 +38,19 @@ test: test-go test-python
 test-go: $(DEMO_ENV)
 	$(GO_ENV) go test -race ./...
 
+# These check values and not clocks, so they can share the cores.
+UNTIMED := tests/functions tests/libraries tests/ops tests/training
+
 test-python: build $(DEV_ENV)
+ifdef ARGS
 	$(BIN)/python -m pytest $(ARGS)
+else
+	$(BIN)/python -m pytest -n 2 $(UNTIMED)
+	$(BIN)/python -m pytest $(addprefix --ignore=,$(UNTIMED))
+endif
+
+test-huge: build $(DEV_ENV)
+	$(BIN)/python -m pytest -m huge tests/reliability $(ARGS)
 
 test-packaging: build $(DEV_ENV) build/wheelhouse/.done
 	$(BIN)/python -m pytest -m packaging tests/test_packaging.py $(ARGS)

@@ -12,6 +12,7 @@ from tests.support import client, peak_memory, run_client, within, worker
 MIB = 1 << 20
 
 
+@pytest.mark.huge
 @pytest.mark.skipif(psutil.virtual_memory().available < 14 << 30, reason="needs 14 GiB of memory")
 @pytest.mark.parametrize("shared_memory", [True, False])
 def test_a_3_gib_tensor_goes_up_across_and_back(shared_memory):
