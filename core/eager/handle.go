@@ -35,11 +35,7 @@ type Handle struct {
 
 // Local returns a handle that has taken over t.
 func (c *Context) Local(t *tensor.Tensor) *Handle {
-	h := &Handle{device: c.CPU}
-	h.spec.DType, h.spec.Shape = t.DType(), t.Shape()
-	if t.DType() == tensor.Resource {
-		h.spec.Holds = ops.SpecOf(t).Holds
-	}
+	h := newHandle(c.CPU, ops.SpecOf(t))
 	h.future.Init(t)
 	return h
 }
