@@ -41,9 +41,9 @@ from ._cluster import connect as connect
 from ._collectives import all_gather as all_gather
 from ._collectives import all_reduce as all_reduce
 from ._convert import asarray as asarray
-from ._convert import from_dlpack as from_dlpack
 from ._convert import raw_op as raw_op
 from ._device import Device as Device
+from ._dlpack import from_dlpack as from_dlpack
 from ._dtypes import bool as bool
 from ._dtypes import complex64 as complex64
 from ._dtypes import complex128 as complex128

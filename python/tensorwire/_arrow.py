@@ -20,7 +20,7 @@ _DTYPES = dict(zip("bcCsSiIlLefg", map(np.dtype, "?bBhHiIqQefd"), strict=True))
 _FORMATS = {dtype: code for code, dtype in _DTYPES.items()}
 
 
-def to_arrow(x: Tensor) -> tuple[object, object]:
+def to_arrow(x: Tensor, requested_schema: object) -> tuple[object, object]:
     """Returns the capsules of the schema and the array."""
     if x.dtype not in _FORMATS:
         raise DTypeError(f"Arrow has no type for {x.dtype}")

@@ -228,22 +228,6 @@ def _convert_tensor(
     return apply(COPY, x) if (copy or x._weak) and result is x else result
 
 
-def from_dlpack(
-    x: object, /, *, device: DeviceLike | None = None, copy: bool | None = None
-) -> Tensor:
-    """Makes a tensor from any CPU array that speaks DLPack, sharing its memory if it can."""
-    if not hasattr(x, "__dlpack__"):
-        raise AttributeError(f"{type(x).__name__} has no __dlpack__ method; try asarray")
-    source = x if isinstance(x, Tensor) else np.from_dlpack(x)  # type: ignore[arg-type, unused-ignore]
-    try:
-        result = asarray(source, device=device, copy=copy)
-    except InvalidArgumentError as error:
-        if copy is False and "without a copy" in str(error):
-            raise BufferError(str(error)) from None
-        raise
-    return apply(COPY, result) if result is x else result
-
-
 def raw_op(
     name: str, /, *inputs: object, result_dtypes: object = None, **attrs: object
 ) -> Tensor | tuple[Tensor, ...]:

@@ -78,19 +78,3 @@ def export(number: int, dtype: DType, site: int) -> NDArray[Any]:
         array.flags.writeable = False
         return array
     return np.frombuffer(imported.view().buffer(1), dtype).reshape(shape)
-
-
-def to_dlpack(
-    array: NDArray[Any],
-    stream: None,
-    max_version: tuple[int, int] | None,
-    dl_device: tuple[int, int] | None,
-    copy: bool | None,
-) -> Any:
-    """Returns the DLPack capsule of a read-only array."""
-    if max_version is None or max_version[0] < 1:
-        # Such a consumer cannot be told that the memory is read-only.
-        if copy is False:
-            raise BufferError("a consumer older than DLPack 1.0 can only be given a copy")
-        array, copy = array.copy(), None
-    return array.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)

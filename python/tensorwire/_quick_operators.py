@@ -6,7 +6,7 @@ from . import _bridge
 from ._array import elementwise, indexing
 from ._convert import COPIED_BYTES
 from ._dtypes import CODES, bool
-from ._methods import NumPyMethods
+from ._memory_methods import MemoryMethods
 from ._op import op
 from ._tensor import Tensor
 
@@ -21,7 +21,7 @@ _FUNCTIONS = {
     "__ge__": "GREATER_EQUAL",
 }
 
-_slow = vars(NumPyMethods)
+_slow = vars(MemoryMethods)
 _bridge.bind_shortcuts(indexing.getitem, indexing.setitem, _slow["T"].fget, _slow["mT"].fget)
 for _name, _getter in ("T", _bridge.reverse_axes), ("mT", _bridge.transpose_matrix):
     setattr(Tensor, _name, property(_getter, doc=_slow[_name].__doc__))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from . import _bridge, _handoff
+from . import _bridge, _downloads, _handoff
 from ._device import OWNERS, Device, DeviceLike, as_device
 from ._dtypes import BY_CODE, DType, kind
 from ._native import checked, checked_text
@@ -168,9 +168,11 @@ class Tensor(_bridge.Handle, ArrayMethods):
         return _handoff.export(number, dtype, site())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False and self.device._id:
-            raise InvalidArgumentError(f"a tensor on {self.device} cannot be read without a copy")
-        return np.array(self.numpy(), dtype=dtype, copy=copy)
+        return _downloads.to_array(self, dtype, copy)
+
+    def to_numpy(self) -> NDArray[Any]:
+        """Is `numpy`, under the name that Matplotlib looks for."""
+        return self.numpy()
 
     def item(self, *index: int) -> Any:
         """Waits and returns a Python scalar: the only element, or that at a (flat) index."""
@@ -221,9 +223,9 @@ class Tensor(_bridge.Handle, ArrayMethods):
         copy: bool | None = None,
     ) -> Any:
         """Hands the value over read-only, without a copy if it is local."""
-        if copy is False and self.device._id:
-            raise BufferError(f"a tensor on {self.device} cannot be handed over without a copy")
-        return _handoff.to_dlpack(self.numpy(), stream, max_version, dl_device, copy)
+        from ._dlpack import to_dlpack
+
+        return to_dlpack(self, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (1, 0)  # the CPU, since a remote tensor is downloaded
@@ -232,7 +234,7 @@ class Tensor(_bridge.Handle, ArrayMethods):
         """Hands the value to Arrow: a primitive array for rank 1, `fixed_shape_tensor` above."""
         from ._arrow import to_arrow
 
-        return to_arrow(self)
+        return to_arrow(self, requested_schema)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the value, which is loaded into the process that reads it."""
@@ -245,10 +247,9 @@ class Tensor(_bridge.Handle, ArrayMethods):
         return self.__copy__()
 
     def __format__(self, spec: str) -> str:
-        if spec:
-            return format(self.item(), spec)
-        # A number in a message is worth waiting for, which `str` alone does only briefly.
-        return str(self.wait() if type(self) is Tensor and self.ndim == 0 else self)
+        from ._display import tensor
+
+        return tensor.to_format(self, spec)
 
     def __repr__(self) -> str:
         from ._display import tensor

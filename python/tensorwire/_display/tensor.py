@@ -212,6 +212,14 @@ def to_str(x: Tensor) -> str:
     return _array_text(seen)
 
 
+def to_format(x: Tensor, spec: str) -> str:
+    """Implements `__format__`."""
+    if spec:
+        return format(x.item(), spec)
+    # A number in a message is worth waiting for, which `str` alone does only briefly.
+    return str(x.wait() if type(x) is Tensor and x.ndim == 0 else x)
+
+
 def to_bundle(x: Tensor) -> dict[str, str]:
     """Returns the text and HTML forms by their MIME types."""
     view = _view(x, _REPR_PATIENCE)

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._convert import asarray
 from .._tensor import Tensor
-from . import algebra, arrays, statistics  # noqa: F401 - they fill the table
+from . import algebra, arrays, statistics, views  # noqa: F401 - they fill the table
 from .table import VERSIONS, UnsupportedError
 
 _PLAIN = np.empty(0)

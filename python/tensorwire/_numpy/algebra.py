@@ -82,7 +82,6 @@ implement_all(
         np.einsum: tw.einsum,
         np.fft.fftshift: lambda x, axes=None: tw.fft.fftshift(x, axes=axes),
         np.fft.ifftshift: lambda x, axes=None: tw.fft.ifftshift(x, axes=axes),
-        np.matrix_transpose: tw.matrix_transpose,
         np.outer: lambda a, b: tw.linalg.outer(flat(a), flat(b)),
         np.tensordot: lambda a, b, axes=2: tw.tensordot(a, b, axes=axes),
         np.trace: lambda a, offset=0, axis1=0, axis2=1, dtype=None: a.trace(

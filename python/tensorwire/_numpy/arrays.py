@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,14 +28,6 @@ def at_least(ndim: int, a: Any) -> Tensor:
     """Returns an operand with leading axes of size 1, so that it has `ndim` or more."""
     x = as_tensor(a)
     return x if x.ndim >= ndim else tw.expand_dims(x, axis=tuple(range(ndim - x.ndim)))
-
-
-def _each_at_least(ndim: int) -> Callable[..., Any]:
-    def version(*arys: Any) -> Tensor | tuple[Tensor, ...]:
-        results = tuple(at_least(ndim, tw.asarray(a) if np.isscalar(a) else a) for a in arys)
-        return results[0] if len(results) == 1 else results
-
-    return version
 
 
 def _filled_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
@@ -148,29 +140,17 @@ implement_all(
     {
         np.append: lambda arr, values, axis=None: tw.concat([arr, values], axis=axis),
         np.argwhere: lambda a: tw.stack(tw.nonzero(at_least(1, a)), axis=1)[:, : np.ndim(a)],
-        np.astype: lambda x, dtype, /, *, copy=True: tw.astype(x, dtype, copy=copy),
-        np.atleast_1d: _each_at_least(1),
-        np.atleast_2d: _each_at_least(2),
-        np.broadcast_arrays: tw.broadcast_arrays,
-        np.broadcast_to: lambda array, shape: tw.broadcast_to(array, shape),
         np.concatenate: lambda arrays, /, axis=0: tw.concat(arrays, axis=axis),
-        np.copy: lambda a: tw.asarray(a, copy=True),
-        np.diagonal: lambda a, offset=0, axis1=0, axis2=1: a.diagonal(offset, axis1, axis2),
         np.diff: tw.diff,
         np.empty_like: lambda a, /, dtype=None, *, shape=None: _filled_like(
             a, 0, dtype, shape=shape
         ),
-        np.expand_dims: lambda a, axis: tw.expand_dims(a, axis=axis),
-        np.flip: lambda m, axis=None: tw.flip(m, axis=axis),
-        np.fliplr: lambda m: tw.flip(m, axis=1),
-        np.flipud: lambda m: tw.flip(m, axis=0),
         np.full_like: _filled_like,
         np.isin: lambda element, test_elements, assume_unique=False, invert=False: tw.isin(
             element, test_elements, invert=invert
         ),
         np.meshgrid: tw.meshgrid,
         np.ones_like: lambda a, dtype=None, *, shape=None: _filled_like(a, 1, dtype, shape=shape),
-        np.ravel: lambda a, order="C": a.ravel(order),
         np.repeat: lambda a, repeats, axis=None: tw.repeat(a, repeats, axis=axis),
         np.roll: lambda a, shift, axis=None: tw.roll(a, shift, axis=axis),
         np.searchsorted: lambda a, v, side="left", sorter=None: tw.searchsorted(
