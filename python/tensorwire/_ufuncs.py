@@ -168,7 +168,9 @@ def _compute(
 def store(result: Tensor, out: Any) -> Any:
     """Writes `result` to a tensor, or downloads it into a NumPy array, and returns that."""
     if not isinstance(out, Tensor):
-        np.copyto(out, result.numpy())
+        if not isinstance(out, np.ndarray):
+            raise DTypeError(f"out must be a tensor or an array, not {type(out).__name__}")
+        np.copyto(out, np.asarray(result))
         return out
     check_fits(out, result._static_shape, result.dtype)
     out[...] = result

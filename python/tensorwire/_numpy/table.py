@@ -1,13 +1,27 @@
-"""Which of our functions stands for which of NumPy's."""
+"""Which of our functions stands for which of NumPy's, and how a call to one reaches the other."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from inspect import Parameter
 from typing import Any, TypeVar
 
+import numpy as np
+
+from .._tensor import Tensor
+from .._ufuncs import store
+from ..errors import InvalidArgumentError
+
 _F = TypeVar("_F", bound=Callable[..., Any])
+
+_NO_VALUE = np._NoValue
+#: Options that change no value: they are about subclasses, or let NumPy save a copy.
+_HINTS = frozenset(["subok", "overwrite_input"])
+#: What an option means when NumPy's signature gives no value for it.
+_IMPLIED = {"casting": "same_kind", "dtype": None, "keepdims": False, "order": "K", "where": True}
+_PLAIN = (bool, int, float, str, np.bool_, np.integer)
 
 
 class UnsupportedError(Exception):
@@ -15,23 +29,101 @@ class UnsupportedError(Exception):
 
 
 class Version:
-    """Our version of a function. It names and orders the parameters that it has as NumPy does."""
+    """Our version of one of NumPy's functions, called as that is.
 
-    def __init__(self, run: Callable[..., Any]) -> None:
-        self.run = run
+    `run` is given NumPy's required and positional-only arguments by position, and the others by
+    NumPy's names. It may lack an option, which must then be at its default, and it needs no `out`.
+    """
 
-    def accepts(self, args: tuple[Any, ...], options: Mapping[str, Any]) -> bool:
-        """Returns whether it has parameters for these arguments."""
-        return _binds(self.run, len(args), tuple(options))
+    def __init__(self, function: Callable[..., Any], run: Callable[..., Any]) -> None:
+        self.function, self.run = function, run
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        """Returns the result, or raises `UnsupportedError`."""
+        plan = _plan(self, len(args), tuple(options))
+        if plan is None:
+            raise UnsupportedError
+        positional, named, lacking = plan
+        values, out = (*args, *options.values()), None
+        for name, place, default in lacking:
+            if name == "out":
+                out = values[place]
+            elif not _is_default(values[place], default):
+                raise UnsupportedError
+        result = self.run(
+            *[values[place] for place in positional],
+            **{name: values[place] for name, place in named if values[place] is not _NO_VALUE},
+        )
+        return result if out is None else _delivered(result, out)
 
 
-@functools.lru_cache(maxsize=1024)
-def _binds(function: Callable[..., Any], count: int, names: tuple[str, ...]) -> bool:
+#: Places among a call's values: of those passed on by position, of those passed on by name, and
+#: of those that the version lacks, with their defaults.
+_Plan = tuple[list[int], list[tuple[str, int]], list[tuple[str, int, Any]]]
+
+
+@functools.lru_cache(maxsize=4096)
+def _plan(version: Version, count: int, names: tuple[str, ...]) -> _Plan | None:
+    """Works out where the arguments of a call go, or returns None if they do not fit."""
+    ours, theirs = inspect.signature(version.run), signature(version.function)
+    if theirs is None:  # ours stands in for it, and admits any option
+        known = [each for each in ours.parameters.values() if each.kind != Parameter.VAR_KEYWORD]
+        theirs = inspect.Signature([*known, Parameter("_", Parameter.VAR_KEYWORD)])
     try:
-        inspect.signature(function).bind(*range(count), **dict.fromkeys(names))
+        bound = theirs.bind(*range(count), **{name: count + i for i, name in enumerate(names)})
     except TypeError:
-        return False
-    return True
+        return None
+    positional: list[int] = []
+    options: dict[str, tuple[int, Any]] = {}
+    for name, place in bound.arguments.items():
+        parameter = theirs.parameters[name]
+        required = parameter.default is Parameter.empty and parameter.kind != Parameter.KEYWORD_ONLY
+        if parameter.kind == Parameter.VAR_POSITIONAL:
+            positional += place
+        elif parameter.kind == Parameter.VAR_KEYWORD:
+            options |= {key: (each, _NO_VALUE) for key, each in place.items()}
+        elif required or parameter.kind == Parameter.POSITIONAL_ONLY:
+            positional.append(place)
+        else:
+            options[name] = place, parameter.default
+    takes_any = any(each.kind == Parameter.VAR_KEYWORD for each in ours.parameters.values())
+    named, lacking = [], []
+    for name, (place, default) in options.items():
+        if name in ours.parameters or (takes_any and name != "out"):
+            named.append((name, place))
+        elif name not in _HINTS:
+            lacking.append(
+                (name, place, _IMPLIED.get(name, default) if default is _NO_VALUE else default)
+            )
+    try:
+        ours.bind(*positional, **dict(named))
+    except TypeError:
+        return None
+    return positional, named, lacking
+
+
+@functools.cache
+def signature(function: Callable[..., Any]) -> inspect.Signature | None:
+    """Returns the signature of a function of NumPy's. Before 2.4, those written in C have none."""
+    try:
+        return inspect.signature(function)
+    except ValueError:
+        return None
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    if value is default or value is _NO_VALUE:
+        return True
+    return isinstance(value, _PLAIN) and isinstance(default, _PLAIN) and bool(value == default)
+
+
+def _delivered(result: Tensor, out: Any) -> Any:
+    """Unlike a ufunc, a function does not broadcast its result to `out`."""
+    if isinstance(out, Tensor | np.ndarray):
+        given, needed = out.shape, result.shape
+        if given != needed and None not in given + needed:
+            raise InvalidArgumentError(f"out has shape {given}, but the result has shape {needed}")
+    return store(result, out)
 
 
 VERSIONS: dict[Callable[..., Any], Version] = {}
@@ -41,7 +133,7 @@ def implements(*functions: Callable[..., Any]) -> Callable[[_F], _F]:
     """Makes the decorated function our version of NumPy's `functions`."""
 
     def register(run: _F) -> _F:
-        VERSIONS.update(dict.fromkeys(functions, Version(run)))
+        implement_all(dict.fromkeys(functions, run))
         return run
 
     return register
@@ -49,4 +141,4 @@ def implements(*functions: Callable[..., Any]) -> Callable[[_F], _F]:
 
 def implement_all(versions: Mapping[Callable[..., Any], Callable[..., Any]]) -> None:
     """Is `implements` for versions that are short enough to list."""
-    VERSIONS.update({function: Version(run) for function, run in versions.items()})
+    VERSIONS.update({function: Version(function, run) for function, run in versions.items()})
