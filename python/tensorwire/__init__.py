@@ -44,6 +44,7 @@ from ._convert import asarray as asarray
 from ._convert import raw_op as raw_op
 from ._device import Device as Device
 from ._dlpack import from_dlpack as from_dlpack
+from ._downloads import no_downloads as no_downloads
 from ._dtypes import bool as bool
 from ._dtypes import complex64 as complex64
 from ._dtypes import complex128 as complex128

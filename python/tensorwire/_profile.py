@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import operator
 import os
 from typing import TYPE_CHECKING, Self
 
 from . import _bridge
+from ._downloads import TALLIES, Download
 from ._native import checked, checked_json
 from .errors import FailedPreconditionError, InvalidArgumentError
 
@@ -33,9 +35,12 @@ class Profile:
     def __enter__(self) -> Self:
         self._id = checked(_bridge.start_profile(self._max_events))
         self._timeline = None
+        self._downloads = collections.Counter[Download]()
+        TALLIES.append(self._downloads)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        TALLIES.remove(self._downloads)
         try:
             if kind is None:
                 checked(_bridge.settle(-1.0))
@@ -43,7 +48,7 @@ class Profile:
             report = checked_json(_bridge.finish_profile(self._id))
             from ._display.events import read_report
 
-            self._timeline = read_report(report)
+            self._timeline = read_report(report, self._downloads)
 
     def _finished(self) -> Timeline:
         if self._timeline is None:
@@ -51,7 +56,10 @@ class Profile:
         return self._timeline
 
     def summary(self, rows: int = 20) -> str:
-        """Returns a table of the `rows` kinds of op, copy and wait that took the most time."""
+        """Returns a table of the `rows` kinds of op, copy and wait that took the most time.
+
+        Under it are the downloads that NumPy's functions and libraries made, the largest first.
+        """
         from ._display.summary import Summary
 
         return Summary.of(self._finished(), _count("rows", rows))

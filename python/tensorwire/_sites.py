@@ -12,6 +12,13 @@ from types import CodeType
 from ._bridge import site as site
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_PYTHON = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
+#: The user's line is the one that called these. They are listed, since the user's own code may be
+#: installed beside them.
+_LIBRARIES = """
+    array_api_compat array_api_extra einops joblib matplotlib numpy pandas pyarrow scipy seaborn
+    skimage sklearn statsmodels torch xarray
+"""
 _OFFSET_BITS = 24
 
 # Holding the code objects keeps their ids from being reused.
@@ -20,13 +27,29 @@ _bases: dict[int, int] = {}
 _lock = threading.RLock()
 
 
+def library_of(code: CodeType) -> str | None:
+    """Returns the well-known array library that the code belongs to."""
+    for name in _LIBRARIES.split():
+        folders = getattr(sys.modules.get(name), "__path__", ())
+        if any(code.co_filename.startswith(folder + os.sep) for folder in folders):
+            return name
+    return None
+
+
+def is_users(code: CodeType) -> bool:
+    """Returns whether the code is neither ours, nor Python's, nor an array library's."""
+    return base_of(code) != 0
+
+
 def base_of(code: CodeType) -> int:
-    """Returns the site of a code object's start, or 0 if the code is ours."""
+    """Returns the site of a code object's start, or 0 if the code is not the user's."""
     with _lock:
         if id(code) not in _bases:
             _codes.append(code)
-            ours = code.co_filename.startswith(_PACKAGE)
-            _bases[id(code)] = 0 if ours else len(_codes) << _OFFSET_BITS
+            file = code.co_filename
+            pythons = file.startswith(_PYTHON) and f"-packages{os.sep}" not in file
+            skipped = pythons or file.startswith(_PACKAGE) or library_of(code)
+            _bases[id(code)] = 0 if skipped else len(_codes) << _OFFSET_BITS
         return _bases[id(code)]
 
 

@@ -14,6 +14,7 @@ from ._dtypes import BY_CODE, DType, kind
 from ._native import checked, checked_text
 from ._op import COPY, Op
 from ._operators import ArrayMethods
+from ._scope import current_scope
 from ._sites import base_of, site
 from .errors import DTypeError, InvalidArgumentError
 
@@ -160,7 +161,7 @@ class Tensor(_bridge.Handle, ArrayMethods):
 
     def numpy(self) -> NDArray[Any]:
         """Waits and returns the value as a read-only array. A local tensor is not copied."""
-        x = self._concrete()
+        x = _downloads.leaving(self)
         number, dtype = x._h, BY_CODE[x._h & DTYPE_MASK]
         shape = x._known_shape if number >> DEVICE_SHIFT & DEVICE_MASK else None
         if shape is not None and math.prod(shape) * dtype.itemsize <= _COPIED_BYTES:
@@ -177,8 +178,10 @@ class Tensor(_bridge.Handle, ArrayMethods):
     def item(self, *index: int) -> Any:
         """Waits and returns a Python scalar: the only element, or that at a (flat) index."""
         x = self._concrete()
+        if current_scope().interpreter is not None:
+            _downloads.check_item(self)
         if index:
-            x = x.reshape(-1)[index[0]] if len(index) == 1 else x[index]
+            x = (x.reshape(-1)[index[0]] if len(index) == 1 else x[index])._concrete()
         if x.size != 1:
             raise InvalidArgumentError(f"a tensor of shape {x.shape} is not one element")
         return _handoff.copy_out(x._h, x.dtype, (), site()).item()
@@ -191,7 +194,7 @@ class Tensor(_bridge.Handle, ArrayMethods):
         x = self._concrete()
         if x.ndim or kind(x.dtype) not in kinds:
             raise DTypeError(f"a {x.dtype} tensor of shape {x.shape} cannot be used as {target}")
-        return x.item()
+        return _handoff.copy_out(x._h, x.dtype, (), site()).item()
 
     def __bool__(self) -> bool:
         x = self._concrete()
@@ -199,7 +202,7 @@ class Tensor(_bridge.Handle, ArrayMethods):
             raise InvalidArgumentError(
                 f"the truth of a tensor of shape {x.shape} is ambiguous; use any() or all()"
             )
-        return bool(x.item())
+        return bool(_handoff.copy_out(x._h, x.dtype, (), site()).item())
 
     def __int__(self) -> int:
         return int(self._scalar("biuf", "an int"))
@@ -208,9 +211,11 @@ class Tensor(_bridge.Handle, ArrayMethods):
         return int(self._scalar("iu", "an index"))
 
     def __float__(self) -> float:
+        _downloads.check_constant(self)
         return float(self._scalar("biuf", "a float"))
 
     def __complex__(self) -> complex:
+        _downloads.check_constant(self)
         return complex(self._scalar("biufc", "a complex"))
 
     def __dlpack__(

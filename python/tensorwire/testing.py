@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ._downloads import inspected
 from ._dtypes import is_bfloat16
+from ._tensor import Tensor
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -15,7 +17,7 @@ __all__ = ["assert_allclose", "assert_array_equal"]
 
 
 def _to_array(value: object) -> NDArray[Any]:
-    array = np.asarray(value)
+    array = inspected(value) if isinstance(value, Tensor) else np.asarray(value)
     return array.astype(np.float32) if is_bfloat16(array.dtype) else array
 
 

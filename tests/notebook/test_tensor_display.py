@@ -1,3 +1,7 @@
+import csv
+import io
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+
 import numpy as np
 import pytest
 
@@ -7,14 +11,14 @@ from tensorwire._display import tensor as display
 from tests.notebook.markup import HOSTILE, Page
 from tests.support import endless, eventually, frozen, ignore_unseen_errors, run_client, within
 
-FORMS = (repr, str, lambda x: Page(x._repr_html_()).text)
+LOOKS = (repr, lambda x: Page(x._repr_html_()).text)
+FORMS = (*LOOKS, str)
 
 
 @pytest.fixture
 def patient(monkeypatch):
     """Lets a display outwait a slow machine."""
     monkeypatch.setattr(display, "_REPR_PATIENCE", 60)
-    monkeypatch.setattr(display, "_STR_PATIENCE", 60)
     monkeypatch.setattr(display, "_MEMBERS_TIME", 60)
     monkeypatch.setattr(glance, "_ran_out", {})
 
@@ -38,20 +42,67 @@ def test_print_is_numpys(patient, w0, dtype):
         array = sample(shape, dtype)
         for device in ("cpu", w0):
             x = tw.asarray(array, device=device)
-            assert str(x) == f"{x}" == str(tw.Variable(x)) == str(array)
+            assert str(x) == str(tw.Variable(x)) == str(array) and f"{x}" == f"{array}"
             for form in (repr(x), Page(x._repr_html_()).text):
                 assert str(shape) in form and str(dtype) in form
 
 
-def test_print_options_apply_within_a_bound(patient, w0):
-    array = sample((300, 300), tw.float64) / 7
-    x = tw.asarray(array, device=w0)
-    with np.printoptions(edgeitems=2, precision=2):
-        assert str(x) == str(array)
-    summarised = str(array)
+@pytest.mark.parametrize(
+    "options",
+    [{"edgeitems": 2, "precision": 2}, {"threshold": 2**62}, {"edgeitems": 0}, {"edgeitems": 34}],
+)
+def test_print_options_apply(w0, options):
+    array = sample((70, 71), tw.float64) / 7
+    with np.printoptions(**options):
+        assert str(tw.asarray(array, device=w0)) == str(array)
+
+
+def test_repr_is_bounded_and_str_is_not(patient, w0):
     with np.printoptions(threshold=2**62):
-        assert str(x) == summarised
-    assert str(tw.ones((2,) * 16, device=w0)) == "[1. 1. 1. ... 1. 1. 1.] (flattened)"
+        assert len(repr(tw.ones((300, 300), device=w0))) < 1000
+    x = tw.ones((2,) * 13, device=w0)
+    assert "[1., 1., 1., ..., 1., 1., 1.] (flattened)" in repr(x)
+    assert str(x) == str(np.ones(x.shape))
+
+
+@pytest.mark.parametrize("dtype", [tw.bool, tw.int8, tw.float16, tw.float32, tw.complex64])
+def test_formats_are_numpys(w0, dtype):
+    array = np.array([1.1, 2]).astype(dtype)
+    x = tw.asarray(array, device=w0)
+    for spec in ("", ">8", ".3f"):
+        assert format(x[0], spec) == format(array[0], spec)
+    with pytest.raises(TypeError, match="rank 1"):
+        f"{x[:1]:.3f}"
+
+
+def test_text_waits_for_as_long_as_it_takes(tw_cluster_factory):
+    cluster = tw_cluster_factory(1)
+    x = tw.ones(2, device=cluster.devices[0]).wait()
+    v, copies = tw.Variable(x).wait(), tw.replicate(x, cluster.devices).wait()
+
+    def row(*values):
+        csv.writer(file := io.StringIO()).writerow(values)
+        return file.getvalue()
+
+    with ThreadPoolExecutor(5) as pool:
+        with frozen(cluster.workers[0].pid):
+            y = x + 1
+            assert "pending" in repr(y)
+            calls = [(str, y), (format, y), (row, y.sum(), y), (str, v), (str, copies + 1)]
+            texts = [pool.submit(*call) for call in calls]
+            assert not wait(texts, timeout=1.2, return_when=FIRST_COMPLETED).done
+        assert [text.result() for text in texts] == [
+            *("[2. 2.]", "[2. 2.]", "4.0,[2. 2.]\r\n", "[1. 1.]", "[2. 2.]")
+        ]
+
+
+def test_text_raises_the_error_of_a_failed_value(tw_cluster, w0):
+    x, v = failing(w0), tw.Variable([1.0], device=w0)
+    for failed in (x, x.sum(), v.assign(x), tw.replicate(x, tw_cluster.devices)):
+        for form in (str, format):
+            with pytest.raises(IndexError):
+                form(failed)
+    tw.sync()
 
 
 @pytest.mark.parametrize("rows", [12, 2000])
@@ -80,12 +131,12 @@ def test_an_error_is_shown_and_stays_unseen(patient, w0):
     v = tw.Variable([1.0], device=w0)
     x = failing(w0)
     v.assign(x)
-    for form in FORMS:
+    for form in LOOKS:
         for shown in (x, x + 1, v):
             assert "failed" in form(shown) and "OutOfRangeError" in form(shown)
     with pytest.raises(IndexError):
         tw.sync()
-    for form in FORMS:
+    for form in LOOKS:
         form(x), form(v)
     tw.sync()
 
@@ -94,7 +145,7 @@ def test_pending_work_is_not_waited_for(tw_cluster, w0):
     x = endless(w0)
     unsized = tw.unique_values(tw.reshape(x, (1,)))
     with within(10):
-        for form in FORMS:
+        for form in LOOKS:
             assert "pending" in form(x) and "(None,)" in form(unsized)
         assert repr([x] * 200).count("pending") == 200
     tw_cluster.cancel()
@@ -106,14 +157,14 @@ def test_a_worker_that_freezes_and_dies_is_no_error(tw_cluster_factory):
     x = tw.ones((100, 100), device=cluster.devices[0]).wait()
     v = tw.Variable(x).wait()
     with frozen(cluster.workers[0].pid), within(10):
-        for form in FORMS:
+        for form in LOOKS:
             assert "out of reach" in form(x) and "pending" in form(v)
         cluster.workers[0].kill()
-    for form in FORMS:
+    for form in LOOKS:
         eventually(lambda form=form: "has exited" in form(x) and "has exited" in form(v))
     tw.sync()
     cluster.close()
-    assert all("failed" in form(x) and "failed" in form(v) for form in FORMS)
+    assert all("failed" in form(x) and "failed" in form(v) for form in LOOKS)
 
 
 def test_showing_does_not_swallow_the_loss_of_a_worker(tw_cluster_factory):
@@ -138,6 +189,8 @@ def test_packed_values(patient, tw_cluster):
     assert "replicated" in repr(copies) and all(str(d) in repr(copies) for d in devices)
     with tw.device("cpu"):
         assert "33" in repr(pieces)
+    with tw.device(devices[1]):
+        assert str(pieces) == "[33]"
 
 
 def test_traces_and_scopes_do_not_see_a_display(patient, tw_cluster, w0):
@@ -170,13 +223,13 @@ def test_a_forked_child_and_a_half_made_object_are_shown():
         warnings.simplefilter("ignore", DeprecationWarning)
         x = tw.ones(2)
         if not os.fork():
-            print(x, "forked" in x._repr_html_())
+            print(repr(x), "forked" in x._repr_html_())
             os._exit(0)
         os.wait()
         try:
             tw.Variable("text")
         except TypeError as error:
-            print(error.__traceback__.tb_next.tb_frame.f_locals["self"])
+            print(repr(error.__traceback__.tb_next.tb_frame.f_locals["self"]))
     """
     child, parent = run_client(source).splitlines()
     assert "forked process" in child and child.endswith("True")

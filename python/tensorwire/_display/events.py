@@ -5,9 +5,10 @@ from __future__ import annotations
 import dataclasses
 import heapq
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from .._downloads import Download
 from .._sites import locate
 from . import style
 
@@ -54,6 +55,8 @@ class Timeline:
     nanos: int
     events: list[Event] = dataclasses.field(default_factory=list)
     totals: dict[Activity, Total] = dataclasses.field(default_factory=dict)
+    #: The downloads that the code did not spell out, by who made them and the user's line.
+    downloads: dict[tuple[str, str], Total] = dataclasses.field(default_factory=dict)
     #: What is missing, and why.
     remarks: list[str] = dataclasses.field(default_factory=list)
 
@@ -66,14 +69,18 @@ def _device(name: str) -> str:
     return "cpu" if not name or style.is_client(name) else name
 
 
+def _source(site: int) -> str:
+    place = locate(site)
+    return f"{os.path.basename(place[0])}:{place[1]}" if place else ""
+
+
 def _activity(series: dict[str, Any], process: str) -> Activity:
     device = _device(series.get("device", ""))
     if series["kind"] == "send":
         peer = _device(series.get("peer", ""))
         name = f"{style.short_name(device)} → {style.short_name(peer)}"
         return Activity(COPY, name, process, peer, origin=device)
-    place = locate(series.get("site", 0))
-    source = f"{os.path.basename(place[0])}:{place[1]}" if place else ""
+    source = _source(series.get("site", 0))
     name = series.get("name", series["kind"])
     return Activity(series["kind"], name, process, device, "", series.get("function", ""), source)
 
@@ -83,10 +90,14 @@ def _columns(recording: dict[str, Any]) -> Iterator[tuple[int, ...]]:
     return zip(*(recording.get(name, ()) for name in names), strict=False)
 
 
-def read_report(report: dict[str, Any]) -> Timeline:
+def read_report(report: dict[str, Any], downloads: Mapping[Download, int]) -> Timeline:
     """Reads what the core gathered. A copy lasts from its send until its last byte has arrived."""
     began = report["Began"]
     timeline = Timeline(report["Ended"] - began)
+    for download, count in downloads.items():
+        total = timeline.downloads.setdefault((download.taker, _source(download.site)), Total())
+        total.count += count
+        total.size += count * download.size
     sends: dict[int, Event] = {}
     arrivals: dict[int, tuple[int, str]] = {}
     for part in report["Processes"]:

@@ -1,7 +1,8 @@
 """Looks at a tensor without disturbing anything.
 
 It goes straight to the core, so no trace, tape or device scope sees it. It marks no error as seen
-and leaves none unseen, and it fetches a bounded number of elements in a bounded time.
+and leaves none unseen. With a finite patience it fetches a bounded number of elements in a bounded
+time; with an infinite one, all that NumPy's text shows.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from .._native import checked_json, checked_text, exception
 from .._op import Op, op
 from .._tensor import Tensor, wrap
 from .._variable import Variable
+from ..errors import Error
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -48,6 +50,7 @@ class Glance:
     flattened: bool = False
     #: The error, or why there are no values.
     remark: str = ""
+    error: Error | None = None
 
 
 class _Late(Exception):
@@ -55,7 +58,7 @@ class _Late(Exception):
 
 
 class _Failed(Exception):
-    pass
+    """Carries the error of the work that was looked at."""
 
 
 class _Look:
@@ -63,7 +66,7 @@ class _Look:
 
     def __init__(self, device: str, purpose: str, seconds: float) -> None:
         self._key, now = (device, purpose), time.monotonic()
-        brief = now - _ran_out.get(self._key, -math.inf) < _BRIEF_SPELL
+        brief = seconds < math.inf and now - _ran_out.get(self._key, -math.inf) < _BRIEF_SPELL
         self._deadline = now + (min(seconds, _BRIEF_TIME) if brief else seconds)
 
     def _call(self, function: Any, *args: object) -> int:
@@ -72,8 +75,7 @@ class _Look:
             _ran_out[self._key] = time.monotonic()
             raise _Late
         if result["Failure"]:
-            error = exception(result["Failure"])
-            raise _Failed(f"{type(error).__name__}: {error}")
+            raise _Failed(exception(result["Failure"]))
         return int(result["Tensor"])
 
     def wait(self, x: Tensor) -> None:
@@ -104,14 +106,17 @@ def _ends(size: int, edge: int) -> list[int]:
     return [*range(edge), 0, *range(size - edge, size)]
 
 
-def _choose(seen: Glance, shape: tuple[int, ...], most: int) -> NDArray[np.int64] | None:
+def _choose(seen: Glance, shape: tuple[int, ...], most: float) -> NDArray[np.int64] | None:
     """Returns the flat positions of the elements to show, or None for all, as NumPy would."""
     options = np.get_printoptions()
     if math.prod(shape) <= min(options["threshold"], most):
         return None
-    for edge in range(min(max(options["edgeitems"], 1), 100), 0, -1):
+    exact, asked = most == math.inf, options["edgeitems"]
+    if exact and (asked < 1 or all(size <= 2 * asked for size in shape)):
+        return None
+    for edge in range(asked if exact else min(max(asked, 1), 100), 0, -1):
         axes = [_ends(size, edge) for size in shape]
-        if math.prod(map(len, axes)) <= _MAX_ELEMENTS:
+        if exact or math.prod(map(len, axes)) <= _MAX_ELEMENTS:
             seen.edge = edge
             strides = (math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
             grids = np.ix_(*axes)
@@ -121,12 +126,12 @@ def _choose(seen: Glance, shape: tuple[int, ...], most: int) -> NDArray[np.int64
 
 
 def _fetch(x: Tensor, seen: Glance, shape: Any, seconds: float) -> NDArray[Any]:
+    most = _MAX_ELEMENTS if x.device._id else _MAX_LOCAL_ELEMENTS
+    positions = _choose(seen, shape, most if seconds < math.inf else math.inf)
     if not x.device._id:
         whole = _handoff.export(x._h, x.dtype, 0)
-        positions = _choose(seen, shape, _MAX_LOCAL_ELEMENTS)
         return whole if positions is None else np.asarray(whole.reshape(-1)[positions])
     look = _Look(str(x.device), "fetch", seconds)
-    positions = _choose(seen, shape, _MAX_ELEMENTS)
     if positions is None:
         return look.download(x)
     flat = look.apply(op("Reshape"), x, ints((-1,)))
@@ -149,5 +154,6 @@ def glance(x: Tensor, patience: float) -> Glance:
     except _Late:
         seen.remark = "the worker is busy or out of reach" if seen.state == READY else ""
     except _Failed as failure:
-        seen.state, seen.remark = FAILED, str(failure)
+        seen.state, (seen.error,) = FAILED, failure.args
+        seen.remark = f"{type(seen.error).__name__}: {seen.error}"
     return seen

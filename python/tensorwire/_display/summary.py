@@ -39,7 +39,19 @@ def _rows(timeline: Timeline, limit: int) -> tuple[list[tuple[Activity, list[str
         ]
         rows.append((activity, cells))
     rest = len(ranked) - len(rows)
-    return rows, [f"and {style.plural(rest, 'more row')}"] * (rest > 0) + timeline.remarks
+    more = [f"and {style.plural(rest, 'more row')}"] * (rest > 0)
+    return rows, more + _downloads(timeline, limit) + timeline.remarks
+
+
+def _downloads(timeline: Timeline, limit: int) -> list[str]:
+    ranked = sorted(timeline.downloads.items(), key=lambda item: -item[1].size)
+    lines = [
+        f"{style.plural(total.count, 'download')} of {style.format_bytes(total.size)}"
+        f"{' in all' * (total.count > 1)} by {taker}{f' at {source}' if source else ''}"
+        for (taker, source), total in ranked[:limit]
+    ]
+    rest = sum(total.count for _, total in ranked[limit:])
+    return lines + [f"and {style.plural(rest, 'more download')}"] * (rest > 0)
 
 
 def table_html(timeline: Timeline, limit: int) -> str:

@@ -9,10 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .._device import TRACE
+from .._downloads import inspected
 from .._function.tracer import Tracer
 from .._packed import Composite, common_shape
+from .._scope import current_scope
 from .._tensor import Tensor
 from .._variable import Variable
+from ..errors import DTypeError
 from . import style
 from .glance import FAILED, PENDING, READY, Glance, glance, shape_now
 
@@ -21,8 +25,8 @@ if TYPE_CHECKING:
 
 TRACED, UNKNOWN = "traced", "unknown"
 
-# How long to wait for a value that is being computed. `print` is meant to show it.
-_REPR_PATIENCE, _STR_PATIENCE = 0.25, 1.0
+# How long `repr` and a notebook wait for a value that is being computed. `str` has no limit.
+_REPR_PATIENCE = 0.25
 _MAX_MEMBERS, _MEMBERS_TIME = 8, 0.75
 # A table with more rows or columns than this is cut to its corners.
 _TABLE_SIZE, _TABLE_EDGE = 10, 3
@@ -60,7 +64,8 @@ def _member(x: Tensor, patience: float) -> _Member:
 def _packed_view(x: Composite, patience: float) -> _View:
     replicated, start = x.replicated, time.monotonic()
     members: list[_Member] = []
-    for member in x._members[: 1 if replicated else _MAX_MEMBERS]:
+    most = _MAX_MEMBERS if patience < math.inf else None
+    for member in x._members[: 1 if replicated else most]:
         spent = time.monotonic() - start
         if spent > patience + _MEMBERS_TIME:
             break
@@ -72,8 +77,12 @@ def _packed_view(x: Composite, patience: float) -> _View:
     return _View(type(x).__name__, x.dtype, shape, members, tuple(map(str, x.devices)), replicated)
 
 
+def _kind(x: Tensor) -> str:
+    return "Tracer" if isinstance(x, Tracer) else type(x).__name__
+
+
 def _view(x: Tensor, patience: float) -> _View:
-    kind = "Tracer" if isinstance(x, Tracer) else type(x).__name__
+    kind = _kind(x)
     try:
         if isinstance(x, Composite):
             return _packed_view(x, patience)
@@ -203,21 +212,45 @@ def to_repr(x: Tensor) -> str:
     return _repr(_view(x, _REPR_PATIENCE))
 
 
-def to_str(x: Tensor) -> str:
-    """Returns what NumPy would print, or `repr` if there is no one value to be had soon."""
-    view = _view(x, _STR_PATIENCE)
+def _value(x: Tensor) -> _View:
+    """Waits for all that text shows, or raises the error of the work that was to compute it."""
+    if isinstance(x, Composite) and current_scope().device is not None:
+        (x,) = x._meant()
+    if isinstance(x, Composite):
+        view = _packed_view(x, math.inf)
+    else:
+        member = _member(x, math.inf)
+        view = _View(_kind(x), x.dtype, member.seen.shape, [member])
+    for _, seen in view.members:
+        if seen.error is not None:
+            if TRACE.get() is None:
+                x.wait()  # which raises it as seen
+            raise seen.error
+    return view
+
+
+def _text(view: _View) -> str:
     seen = view.members[0].seen
     if seen.values is None or (view.devices and not view.replicated):
         return _repr(view)
     return _array_text(seen)
 
 
+def to_str(x: Tensor) -> str:
+    """Returns what NumPy would print. A traced value, or members that differ, are described."""
+    return _text(_value(x))
+
+
 def to_format(x: Tensor, spec: str) -> str:
-    """Implements `__format__`."""
+    """Implements `__format__`. As in NumPy, only rank 0 takes a format."""
     if spec:
-        return format(x.item(), spec)
-    # A number in a message is worth waiting for, which `str` alone does only briefly.
-    return str(x.wait() if type(x) is Tensor and x.ndim == 0 else x)
+        if x.ndim:
+            raise DTypeError(f"a tensor of rank {x.ndim} cannot be formatted with {spec!r}")
+        return format(inspected(x), spec)
+    view = _value(x)
+    values = view.members[0].seen.values
+    single = values is not None and (view.replicated or not view.devices)
+    return format(values) if single and view.shape == () else _text(view)
 
 
 def to_bundle(x: Tensor) -> dict[str, str]:

@@ -106,9 +106,6 @@ class Tracer(Tensor):
             )
         return bool(self._concrete())
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return self._concrete().__array__(dtype, copy)
-
     def is_ready(self) -> bool:
         """Raises, since nothing runs during a trace."""
         self._refuse("waited for", "return it and wait for the result")
