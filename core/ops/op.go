@@ -7,7 +7,8 @@ import (
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
-// MaxListLength bounds the tensors in one list argument.
+// MaxListLength bounds the outputs that a number in a message can ask for. Inputs are each
+// spelled out, so the size of a message bounds them.
 const MaxListLength = 1 << 16
 
 // Op is a definition bound to attributes. It is immutable and safe to share.
@@ -67,7 +68,7 @@ func (op *Op) listLength(inputs int) (int, error) {
 		return 0, nil
 	case open == 0:
 		return 0, status.Invalidf("takes %d inputs, not %d", fixed, inputs)
-	case inputs < fixed || (inputs-fixed)%open != 0 || inputs > MaxListLength:
+	case inputs < fixed || (inputs-fixed)%open != 0:
 		return 0, status.Invalidf("cannot take %d inputs", inputs)
 	}
 	return (inputs - fixed) / open, nil

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"maps"
 	"net"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -50,7 +49,7 @@ type Server struct {
 	incarnation uint64
 	started     time.Time
 	base        context.Context // carries what kernels may use of this host
-	root        *os.Root
+	root        *files.Root
 
 	listener, local net.Listener
 	grpc            *grpc.Server
@@ -74,7 +73,7 @@ func Start(config Config) (_ *Server, err error) {
 	}
 	s.config.Devices = max(config.Devices, 1)
 	if config.DataDir != "" {
-		if s.root, err = os.OpenRoot(config.DataDir); err != nil {
+		if s.root, err = files.OpenRoot(config.DataDir); err != nil {
 			return nil, status.Invalidf("cannot use the data directory: %v", err)
 		}
 		s.base = files.WithRoot(s.base, s.root)

@@ -145,7 +145,9 @@ class WorkerProcess:
 
 def last_will(*command: str) -> WorkerProcess:
     """Runs a command when the result is stopped, or when this process ends, however it does."""
-    return WorkerProcess(["/bin/sh", "-c", 'read -r nothing; exec "$@"', "sh", *command])
+    # A scheduler sends its warnings, and its order to end, to every process of a job.
+    script = 'trap "" HUP TERM USR1 USR2; read -r nothing; exec "$@"'
+    return WorkerProcess(["/bin/sh", "-c", script, "sh", *command])
 
 
 _running: weakref.WeakSet[WorkerProcess] = weakref.WeakSet()

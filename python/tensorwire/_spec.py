@@ -83,7 +83,7 @@ def _read_file(path: str) -> object:
 
 
 def _parse_text(text: str, source: str) -> object:
-    listing = re.sub(r"#.*", "", text)
+    listing = re.sub(r"#[^\r\n]*", "", text)
     if not re.search(r'["{]|\A\[(?![0-9A-Fa-f:]*:[^"]*\]:)', listing):
         return listing  # addresses, perhaps with comments
     try:

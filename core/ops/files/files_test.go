@@ -21,7 +21,7 @@ func bytesTensor(data []byte) *tensor.Tensor { return tensor.Of(tensor.Shape{len
 func dataDir(t *testing.T) (ctx context.Context, folder string) {
 	folder = filepath.Join(t.TempDir(), "data")
 	os.Mkdir(folder, 0o777)
-	root, err := os.OpenRoot(folder)
+	root, err := OpenRoot(folder)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -70,6 +70,22 @@ func TestCancelledWriteLeavesTheOldFileAndNoOther(t *testing.T) {
 	}
 	if entries, _ := os.ReadDir(filepath.Join(folder, "new/folder")); len(entries) != 1 {
 		t.Errorf("the folder holds %v", entries)
+	}
+}
+
+func TestClosingRemovesAHalfWrittenFile(t *testing.T) {
+	ctx, folder := dataDir(t)
+	root := ctx.Value(rootKey{}).(*Root)
+	err := replace(root, "new/x.npy", func(*os.File) error {
+		root.Close()
+		// The process may end here.
+		if entries, _ := os.ReadDir(filepath.Join(folder, "new")); len(entries) != 0 {
+			t.Errorf("the folder holds %v", entries)
+		}
+		return nil
+	})
+	if err == nil {
+		t.Error("the write succeeded")
 	}
 }
 
@@ -133,7 +149,7 @@ func TestOnlyTheChosenRowsAreRead(t *testing.T) {
 		file := sourceOf(npyFile(1, npyDict("'<f4'", c.fortran, c.shape), 1600000))
 		found, _ := parseHeader(file)
 		counter := &countingReader{ReaderAt: file}
-		out, err := readEntry(t.Context(), source{counter, file.size}, found.entries[0], &c.rows)
+		out, err := readEntry(t.Context(), source{ReaderAt: counter, size: file.size}, found.entries[0], &c.rows)
 		if err != nil {
 			t.Fatal(err)
 		}

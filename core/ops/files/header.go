@@ -32,6 +32,8 @@ type contents struct {
 type source struct {
 	io.ReaderAt
 	size int64
+	// version tells it from other files that have had its name.
+	version [2]int64
 }
 
 func truncated(size, needed int64) error {
@@ -67,7 +69,8 @@ func parseHeader(s source) (contents, error) {
 	case strings.HasPrefix(text, npyMagic):
 		e, err := parseNPY(s)
 		return contents{"npy", []entry{e}}, err
-	case len(text) == 9 && text[8] == '{':
+	// A header's length may begin like a zip archive, but then goes on with zeros.
+	case len(text) == 9 && text[4:8] == "\x00\x00\x00\x00" && strings.Contains("{ \t\r\n", text[8:]):
 		entries, err := parseSafetensors(s)
 		return contents{"safetensors", entries}, err
 	case strings.HasPrefix(text, "PK"):

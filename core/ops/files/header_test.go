@@ -74,7 +74,9 @@ var safetensorsSamples = []sample{
 	{nil, "it has 0 bytes"},
 }
 
-func sourceOf(file []byte) source { return source{bytes.NewReader(file), int64(len(file))} }
+func sourceOf(file []byte) source {
+	return source{ReaderAt: bytes.NewReader(file), size: int64(len(file))}
+}
 
 func TestHeaders(t *testing.T) {
 	for _, s := range append(npySamples[:len(npySamples):len(npySamples)], safetensorsSamples...) {

@@ -22,9 +22,20 @@ var npyDTypes = [...]string{
 	tensor.Float16: "f2", tensor.Float32: "f4", tensor.Float64: "f8", tensor.Complex64: "c8", tensor.Complex128: "c16",
 }
 
-func dtypeNamed(names []string, name string) (tensor.DType, bool) {
-	for dtype, candidate := range names {
-		if candidate == name && name != "" {
+// npyAliases holds NumPy's other spellings of those, as on a 64-bit Unix. Other writers use them.
+var npyAliases = map[string]string{
+	"?": "b1", "b": "i1", "h": "i2", "i": "i4", "l": "i8", "q": "i8", "n": "i8", "p": "i8",
+	"B": "u1", "H": "u2", "I": "u4", "L": "u8", "Q": "u8", "N": "u8", "P": "u8",
+	"e": "f2", "f": "f4", "d": "f8", "F": "c8", "D": "c16",
+	"byte": "i1", "short": "i2", "intc": "i4", "int": "i8", "int_": "i8", "intp": "i8", "long": "i8", "longlong": "i8",
+	"ubyte": "u1", "ushort": "u2", "uintc": "u4", "uint": "u8", "uintp": "u8", "ulong": "u8", "ulonglong": "u8",
+	"bool_": "b1", "half": "f2", "single": "f4", "float": "f8", "double": "f8", "csingle": "c8", "complex": "c16", "cdouble": "c16",
+}
+
+// npyDType reads a descr that has no byte order.
+func npyDType(code string) (tensor.DType, bool) {
+	for dtype, short := range npyDTypes {
+		if short != "" && (code == short || npyAliases[code] == short || code == tensor.DType(dtype).String()) {
 			return tensor.DType(dtype), true
 		}
 	}
@@ -97,7 +108,7 @@ func parseNPYDict(text string) (e entry, err error) {
 	if code != "" && strings.Contains("<>|=", code[:1]) {
 		code, e.bigEndian = code[1:], code[0] == '>'
 	}
-	if e.dtype, ok = dtypeNamed(npyDTypes[:], code); ok {
+	if e.dtype, ok = npyDType(code); ok {
 		return e, nil
 	}
 	if strings.HasPrefix(code, "O") {

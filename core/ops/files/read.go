@@ -21,7 +21,7 @@ const (
 )
 
 // withFile calls use with an open file and its header.
-func withFile(root *os.Root, path string, use func(source, contents) error) error {
+func withFile(root *Root, path string, use func(source, contents) error) error {
 	file, err := root.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // opening a pipe must not wait
 	if err != nil {
 		return err
@@ -34,7 +34,10 @@ func withFile(root *os.Root, path string, use func(source, contents) error) erro
 	if err := checkRegular(info); err != nil {
 		return err
 	}
-	s := source{file, info.Size()}
+	s := source{ReaderAt: file, size: info.Size()}
+	if system, ok := info.Sys().(*syscall.Stat_t); ok {
+		s.version = [2]int64{int64(system.Ino), info.ModTime().UnixNano()}
+	}
 	found, err := parseHeader(s)
 	if err != nil {
 		return err
@@ -51,7 +54,7 @@ func (c contents) listing() ([]byte, error) {
 	return json.Marshal([2]any{c.format, items})
 }
 
-func listFile(c *ops.Call, root *os.Root, path string) error {
+func listFile(c *ops.Call, root *Root, path string) error {
 	return withFile(root, path, func(_ source, found contents) error {
 		text, err := found.listing()
 		if err == nil {
@@ -62,7 +65,7 @@ func listFile(c *ops.Call, root *os.Root, path string) error {
 }
 
 // readFile takes every tensor from one open file, so a replacement cannot mix two versions.
-func readFile(c *ops.Call, root *os.Root, path string) error {
+func readFile(c *ops.Call, root *Root, path string) error {
 	return withFile(root, path, func(s source, found contents) error {
 		text, err := found.listing()
 		if err != nil {
@@ -71,12 +74,14 @@ func readFile(c *ops.Call, root *os.Root, path string) error {
 		if !bytes.Equal(text, c.Args[1].Bytes()) {
 			return status.Errorf(status.FailedPrecondition, "it was replaced while it was being read")
 		}
-		rows := tensor.Data[int64](c.Args[2])
+		rows, first, count := tensor.Data[int64](c.Args[2]), c.Attrs.Int("first"), len(c.Out)-1
 		sameDType := func(e entry, out ops.Spec) bool { return e.dtype == out.DType }
-		if !slices.EqualFunc(found.entries, c.Out, sameDType) || (len(rows) != 0 && len(rows) != 3*len(c.Out)) {
+		if first < 0 || first > len(found.entries)-count || (len(rows) != 0 && len(rows) != 3*count) ||
+			!slices.EqualFunc(found.entries[first:][:count], c.Out[:count], sameDType) {
 			return status.Invalidf("dtypes and rows do not match its %d tensors", len(found.entries))
 		}
-		for i, e := range found.entries {
+		c.Results[count] = tensor.Of(tensor.Shape{len(s.version)}, s.version[:]...)
+		for i, e := range found.entries[first:][:count] {
 			var chosen *selection
 			if len(rows) > 0 {
 				chosen = &selection{int(rows[3*i]), int(rows[3*i+1]), int(rows[3*i+2])}

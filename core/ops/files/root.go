@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/tensorwire/tensorwire/core/ops"
@@ -31,10 +32,11 @@ func init() {
 			return nil
 		},
 	})
-	// rows has a start, a step and a count for each tensor, or is empty.
+	// It reads the tensors from number first on. rows has a start, a step and a count for each, or
+	// is empty. A client that needs several reads compares the file's version among them.
 	register(ops.Def{
-		Name: "TwReadFile", Inputs: "path:uint8, listing:uint8, rows:int64", Outputs: "tensors:list(dtypes)",
-		Kernel: withPath("read", readFile),
+		Name: "TwReadFile", Inputs: "path:uint8, listing:uint8, rows:int64", Outputs: "tensors:list(dtypes), version:int64",
+		Defaults: ops.Attrs{"first": int64(0)}, Kernel: withPath("read", readFile),
 	})
 	// The file is the header and then each tensor's bytes.
 	register(ops.Def{
@@ -47,18 +49,46 @@ func init() {
 	})
 }
 
+// Root is a data directory.
+type Root struct {
+	*os.Root
+
+	mu      sync.Mutex
+	partial map[*partial]bool // the files that are being written; nil once it is closed
+}
+
+// OpenRoot opens a data directory.
+func OpenRoot(path string) (*Root, error) {
+	root, err := os.OpenRoot(path)
+	if err != nil {
+		return nil, err
+	}
+	return &Root{Root: root, partial: map[*partial]bool{}}, nil
+}
+
+// Close removes the files that are half written, so the process need not wait for their kernels.
+func (r *Root) Close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for p := range r.partial {
+		_ = p.folder.Remove(p.name) // it may just have been renamed
+	}
+	r.partial = nil
+	return r.Root.Close()
+}
+
 type rootKey struct{}
 
 // WithRoot gives the kernels that run under the returned context a data directory.
-func WithRoot(ctx context.Context, root *os.Root) context.Context {
+func WithRoot(ctx context.Context, root *Root) context.Context {
 	return context.WithValue(ctx, rootKey{}, root)
 }
 
 // withPath makes a kernel whose errors name the file.
-func withPath(verb string, kernel func(c *ops.Call, root *os.Root, path string) error) func(*ops.Call) error {
+func withPath(verb string, kernel func(c *ops.Call, root *Root, path string) error) func(*ops.Call) error {
 	return func(c *ops.Call) (err error) {
 		path := string(c.Args[0].Bytes())
-		if root, _ := c.Context.Value(rootKey{}).(*os.Root); root == nil {
+		if root, _ := c.Context.Value(rootKey{}).(*Root); root == nil {
 			err = status.Errorf(status.FailedPrecondition, "this device has no data directory: start the worker with "+
 				"--data-dir, or use tw.load and tw.save for the client's own files")
 		} else if err = kernel(c, root, relativeTo(root, path)); err == nil {
@@ -69,7 +99,7 @@ func withPath(verb string, kernel func(c *ops.Call, root *os.Root, path string) 
 }
 
 // relativeTo lets an absolute path name a file in the root. os.Root judges what is left.
-func relativeTo(root *os.Root, path string) string {
+func relativeTo(root *Root, path string) string {
 	if base, err := filepath.Abs(root.Name()); err == nil && filepath.IsAbs(path) {
 		if rest, ok := strings.CutPrefix(path, strings.TrimSuffix(base, "/")+"/"); ok {
 			return rest

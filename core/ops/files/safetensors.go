@@ -1,6 +1,7 @@
 package files
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
@@ -13,7 +14,10 @@ import (
 
 // A safetensors file is the header's length in eight bytes, the header in
 // JSON, and the tensors' data, without gaps.
-const safetensorsMaxHeader = 100_000_000
+const (
+	safetensorsMaxHeader = 100_000_000
+	safetensorsMaxValues = 1024 // in the description of one tensor
+)
 
 var safetensorsDTypes = [...]string{
 	tensor.Bool: "BOOL", tensor.Int8: "I8", tensor.Int16: "I16", tensor.Int32: "I32", tensor.Int64: "I64",
@@ -73,11 +77,15 @@ func parseSafetensorsItem(name string, text []byte) (e entry, err error) {
 		Shape   []int   `json:"shape"`
 		Offsets []int64 `json:"data_offsets"`
 	}
+	// Millions of numbers would take seconds to read.
+	if bytes.Count(text, []byte(",")) > safetensorsMaxValues {
+		return e, status.Invalidf("its header is damaged: no tensor has so long a shape or so many data_offsets")
+	}
 	if json.Unmarshal(text, &item) != nil || item.Shape == nil || len(item.Offsets) != 2 {
 		return e, status.Invalidf("its header is damaged: it needs a dtype, a shape and two data_offsets")
 	}
-	dtype, ok := dtypeNamed(safetensorsDTypes[:], item.DType)
-	if !ok {
+	dtype := tensor.DType(max(slices.Index(safetensorsDTypes[:], item.DType), 0))
+	if dtype == tensor.Invalid {
 		return e, status.Errorf(status.DType, "it holds dtype %.40q, which a tensor cannot", item.DType)
 	}
 	if err := checkShape(dtype, item.Shape); err != nil {

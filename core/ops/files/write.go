@@ -15,7 +15,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
-func writeFile(c *ops.Call, root *os.Root, path string) error {
+func writeFile(c *ops.Call, root *Root, path string) error {
 	parts := c.Args[1:]
 	size, err := checkHeader(parts[0].Bytes(), parts[1:])
 	if err != nil {
@@ -38,7 +38,7 @@ func checkHeader(header []byte, tensors []*tensor.Tensor) (int64, error) {
 		}
 		size += int64(len(t.Bytes()))
 	}
-	found, err := parseHeader(source{bytes.NewReader(header), size})
+	found, err := parseHeader(source{ReaderAt: bytes.NewReader(header), size: size})
 	if err != nil {
 		return 0, err
 	}
@@ -63,8 +63,34 @@ func writeParts(ctx context.Context, file *os.File, parts []*tensor.Tensor) erro
 	return nil
 }
 
+// partial is a file that has not got its final name yet.
+type partial struct {
+	folder *os.Root
+	name   string
+}
+
+// create makes a file that Close removes, until it is forgotten.
+func (r *Root) create(p *partial) (*os.File, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.partial == nil {
+		return nil, status.Errorf(status.Unavailable, "the worker is stopping")
+	}
+	file, err := p.folder.OpenFile(p.name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err == nil {
+		r.partial[p] = true
+	}
+	return file, err
+}
+
+func (r *Root) forget(p *partial) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.partial, p)
+}
+
 // replace writes a new file beside path and renames it, so path is always whole.
-func replace(root *os.Root, path string, write func(*os.File) error) error {
+func replace(root *Root, path string, write func(*os.File) error) error {
 	// Stat follows a final link, which renaming would not, so one that leads outside is refused.
 	old, err := root.Stat(path)
 	if err == nil {
@@ -85,11 +111,12 @@ func replace(root *os.Root, path string, write func(*os.File) error) error {
 		return err
 	}
 	defer folder.Close()
-	partial := ".tensorwire-" + rand.Text() + ".partial"
-	file, err := folder.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	p := &partial{folder, ".tensorwire-" + rand.Text() + ".partial"}
+	file, err := root.create(p)
 	if err != nil {
 		return err
 	}
+	defer root.forget(p)
 	if old != nil {
 		_ = file.Chmod(old.Mode().Perm()) // some file systems have no modes
 	}
@@ -97,10 +124,10 @@ func replace(root *os.Root, path string, write func(*os.File) error) error {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
-		err = folder.Rename(partial, name)
+		err = folder.Rename(p.name, name)
 	}
 	if err != nil {
-		_ = folder.Remove(partial)
+		_ = folder.Remove(p.name)
 		return err
 	}
 	if listing, err := folder.Open("."); err == nil {

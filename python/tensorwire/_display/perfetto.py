@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import os
 from collections.abc import Iterator
 
+from .._files import disk
 from .events import COPY, Event, Timeline, tracks
 
 
@@ -43,8 +45,10 @@ def _records(timeline: Timeline) -> Iterator[dict[str, object]]:
 
 
 def write_trace(timeline: Timeline, path: str | os.PathLike[str]) -> None:
-    """Writes the trace, with a line for each event."""
-    with open(os.fspath(path), "w", encoding="ascii") as file:
+    """Writes the trace, with a line for each event. An earlier file stays until it is whole."""
+    path = disk.decoded(path)
+    with disk.explained(f"cannot save {path!r}"), disk.replacing(path) as raw:
+        file = codecs.getwriter("ascii")(raw)
         about = json.dumps({"remarks": timeline.remarks})
         file.write(f'{{"displayTimeUnit": "ns", "otherData": {about}, "traceEvents": [')
         for i, record in enumerate(_records(timeline)):

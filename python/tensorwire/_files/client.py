@@ -19,6 +19,8 @@ from . import disk, formats
 from .snapshot import Contents, header, snapshot
 
 if TYPE_CHECKING:
+    from zipfile import ZipFile, ZipInfo
+
     from numpy.typing import NDArray
 
 #: The bytes that move between two looks at the progress bar. Every element's size divides it.
@@ -81,7 +83,7 @@ def load(path: disk.PathLike, *, device: DeviceLike | None = None) -> Any:
                 with Progress(description, entry.nbytes) as progress:
                     return _read_tensor(file, entry, target, progress)
             # A header's length may begin like a zip archive, but then goes on with zeros.
-            if start[8:] == b"{" and not any(start[4:8]):
+            if size > 8 and start[8] in b"{ \t\r\n" and not any(start[4:8]):
                 entries = formats.parse_safetensors(file, size)
                 with Progress(description, size - file.tell()) as progress:
                     return {k: _read_tensor(file, e, target, progress) for k, e in entries.items()}
@@ -101,24 +103,35 @@ def _read_archive(
     tensors = {}
     try:
         with zipfile.ZipFile(file) as archive:
-            members = archive.infolist()
+            members = [info for info in archive.infolist() if _is_array(archive, info, size)]
+            if (names := archive.namelist()) and not members:
+                raise InvalidArgumentError(
+                    f"it is a zip archive but not .npz: it holds {names[0]!r}, and no .npy file"
+                )
             with Progress(description, sum(info.file_size for info in members)) as progress:
                 for info in members:
-                    if not info.filename.endswith(".npy"):
-                        raise InvalidArgumentError(
-                            f"it is a zip archive but not .npz: it holds {info.filename!r}"
-                        )
-                    methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-                    if info.compress_type not in methods or not 0 <= info.header_offset < size:
-                        raise zipfile.BadZipFile(f"NumPy did not write {info.filename!r}")
                     with disk.explained(f"member {info.filename!r}"), archive.open(info) as member:
                         entry = formats.parse_npy(member, info.file_size)
                         progress.advance(info.file_size - entry.nbytes)
-                        tensors[info.filename[:-4]] = _read_tensor(member, entry, device, progress)
+                        name = info.filename.removesuffix(".npy")
+                        tensors[name] = _read_tensor(member, entry, device, progress)
     # zipfile reports encryption as RuntimeError, and bad names as UnicodeError.
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
         raise InvalidArgumentError(f"it is a truncated or damaged zip archive: {error}") from None
     return tensors
+
+
+def _is_array(archive: ZipFile, info: ZipInfo, size: int) -> bool:
+    """Tells an archive's arrays from its notes and folders, and from what macOS adds."""
+    import zipfile
+
+    methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+    if info.compress_type not in methods or not 0 <= info.header_offset < size:
+        raise zipfile.BadZipFile(f"NumPy did not write {info.filename!r}")
+    if info.filename.endswith(".npy") and not os.path.basename(info.filename).startswith("._"):
+        return True
+    with archive.open(info) as member:
+        return member.read(len(formats.NPY_MAGIC)) == formats.NPY_MAGIC
 
 
 def _read_tensor(

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from .. import errors
+from .._process import last_will
 
 #: What a file may be named by.
 PathLike = str | bytes | os.PathLike[str]
@@ -79,8 +80,10 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
         check_regular(old)
     partial = f".tensorwire-{os.urandom(12).hex()}.partial"
     folder = os.open(os.path.dirname(path), os.O_RDONLY | os.O_DIRECTORY)
+    sweeper = None
     try:
-        unnamed = _open_unnamed(folder)
+        if (unnamed := _open_unnamed(folder)) is None:  # as on NFS
+            sweeper = last_will("rm", "-f", os.path.join(os.path.dirname(path), partial))
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         descriptor = os.open(partial, flags, 0o666, dir_fd=folder) if unnamed is None else unnamed
         with open(descriptor, "wb") as file:
@@ -101,6 +104,8 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
         raise
     finally:
         os.close(folder)
+        if sweeper is not None:
+            sweeper.kill()
 
 
 def _open_unnamed(folder: int) -> int | None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 import json
 import math
+import re
+import reprlib
 from collections.abc import Mapping
 from typing import IO, Any, NamedTuple
 
@@ -17,6 +19,8 @@ NPY_MAGIC = b"\x93NUMPY"
 _MAX_NPY_HEADER = 10_000
 _MAX_SAFETENSORS_HEADER = 100_000_000
 _METADATA = "__metadata__"
+# Millions of numbers would take seconds to read. Inside a JSON string, a quote has a backslash.
+_LONG_LIST = rb'"(?:shape|data_offsets)"\s*:\s*\[(?:[^][,]*+,){64}'
 
 # Dtypes go by name, so that bfloat16 is loaded only for a file that holds it.
 _SAFETENSORS_DTYPES = {
@@ -99,7 +103,7 @@ def _checked_shape(shape: Any) -> tuple[int, ...]:
         or not all(type(n) is int and n >= 0 for n in shape)
         or math.prod(n or 1 for n in shape) > 2**44
     ):
-        raise _damaged(f"no tensor has shape {shape!r}")
+        raise _damaged(f"no tensor has shape {reprlib.repr(shape)}")
     return tuple(shape)
 
 
@@ -139,8 +143,11 @@ def parse_safetensors(file: IO[bytes], size: int) -> dict[str, Entry]:
     if length > _MAX_SAFETENSORS_HEADER:
         raise foreign()
     _require(size, 8 + length)
+    text = file.read(length)
+    if re.search(_LONG_LIST, text):
+        raise _damaged("no tensor has so long a shape or so many data_offsets")
     try:
-        items = json.loads(file.read(length).decode())
+        items = json.loads(text.decode())
     except (ValueError, RecursionError):
         items = None
     if not isinstance(items, dict):

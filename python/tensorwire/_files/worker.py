@@ -14,9 +14,12 @@ from .._device import DeviceLike, as_device
 from .._dispatch import apply, apply_many, op
 from .._dtypes import as_dtype
 from .._tensor import Tensor
-from ..errors import DTypeError, InvalidArgumentError
+from ..errors import DTypeError, FailedPreconditionError, InvalidArgumentError
 from . import disk
 from .snapshot import Contents, header, snapshot
+
+#: The most tensors that one op reads. An op has at most 65,536 results, and one is the version.
+BATCH = (1 << 16) - 1
 
 
 def read(path: disk.PathLike, *, device: DeviceLike, rows: slice | None = None) -> Any:
@@ -33,14 +36,20 @@ def read(path: disk.PathLike, *, device: DeviceLike, rows: slice | None = None) 
     file_format, entries = json.loads(listing.numpy().tobytes())
     with disk.explained(f"cannot read {path!r}"):
         chosen = [] if rows is None else [_selection(rows, shape) for _, _, shape in entries]
-    if not entries:
-        return {}
-    reader = op("TwReadFile", dtypes=tuple(as_dtype(dtype) for _, dtype, _ in entries))
-    tensors = apply_many(
-        reader, name, listing, as_tensor(np.array(chosen, np.int64)), device=device
-    )
-    for x in tensors:
-        x.wait()
+    tensors: list[Tensor] = []
+    versions = []
+    for first in range(0, len(entries), BATCH):
+        batch = slice(first, first + BATCH)
+        dtypes = tuple(as_dtype(dtype) for _, dtype, _ in entries[batch])
+        reader = op("TwReadFile", dtypes=dtypes, first=first)
+        selections = as_tensor(np.array(chosen[batch], np.int64))
+        *found, version = apply_many(reader, name, listing, selections, device=device)
+        tensors += [x.wait() for x in found]
+        versions.append(version)
+    if any(version.tolist() != versions[0].tolist() for version in versions[1:]):
+        raise FailedPreconditionError(
+            f"cannot read {path!r}: it was replaced while it was being read"
+        )
     if file_format == "npy":
         return tensors[0]
     return {entry[0]: x for entry, x in zip(entries, tensors, strict=True)}

@@ -65,9 +65,10 @@ def parse_host(text: object) -> Host:
 
 
 def parse_hosts(name: str, hosts: str | Sequence[str]) -> list[Host]:
-    """Reads a list of hosts, or text with commas or lines between them."""
+    """Reads a list of hosts, or text with commas or lines between them, and `#` comments."""
     if isinstance(hosts, str):
-        hosts = [item for item in re.split(r"[,\r\n]", hosts.lstrip("\ufeff")) if item.strip()]
+        listing = re.sub(r"#[^\r\n]*", "", hosts.lstrip("\ufeff"))
+        hosts = [item for item in re.split(r"[,\r\n]", listing) if item.strip()]
     if not isinstance(hosts, list | tuple) or not hosts:
         raise InvalidArgumentError(f"{name} must be a list of one or more hosts, not {hosts!r}")
     return [parse_host(host) for host in hosts]
