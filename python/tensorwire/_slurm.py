@@ -17,8 +17,10 @@ from ._process import GREETING, WorkerProcess, last_will
 from ._spec import Task
 
 # A node is dialed by the address that Slurm itself uses. It listens on all of its own, since a
-# host often resolves its own name to loopback.
+# host often resolves its own name to loopback. The signals that warn a job of its end go to every
+# process, and the workers must stay for the checkpoint.
 _TASK = """
+trap "" HUP USR1 USR2 ALRM XCPU
 node=$(sinfo --noheader --all --Node --nodes="$SLURMD_NODENAME" --format=%o | head -n 1)
 node=${node:-$(uname -n)}
 case $node in 127.* | localhost) listen=$node ;; ::1) listen="[::1]" ;; *) listen= ;; esac
@@ -46,6 +48,14 @@ def _environment(workers: int) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(stale)}
 
 
+def _log_options(srun_options: Sequence[str]) -> list[str]:
+    """Sends the workers' log to the file named for their output, which we must read ourselves."""
+    named = re.findall(
+        r"\0(?:--out(?:p|pu|put)?[=\0]|-o\0?)([^\0]+)", "\0".join(["", *srun_options])
+    )
+    return [f"--error={name}" for name in named]
+
+
 class _Step:
     """An srun. It copies its input to every task, so that they all end when this process does."""
 
@@ -55,8 +65,9 @@ class _Step:
         name = f"tensorwire-{os.urandom(8).hex()}"
         openblas = worker_environment().get(OPENBLAS_VARIABLE, "")
         command = [
-            *(srun, *(["--overlap"] if inside else []), *srun_options),
-            *(f"--ntasks={workers}", f"--job-name={name}", "--label", "--input=all"),
+            *(srun, *(["--overlap"] if inside else []), *_log_options(srun_options), *srun_options),
+            *(f"--ntasks={workers}", f"--job-name={name}"),
+            *("--label", "--input=all", "--output=all"),
             *("--kill-on-bad-exit=0", "--wait=0", "--no-kill"),  # one worker's end is not all's
             *("/bin/sh", "-c", _TASK, "sh", "env", f"{OPENBLAS_VARIABLE}={openblas}"),
             *(str(binary_path()), "worker", *options),

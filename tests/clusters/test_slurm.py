@@ -81,6 +81,31 @@ def test_the_end_of_a_worker_or_of_the_job_is_reported_at_once():
             kept.numpy()
 
 
+def test_workers_outlast_the_warning_to_checkpoint():
+    with tw.SlurmCluster(1, srun_options="--signal=USR1@60") as cluster:
+        x = tw.ones(2, device=cluster.devices[0]).wait()
+        worker = psutil.Process(pids(cluster)[0])
+        subprocess.run(["scancel", "--signal=USR1", cluster.job_id], check=True)
+        for name in ("USR1", "USR2", "HUP", "ALRM", "XCPU"):  # scancel does not wait for delivery
+            for process in (worker.parent(), worker):
+                process.send_signal(signal.Signals[f"SIG{name}"])
+        assert x.tolist() == [1, 1]
+        worker.kill()
+        eventually(lambda: is_gone(worker.pid))
+        with pytest.raises(tw.errors.UnavailableError, match="status 137"):  # the shell says so
+            x.numpy()
+
+
+@pytest.mark.parametrize(
+    "options", ["--output={}/%j.log", "-o {}/%j.log", "-o/dev/null --error {}/%j.log"]
+)
+def test_the_log_goes_to_the_file_that_is_named(options, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_STDOUTMODE", os.devnull)
+    with tw.SlurmCluster(1, srun_options=options.format(tmp_path), queue_timeout=30) as cluster:
+        assert float(tw.ones((), device=cluster.devices[0])) == 1
+    assert "pid=" in (tmp_path / f"{cluster.job_id}.log").read_text()
+
+
 def test_an_allocation_is_used_and_left_running():
     source = """if True:
         import os, subprocess, tensorwire as tw

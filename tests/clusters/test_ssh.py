@@ -15,7 +15,7 @@ import tensorwire as tw
 from tensorwire._ssh import bundle
 from tensorwire._ssh.cluster import SSHWorker
 from tensorwire._ssh.hosts import parse_host
-from tests.clusters.daemons import Sshd, daemon, listening, need, write_program
+from tests.clusters.daemons import Sshd, daemon, free_port, listening, need, write_program
 from tests.support import Relay, client, command, eventually, frozen, is_gone, within
 
 
@@ -149,6 +149,24 @@ def test_a_connection_that_the_user_opened_is_used_and_left_clean(sshd, tmp_path
             assert listening(master.pid)
         assert is_gone(cluster.workers[0].pid)
         assert not listening(master.pid)
+
+
+def test_the_users_own_forwards_stay_on_a_shared_connection(sshd, tmp_path):
+    configured, given = free_port(), free_port()
+    (config := tmp_path / "config").write_text(
+        f"""
+        ControlPath "{tmp_path}/%% %h"
+        LocalForward 127.0.0.1:{configured} 127.0.0.1:{sshd.port}
+        Include {sshd.folder}/ssh_config
+        """
+    )
+    options = ["-F", str(config), f"-L127.0.0.1:{given}:127.0.0.1:{sshd.port}"]
+    login, path = [need("ssh"), *options, "-MN", "127.0.0.1"], tmp_path / "% 127.0.0.1"
+    with daemon(tmp_path / "log", *login, ready=lambda _: path.exists()) as master:
+        tw.SSHCluster("127.0.0.1", ssh_options=options, timeout=30).close()
+        sockets = psutil.Process(master.pid).net_connections("tcp")
+        ports = {each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN}
+        assert ports == {configured, given}
 
 
 def test_options_reach_the_host_as_text(sshd, tmp_path):

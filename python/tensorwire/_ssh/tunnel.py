@@ -1,10 +1,12 @@
 """The connection that leads to a worker's port, and stops the worker in the end."""
 
+import os
 import threading
 import time
 from collections.abc import Sequence
 
 from .._process import WorkerProcess, last_will
+from ..errors import Error
 from .hosts import Host
 
 _READY = "tensorwire-tunnel"
@@ -91,5 +93,17 @@ class Tunnel:
         self.process.stop(deadline)
         self._order.kill()
         self._reservation.close()
-        # A ControlMaster of the user's would keep the forward. Without one, this fails at once.
-        WorkerProcess(self._host.command(self._ssh, "-Ocancel", self._forward)).stop()
+        self._cancel_forward()
+
+    def _cancel_forward(self) -> None:
+        """Takes the forward from a ControlMaster of the user's, which would keep it."""
+        settings = WorkerProcess(self._host.command(self._ssh, "-G"))
+        try:
+            path = settings.expect("controlpath ", time.monotonic() + _LONGEST_PAUSE)
+        except Error:  # there is none
+            return
+        finally:
+            settings.kill()
+        # With the user's config and options, ssh would cancel the forwards in those too.
+        bare = [self._ssh[0], "-F", os.devnull, "-S", path.replace("%", "%%")]
+        WorkerProcess(self._host.command(bare, "-Ocancel", self._forward)).stop()
