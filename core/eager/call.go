@@ -235,6 +235,7 @@ func (f *Function) Call(caller Caller, args [][]*Handle, synchronous bool) ([][]
 	}
 
 	var job *exec.Job
+	f.ctx.writing.RLock()
 	f.ctx.issueStep(n, f.ids, local != nil, durable, func() {
 		for i := range launches {
 			if l := &launches[i]; l != local {
@@ -252,6 +253,7 @@ func (f *Function) Call(caller Caller, args [][]*Handle, synchronous bool) ([][]
 		local.inputs = nil
 		f.ctx.executor.Submit(job)
 	}
+	f.ctx.writing.RUnlock()
 	if ended != nil {
 		if err := ended.Wait(caller.Wait); err != nil {
 			ReleaseAll(slices.Concat(results...))

@@ -44,6 +44,9 @@ type Context struct {
 	// issue is held from taking an id for remote work until its items are
 	// queued, so that every worker sees ids rise. Nothing waits while holding it.
 	issue sync.Mutex
+	// writing is shared while work that may write a variable is issued, and ReadTogether
+	// holds it alone. It comes before issue, and nothing waits while holding it either.
+	writing sync.RWMutex
 
 	mu       sync.Mutex
 	devices  atomic.Pointer[[]*Device] // by ID; replaced under mu

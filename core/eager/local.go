@@ -45,7 +45,13 @@ func (c *Context) executeLocal(r *Request, call *ops.Call, out []*Handle) ([]*Ha
 	if r.Consume {
 		r.Inputs[0].Release()
 	}
-	c.executor.Submit(job)
+	if len(uses) > 0 && r.Op.Access != ops.Read {
+		c.writing.RLock()
+		c.executor.Submit(job)
+		c.writing.RUnlock()
+	} else {
+		c.executor.Submit(job)
+	}
 	if waits && len(out) > first {
 		if err := r.Wait(out[first].Done()); err != nil {
 			ReleaseAll(out[first:])

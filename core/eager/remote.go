@@ -92,6 +92,10 @@ func (c *Context) executeRemote(r *Request, where *Device, call *ops.Call, out [
 	if err != nil {
 		return nil, err
 	}
+	return c.executeIn(session, r, where, call, out)
+}
+
+func (c *Context) executeIn(session remote.Session, r *Request, where *Device, call *ops.Call, out []*Handle) ([]*Handle, error) {
 	staged := stagings.Get().(*staging)
 	defer staged.done()
 	if err := staged.addAll(c, r.Caller, r.Inputs, where, session); err != nil {
@@ -115,6 +119,10 @@ func (c *Context) executeRemote(r *Request, where *Device, call *ops.Call, out [
 	out = append(out, n.outputs...)
 	staged.Op, staged.Device, staged.Site, staged.Outputs, staged.Done = r.Op, where.index, r.Site, len(specs), n
 
+	if len(staged.Writes) > 0 {
+		c.writing.RLock()
+		defer c.writing.RUnlock()
+	}
 	c.issue.Lock()
 	n.id = c.newIDs(len(specs))
 	staged.ID = n.id

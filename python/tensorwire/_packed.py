@@ -10,10 +10,11 @@ from typing import Any, Self
 
 from ._array.sizes import one_axis
 from ._convert import TensorLike, as_tensor
-from ._device import Device, DeviceLike, as_device
+from ._device import TRACE, Device, DeviceLike, as_device
 from ._dispatch import HERE, apply, apply_many, overwrite
 from ._dtypes import WEAK, DType
 from ._op import COPY, Op
+from ._replicas import reconcile
 from ._scope import current_scope
 from ._scope import device as on_device
 from ._tensor import Tensor, known_shape
@@ -225,9 +226,13 @@ class PackedVariable(Composite, Variable):
         return super()._to_members()
 
     def clear_error(self) -> None:
-        """Forgets the members' failed writes, after which they may differ."""
-        for member in self._members:
-            member.clear_error()
+        """Forgets the members' failed writes. A replicated variable waits, and stays replicated."""
+        if TRACE.get() is None and self.replicated:
+            reconcile(self._members)
+            self._agreement.set(True)
+        else:
+            for member in self._members:
+                member.clear_error()
 
     def __copy__(self) -> Variable:
         return Variable(self)

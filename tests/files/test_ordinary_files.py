@@ -64,7 +64,7 @@ def test_a_safetensors_header_may_start_with_space(opened, space):
 
 
 def test_metadata_may_quote_a_long_shape(opened):
-    arrays = {"shape": values("f4", (1,) * 64)}
+    arrays = {"shape": np.ones((1,) * 64, "f4")}
     metadata = {"about": json.dumps({"shape": [1] * 2000})}
     assert_same(opened(safetensors.numpy.save(arrays, metadata)), arrays)
 

@@ -30,8 +30,8 @@ PIECE = 16 << 20
 def save(path: disk.PathLike, tensors: Contents) -> None:
     """Saves a dict of tensors as safetensors, or one tensor if `path` ends in ".npy".
 
-    Variables are saved as they are at the call. This returns once the file is whole and on the
-    disk; until then, whatever happens, an earlier file at `path` stays as it was.
+    Variables are read at one instant, between other threads' ops and calls. This returns once the
+    file is whole and on the disk; until then, an earlier file at `path` stays as it was.
     """
     path = disk.decoded(path)
     context = f"cannot save {path!r}"

@@ -5,11 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TypeAlias
 
+from .. import _bridge
 from .._convert import TensorLike, as_tensor
 from .._device import CPU
 from .._dispatch import apply
+from .._native import checked_text
 from .._op import COPY
-from .._tensor import Tensor, known_shape
+from .._packed import Composite
+from .._replicas import has_failed
+from .._sites import site
+from .._tensor import Tensor, known_shape, wrap
+from .._variable import Variable
 from ..errors import DTypeError, InvalidArgumentError
 from .disk import explained
 from .formats import Entry, encode_npy, encode_safetensors
@@ -18,11 +24,11 @@ Contents: TypeAlias = "Mapping[str, TensorLike] | TensorLike"
 
 
 def snapshot(path: str, contents: Contents) -> dict[str, Tensor]:
-    """Returns the present values in the file's order, without waiting for them."""
+    """Returns the values of one instant, in the file's order. They may still be pending."""
     if path.endswith(".npy"):
         if isinstance(contents, Mapping):
             raise DTypeError("a .npy file holds one tensor, not a dict: name it .safetensors")
-        return {"": _held(contents)}
+        return {"": _good_copies([_copies(contents)])[0]}
     if not isinstance(contents, Mapping):
         raise DTypeError(
             f"safetensors holds a dict of tensors, not {type(contents).__name__}: "
@@ -30,22 +36,52 @@ def snapshot(path: str, contents: Contents) -> dict[str, Tensor]:
         )
     if path.endswith(".npz"):
         raise InvalidArgumentError("a dict is stored as safetensors, not .npz: name it so")
-    tensors = {}
+    copies = {}
     for name, value in contents.items():
         if not isinstance(name, str):
             raise DTypeError(f"a tensor's name is a str, not {name!r}")
         if isinstance(value, Mapping):
             raise DTypeError(f"{name!r} is a dict: flatten it, with names like '{name}.weight'")
         with explained(repr(name)):
-            tensors[name] = _held(value)
+            copies[name] = _copies(value)
+    tensors = dict(zip(copies, _good_copies(list(copies.values())), strict=True))
     # With the widest elements first, every tensor is aligned for readers that map the file.
     return dict(sorted(tensors.items(), key=lambda item: -item[1].dtype.itemsize))
 
 
-def _held(value: object) -> Tensor:
-    x = as_tensor(value)._concrete()
+def _copies(value: object) -> list[Tensor]:
+    """Returns the plain tensors or variables of which each has the value, unless it fails."""
+    x = as_tensor(value)
+    if isinstance(x, Composite):
+        return [_held(m) for m in (x._meant() if x.replicated else [x._single(CPU)])]
+    return [_held(x)]
+
+
+def _held(x: Tensor) -> Tensor:
+    if isinstance(x, Variable):
+        return x
+    x = x._concrete()
     # A handle of its own outlasts `x += y`. Locally that could copy a borrowed array.
     return x if x.device == CPU else apply(COPY, x)
+
+
+def _good_copies(copies: list[list[Tensor]]) -> list[Tensor]:
+    """Returns the value of each list's first copy that does not fail, or else of its last."""
+    while True:
+        values = _read_together([each[0] for each in copies])
+        bad = [each for each, x in zip(copies, values, strict=True) if each[1:] and has_failed(x)]
+        if not bad:
+            return values
+        for each in bad:
+            del each[0]
+
+
+def _read_together(xs: list[Tensor]) -> list[Tensor]:
+    """Puts values in place of the variables, with no other thread's op or call between them."""
+    handles = [x._handle()._concrete() for x in xs if isinstance(x, Variable)]
+    numbers = checked_text(_bridge.read_together(",".join([str(x._h) for x in handles]), site()))
+    values = iter([wrap(int(number)) for number in numbers.split(",") if number])
+    return [next(values) if isinstance(x, Variable) else x for x in xs]
 
 
 def header(path: str, tensors: Mapping[str, Tensor]) -> bytes:
