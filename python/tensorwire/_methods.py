@@ -71,7 +71,9 @@ class NumPyMethods(MemoryMethods):
         self: Any, min: TensorLike | None = None, max: TensorLike | None = None, out: Any = None
     ) -> Tensor:
         """Limits the values to the bounds that are given."""
-        return deliver(tw.clip(self, min, max), out)
+        from tensorwire._ufuncs import clip
+
+        return deliver(clip(self, min, max), out)
 
     def round(self: Any, decimals: int = 0, out: Any = None) -> Tensor:
         """Rounds to a number of decimals, and halves to the even neighbour."""

@@ -284,6 +284,7 @@ def test_clip(device):
         check(device, tw.clip, np.clip, sample("uint8", 20), *bounds, ulps=0)
     assert tw.clip(put(x, device), np.zeros(40), 1).dtype == tw.float32
     assert tw.clip(put(sample("uint8", 3), device), np.arange(3)).dtype == tw.uint8
+    assert tw.clip(put(sample("uint8", 2), device), np.array([300])).tolist() == [255, 255]
 
 
 @pytest.mark.parametrize("name", ["add", "divide", "less", "equal", "atan2", "logical_and"])

@@ -122,9 +122,7 @@ def test_python_values_are_numpys(device, call):
     assert (type(result), result) == (type(expected), expected)
 
 
-@pytest.mark.parametrize(
-    "call", ["np.interp(v, [0, 1], [2, 5])", "np.pad(x, 1, 'edge')", "np.unique(x, axis=0)"]
-)
+@pytest.mark.parametrize("call", ["np.pad(x, 1, lambda *_: None)", "np.zeros_like(x, 'U3')"])
 def test_what_we_lack_is_left_to_numpy(device, call):
     arrays = operands()
     result = evaluate(call, {name: put(a, device) for name, a in arrays.items()})

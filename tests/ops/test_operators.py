@@ -130,14 +130,6 @@ def test_out_receives_the_result(device):
     assert_matches(x, np.array([0.0, 2, 4]), device)
 
 
-def test_ufuncs_never_download_silently(device):
-    x = put(np.ones(3), device)
-    with pytest.raises(TypeError, match="spacing does not run on tensors"):
-        np.spacing(x)
-    with pytest.raises(TypeError, match="add with where"):
-        np.add(x, x, where=np.array([True, False, True]), out=None)
-
-
 def test_length_and_membership(device):
     x = put(np.arange(6).reshape(3, 2), device)
     assert (len(x), len(x[x > 1])) == (3, 4)

@@ -16,6 +16,7 @@ func init() {
 	})
 	costlyBinary("FloorDiv", twoInputs, tensor.Reals, floorDivLoops)
 	costlyBinary("FloorMod", twoInputs, tensor.Reals, floorModLoops)
+	costlyBinary("TwGcd", twoInputs, tensor.Integers, gcdLoops)
 }
 
 func quotientLoops(d tensor.DType) loop {
@@ -45,6 +46,24 @@ func floorModLoops(d tensor.DType) loop {
 		i32: each2(modulo[int32]), i64: each2(modulo[int64]),
 		f32: realLoop2[float32](floatModulo), f64: realLoop2[float64](floatModulo),
 	}.of(d)
+}
+
+func gcdLoops(d tensor.DType) loop {
+	return loops{
+		u8: each2(gcd[uint8]), u16: each2(gcd[uint16]), u32: each2(gcd[uint32]), u64: each2(gcd[uint64]),
+		i8: each2(gcd[int8]), i16: each2(gcd[int16]), i32: each2(gcd[int32]), i64: each2(gcd[int64]),
+	}.of(d)
+}
+
+// gcd is negative only where it is the least integer, whose magnitude T cannot hold.
+func gcd[T integer](x, y T) T {
+	for y != 0 {
+		x, y = y, x%y
+	}
+	if x < 0 {
+		return -x
+	}
+	return x
 }
 
 func quotient[T integer](x, y T) T {

@@ -19,6 +19,11 @@ from .._tensor import Tensor
 from . import (  # noqa: F401 - they fill the table
     algebra,
     arrays,
+    editing,
+    elementary,
+    padding,
+    selecting,
+    sets,
     statistics,
     views,
 )

@@ -106,6 +106,15 @@ def _scatter_add(use: Use, g: Tensor) -> Gradients:
     return g, None, run("GatherNd", g, use.inputs[1])
 
 
+@rule("TwScatterMax", "TwScatterMin")
+def _scatter_extreme(use: Use, g: Tensor) -> Gradients:
+    """An element and the updates that tie share the gradient evenly."""
+    (x, indices, updates), (result,) = use.inputs, use.outputs
+    kept, won = x == result, updates == run("GatherNd", result, indices)
+    share = g / run("TensorScatterAdd", cast(kept, g.dtype), indices, cast(won, g.dtype))
+    return only(kept, share), None, only(won, run("GatherNd", share, indices))
+
+
 def _numbered(sizes: Tensor) -> Tensor:
     """Distinct integers, in a tensor of these sizes."""
     return run("Reshape", positions(xp.prod(sizes), None), sizes)

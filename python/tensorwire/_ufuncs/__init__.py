@@ -1,0 +1,124 @@
+"""Runs NumPy's ufuncs, and a few of SciPy's, on the devices of the tensors that they are given.
+
+Any other ufunc runs in this process, on operands converted as `np.asarray` does.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import tensorwire as tw
+
+from .._convert import as_tensor, cast
+from .._dtypes import WEAK, as_dtype
+from .._scope import current_scope
+from .._tensor import Tensor
+from ..errors import DTypeError, InvalidArgumentError
+from . import folding
+from .at import apply_at
+from .functions import CLIP, NUMPYS, Function, clip, function_of, operand_type
+from .outputs import check_cast, store
+
+__all__ = ["CLIP", "call", "check_cast", "clip", "store"]
+
+
+def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Implements `__array_ufunc__`."""
+    if not options and method == "__call__" and ufunc in NUMPYS:
+        return NUMPYS[ufunc](*inputs)
+    if method == "at":
+        if ufunc in NUMPYS and isinstance(inputs[0], Tensor):
+            return apply_at(ufunc, *inputs)
+    elif method in ("__call__", "outer"):
+        function = function_of(ufunc, inputs)
+        if function is not None and "axes" not in options:
+            if method == "outer":
+                x, y = map(as_tensor, inputs)
+                inputs = x[(..., *[None] * y.ndim)], y
+            return _called(ufunc, function, inputs, **options)
+    elif ufunc in NUMPYS:
+        (out,) = options.pop("out", [None])
+        result = getattr(folding, method)(ufunc, *inputs, out=out, **options)
+        if out is not None and out.shape != result.shape:
+            raise InvalidArgumentError(f"out has shape {out.shape}, not shape {result.shape}")
+        return result if out is None else store(result, out, "unsafe")
+    return _left_to_numpy(ufunc, method, inputs, options)
+
+
+def _called(
+    ufunc: np.ufunc,
+    function: Function,
+    inputs: tuple[Any, ...],
+    *,
+    out: tuple[Any, ...] = (),
+    where: Any = True,
+    dtype: Any = None,
+    signature: Any = None,
+    casting: Any = "same_kind",
+    order: Any = "K",
+    subok: bool = True,
+    **options: Any,
+) -> Any:
+    """Applies `function` with the options of a ufunc."""
+    wanted: Any = [None] * ufunc.nout
+    if dtype is not None or signature is not None or casting not in ("same_kind", "unsafe"):
+        if signature is None:
+            signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
+        types = (*map(operand_type, inputs), *wanted)
+        loop = [*map(as_dtype, ufunc.resolve_dtypes(types, signature=signature, casting=casting))]
+        inputs, wanted = tuple(map(as_tensor, inputs, loop)), loop[ufunc.nin :]
+    if where is not True:
+        where = _mask(where)
+        # What is left out must neither fail nor make a gradient NaN.
+        if ufunc is np.power or current_scope().interpreter is not None:
+            inputs = tuple(x if type(x) in WEAK else _among(where, x) for x in inputs)
+    computed = function(*inputs, **options)
+    results = []
+    for i, result in enumerate(computed if ufunc.nout > 1 else [computed]):
+        result = result if wanted[i] is None else cast(result, wanted[i])
+        if out and out[i] is not None:
+            results.append(store(result, out[i], casting, where))
+        else:
+            results.append(result if where is True else tw.where(where, result, False))
+    return tuple(results) if ufunc.nout > 1 else results[0]
+
+
+def _among(where: Tensor, x: Any) -> Any:
+    return x if getattr(x, "_weak", None) else tw.where(where, x, True)
+
+
+def _mask(where: Any) -> Tensor:
+    if isinstance(where, Tensor | np.ndarray) and where.dtype != tw.bool:
+        raise DTypeError(f"where must hold bools, not {where.dtype}")
+    return as_tensor(where, tw.bool)
+
+
+def _left_to_numpy(
+    ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    """Runs the ufunc on arrays, and copies back what it wrote in place of a tensor."""
+    targets = inputs[:1] if method == "at" else options.get("out", ())
+    written = [np.array(x) if isinstance(x, Tensor) else x for x in targets]
+    options = {name: _array(value) for name, value in options.items() if name != "out"}
+    if method == "at":
+        ufunc.at(*written, *_array(inputs[1:]))
+        results = None
+    else:
+        outputs = {"out": tuple(written)} if written else {}
+        results = getattr(ufunc, method)(*_array(inputs), **outputs, **options)
+    for target, value in zip(targets, written, strict=True):
+        if isinstance(target, Tensor):
+            target[...] = value
+    if results is None or not targets:
+        return results
+    if len(targets) == 1:
+        return targets[0]
+    return tuple(r if t is None else t for r, t in zip(results, targets, strict=True))
+
+
+def _array(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(_array, value))
+    return np.asarray(value) if isinstance(value, Tensor) else value

@@ -1,0 +1,40 @@
+"""Storing a result in the `out` that a caller gave."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import tensorwire as tw
+
+from .._array._rules import check_fits
+from .._convert import as_tensor, cast
+from .._dtypes import DType, is_bfloat16
+from .._tensor import Tensor
+from ..errors import DTypeError
+
+
+def check_cast(source: DType, target: DType, casting: Any) -> None:
+    """Refuses a conversion that NumPy's rule `casting` does not allow."""
+    if source == target and casting == "same_kind":
+        return
+    if casting == "same_kind":  # NumPy does not know that bfloat16 is a kind of float
+        source, target = (tw.float16 if is_bfloat16(d) else d for d in (source, target))
+    if not np.can_cast(source, target, casting):
+        raise DTypeError(f"cannot cast {source} to {target} by the rule {casting!r}")
+
+
+def store(result: Tensor, out: Any, casting: Any = "same_kind", where: Any = True) -> Any:
+    """Writes `result` to a tensor, or downloads it into a NumPy array, and returns that."""
+    if not isinstance(out, Tensor):
+        if not isinstance(out, np.ndarray):
+            raise DTypeError(f"out must be a tensor or an array, not {type(out).__name__}")
+        np.copyto(out, np.asarray(result), casting, where is True or np.asarray(where))
+        return out
+    check_cast(result.dtype, out.dtype, casting)
+    if where is not True:
+        result = tw.where(as_tensor(where), cast(result, out.dtype), out)
+    check_fits(out, result._static_shape, out.dtype)
+    out[...] = result
+    return out
