@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 
+import importlib as _importlib
 import typing as _typing
 
 from . import _dtypes
@@ -83,14 +84,19 @@ from ._variable import Variable as Variable
 __version__ = "0.1.0"
 
 bfloat16: _dtypes.DType
-if not _typing.TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
+    from . import numpy as numpy
+else:
 
     def __getattr__(name):
         if name == "bfloat16":
             return _dtypes.load_bfloat16()
+        if name == "numpy":
+            return _importlib.import_module(".numpy", __name__)
         if name == "__all__":
             return [name for name in __dir__() if not name.startswith("_")]
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():
-        return [*globals(), "bfloat16"]
+        # `numpy` is left out, so that `import *` does not hide NumPy itself.
+        return [*(name for name in globals() if name != "numpy"), "bfloat16"]

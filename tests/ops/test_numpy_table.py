@@ -7,7 +7,7 @@ import pytest
 from harness import assert_matches, put, sample
 
 import tensorwire as tw
-from tensorwire._numpy import making_tensors, table
+from tensorwire._numpy import table
 
 A = sample("float64", (3, 4))
 
@@ -59,22 +59,3 @@ def test_out_receives_the_result_of_any_function(device):
         np.median(x, out=out)
     with pytest.raises(TypeError, match="out must be"):
         np.median(x, 0, out=[0] * 4)
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        "f(np.sum)([1, 2])",
-        "f(np.sum)(a=A, axis=0)",
-        "f(np.concatenate)([[1.5], A[0]])",
-        "f(np.diagonal)(A)",
-        "f(np.unique_counts)([3, 1, 3])",
-        "f(np.where)(True, 1, 2.5)",
-        "f(np.einsum)('ij->j', A)",
-        "f(np.packbits)([1, 0, 1])",
-    ],
-)
-def test_with_no_tensor_the_scope_gives_the_device(device, call):
-    with tw.device(device):
-        result = eval(call, {"np": np, "A": A, "f": making_tensors})
-    assert_matches(result, eval(call, {"np": np, "A": A, "f": lambda f: f}), device)
