@@ -113,6 +113,35 @@ def test_wheel_installs_without_go(wheel, bin_dir, tmp_path):
     check_installation(bin_dir, tmp_path)
 
 
+def pythons():
+    """Returns an interpreter for each minor version that is on PATH or that pyenv has."""
+    folders = [*map(Path, os.get_exec_path()), *Path.home().glob(".pyenv/versions/*/bin")]
+    found = {sys.version_info.minor: sys.executable}
+    for minor in range(11, 20):
+        for path in (folder / f"python3.{minor}" for folder in folders):
+            if path.is_file() and run(path, "-V", check=False).returncode == 0:
+                found.setdefault(minor, path)
+    return found
+
+
+def test_what_later_pythons_build_runs_on_the_earliest(source, tmp_path):
+    later = pythons()
+    if sys.version_info.minor != 11 or len(later) < 2:
+        pytest.skip("it needs to run on Python 3.11, beside a later one")
+    use = """if True:
+        import sys, tensorwire as tw
+        assert tw.__file__.startswith(sys.argv[1])
+        x, before = tw.ones((3, 3)), sys.getrefcount(None)
+        for _ in range(20_000):  # each is declined by a function in C, which returns None
+            x[True], x.reshape([9]), tw.zeros([2])
+        assert sys.getrefcount(None) > before - 1000
+    """
+    checkout = shutil.copytree(source, tmp_path / "checkout")
+    for minor in {min(later.keys() - {11}), max(later)}:
+        run(later[minor], "-m", "tools.native", cwd=checkout)
+        run(sys.executable, "-c", use, checkout, PYTHONPATH=str(checkout / "python"))
+
+
 def test_wheel_is_small_and_complete(wheel):
     assert wheel.stat().st_size < 25_000_000
     assert "-cp311-abi3-" in wheel.name

@@ -6,6 +6,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+// From 3.12 on these objects are immortal, and Python's own macros return them with no reference
+// whatever Py_LIMITED_API says. Python 3.11 would then free them.
+#undef Py_RETURN_NONE
+#undef Py_RETURN_TRUE
+#undef Py_RETURN_FALSE
+#undef Py_RETURN_NOTIMPLEMENTED
+#define Py_RETURN_NONE return Py_NewRef(Py_None)
+#define Py_RETURN_TRUE return Py_NewRef(Py_True)
+#define Py_RETURN_FALSE return Py_NewRef(Py_False)
+#define Py_RETURN_NOTIMPLEMENTED return Py_NewRef(Py_NotImplemented)
+
 // PyLong_AsLong is several times as quick as PyLong_AsLongLong, for numbers of several digits.
 _Static_assert(sizeof(long) == sizeof(long long), "Tensorwire needs a 64-bit long");
 

@@ -5,6 +5,9 @@
 import importlib as _importlib
 import typing as _typing
 
+from . import _interpreter as _interpreter
+
+# isort: split
 from . import _dtypes
 from . import errors as errors
 from ._tensor import Tensor as Tensor

@@ -1,6 +1,7 @@
 """Tensorwire's pytest plugin. It is a package apart, so that loading it starts no Go runtime.
 
-Until a test asks for one of the fixtures, every hook here returns at once.
+Until a test asks for one of the fixtures, every hook here returns at once. Every pytest run of
+the environment loads it, so it uses nothing that an old pytest or pluggy lacks.
 """
 
 from __future__ import annotations
@@ -16,15 +17,16 @@ if TYPE_CHECKING:
 
     from ._auditor import Auditor
 
-_AUDITOR: pytest.StashKey[Auditor] = pytest.StashKey()
+_auditors: dict[pytest.Config, Auditor] = {}
 
 
 def _activate(config: pytest.Config) -> Auditor:
-    if _AUDITOR not in config.stash:
+    if config not in _auditors:
         from ._auditor import Auditor
 
-        config.stash[_AUDITOR] = Auditor(float(config.getini("tw_settle_timeout")))
-    return config.stash[_AUDITOR]
+        _auditors[config] = Auditor(float(config.getini("tw_settle_timeout")))
+        config.add_cleanup(lambda: _auditors.__delitem__(config))
+    return _auditors[config]
 
 
 @pytest.fixture(scope="session")
@@ -74,56 +76,53 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     """Notes what was there before the test."""
-    if (auditor := item.config.stash.get(_AUDITOR, None)) is not None:
+    if (auditor := _auditors.get(item.config)) is not None:
         auditor.begin()
 
 
-@pytest.hookimpl(wrapper=True)
+@pytest.hookimpl(hookwrapper=True)
 def pytest_fixture_setup(
     fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
-) -> Generator[None, object, object]:
+) -> Generator[None, Any, None]:
     """Keeps what a fixture that outlives the test makes from counting against the test."""
-    if fixturedef.scope == "function":
-        return (yield)
-    stash = request.config.stash
-    before = stash[_AUDITOR].held() if _AUDITOR in stash else None
-    try:
-        return (yield)
-    finally:
-        if _AUDITOR in stash:
-            stash[_AUDITOR].note_fixture(fixturedef, before)
+    wider, config = fixturedef.scope != "function", request.config
+    before = _auditors[config].held() if wider and config in _auditors else None
+    yield
+    if wider and config in _auditors:
+        _auditors[config].note_fixture(fixturedef, before)
 
 
 # It is the outermost wrapper, so that other plugins have let go of log records and the like.
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, Any, None]:
     """Fails a test that leaked, or left an error unseen."""
     __tracebackhide__ = True
-    auditor = item.config.stash.get(_AUDITOR, None)
+    auditor = _auditors.get(item.config)
     if auditor is None or not auditor.covers(item):
-        return (yield)
-    kept = auditor.fixture_values(item)
-    try:
         yield
-    except BaseException:
+        return
+    kept = auditor.fixture_values(item)
+    outcome = yield
+    if outcome.excinfo is not None:
         auditor.passed = False
-        raise
-    finally:
-        faults = auditor.end(item, kept)
-    if faults:
-        pytest.fail("\n".join(faults), pytrace=False)
-    return None
+    try:
+        if faults := auditor.end(item, kept):
+            pytest.fail("\n".join(faults), pytrace=False)
+    except BaseException as error:
+        if not hasattr(outcome, "force_exception"):  # before pluggy 1.1, raising is the only way
+            raise
+        outcome.force_exception(error)
 
 
-@pytest.hookimpl(wrapper=True)
+@pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+) -> Generator[None, Any, None]:
     """Attaches the workers' logs to a failure."""
-    report = yield
-    if (auditor := item.config.stash.get(_AUDITOR, None)) is not None:
+    outcome = yield
+    if (auditor := _auditors.get(item.config)) is not None and outcome.excinfo is None:
+        report = outcome.get_result()
         if call.excinfo is not None or report.failed:
             auditor.passed = False
         if report.failed and auditor.covers(item):
             report.sections.extend(auditor.logs())
-    return report

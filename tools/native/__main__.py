@@ -10,12 +10,17 @@ from tools.native.toolchain import BuildError, go_environment
 def main() -> None:
     """Runs the build, or answers the Makefile's question about Go's settings."""
     parser = argparse.ArgumentParser(prog="python -m tools.native", description=__doc__)
-    parser.add_argument(
-        "--goexperiment", action="store_true", help="print the GOEXPERIMENT of the build and exit"
-    )
+    for name in ("GOEXPERIMENT", "GOTOOLCHAIN"):
+        parser.add_argument(
+            f"--{name.lower()}",
+            dest="setting",
+            action="store_const",
+            const=name,
+            help=f"print the {name} of the build and exit",
+        )
     try:
-        if parser.parse_args().goexperiment:
-            print(go_environment()["GOEXPERIMENT"])
+        if setting := parser.parse_args().setting:
+            print(go_environment()[setting])
         else:
             build(PACKAGE, strip=False)
     except BuildError as error:

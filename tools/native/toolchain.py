@@ -1,6 +1,8 @@
 """Finds the compilers and headers that the build needs, and runs Go."""
 
+import contextlib
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -9,8 +11,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 
-# simd/archsimd is outside Go's compatibility promise, so other releases get the portable kernels.
-_SIMD_RELEASES = ("go1.26",)
+# simd/archsimd is outside Go's compatibility promise, so the vector kernels need this release.
+_SIMD_RELEASE = r"go1\.26(?!\d)"
+_SIMD_TOOLCHAIN = "go1.26.8"
 
 
 class BuildError(Exception):
@@ -23,10 +26,10 @@ class BuildError(Exception):
 def go_environment() -> dict[str, str]:
     """Returns the environment for Go commands, having checked for Go and a C compiler."""
     if shutil.which("go") is None:
-        raise BuildError("Go was not found: install Go 1.26 or later and put `go` on PATH")
+        raise BuildError("Go was not found: install Go 1.26 and put `go` on PATH")
     env = {**os.environ, "CGO_ENABLED": "1"}
-    version, compiler, flags, experiments = go(
-        env, "env", "GOVERSION", "CC", "GOFLAGS", "GOEXPERIMENT"
+    version, compiler, flags, experiments, architecture, env["GOTOOLCHAIN"] = go(
+        env, "env", "GOVERSION", "CC", "GOFLAGS", "GOEXPERIMENT", "GOARCH", "GOTOOLCHAIN"
     ).splitlines()
     if shutil.which(shlex.split(compiler)[0]) is None:
         raise BuildError(
@@ -35,14 +38,39 @@ def go_environment() -> dict[str, str]:
         )
     # Without paths and commit ids in the output, all checkouts share one Go build cache.
     env["GOFLAGS"] = f"{flags} -trimpath -buildvcs=false".strip()
-    if version.startswith(_SIMD_RELEASES) and "simd" not in experiments:  # Honours nosimd too.
-        experiments = f"{experiments},simd".lstrip(",")
+    if architecture == "amd64" and "nosimd" not in experiments:
+        if not re.match(_SIMD_RELEASE, version):
+            _switch_release(env, version)
+        if "simd" not in experiments:
+            experiments = f"{experiments},simd".lstrip(",")
     env["GOEXPERIMENT"] = experiments
     return env
 
 
+def _switch_release(env: dict[str, str], version: str) -> None:
+    """Has Go find or fetch the release that the vector kernels need, if its settings allow that.
+
+    Otherwise the build stops, since pip would hide a warning.
+    """
+    _, _, policy = env["GOTOOLCHAIN"].rpartition("+")
+    if policy in ("auto", "path"):
+        env["GOTOOLCHAIN"] = _SIMD_TOOLCHAIN + ("+path" if policy == "path" else "")
+        with contextlib.suppress(BuildError):
+            if re.match(_SIMD_RELEASE, go(env, "env", "GOVERSION")):
+                return
+    raise BuildError(
+        f"the vector kernels need Go 1.26, and {version} could not switch to {_SIMD_TOOLCHAIN}: "
+        "install Go 1.26, or set GOEXPERIMENT=nosimd to build with the slower portable kernels"
+    )
+
+
 def python_headers() -> Path:
     """Returns the directory that holds the running interpreter's Python.h."""
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        raise BuildError(
+            "free-threaded Python is not supported, as it lacks the stable ABI: "
+            "use the ordinary build of Python 3.11 or later"
+        )
     include = Path(sysconfig.get_path("include"))
     if not (include / "Python.h").is_file():
         raise BuildError(
