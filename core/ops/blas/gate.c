@@ -22,6 +22,11 @@
 // OpenBLAS has a fixed table of work buffers, and complains on stderr when it runs out.
 enum { MAX_CALLERS = 48 };
 
+// With several threads, OpenBLAS's LU puts half a MiB on its caller's stack at each level of its
+// recursion, and so steps over the guard page. Threads get their stack from `ulimit -s`, and only
+// 2 MiB where that is unlimited. A call that lacks what it may need runs on a thread of its own.
+enum { SERIAL_STACK = 512 << 10, PARALLEL_STACK = 7 << 20, OWN_STACK = 32 << 20 };
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static int callers, draining, current_threads;
@@ -91,6 +96,20 @@ static void before_exit(int status, void *unused) {
 }
 #endif
 
+// OpenBLAS starts its own threads with the process's default stack, also after each fork.
+static void widen_default_stack(void) {
+#ifdef __linux__
+	pthread_attr_t attributes;
+	size_t size;
+	if (pthread_getattr_default_np(&attributes)) return;
+	if (!pthread_attr_getstacksize(&attributes, &size) && size < 4 * SERIAL_STACK &&
+		!pthread_attr_setstacksize(&attributes, 4 * SERIAL_STACK)) {
+		pthread_setattr_default_np(&attributes);
+	}
+	pthread_attr_destroy(&attributes);
+#endif
+}
+
 void tw_blas_adopt(void *setter) {
 	pthread_mutex_lock(&mutex);
 	int first = !set_threads;
@@ -98,6 +117,7 @@ void tw_blas_adopt(void *setter) {
 	current_threads = 0;
 	pthread_mutex_unlock(&mutex);
 	if (!first) return;
+	widen_default_stack();
 	// Registered after the library's own handlers, these run before them.
 	pthread_atfork(drain, reopen, reopen_in_child);
 #ifdef __GLIBC__
@@ -107,12 +127,15 @@ void tw_blas_adopt(void *setter) {
 #endif
 }
 
-static void enter(int threads) {
+// Returns how many threads the call will use.
+static int enter(int threads) {
 	pthread_mutex_lock(&mutex);
 	while (draining || callers == MAX_CALLERS) pthread_cond_wait(&changed, &mutex);
 	if (!callers && threads != current_threads) set_threads(current_threads = threads);
 	callers++;
+	threads = current_threads;
 	pthread_mutex_unlock(&mutex);
+	return threads;
 }
 
 static void leave(void) {
@@ -125,18 +148,71 @@ typedef uintptr_t word;
 typedef void (*routine18)(word, word, word, word, word, word, word, word, word, word, word, word,
 	word, word, word, word, word, word);
 
-void tw_blas_call(void *routine, tw_blas_arg *args, int count, int threads) {
+// Returns the bytes that are left of this thread's stack, or 0 if that is unknown.
+static size_t stack_room(void) {
+	static __thread char *lowest;
+	if (!lowest) {
+#ifdef __APPLE__
+		pthread_t self = pthread_self();
+		lowest = (char *)pthread_get_stackaddr_np(self) - pthread_get_stacksize_np(self);
+#else
+		pthread_attr_t attributes;
+		size_t size;
+		if (pthread_getattr_np(pthread_self(), &attributes)) return 0;
+		pthread_attr_getstack(&attributes, (void **)&lowest, &size);
+		pthread_attr_destroy(&attributes);
+#endif
+	}
+	char *here = __builtin_frame_address(0);
+	return here > lowest ? here - lowest : 0;
+}
+
+// Starts a thread with a large stack, which leaves signals to Go's threads and Python's.
+static int start_thread(pthread_t *thread, void *(*body)(void *), void *argument) {
+	pthread_attr_t attributes;
+	int failure = pthread_attr_init(&attributes);
+	if (failure) return failure;
+	pthread_attr_setstacksize(&attributes, OWN_STACK);
+	sigset_t all, before;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	failure = pthread_create(thread, &attributes, body, argument);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	pthread_attr_destroy(&attributes);
+	return failure;
+}
+
+typedef struct {
+	routine18 routine;
+	word words[TW_BLAS_MAX_ARGS];
+} fortran_call;
+
+static void *run_fortran(void *argument) {
+	fortran_call *call = argument;
+	word *w = call->words;
+	call->routine(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12],
+		w[13], w[14], w[15], w[16], w[17]);
+	return NULL;
+}
+
+int tw_blas_call(void *routine, tw_blas_arg *args, int count, int threads) {
 	// Fortran takes the length of each character argument after all the others, and the caller
 	// clears the stack, so every routine can be given the same number of words.
-	word w[TW_BLAS_MAX_ARGS];
+	fortran_call call = {.routine = (routine18)routine};
 	for (int i = 0; i < TW_BLAS_MAX_ARGS; i++) {
-		w[i] = i >= count ? 1 : args[i].scalar ? (word)args[i].value : (word)args[i].value[0];
+		call.words[i] = i >= count ? 1 : args[i].scalar ? (word)args[i].value : (word)args[i].value[0];
 	}
 
-	enter(threads);
-	((routine18)routine)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11],
-		w[12], w[13], w[14], w[15], w[16], w[17]);
+	int failure = 0;
+	pthread_t thread;
+	size_t needed = enter(threads) > 1 ? PARALLEL_STACK : SERIAL_STACK;
+	if (stack_room() >= needed) {
+		run_fortran(&call);
+	} else if (!(failure = start_thread(&thread, run_fortran, &call))) {
+		pthread_join(thread, NULL);
+	}
 	leave();
+	return failure;
 }
 
 typedef struct {
@@ -148,8 +224,8 @@ typedef struct {
 static void *run_started(void *argument) {
 	started_call call = *(started_call *)argument;
 	free(argument);
-	tw_blas_call(call.routine, call.args, call.count, 1);
-	while (write(call.done, "", 1) < 0 && errno == EINTR) {}
+	char failure = tw_blas_call(call.routine, call.args, call.count, 1);
+	while (write(call.done, &failure, 1) < 0 && errno == EINTR) {}
 	return NULL;
 }
 
@@ -158,13 +234,8 @@ int tw_blas_start(void *routine, const tw_blas_arg *args, int count, int done) {
 	if (!call) return ENOMEM;
 	*call = (started_call){.routine = routine, .count = count, .done = done};
 	memcpy(call->args, args, count * sizeof *args);
-	// The thread inherits this mask, and so leaves signals to Go's threads and Python's.
-	sigset_t all, before;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
 	pthread_t thread;
-	int failure = pthread_create(&thread, NULL, run_started, call);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	int failure = start_thread(&thread, run_started, call);
 	if (failure) {
 		free(call);
 	} else {

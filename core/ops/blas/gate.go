@@ -14,8 +14,10 @@ import "C"
 import (
 	"errors"
 	"os"
+	"syscall"
 	"unsafe"
 
+	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
@@ -38,7 +40,14 @@ func dlsym(handle unsafe.Pointer, name string) unsafe.Pointer {
 func adopt(setThreads unsafe.Pointer) { C.tw_blas_adopt(setThreads) }
 
 func invoke(routine unsafe.Pointer, args []Arg, threads int) {
-	C.tw_blas_call(routine, (*C.tw_blas_arg)(unsafe.Pointer(&args[0])), C.int(len(args)), C.int(threads))
+	check(syscall.Errno(C.tw_blas_call(routine, (*C.tw_blas_arg)(unsafe.Pointer(&args[0])), C.int(len(args)), C.int(threads))))
+}
+
+// check panics with a status, which becomes the kernel's error, if a call could not be made.
+func check(failure syscall.Errno) {
+	if failure != 0 {
+		panic(status.Errorf(status.ResourceExhausted, "cannot start a thread for OpenBLAS: %v", failure))
+	}
 }
 
 // invokeAside is invoke, for a long call that returns nothing in args, on a thread that Go does not
@@ -49,7 +58,9 @@ func invokeAside(routine unsafe.Pointer, args []Arg) {
 		defer done.Close()
 		defer signal.Close()
 		if C.tw_blas_start(routine, (*C.tw_blas_arg)(unsafe.Pointer(&args[0])), C.int(len(args)), C.int(signal.Fd())) == 0 {
-			_, _ = done.Read(make([]byte, 1)) // both ends stay open, so it cannot fail
+			var failure [1]byte
+			_, _ = done.Read(failure[:]) // both ends stay open, so it cannot fail
+			check(syscall.Errno(failure[0]))
 			return
 		}
 	}

@@ -145,7 +145,7 @@ func (a *Accepted) Accept(conn net.Conn, hello *wirepb.Hello, welcome *wirepb.We
 
 // adopt attaches a connection whose handshake is over, through shared memory if it is local.
 func (l *Link) adopt(
-	conn net.Conn, bulk bool, theirs *wirepb.Position, share func(*net.UnixConn) (*shm.Conn, error),
+	conn net.Conn, bulk bool, theirs *wirepb.Position, share func(*net.UnixConn) (io.ReadWriteCloser, error),
 ) (*socket, error) {
 	var stream io.ReadWriteCloser = conn
 	if local, ok := conn.(*net.UnixConn); ok && bulk {

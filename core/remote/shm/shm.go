@@ -59,37 +59,54 @@ func SameUser(conn *net.UnixConn) bool {
 	return err == nil && same
 }
 
-// Offer makes the memory and sends it over conn, which the result takes over.
-func Offer(conn *net.UnixConn) (*Conn, error) {
+// The byte that begins a stream says how it goes on.
+const (
+	byMemory = iota
+	bySocket
+)
+
+// newMemory returns the descriptor of both rings.
+func newMemory() (int, error) {
 	memory, err := unix.MemfdCreate("tensorwire", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
-		return nil, err
+		return 0, err
+	}
+	if err = unix.Ftruncate(memory, 2*ringBytes); err == nil {
+		// A mapping that shrinks would end us with SIGBUS.
+		_, err = unix.FcntlInt(uintptr(memory), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK)
+	}
+	if err != nil {
+		return 0, errors.Join(err, unix.Close(memory))
+	}
+	return memory, nil
+}
+
+// Offer makes the memory and sends it over conn, which the result takes over. The memory counts
+// as a file, so `ulimit -f` or a sandbox may deny it. The result is then conn itself.
+func Offer(conn *net.UnixConn) (io.ReadWriteCloser, error) {
+	memory, err := newMemory()
+	if err != nil {
+		_, err = conn.Write([]byte{bySocket})
+		return conn, err
 	}
 	defer unix.Close(memory)
-	if err := unix.Ftruncate(memory, 2*ringBytes); err != nil {
-		return nil, err
-	}
-	// A mapping that shrinks would end us with SIGBUS.
-	if _, err := unix.FcntlInt(uintptr(memory), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK); err != nil {
-		return nil, err
-	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer unix.Close(pair[1])
-	if _, _, err := conn.WriteMsgUnix([]byte{0}, unix.UnixRights(memory, pair[1]), nil); err != nil {
+	if _, _, err := conn.WriteMsgUnix([]byte{byMemory}, unix.UnixRights(memory, pair[1]), nil); err != nil {
 		return nil, errors.Join(err, unix.Close(pair[0]))
 	}
 	return open(conn, memory, pair[0], true)
 }
 
 // Accept is the other end of Offer.
-func Accept(conn *net.UnixConn) (*Conn, error) {
-	control := make([]byte, unix.CmsgSpace(8))
-	_, length, _, _, err := conn.ReadMsgUnix(make([]byte, 1), control)
-	if err != nil {
-		return nil, err
+func Accept(conn *net.UnixConn) (io.ReadWriteCloser, error) {
+	way, control := make([]byte, 1), make([]byte, unix.CmsgSpace(8))
+	_, length, _, _, err := conn.ReadMsgUnix(way, control)
+	if err != nil || way[0] == bySocket {
+		return conn, err
 	}
 	messages, err := unix.ParseSocketControlMessage(control[:length])
 	if err != nil || len(messages) != 1 {
@@ -107,7 +124,7 @@ func Accept(conn *net.UnixConn) (*Conn, error) {
 }
 
 // open takes over the descriptor of the second socket.
-func open(first net.Conn, memory, second int, offered bool) (*Conn, error) {
+func open(first net.Conn, memory, second int, offered bool) (io.ReadWriteCloser, error) {
 	file := os.NewFile(uintptr(second), "tensorwire")
 	defer file.Close()
 	other, err := net.FileConn(file)
