@@ -14,7 +14,8 @@ import (
 )
 
 // MaxPadding bounds the bytes that one message may leave to be filled in by
-// repeating the last value of a short list.
+// repeating the last value of a short list, where no memory limit does: in a
+// client, and for strings. TensorFlow writes every uniform constant that way.
 const MaxPadding = 64 << 20
 
 // Codec converts tensors. The zero value refuses resources.
@@ -184,8 +185,10 @@ func padded(dtype tensor.DType, shape tensor.Shape, listed []byte, padding *allo
 	if len(listed) > size || len(listed)%dtype.Size() != 0 {
 		return nil, status.Invalidf("the listed values do not fit a %v tensor of shape %v", dtype, shape)
 	}
-	if err := padding.spend(size - len(listed)); err != nil {
-		return nil, err
+	if tensor.Limit() == 0 {
+		if err := padding.spend(size - len(listed)); err != nil {
+			return nil, err
+		}
 	}
 	if len(listed) == 0 {
 		return tensor.Zeros(dtype, shape)

@@ -128,6 +128,11 @@ def test_function(compare, program, caller):
     compare(f"functions.{program}", caller)
 
 
+@callers
+def test_a_large_uniform_constant(clients, caller):
+    assert clients["ours"].run("functions.large_uniform_constant", caller) == 3
+
+
 def test_lists_stay_on_the_worker_between_a_call_and_its_gradient(compare):
     compare("functions.tape_around_a_loop")
 

@@ -30,6 +30,16 @@ def pipeline(caller):
     return results, again, [result.device for result in results]
 
 
+def large_uniform_constant(caller):
+    """TensorFlow sends one value and the shape, for 67 MiB."""
+
+    def run(x):
+        with tf.device(W1):
+            return tf.reduce_max(tf.constant(1.0, shape=(4200, 4200)) * x)
+
+    return _on(caller, run, tf.constant(3.0))
+
+
 def fused_activations(caller):
     with tf.device(W0):
         w, bias = tf.Variable(numbers(4, 5)), tf.Variable(numbers(5))
