@@ -44,7 +44,7 @@ func parseWorker(args []string, getenv func(string) string) (o workerOptions, er
 	flags.StringVar(&o.Advertise, "advertise", "", "the `HOST[:PORT]` that other workers dial (default: the one that the client uses)")
 	flags.IntVar(&o.Devices, "devices", 1, "offer `N` devices, which share the cores (default 1)")
 	flags.StringVar(&o.DataDir, "data-dir", "", "let clients read and write files beneath `DIR`")
-	flags.BoolVar(&o.Insecure, "insecure", false, "listen beyond loopback without a token and TLS")
+	flags.BoolVar(&o.Insecure, "insecure", false, "without credentials, serve anyone, even beyond loopback (default: this user only)")
 	flags.StringVar(&o.Job, "job", "worker", "the job `NAME` that stock TensorFlow clients see (default: from $TF_CONFIG, else worker)")
 	flags.IntVar(&o.Task, "task", 0, "the task number `N` that stock TensorFlow clients see (default: from $TF_CONFIG, else 0)")
 	flags.IntVar(&o.threads, "threads", 0, "let a kernel use `N` threads (default: the cores, shared among this host's workers)")

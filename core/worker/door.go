@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tensorwire/tensorwire/core/remote/auth"
 	"github.com/tensorwire/tensorwire/core/remote/link"
 	"github.com/tensorwire/tensorwire/core/remote/shm"
 	"github.com/tensorwire/tensorwire/core/remote/wire"
@@ -55,41 +56,53 @@ func (s *Server) admit(conn net.Conn) (err error) {
 	if _, err := io.ReadFull(conn, start); err != nil {
 		return err
 	}
-	trusted := !s.config.Credentials.HasTLS()
-	if local, ok := conn.(*net.UnixConn); ok {
-		if trusted = shm.SameUser(local); !trusted {
+	var refusal error
+	switch local, isLocal := conn.(*net.UnixConn); {
+	case isLocal:
+		if !shm.SameUser(local) {
 			return errors.New("another user's process")
 		}
-	} else if start[0] == tlsHandshake {
-		if trusted {
-			// Any text makes the client's TLS report that there is none here.
-			_, _ = conn.Write([]byte("this worker does not speak TLS\n"))
-			_, _ = io.CopyN(io.Discard, conn, 1<<16) // closing with bytes unread would reset the connection
-			return errors.New("TLS without a certificate")
-		}
-		conn, trusted = tls.Server(link.Carrier(conn, start), s.config.Credentials.ServerTLS()), true
+	case start[0] == tlsHandshake && !s.config.Credentials.HasTLS():
+		// Any text makes the client's TLS report that there is none here.
+		_, _ = conn.Write([]byte("this worker does not speak TLS\n"))
+		_, _ = io.CopyN(io.Discard, conn, 1<<16) // closing with bytes unread would reset the connection
+		return errors.New("TLS without a certificate")
+	case start[0] == tlsHandshake:
+		conn = tls.Server(link.Carrier(conn, start), s.config.Credentials.ServerTLS())
 		if _, err := io.ReadFull(conn, start); err != nil {
 			return err
 		}
+	case s.config.Credentials.HasTLS():
+		refusal = errNeedsTLS
+	default:
+		refusal = s.checkUser(conn)
 	}
 	if string(start) == link.Magic {
-		return s.admitLink(conn, trusted)
+		return s.admitLink(conn, refusal)
 	}
 	if err := conn.SetDeadline(time.Time{}); err != nil {
 		return err
 	}
 	grpcConn := replay(conn, start)
-	grpcConn.untrusted = !trusted
+	grpcConn.refusal = refusal
 	return s.grpcConns.put(grpcConn)
 }
 
-func (s *Server) admitLink(conn net.Conn, trusted bool) error {
+// checkUser keeps other users away from a worker that has no credentials to demand.
+func (s *Server) checkUser(conn net.Conn) error {
+	if s.config.Credentials != nil || s.config.Insecure {
+		return nil
+	}
+	return auth.CheckOwner(conn.LocalAddr(), conn.RemoteAddr())
+}
+
+func (s *Server) admitLink(conn net.Conn, refusal error) error {
 	hello, err := link.ReadHello(conn)
 	if err != nil {
 		return err
 	}
 	welcome := &wirepb.Welcome{Incarnation: s.incarnation, Advertised: s.config.Advertise}
-	if err = errNeedsTLS; trusted {
+	if err = refusal; err == nil {
 		err = s.config.Credentials.Check(hello.GetToken())
 	}
 	if err == nil {
@@ -144,8 +157,8 @@ func (s *Server) linkFor(hello *wirepb.Hello, from net.Addr) (*link.Accepted, er
 type replayed struct {
 	net.Conn
 	reader io.Reader
-	// untrusted marks plain text where TLS is due. It is let in only to be told so.
-	untrusted bool
+	// refusal, unless nil, is why no call is served. The connection is let in only to be told so.
+	refusal error
 }
 
 func replay(conn net.Conn, start []byte) *replayed {
@@ -154,12 +167,15 @@ func replay(conn net.Conn, start []byte) *replayed {
 
 func (r *replayed) Read(data []byte) (int, error) { return r.reader.Read(data) }
 
-// untrustedAddr is how gRPC's interceptors learn of replayed.untrusted.
-type untrustedAddr struct{ net.Addr }
+// refusedAddr is how gRPC's interceptors learn of replayed.refusal.
+type refusedAddr struct {
+	net.Addr
+	refusal error
+}
 
 func (r *replayed) RemoteAddr() net.Addr {
-	if r.untrusted {
-		return untrustedAddr{r.Conn.RemoteAddr()}
+	if r.refusal != nil {
+		return refusedAddr{r.Conn.RemoteAddr(), r.refusal}
 	}
 	return r.Conn.RemoteAddr()
 }

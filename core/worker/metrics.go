@@ -1,10 +1,12 @@
 package worker
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"runtime"
 	"strings"
@@ -48,7 +50,7 @@ type Metrics struct {
 }
 
 // ServeMetrics serves Prometheus's text format at /metrics until the result is
-// closed. It asks for the same token and TLS as the worker's own port.
+// closed. It serves the same callers as the worker's own port.
 func (s *Server) ServeMetrics(address string) (*Metrics, error) {
 	config := s.config
 	config.Listen = address
@@ -65,13 +67,20 @@ func (s *Server) ServeMetrics(address string) (*Metrics, error) {
 	server := &http.Server{
 		Handler: http.HandlerFunc(s.scrape), ReadTimeout: greetingTimeout, WriteTimeout: greetingTimeout,
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, conn)
+		},
 	}
 	go server.Serve(listener) //nolint:errcheck // it ends only by Close
 	return &Metrics{server, fmt.Sprintf("%s://%s/metrics", scheme, listener.Addr())}, nil
 }
 
+type connKey struct{}
+
 func (s *Server) scrape(w http.ResponseWriter, request *http.Request) {
-	switch {
+	switch refusal := s.checkUser(request.Context().Value(connKey{}).(net.Conn)); {
+	case refusal != nil:
+		http.Error(w, refusal.Error(), http.StatusForbidden)
 	case s.config.Credentials.Check(strings.TrimPrefix(request.Header.Get(auth.Header), auth.Scheme)) != nil:
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		http.Error(w, "send the worker's token as a bearer token", http.StatusUnauthorized)

@@ -33,7 +33,8 @@ type Config struct {
 	Advertise   string
 	Devices     int
 	Credentials *auth.Credentials
-	Insecure    bool
+	// Insecure lets anyone in if there are no credentials. Otherwise only our own user is served then.
+	Insecure bool
 	// DataDir, unless empty, is the one directory whose files clients may use.
 	DataDir string
 	// Job and Task name the worker to stock TensorFlow clients.

@@ -59,8 +59,8 @@ func (s *Server) checkCaller(ctx context.Context, header metadata.MD) error {
 	if !known {
 		return errNeedsTLS
 	}
-	if _, untrusted := caller.Addr.(untrustedAddr); untrusted {
-		return errNeedsTLS
+	if from, refused := caller.Addr.(refusedAddr); refused {
+		return from.refusal
 	}
 	token := ""
 	if values := header.Get(auth.Header); len(values) == 1 {

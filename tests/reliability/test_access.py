@@ -1,6 +1,7 @@
 """Who may use a worker."""
 
 import os
+import re
 import socket
 import stat
 import subprocess
@@ -12,7 +13,7 @@ import pytest
 
 import tensorwire as tw
 from tensorwire.errors import UnauthenticatedError
-from tests.support import Relay, command, run_client, within, worker
+from tests.support import Relay, command, eventually, run_client, within, worker
 
 
 @pytest.fixture(scope="module")
@@ -147,6 +148,60 @@ def test_another_user_cannot_reach_shared_memory(tw_cluster):
         for user in ("0", "65534")
     ]
     assert answered == ["True\n", "False\n"]
+
+
+EVERY_DOOR = """
+    import grpc, grpc._channel, http.client, os, socket
+    address, metrics, user = sys.argv[1:]
+    host, _, port = address.rpartition(":")
+    "".encode("idna")  # all is imported while the files of the interpreter can be read
+    os.seteuid(int(user))
+
+    def native():
+        try:
+            with tw.connect(address) as cluster:
+                return tw.ones(1, device=cluster.devices[0]).tolist() == [1]
+        except tw.errors.UnauthenticatedError as error:
+            assert "own user only" in str(error) and "--insecure" in str(error), error
+            return False
+
+    def link():
+        with socket.create_connection((host.strip("[]"), int(port))) as peer:
+            peer.sendall(b"TWIRE\\r\\n\\0" + bytes(4))
+            return b"own user only" not in peer.makefile("rb").read()
+
+    def rpc(method):
+        with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+            code = channel.unary_unary(method).future(b"", timeout=10).code()
+        assert code in (grpc.StatusCode.OK, grpc.StatusCode.UNAUTHENTICATED), code
+        return code == grpc.StatusCode.OK
+
+    def scrape():
+        connection = http.client.HTTPConnection(metrics)
+        connection.request("GET", "/metrics")
+        return connection.getresponse().status == 200
+
+    calls = "/tensorflow.WorkerService/GetStatus", "/grpc.health.v1.Health/Check"
+    print(native(), link(), *map(rpc, calls), scrape())
+"""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be another user")
+@pytest.mark.parametrize(
+    ("listen", "options", "user", "served"),
+    [
+        ("127.0.0.1:0", [], 0, True),
+        ("127.0.0.1:0", [], 54321, False),
+        ("[::1]:0", [], 54321, False),
+        ("127.0.0.1:0", ["--insecure"], 54321, True),
+    ],
+)
+def test_without_credentials_a_worker_serves_its_own_user(listen, options, user, served):
+    if "::" in listen and not has_ipv6_loopback():
+        pytest.skip("this machine has no IPv6 loopback")
+    with worker("--metrics=0", *options, listen=listen) as process:
+        metrics = eventually(lambda: re.search(r"url=http://(\S+)/", process.log))[1]
+        assert run_client(EVERY_DOOR, process.address, metrics, user).split() == [str(served)] * 5
 
 
 def test_proxy_variables_divert_nothing():

@@ -1,4 +1,4 @@
-// Package auth reads and writes credentials directories.
+// Package auth reads and writes credentials directories, and tells whose a local connection is.
 //
 // Format 1: the file "token" holds a secret line. "cert.pem" and "key.pem", if
 // present, hold a self-signed certificate for the name "tensorwire" and its key.
