@@ -6,15 +6,12 @@ that calls the tensor's methods, or else converts it as `np.asarray` does.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .._convert import asarray
-from .._dtypes import CODES
-from .._scope import current_scope
 from .._tensor import Tensor
 from . import (  # noqa: F401 - they fill the table
     algebra,
@@ -27,7 +24,7 @@ from . import (  # noqa: F401 - they fill the table
     statistics,
     views,
 )
-from .table import VERSIONS, UnsupportedError, signature
+from .table import VERSIONS, UnsupportedError
 
 _PLAIN = np.empty(0)
 
