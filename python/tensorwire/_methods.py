@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import tensorwire as tw
-from tensorwire._memory_methods import MemoryMethods
+from tensorwire._selection_methods import SelectionMethods
 from tensorwire.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def _extreme(
     return combine(reduce(_among(x, where, initial), axis=axis, keepdims=keepdims), initial)
 
 
-class NumPyMethods(MemoryMethods):
+class NumPyMethods(SelectionMethods):
     """A stateless part of `Tensor`."""
 
     __slots__ = ()
@@ -66,22 +66,6 @@ class NumPyMethods(MemoryMethods):
         return tw.conj(self)
 
     conjugate = conj
-
-    def clip(
-        self: Any, min: TensorLike | None = None, max: TensorLike | None = None, out: Any = None
-    ) -> Tensor:
-        """Limits the values to the bounds that are given."""
-        from tensorwire._ufuncs import clip
-
-        return deliver(clip(self, min, max), out)
-
-    def round(self: Any, decimals: int = 0, out: Any = None) -> Tensor:
-        """Rounds to a number of decimals, and halves to the even neighbour."""
-        if decimals == 0 or (decimals > 0 and tw.isdtype(self.dtype, ("bool", "integral"))):
-            return deliver(tw.round(self), out)
-        scale = 10.0 ** abs(decimals)
-        rounded = tw.round(self * scale) / scale if decimals > 0 else tw.round(self / scale) * scale
-        return deliver(_as(rounded, self.dtype), out)
 
     def dot(self: Any, other: TensorLike) -> Tensor:
         """Sums products over the last axis of this and the last but one (or only) of `other`."""
@@ -102,53 +86,11 @@ class NumPyMethods(MemoryMethods):
         x = self.ravel() if axis is None else self
         return deliver(tw.cumulative_prod(x, axis=axis, dtype=dtype), out)
 
-    def repeat(self: Any, repeats: TensorLike, axis: int | None = None) -> Tensor:
-        """Repeats each slice along an axis, or each element."""
-        return tw.repeat(self, repeats, axis=axis)
-
-    def take(
-        self: Any,
-        indices: TensorLike,
-        axis: int | None = None,
-        out: Any = None,
-        mode: str = "raise",
-    ) -> Tensor:
-        """Picks slices along an axis, or elements. `mode` may also be "wrap" or "clip"."""
-        if mode not in ("raise", "wrap", "clip"):
-            raise InvalidArgumentError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-        if mode != "raise":
-            size = self.size if axis is None else self.shape[axis]
-            indices = (
-                tw.remainder(indices, size) if mode == "wrap" else tw.clip(indices, 0, size - 1)
-            )
-        return deliver(tw.take(self, indices, axis=axis), out)
-
     def trace(
         self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
     ) -> Tensor:
         """Returns the sum of a diagonal of two axes."""
         return self.diagonal(offset, axis1, axis2).sum(-1, dtype, out)
-
-    def nonzero(self: Any) -> tuple[Tensor, ...]:
-        """Returns the indices of the elements that are not zero, as a vector per axis."""
-        return tw.nonzero(self)
-
-    def argsort(
-        self: Any,
-        axis: int | None = -1,
-        kind: Any = None,
-        order: None = None,
-        *,
-        stable: Any = None,
-    ) -> Tensor:
-        """Returns the indices that sort an axis, or all elements. Every `kind` is stable."""
-        return tw.argsort(self.ravel()) if axis is None else tw.argsort(self, axis=axis)
-
-    def searchsorted(
-        self: Any, v: TensorLike, side: Any = "left", sorter: TensorLike | None = None
-    ) -> Tensor:
-        """Returns where the elements of `v` would go in this ascending vector."""
-        return tw.searchsorted(self, v, side=side, sorter=sorter)
 
     def sum(
         self: Any,

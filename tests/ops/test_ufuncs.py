@@ -19,13 +19,15 @@ SMOOTH = listed("""
     np.subtract.reduce(x, 1, initial=3, where=m); np.add.reduce(x, 1, initial=2, where=m)
     np.add.reduceat(w, [0, 4, 1, 5, 5, 10]); np.add.reduceat(x, i, 1); np.maximum.reduceat(w, i * 3)
     np.multiply.reduceat(c, [0, 2], -1); np.divide.reduceat(w, [0, 3]); np.subtract.outer(v, x)
-    after(np.maximum.at, v, i, x[0]); after(np.minimum.at, x, (i % 3, i), v)
-    after(np.sin.at, v, [0, 0]); after(np.multiply.at, x, [0, 0, 2, 0], v); np.ldexp(v, i)
-    after(np.divide.at, x, (..., [1, 1]), v[:2]); after(np.logaddexp.at, v, i, 1); np.frexp(x)[0]
+    after(np.maximum.at, v, i, x[0]); after(np.minimum.at, x, (i % 3, i), v); np.ldexp(v, i)
+    after(np.sin.at, v, [0, 0]); after(np.multiply.at, x, [0, 0, 2, 0], v); np.frexp(x)[0]
+    after(np.divide.at, x, (..., [1, 1]), v[:2]); after(np.logaddexp.at, v, i, 1)
     np.logaddexp2(x, v); np.divide(x, v * m, out=x * 0, where=m)
     np.log(x, out=x.copy(), where=x > 0); np.vecdot(x, x, axis=0, keepdims=True)
 """)
 OTHERS = listed("""
+    np.reciprocal(m | True); np.hypot(u, i.astype("i1")); np.ldexp(1, i); np.add.reduce(array=x)
+    after(np.add.at, u.astype("u8"), i, 2); after(np.multiply.at, u.astype("u8"), i, i)
     np.add(u, u, dtype="i2"); np.less(v, 0, dtype=bool); np.add(v, i, dtype="f4")
     np.abs(z, dtype="f8"); np.add(v, 1, out=i.copy(), casting="unsafe"); np.add(u, u, out=i.copy())
     np.sqrt(i, signature="f->f", casting="unsafe"); np.add(v, 1, out=x.copy()); np.sin(x, order="F")
@@ -37,11 +39,11 @@ OTHERS = listed("""
     np.maximum.reduce(e, initial=2); np.gcd.reduce(k[:1]); np.add.reduce(x, initial=None)
     np.maximum.accumulate(g); np.fmax.accumulate(g); np.maximum.accumulate(e)
     np.add.accumulate(m, dtype=bool); np.add.reduceat(m, [0, 2]); np.add.reduceat(x, [])
-    after(np.maximum.at, g, [1, 1], g[0]); after(np.add.at, i, [0, 0], -0.5)
-    after(np.add.at, m, i, True); after(np.maximum.at, u, [1, 1], [300, 7]); np.frexp(odd)
+    after(np.maximum.at, g, [1, 1], g[0]); after(np.add.at, i, [0, 0], -0.5); np.frexp(odd)
+    after(np.add.at, m, i, True); after(np.maximum.at, u, [1, 1], [300, 7]); np.ldexp(odd, 1074)
     after(np.minimum.at, x, x > 0, 1); after(np.negative.at, x, 1); after(np.multiply.at, v, [], 2)
-    np.ldexp(odd, 1074); np.ldexp(odd, -1000); np.ldexp(f, 3); np.spacing(odd); np.bitwise_count(k)
-    np.logaddexp2(odd, odd[:, None]); np.lcm(k, 6); np.fmax(u, 7); np.fmin(f, 0.1)
+    np.ldexp(odd, -1000); np.ldexp(f, 3); np.spacing(odd); np.bitwise_count(k); np.lcm(k, 6)
+    np.logaddexp2(odd, odd[:, None]); np.fmax(u, 7); np.fmin(f, 0.1)
 """)
 
 
@@ -135,3 +137,15 @@ def test_a_ufunc_that_we_lack_is_left_to_numpy(device):
     assert x.tolist() == [1, 6, 24]
     np.add.at(here, put(np.array([5, 5]), device), x[1:])
     assert here[5] == 30
+
+
+@pytest.mark.parametrize(
+    "other",
+    [np.datetime64("2020-01-01"), np.arange(3).astype(object), np.ma.masked_equal([1, 2, 3], 2)],
+    ids=["date", "objects", "masked"],
+)
+def test_operands_that_no_tensor_holds_are_left_to_numpy(device, other):
+    a = np.array([4, 0, 7])
+    result, expected = np.add(other, put(a, device)), other + a
+    assert (type(result), result.dtype) == (type(expected), expected.dtype)
+    assert result.tolist() == expected.tolist()

@@ -227,6 +227,9 @@ def _typed(value: Any) -> tuple[Any, DType | type]:
 
 @functools.lru_cache(maxsize=None, typed=True)  # typed, since float64 == float
 def _common(rule: Rule, *types: DType | type) -> DType:
+    if rule is inexact and not any(isinstance(t, type) for t in types):
+        # int8 and uint8 both fit float16, though their common integer does not.
+        types = tuple(map(inexact, types))  # type: ignore[arg-type]
     return rule(result_dtype(*(t() if isinstance(t, type) else t for t in types)))
 
 

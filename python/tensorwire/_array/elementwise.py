@@ -459,7 +459,7 @@ def real(x: TensorLike, /) -> Tensor:
 def reciprocal(x: TensorLike, /) -> Tensor:
     """Returns `1 / x`; integers stay integers, as in NumPy."""
     x = as_tensor(x)
-    return apply(_RECIPROCAL, x) if kind(x.dtype) in "fc" else _TRUNCATED_DIVIDE.run(1, x)
+    return apply(_RECIPROCAL, x) if kind(x.dtype) in "fc" else _TRUNCATED_DIVIDE.run(True, x)
 
 
 def remainder(x1: TensorLike, x2: TensorLike, /) -> Tensor:

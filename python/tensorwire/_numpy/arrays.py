@@ -17,7 +17,7 @@ from .._dtypes import kind
 from .._tensor import Tensor, known_shape
 from .._ufuncs import check_cast, store
 from ..errors import DTypeError, InvalidArgumentError
-from .operands import array, promoted, require, supported
+from .operands import array, beside, promoted, require, supported
 from .operands import at_least as at_least
 from .operands import flat as flat
 from .table import implement_all, implements
@@ -124,6 +124,14 @@ def resize(a: Any, new_shape: Any) -> Tensor:
     return tw.reshape(tw.tile(x[:wanted], (-(-wanted // size),))[:wanted], shape)
 
 
+@implements(np.repeat)
+def _repeat(a: Any, repeats: Any, axis: Any = None) -> Tensor:
+    if not isinstance(repeats, Tensor | np.ndarray):  # NumPy truncates Python's floats
+        repeats = np.asarray(repeats, np.int64)
+    counts = repeats.astype(np.int64) if repeats.dtype == tw.bool else repeats
+    return tw.repeat(beside(at_least(1, a), counts), counts, axis=axis)
+
+
 @implements(np.diagflat)
 def _diagflat(v: Any, k: int = 0) -> Tensor:
     x = flat(v)
@@ -177,7 +185,8 @@ def _meshgrid(
     axes = list(range(len(xi)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]
-    grids = tuple(_on_axis(a, axis, len(xi)) for a, axis in zip(xi, axes, strict=True))
+    lines = [beside(array(a), *xi) for a in xi]
+    grids = tuple(_on_axis(x, axis, len(xi)) for x, axis in zip(lines, axes, strict=True))
     if not sparse:
         grids = tw.broadcast_arrays(*grids)
     return tuple(grid.copy() for grid in grids) if copy else grids
@@ -291,7 +300,6 @@ implement_all(
         np.append: lambda arr, values, axis=None: tw.concat([array(arr), array(values)], axis=axis),
         np.empty_like: lambda a, /, **options: _full_like(a, 0, **options),
         np.ones_like: lambda a, **options: _full_like(a, 1, **options),
-        np.repeat: lambda a, repeats, axis=None: tw.repeat(at_least(1, a), repeats, axis=axis),
         np.roll: lambda a, shift, axis=None: tw.roll(array(a), shift, axis=axis),
         np.tile: lambda A, reps: tw.tile(array(A), reps),
         np.tril: lambda m, k=0: tw.tril(_matrix(m), k=k),

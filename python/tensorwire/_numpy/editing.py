@@ -15,7 +15,7 @@ from .._tensor import Tensor, known_shape
 from .._ufuncs import check_cast
 from ..errors import InvalidArgumentError, OutOfRangeError
 from .arrays import resize
-from .operands import along, array, at_least, flat, require, with_axis
+from .operands import along, array, at_least, beside, flat, require, with_axis
 from .selecting import coordinates_of, positions_of, within
 from .table import UnsupportedError, implements
 
@@ -30,7 +30,7 @@ def _places(obj: Any, size: int) -> Any:
 
 @implements(np.delete)
 def _delete(arr: Any, obj: Any, axis: Any = None) -> Tensor:
-    x, axis = with_axis(arr, axis)
+    x, axis = with_axis(beside(array(arr), obj), axis)
     size = known_shape(x)[axis]
     places = _places(obj, size)
     if keys.is_mask(places):
@@ -53,7 +53,7 @@ def _delete(arr: Any, obj: Any, axis: Any = None) -> Tensor:
 
 @implements(np.insert)
 def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Tensor:
-    x, axis = with_axis(arr, axis)
+    x, axis = with_axis(beside(array(arr), obj, values), axis)
     shape, new = known_shape(x), array(values, x.dtype)
     size = shape[axis]
     places = _places(obj, size)

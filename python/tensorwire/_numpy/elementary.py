@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,18 @@ def _clip(a: Any, out: Any = None, **options: Any) -> Any:
         return np.positive(x, out=out, **options)
     ufunc = np.minimum if low is None else np.maximum if high is None else CLIP
     return ufunc(x, *(bound for bound in (low, high) if bound is not None), out=out, **options)
+
+
+@implements(np.round, np.around)
+def _round(a: Any, decimals: int = 0) -> Tensor:
+    x, decimals = array(a), integer(decimals, "decimals")
+    if decimals == 0 or (decimals > 0 and kind(x.dtype) in "iu"):
+        return tw.round(cast(x, tw.float16) if x.dtype == tw.bool else x)
+    if x.dtype == tw.bool:
+        raise DTypeError("bools cannot be rounded to decimals")
+    scale = 10.0 ** abs(decimals) if abs(decimals) <= sys.float_info.max_10_exp else math.inf
+    rounded = tw.round(x * scale) / scale if decimals > 0 else tw.round(x / scale) * scale
+    return cast(rounded, x.dtype)
 
 
 @implements(np.isclose)
@@ -217,8 +231,36 @@ def _unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = 
     return tw.moveaxis(bits, -1, axis)
 
 
+def _widened(a: Any, outside: Callable[[Tensor], Tensor] = lambda x: x < 0) -> Tensor:
+    """Makes an operand of `np.emath` complex if an element is outside the real domain."""
+    x = array(a)
+    if kind(x.dtype) == "c" or not tw.any(outside(x)):
+        return x
+    narrow = x.dtype == tw.float32 or (kind(x.dtype) in "iu" and x.itemsize <= 2)
+    return cast(x, tw.complex64 if narrow else tw.complex128)
+
+
+def _beyond_one(x: Tensor) -> Tensor:
+    return tw.abs(x) > 1
+
+
+@implements(np.emath.power)
+def _any_power(x: Any, p: Any) -> Tensor:
+    exponent = array(p)
+    whole = kind(exponent.dtype) == "i" and tw.any(exponent < 0)
+    return tw.pow(_widened(x), exponent * 1.0 if whole else exponent)
+
+
 implement_all(
     {
+        np.emath.arccos: lambda x: tw.acos(_widened(x, _beyond_one)),
+        np.emath.arcsin: lambda x: tw.asin(_widened(x, _beyond_one)),
+        np.emath.arctanh: lambda x: tw.atanh(_widened(x, _beyond_one)),
+        np.emath.log: lambda x: tw.log(_widened(x)),
+        np.emath.log10: lambda x: tw.log10(_widened(x)),
+        np.emath.log2: lambda x: tw.log2(_widened(x)),
+        np.emath.logn: lambda n, x: tw.log(_widened(x)) / tw.log(_widened(n)),
+        np.emath.sqrt: lambda x: tw.sqrt(_widened(x)),
         np.fix: lambda x: tw.trunc(array(x)),
         np.iscomplex: lambda x: tw.imag(array(x)) != 0,
         np.isneginf: lambda x: _infinite(x, -1),

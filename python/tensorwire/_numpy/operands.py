@@ -8,9 +8,9 @@ import numpy as np
 
 import tensorwire as tw
 
-from .._array.sizes import one_axis
+from .._array.sizes import home, one_axis
 from .._convert import as_tensor, promote
-from .._device import TRACE
+from .._device import CPU, TRACE
 from .._dtypes import WEAK, DType, as_dtype
 from .._tensor import Tensor
 from ..errors import DTypeError, Error, InvalidArgumentError
@@ -32,6 +32,15 @@ def array(a: Any, dtype: DType | None = None) -> Tensor:
 def promoted(*values: Any) -> tuple[Tensor, ...]:
     """Reads arguments as a ufunc does: in their common dtype, to which Python numbers give way."""
     return promote(*(a if type(a) in WEAK or isinstance(a, Tensor) else array(a) for a in values))
+
+
+def beside(x: Tensor, *others: Any) -> Tensor:
+    """Sends a local tensor to the worker that holds one of the others, so that work stays there."""
+    if home(x) == CPU:
+        for other in others:
+            if isinstance(other, Tensor) and (device := home(other)) not in (None, CPU):
+                return tw.asarray(x, device=device)
+    return x
 
 
 def supported(dtype: Any) -> DType:

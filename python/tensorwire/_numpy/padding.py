@@ -49,7 +49,8 @@ def _pad(a: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Tens
     x, setting = array(a), options.get(name or "", default)
     widths = _widths(pad_width, x.ndim)
     if mode in ("constant", "empty") and np.ndim(setting) == 0:
-        value = array(setting)
+        # A Python float must fit an integer dtype, but an int wraps around, as in NumPy.
+        value = array(setting, x.dtype if type(setting) is float else None)
         return tw.raw_op("PadV2", x, widths, cast(value, x.dtype))  # type: ignore[return-value]
     if not widths.any():
         return x.copy()

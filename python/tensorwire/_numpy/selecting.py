@@ -15,7 +15,7 @@ from .._array.sizes import distinct_axes, integers, one_axis
 from .._convert import cast
 from .._tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError
-from .operands import along, array, at_least, flat, promoted, require, with_axis
+from .operands import along, array, at_least, beside, flat, promoted, require, with_axis
 from .table import UnsupportedError, implement_all, implements
 
 
@@ -49,14 +49,23 @@ def positions_of(indices: Any) -> Any:
 
 def within(indices: Any, size: int, mode: Any) -> Any:
     """Brings positions into `range(size)` by "wrap" or "clip". With "raise" they must be in it."""
-    if mode == "wrap":
-        return indices % size
+    if mode == "wrap":  # with no elements, the position that this gives is out of range
+        return indices % max(size, 1)
     if mode == "clip":
         return indices.clip(0, size - 1)
     if mode != "raise":
         raise InvalidArgumentError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
     require((indices >= 0) & (indices < size), f"an index is not between 0 and {size - 1}")
     return indices
+
+
+@implements(np.take)
+def _take(a: Any, indices: Any, axis: Any = None, mode: Any = "raise") -> Tensor:
+    x, axis = with_axis(at_least(1, a), axis)
+    picks = keys.as_array(indices)
+    if mode != "raise":
+        picks = within(positions_of(picks), known_shape(x)[axis], mode)
+    return tw.take(x, positions_of(picks) if keys.is_mask(picks) else picks, axis=axis)
 
 
 @implements(np.choose)
@@ -66,7 +75,9 @@ def _choose(a: Any, choices: Any, mode: Any = "raise") -> Tensor:
     else:
         table = tw.stack(tw.broadcast_arrays(*promoted(*choices)))
     picks = at_least(table.ndim - 1, within(positions_of(a), len(table), mode))
-    table = table[(slice(None), *[None] * (picks.ndim + 1 - table.ndim))]
+    if table.ndim == 1:
+        return tw.take(table, picks)
+    table = beside(table, picks)[(slice(None), *[None] * (picks.ndim + 1 - table.ndim))]
     return tw.take_along_axis(table, picks[None], axis=0)[0]
 
 
@@ -195,7 +206,7 @@ implement_all(
         np.extract: lambda condition, arr: _compress(cast(flat(condition), tw.bool), arr),
         np.flatnonzero: lambda a: tw.nonzero(flat(a))[0],
         np.take_along_axis: lambda arr, indices, axis=-1: tw.take_along_axis(
-            array(arr), indices, axis=axis
+            beside(array(arr), indices), indices, axis=axis
         ),
     }
 )

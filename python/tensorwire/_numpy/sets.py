@@ -15,7 +15,7 @@ from .._convert import cast, promote
 from .._dtypes import kind
 from .._tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError
-from .operands import array, flat, with_axis
+from .operands import array, flat, promoted, with_axis
 from .table import implement_all, implements
 
 
@@ -177,7 +177,7 @@ implement_all(
         np.searchsorted: lambda a, v, side="left", sorter=None: tw.searchsorted(
             array(a), array(v), side=side, sorter=sorter
         ),
-        np.union1d: lambda ar1, ar2: _values(tw.concat([flat(ar1), flat(ar2)])),
+        np.union1d: lambda ar1, ar2: _values(tw.concat(promoted(ar1, ar2), axis=None)),
         np.unique_all: tw.unique_all,
         np.unique_counts: tw.unique_counts,
         np.unique_inverse: tw.unique_inverse,

@@ -26,6 +26,10 @@ __all__ = ["CLIP", "call", "check_cast", "clip", "store"]
 
 def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Implements `__array_ufunc__`."""
+    if method != "__call__":  # if these are given by name, NumPy passes them twice
+        options = {name: options[name] for name in options.keys() - {"array", "indices"}}
+    if any(map(_is_foreign, (*inputs, options.get("dtype")) if options else inputs)):
+        return _left_to_numpy(ufunc, method, inputs, options)
     if not options and method == "__call__" and ufunc in NUMPYS:
         return NUMPYS[ufunc](*inputs)
     if method == "at":
@@ -45,6 +49,23 @@ def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[st
             raise InvalidArgumentError(f"out has shape {out.shape}, not shape {result.shape}")
         return result if out is None else store(result, out, "unsafe")
     return _left_to_numpy(ufunc, method, inputs, options)
+
+
+def _is_foreign(value: Any) -> bool:
+    """Whether an operand or a dtype is beyond tensors, as dates, objects and masked arrays are."""
+    if isinstance(value, Tensor) or value is None or type(value) in WEAK:
+        return False
+    if isinstance(value, np.ndarray | np.generic):
+        if hasattr(value, "mask"):
+            return True
+        value = value.dtype
+    elif not isinstance(value, np.dtype | type | str):
+        return False
+    try:
+        as_dtype(value)
+    except DTypeError:
+        return True
+    return False
 
 
 def _called(

@@ -47,7 +47,7 @@ def apply_at(
     values = as_tensor(operand)
     loop = ufunc.resolve_dtypes((x.dtype, values.dtype, None), casting="unsafe")[-1]
     kinds = kind(x.dtype) + kind(loop)
-    modular = ufunc in _MODULAR and set(kinds) <= {"i", "u"}
+    modular = ufunc in _MODULAR and kind(x.dtype) in "iu" and kind(values.dtype) in "biu"
     # Otherwise it matters that each step's result is cast back.
     exact = loop == x.dtype or modular or kinds in ("ff", "cc")
     if exact and ufunc in (np.add, np.subtract) and x.dtype != tw.bool:
@@ -56,7 +56,7 @@ def apply_at(
     elif exact and ufunc in _SCATTERS and kind(x.dtype) != "c":
         _scatter(ufunc, x, key, cast(values, x.dtype))
     elif exact and is_associative(ufunc, x.dtype):
-        _by_doubling(function, x, key, cast(values, loop))
+        _by_doubling(function, x, key, cast(values, x.dtype if modular else loop))
     else:
         _in_turns(function, x, key, values, repeats)
 

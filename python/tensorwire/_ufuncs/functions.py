@@ -117,7 +117,8 @@ def _frexp(x: Any) -> tuple[Tensor, Tensor]:
 
 
 def _ldexp(x: Any, exponent: Any) -> Tensor:
-    x, exponent = _reals(x), as_tensor(exponent)
+    # A Python int takes NumPy's first loop.
+    x, exponent = as_tensor(x, tw.float16) if type(x) is int else _reals(x), as_tensor(exponent)
     if kind(exponent.dtype) not in "biu":
         raise DTypeError(f"the exponent of ldexp must be an integer, not {exponent.dtype}")
     mantissa, own = _split(x)  # so that only the last product rounds
