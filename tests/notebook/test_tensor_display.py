@@ -57,6 +57,12 @@ def test_print_options_apply(w0, options):
         assert str(tw.asarray(array, device=w0)) == str(array)
 
 
+def test_numpys_text_functions(w0):
+    array = sample((2, 3), tw.float32) / 7
+    for function in np.array_repr, np.array_str, np.array2string:
+        assert function(tw.asarray(array, device=w0), 20, 2) == function(array, 20, 2)
+
+
 def test_repr_is_bounded_and_str_is_not(patient, w0):
     with np.printoptions(threshold=2**62):
         assert len(repr(tw.ones((300, 300), device=w0))) < 1000

@@ -22,6 +22,7 @@ from . import (  # noqa: F401 - they fill the table
     selecting,
     sets,
     statistics,
+    text,
     views,
 )
 from .table import VERSIONS, UnsupportedError
