@@ -25,8 +25,8 @@ GOLANGCI_VERSION := v2.12.2
 GOLANGCI_OURS := build/_tools/$(GOLANGCI_VERSION)/golangci-lint
 GOLANGCI ?= $(or $(shell command -v golangci-lint),$(GOLANGCI_OURS))
 
-.PHONY: build demo test test-go test-python test-huge test-packaging lint lint-go lint-python \
-	bench bench-peers generate check-generated
+.PHONY: build demo test test-go test-python test-huge test-packaging test-lowest lint lint-go \
+	lint-python bench bench-peers generate check-generated
 
 build: $(DEMO_ENV)
 	@$(BIN)/python -m tools.native
@@ -55,6 +55,14 @@ test-huge: build $(DEV_ENV)
 
 test-packaging: build $(DEV_ENV) build/wheelhouse/.done
 	$(BIN)/python -m pytest -m packaging tests/test_packaging.py $(ARGS)
+
+# The tests of what touches a dependency, with the lowest version of each that we allow.
+LOWEST := tests/test_lowest.py tests/test_plugin.py tests/test_openblas.py tests/eager \
+	tests/files/test_save_load.py tests/notebook/test_progress.py tests/ops/test_linalg.py \
+	tests/ops/test_numpy_functions.py
+
+test-lowest: build .venv-lowest/.done
+	.venv-lowest/bin/python -m pytest $(or $(ARGS),$(LOWEST))
 
 lint: lint-go lint-python
 
@@ -95,6 +103,14 @@ check-generated:
 .venv-peers/.done: benchmarks/requirements.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --requirement $<
+	@touch $@
+
+# NumPy 2.0 has no wheels for Python 3.13. TensorFlow does not allow the lowest ml_dtypes.
+.venv-lowest/.done: pyproject.toml
+	$(shell python3.11 -V >/dev/null 2>&1 && echo python3.11 || echo $(PYTHON)) -m venv --clear $(@D)
+	$(@D)/bin/python -m tools.requirements --lowest test | grep -v tensorflow > $(@D)/requirements.txt
+	$(@D)/bin/python -m pip install --quiet --requirement $(@D)/requirements.txt editables
+	$(@D)/bin/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	@touch $@
 
 # The packaging tests install from here, so that they need no network.

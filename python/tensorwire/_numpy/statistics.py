@@ -149,8 +149,6 @@ implement_all(
         np.count_nonzero: lambda a, axis=None, *, keepdims=False: tw.count_nonzero(
             a, axis=axis, keepdims=keepdims
         ),
-        np.cumulative_prod: tw.cumulative_prod,
-        np.cumulative_sum: tw.cumulative_sum,
         np.nanmax: _nan_extreme(tw.max, -math.inf),
         np.nanmin: _nan_extreme(tw.min, math.inf),
         np.nanstd: lambda a, axis=None, *, ddof=0, keepdims=False: tw.sqrt(
@@ -164,3 +162,5 @@ implement_all(
         ),
     }
 )
+if hasattr(np, "cumulative_sum") and hasattr(np, "cumulative_prod"):  # from NumPy 2.1 on
+    implement_all({np.cumulative_prod: tw.cumulative_prod, np.cumulative_sum: tw.cumulative_sum})
