@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -30,6 +30,9 @@ _ALLOWED_BYTES = 4096
 _CONVERTERS = {"__array__": "NumPy", "__dlpack__": "DLPack", "__arrow_c_array__": "Arrow"}
 
 _forbidden = ContextVar("tensorwire_no_downloads", default=False)
+_followers: ContextVar[tuple[Callable[[Tensor], bool], ...]] = ContextVar(
+    "tensorwire_followers", default=()
+)
 
 
 class Download(NamedTuple):
@@ -58,6 +61,16 @@ def no_downloads() -> Iterator[None]:
         _forbidden.reset(token)
 
 
+@contextlib.contextmanager
+def guarding(follows: Callable[[Tensor], bool]) -> Iterator[None]:
+    """Refuses reads of the values that a gradient tape follows, in traces that it encloses too."""
+    token = _followers.set((*_followers.get(), follows))
+    try:
+        yield
+    finally:
+        _followers.reset(token)
+
+
 def leaving(x: Tensor) -> Tensor:
     """Returns the plain tensor to read for all elements of `x`, or raises if they must stay."""
     plain = x._concrete()
@@ -77,9 +90,11 @@ def leaving(x: Tensor) -> Tensor:
 
 def check_constant(x: Tensor) -> None:
     """Raises if a gradient depends on a value that is about to be read."""
-    follows = getattr(current_scope().interpreter, "any_follows", None)
+    if current_scope().interpreter is None or not (followers := _followers.get()):
+        return
     # A traced constant is followed itself; a variable or a pack, by the value that it stands for.
-    if follows is not None and (follows(x._concrete()) or (not x._packed and follows(x))):
+    values = [x._concrete()] if x._packed else [x._concrete(), x]
+    if any(follows(value) for follows in followers for value in values):
         raise UnimplementedError(
             f"grad cannot follow a value that {_taker() or 'Python'} reads{_line()}; use functions "
             "that run on tensors, or tw.stop_gradient(x) if the value is meant as a constant"

@@ -121,6 +121,8 @@ def test_grad_refuses_for_every_kind_of_value(tw_cluster, w0):
     x = tw.ones(2, device=w0)
     for call in (
         lambda: tw.grad(loss)(tw.Variable(x)),
+        lambda: tw.grad(lambda x: tw.function(lambda: loss(x))())(x),
+        lambda: tw.grad(lambda x: tw.cond(x[0] > 0, lambda: loss(x), x.sum))(x),
         lambda: tw.grad(loss)(tw.replicate(x, tw_cluster.devices)),
         lambda: tw.grad(lambda outer: tw.grad(lambda y: y * loss(outer))(1.0))(x),
     ):

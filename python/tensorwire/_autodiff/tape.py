@@ -7,13 +7,14 @@ of those is about to hold another value.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._convert import ints
 from .._device import CPU, TRACE, Device
 from .._dispatch import HERE, apply, apply_many, op, overwrite
+from .._downloads import guarding
 from .._dtypes import DType, kind
 from .._function.tracer import Tracer
 from .._op import COPY, Op
@@ -100,9 +101,11 @@ class Tape:
         self._steps: list[_Step] = []
         self._mirrored = False
 
-    def recording(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def recording(self) -> Iterator[None]:
         """Returns a context in which ops come to this tape."""
-        return _interpreted_by(self)
+        with _interpreted_by(self), guarding(self._follows):
+            yield
 
     def _holder(self, x: Tensor) -> Tensor:
         if not isinstance(x, Variable):

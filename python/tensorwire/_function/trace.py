@@ -15,6 +15,7 @@ import numpy as np
 from .. import _bridge
 from .._device import TRACE, Device
 from .._dispatch import HERE, apply, op
+from .._downloads import inspected
 from .._dtypes import BY_CODE, CODES, DType, int64
 from .._handoff import parse_shape
 from .._native import checked, checked_text
@@ -224,7 +225,7 @@ class Trace:
 
     def _capture_tensor(self, x: Tensor) -> Tracer:
         # Memory in this process may be an array's, and so may have changed since its last use.
-        view = None if x.device._id else x.numpy()
+        view = None if x.device._id else inspected(x)
         key = ("remote", x._h) if view is None else (view.ctypes.data, view.shape, view.dtype)
         kept = self._captured.get(key)
         if kept is None or (view is not None and not _same_bytes(view, kept[0].numpy())):
