@@ -1,65 +1,43 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
-	"context"
-	"crypto/rand"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"log/slog"
-	"net"
+	"math"
 	"os"
 	"runtime"
 	"strconv"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 )
 
-const recountPeriod = time.Second
-
 // shareCores keeps kernels to an equal share of the cores among this user's workers that run on the
-// same ones, until ctx ends. Each holds an abstract socket, which vanishes however its owner ends,
-// and counts them in the kernel's table. Where that cannot be done, the worker uses every core.
-// Long kernels also borrow cores while those are idle.
-func shareCores(ctx context.Context, log *slog.Logger) {
+// same ones, and of a cgroup's quota among those in it. Long kernels also borrow cores while those
+// are idle.
+func shareCores(log *slog.Logger) {
 	var cores unix.CPUSet
 	if unix.SchedGetaffinity(0, &cores) != nil || cores.Count() < 2 {
 		return
 	}
-	prefix := fmt.Sprintf("@tensorwire-cores-%d-%08x-", os.Getuid(), crc32.ChecksumIEEE(fmt.Append(nil, cores)))
-	claim, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: prefix + rand.Text()})
-	if err != nil {
-		return
-	}
-	defer claim.Close()
-	if load, err := os.Open("/proc/loadavg"); err == nil {
-		defer load.Close()
-		parallel.BorrowFrom(func() int { return cores.Count() - runnable(load, cores.Count()) })
-	}
-	ticker := time.NewTicker(recountPeriod)
-	defer ticker.Stop()
-	buffer := make([]byte, 4096)
-	for {
-		table, err := os.Open("/proc/net/unix")
-		if err != nil {
-			return
-		}
-		workers := max(countLines(table, []byte(prefix), buffer), 1)
-		_ = table.Close() // it was only read
-		if threads := min(max(cores.Count()/workers, 1), runtime.GOMAXPROCS(0)); threads != parallel.Threads() {
+	least := newLeast(math.Inf(1), func(share float64, workers int) {
+		if threads := int(max(min(share, float64(runtime.GOMAXPROCS(0))), 1)); threads != parallel.Threads() {
 			parallel.SetThreads(threads)
 			log.Info("sharing the cores", "workers", workers, "threads", threads)
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	})
+	usable := cores.Count()
+	least.divide(fmt.Sprintf("cores-%08x", crc32.ChecksumIEEE(fmt.Append(nil, cores))), float64(usable))
+	for _, group := range cpuGroups(membership()) {
+		usable = min(usable, max(int(group.amount), 1))
+		least.divide("quota-"+group.id(), group.amount)
+	}
+	if load, err := os.Open("/proc/loadavg"); err == nil {
+		parallel.BorrowFrom(func() int { return usable - runnable(load, usable) })
 	}
 }
 
@@ -73,15 +51,4 @@ func runnable(load io.ReaderAt, unknown int) int {
 		return unknown
 	}
 	return count
-}
-
-// countLines counts the lines that hold text. The buffer keeps an idle worker from making garbage.
-func countLines(r io.Reader, text, buffer []byte) (n int) {
-	lines := bufio.NewScanner(r)
-	for lines.Buffer(buffer, len(buffer)); lines.Scan(); {
-		if bytes.Contains(lines.Bytes(), text) {
-			n++
-		}
-	}
-	return n
 }

@@ -24,18 +24,16 @@ func TestSizes(t *testing.T) {
 	}
 }
 
-func TestCgroupLimitFiles(t *testing.T) {
+func TestCgroupDirs(t *testing.T) {
 	for membership, want := range map[string][]string{
 		"":            nil,
-		"0::/\n":      {"/sys/fs/cgroup/memory.max"},
-		"0::/../..\n": {"/sys/fs/cgroup/memory.max"},
-		"0::/a/b:c\n": {"/sys/fs/cgroup/a/b:c/memory.max", "/sys/fs/cgroup/a/memory.max", "/sys/fs/cgroup/memory.max"},
-		"5:cpu,cpuacct:/x\n4:memory:/job\n": {
-			"/sys/fs/cgroup/memory/job/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.limit_in_bytes",
-		},
+		"0::/\n":      {"/sys/fs/cgroup"},
+		"0::/../..\n": {"/sys/fs/cgroup"},
+		"0::/a/b:c\n": {"/sys/fs/cgroup/a/b:c", "/sys/fs/cgroup/a", "/sys/fs/cgroup"},
+		"6:cpuset:/y\n5:cpu,cpuacct:/job\n4:memory:/x\n": {"/sys/fs/cgroup/cpu/job", "/sys/fs/cgroup/cpu"},
 	} {
-		if got := cgroupLimitFiles(membership); !slices.Equal(got, want) {
-			t.Errorf("cgroupLimitFiles(%q) = %q, want %q", membership, got, want)
+		if got := cgroupDirs(membership, "cpu"); !slices.Equal(got, want) {
+			t.Errorf("cgroupDirs(%q) = %q, want %q", membership, got, want)
 		}
 	}
 }

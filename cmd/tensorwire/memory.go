@@ -1,15 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
-	"os"
-	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
 // parseSize reads a number of bytes, perhaps with a unit such as GiB or MB. A bare K, M, G or T is binary.
@@ -31,41 +33,26 @@ func parseSize(text string) (int64, error) {
 	return 0, fmt.Errorf("%q is not a size such as 512MiB or 2GB", text)
 }
 
-// defaultMemoryLimit leaves a fifth of the machine's or cgroup's memory for all that is not tensors.
-func defaultMemoryLimit() int64 {
+// limitMemory sets the memory limit, and holds the process to it. Without a given one, that is the
+// machine's memory, or an equal share of a cgroup's among the workers in it, less a fifth.
+func limitMemory(given int64, changed func(workers int)) {
 	var info unix.Sysinfo_t
-	if unix.Sysinfo(&info) != nil {
-		return 0
+	machine := int64(math.MaxInt64)
+	if unix.Sysinfo(&info) == nil {
+		machine = int64(info.Totalram) * int64(info.Unit)
 	}
-	total := int64(info.Totalram) * int64(info.Unit)
-	membership, _ := os.ReadFile("/proc/self/cgroup") // without it there is no other limit
-	for _, file := range cgroupLimitFiles(string(membership)) {
-		text, _ := os.ReadFile(file) // most of them do not exist
-		if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil && limit > 0 {
-			total = min(total, limit)
+	groups := slices.DeleteFunc(memoryGroups(membership()), func(g cgroup) bool { return g.amount >= float64(machine) })
+	least := newLeast(float64(machine), func(bytes float64, workers int) {
+		if limit := cmp.Or(given, int64(bytes)/5*4); limit != tensor.Limit() {
+			tensor.SetLimit(limit)
+			tensor.Trim()
+			changed(workers)
 		}
+	})
+	for _, group := range groups {
+		least.divide("memory-"+group.id(), group.amount)
 	}
-	return total / 5 * 4
-}
-
-// cgroupLimitFiles lists where this process's cgroups and their ancestors may state a limit.
-func cgroupLimitFiles(membership string) (files []string) {
-	for line := range strings.Lines(membership) {
-		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if len(fields) != 3 || fields[1] != "" && !strings.Contains(fields[1], "memory") {
-			continue
-		}
-		root, name := "/sys/fs/cgroup", "memory.max"
-		if fields[1] != "" {
-			root, name = "/sys/fs/cgroup/memory", "memory.limit_in_bytes"
-		}
-		for group := path.Join("/", fields[2]); ; group = path.Dir(group) {
-			if files = append(files, path.Join(root, group, name)); group == "/" {
-				break
-			}
-		}
-	}
-	return files
+	watchFootprint(groups)
 }
 
 func formatSize(bytes int64) string {

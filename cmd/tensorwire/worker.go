@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/tensorwire/tensorwire/core/device"
@@ -32,7 +33,7 @@ type workerOptions struct {
 	launch
 	credentials string
 	metrics     string
-	memoryLimit int64
+	memoryLimit int64 // 0 for the default
 	threads     int
 }
 
@@ -52,7 +53,7 @@ func parseWorker(args []string, getenv func(string) string) (o workerOptions, er
 	flags.StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics on `[HOST:]PORT`, with the same credentials (default host 127.0.0.1)")
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "log from `LEVEL` up: debug, info, warn or error (default info)")
 	format := flags.String("log-format", "text", "log in `FORMAT`: text or json (default text)")
-	memoryLimit := flags.String("memory-limit", "", "fail ops that would take tensors over `SIZE`, such as 8GiB (default: 80% of the memory)")
+	memoryLimit := flags.String("memory-limit", "", "hold at most `SIZE`, such as 8GiB (default: 80% of the memory, or of this worker's share of its cgroup's)")
 	flags.BoolVar(&o.launched, "launched", false, "")
 	flags.BoolVar(&o.linger, "linger", false, "")
 	flags.BoolVar(&o.removeCredentials, "remove-credentials", false, "")
@@ -82,10 +83,10 @@ func parseWorker(args []string, getenv func(string) string) (o workerOptions, er
 	if o.metrics != "" && !strings.Contains(o.metrics, ":") {
 		o.metrics = "127.0.0.1:" + o.metrics
 	}
-	if *memoryLimit == "" {
-		o.memoryLimit = defaultMemoryLimit()
-	} else if o.memoryLimit, err = parseSize(*memoryLimit); err != nil {
-		return o, fmt.Errorf("--memory-limit: %w", err)
+	if *memoryLimit != "" {
+		if o.memoryLimit, err = parseSize(*memoryLimit); err != nil {
+			return o, fmt.Errorf("--memory-limit: %w", err)
+		}
 	}
 	switch logging := (&slog.HandlerOptions{Level: level}); *format {
 	case "text":
@@ -127,7 +128,12 @@ func runWorker(args []string) error {
 	if err != nil {
 		return err
 	}
-	tensor.SetLimit(o.memoryLimit)
+	var serving atomic.Bool
+	limitMemory(o.memoryLimit, func(workers int) {
+		if serving.Load() {
+			o.Log.Info("sharing the cgroup's memory", "workers", workers, "memory_limit", tensor.Limit())
+		}
+	})
 	parallel.SetThreads(o.threads)
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
@@ -146,13 +152,14 @@ func runWorker(args []string) error {
 	}
 	// This line comes first even where the log shares its stream.
 	fmt.Println("listening on", server.Address())
+	serving.Store(true)
 	o.Log.Info("serving", "address", server.Address(), "version", wire.Version, "pid", os.Getpid(),
-		"devices", o.Devices, "memory_limit", o.memoryLimit, "tls", o.Credentials.HasTLS())
+		"devices", o.Devices, "memory_limit", tensor.Limit(), "tls", o.Credentials.HasTLS())
 	if metrics != nil {
 		o.Log.Info("serving metrics", "url", metrics.URL)
 	}
 	if o.threads == 0 {
-		go shareCores(ctx, o.Log)
+		go shareCores(o.Log)
 	}
 	if o.launched {
 		go func() {

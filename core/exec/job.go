@@ -125,7 +125,7 @@ func (j *Job) attempt(quickOnly, mayRetry bool) outcome {
 		err = j.executor.RunKernel(call, j.Site)
 	}
 	if err != nil {
-		if mayRetry && status.CodeOf(err) == status.ResourceExhausted {
+		if mayRetry && tensor.IsShortage(err) {
 			return shortOfMemory
 		}
 		j.finish(nil, err)

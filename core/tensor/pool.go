@@ -6,13 +6,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/tensorwire/tensorwire/core/status"
+	"unsafe"
 )
 
 // Fresh pages cost as much as the kernel that fills them, so buffers are
-// reused. Small ones are cut from slabs, which are kept for good; large ones
-// are mappings of their own, kept up to a bound and for a short while.
+// reused. Small ones are cut from slabs, which are kept until memory is short;
+// large ones are mappings of their own, kept up to a bound and for a short while.
 const (
 	alignment     = 64
 	maxSmall      = 16 << 10
@@ -30,15 +29,16 @@ type buffer struct {
 	refs     atomic.Int32
 	class    int8
 	borrowed bool
-	charged  int // bytes counted against the limit
+	place    uint16 // of a small buffer in its slab
+	charged  int    // bytes counted against the limit
 	memory   []byte
 	object   any
 	release  func()
 }
 
 var (
-	liveBytes atomic.Int64
-	limit     atomic.Int64
+	// spareBytes is what live large buffers hold beyond their tensors' sizes.
+	spareBytes atomic.Int64
 
 	small [smallClasses]struct {
 		sync.Mutex
@@ -53,21 +53,11 @@ var (
 	}
 )
 
-// SetLimit bounds the bytes of this process's live tensors; 0 lifts the bound.
-func SetLimit(bytes int64) { limit.Store(bytes) }
-
-// Limit returns the bound that SetLimit set.
-func Limit() int64 { return limit.Load() }
-
-// LiveBytes returns the bytes that this process's tensors hold, borrowed ones aside.
-func LiveBytes() int64 { return liveBytes.Load() }
-
 func allocate(size int) (*buffer, error) {
-	live := liveBytes.Add(int64(size))
-	if most := limit.Load(); most > 0 && live > most && size > 0 {
-		liveBytes.Add(-int64(size))
-		return nil, status.Errorf(status.ResourceExhausted,
-			"cannot allocate %d bytes: %d of the memory limit of %d are in use", size, live-int64(size), most)
+	if !charge(size) {
+		if err := chargeAfterCollecting(size); err != nil {
+			return nil, err
+		}
 	}
 	take := takeLarge
 	if size <= maxSmall {
@@ -76,7 +66,7 @@ func allocate(size int) (*buffer, error) {
 	buf, err := take(size)
 	if err != nil {
 		liveBytes.Add(-int64(size))
-		return nil, status.Errorf(status.ResourceExhausted, "cannot allocate %d bytes: %v", size, err)
+		return nil, shortage(size, err)
 	}
 	buf.charged = size
 	buf.refs.Store(1)
@@ -87,51 +77,98 @@ func takeSmall(size int) (*buffer, error) {
 	class := bits.Len(uint(max(size, alignment)-1) / alignment)
 	list := &small[class]
 	list.Lock()
-	defer list.Unlock()
 	if len(list.free) == 0 {
-		slab, err := mapMemory(slabBytes)
+		list.Unlock() // making room may take slabs from any list
+		slab, err := grow(slabBytes)
 		if err != nil {
 			return nil, err
 		}
+		list.Lock()
 		step := alignment << class
 		buffers := make([]buffer, slabBytes/step)
 		for i := range buffers {
 			buffers[i].class, buffers[i].memory = int8(class), slab[i*step:(i+1)*step:(i+1)*step]
+			buffers[i].place = uint16(i)
 			list.free = append(list.free, &buffers[i])
 		}
 	}
 	buf := list.free[len(list.free)-1]
 	list.free = list.free[:len(list.free)-1]
+	list.Unlock()
 	return buf, nil
 }
 
-// largeSize rounds up to an eighth of a power of two, so that near sizes share buffers.
+// dropFreeSlabs unmaps the slabs of which no buffer is in use.
+func dropFreeSlabs() {
+	for class := range small {
+		list, step := &small[class], alignment<<class
+		slabOf := func(b *buffer) *byte {
+			return (*byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(b.memory)), -int(b.place)*step))
+		}
+		free := map[*byte]int{}
+		list.Lock()
+		for _, b := range list.free {
+			free[slabOf(b)] += step
+		}
+		list.free = slices.Clone(slices.DeleteFunc(list.free, func(b *buffer) bool { return free[slabOf(b)] == slabBytes }))
+		list.Unlock()
+		for slab, bytes := range free {
+			if bytes == slabBytes {
+				shrink(unsafe.Slice(slab, slabBytes))
+			}
+		}
+	}
+}
+
+// largeSize rounds up to an eighth of a power of two, so that near sizes share
+// buffers, unless rounding has taken more than a little of the limit already.
 func largeSize(size int) int {
 	step := max(1<<(bits.Len(uint(size-1))-4), pageSize)
 	if size >= hugePage {
 		step = max(step, hugePage)
 	}
+	if most := Limit(); most > 0 && spareBytes.Load()+int64(-size&(step-1)) > 8<<20+most/64 {
+		step = pageSize
+	}
 	return (size + step - 1) / step * step
 }
 
 func takeLarge(size int) (*buffer, error) {
-	size = largeSize(size)
+	rounded := largeSize(size)
 	idle.Lock()
 	idle.used = true
 	for i, buf := range slices.Backward(idle.buffers) {
-		if len(buf.memory) == size {
+		if size <= len(buf.memory) && len(buf.memory) <= rounded {
 			idle.buffers = slices.Delete(idle.buffers, i, i+1)
-			idle.bytes -= size
+			idle.bytes -= len(buf.memory)
 			idle.Unlock()
+			spareBytes.Add(int64(len(buf.memory) - size))
 			return buf, nil
 		}
 	}
 	idle.Unlock()
-	memory, err := mapMemory(size)
+	memory, err := grow(rounded)
 	if err != nil {
 		return nil, err
 	}
+	spareBytes.Add(int64(rounded - size))
 	return &buffer{class: large, memory: memory}, nil
+}
+
+// dropIdle unmaps the oldest idle buffers until so many bytes are gone, or all.
+func dropIdle(bytes int64) {
+	var dropped []*buffer
+	idle.Lock()
+	for bytes > 0 && len(idle.buffers) > 0 {
+		buf := idle.buffers[0]
+		dropped, idle.buffers = append(dropped, buf), slices.Delete(idle.buffers, 0, 1)
+		idle.bytes -= len(buf.memory)
+		bytes -= int64(len(buf.memory))
+	}
+	idle.Unlock()
+	for _, buf := range dropped {
+		shrink(buf.memory)
+	}
 }
 
 func (b *buffer) unref() {
@@ -148,8 +185,10 @@ func (b *buffer) unref() {
 		return
 	}
 	scribble(b.memory[:b.charged])
-	liveBytes.Add(-int64(b.charged))
+	// Whoever sees the count fall must find the memory free.
+	defer liveBytes.Add(-int64(b.charged))
 	if b.class == large {
+		spareBytes.Add(int64(b.charged - len(b.memory)))
 		putLarge(b)
 		return
 	}
@@ -161,7 +200,7 @@ func (b *buffer) unref() {
 
 func putLarge(b *buffer) {
 	if len(b.memory) > maxIdleBytes {
-		unmapMemory(b.memory)
+		shrink(b.memory)
 		return
 	}
 	idle.Lock()
@@ -178,7 +217,7 @@ func putLarge(b *buffer) {
 	}
 	idle.Unlock()
 	for _, buf := range evicted {
-		unmapMemory(buf.memory)
+		shrink(buf.memory)
 	}
 }
 
@@ -194,6 +233,6 @@ func trimIfUnused() {
 	idle.buffers, idle.bytes, idle.trimmer = nil, 0, nil
 	idle.Unlock()
 	for _, buf := range buffers {
-		unmapMemory(buf.memory)
+		shrink(buf.memory)
 	}
 }

@@ -6,7 +6,6 @@
 package tensor
 
 import (
-	"runtime"
 	"unsafe"
 
 	"github.com/tensorwire/tensorwire/core/status"
@@ -209,6 +208,6 @@ func (t *Tensor) Reshaped(shape Shape) *Tensor { return t.View(t.dtype, shape, 0
 // need no releasing. Retain it before its memory is used.
 func Collected(t *Tensor) *Tensor {
 	held := *t
-	runtime.AddCleanup(&held, (*buffer).unref, t.buf)
+	holdUntilCollected(&held)
 	return &held
 }

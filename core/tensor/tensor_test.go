@@ -92,3 +92,17 @@ func TestBroadcastKeepsWhatIsKnown(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestUnreachableConstantsMakeRoom(t *testing.T) {
+	const size = 1 << 20
+	SetLimit(LiveBytes() + size + size/2)
+	defer SetLimit(0)
+	for range 4 {
+		constant, err := New(Uint8, Shape{size})
+		if err != nil {
+			t.Fatal(err)
+		}
+		Collected(constant)
+	}
+	collect()
+}

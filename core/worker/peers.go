@@ -4,6 +4,8 @@ import (
 	"maps"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/tensorwire/tensorwire/core/remote/link"
 	"github.com/tensorwire/tensorwire/core/remote/wire"
@@ -64,10 +66,16 @@ func (s *session) addPeer(d *wire.Decoder) {
 type peerRoute struct {
 	session *session
 	peer    *wirepb.Peer
+	// pushing is held for reading from taking the link until the value is queued on it.
+	pushing sync.RWMutex
+	used    atomic.Bool
 }
 
 // Push implements exec.Route.
 func (r *peerRoute) Push(step uint64, edge rendezvous.Edge, value rendezvous.Value) error {
+	r.pushing.RLock()
+	defer r.pushing.RUnlock()
+	r.used.Store(true)
 	l, err := r.link()
 	if err != nil {
 		value.Release()
@@ -101,7 +109,28 @@ func (r *peerRoute) link() (*link.Dialed, error) {
 	}
 	p.outbound[r] = l
 	l.Start()
+	go r.closeWhenIdle(l)
 	return l, nil
+}
+
+// closeWhenIdle closes a link that has carried nothing for a failure timeout. Otherwise the
+// heartbeats and rings of idle workers would grow with the square of their number.
+func (r *peerRoute) closeWhenIdle(l *link.Dialed) {
+	ticker := time.NewTicker(r.session.timeout)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-l.Closed():
+			return
+		case <-ticker.C:
+		}
+		if !r.used.Swap(false) && r.pushing.TryLock() {
+			if l.Settled() {
+				r.giveUp(l, nil)
+			}
+			r.pushing.Unlock()
+		}
+	}
 }
 
 // giveUp closes a link, so that the next value dials anew. The receivers of

@@ -129,6 +129,13 @@ func (l *Link) Room() <-chan struct{} {
 	return l.room
 }
 
+// Settled reports whether the other side has acknowledged all that was sent.
+func (l *Link) Settled() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.queuedLocked() == 0
+}
+
 // Unblock ends the waits for room, so that the waiters look again.
 func (l *Link) Unblock() {
 	l.mu.Lock()

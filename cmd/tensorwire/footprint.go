@@ -1,0 +1,110 @@
+package main
+
+import (
+	"bytes"
+	"math"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"strconv"
+	"time"
+
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+const (
+	// allowance is what the process may hold beyond the memory limit. The promise is 64 MiB: the
+	// rest is for what grows between two looks, such as OpenBLAS's buffers.
+	allowance = 48 << 20
+	// leastHeap is the least room that Go's heap is asked to keep to.
+	leastHeap = 24 << 20
+	// A look at the process is used again for this long, while the ceiling is far off.
+	lookLifetime = 20 * time.Millisecond
+	reclaimPause = 250 * time.Millisecond
+)
+
+// footprint implements tensor.Host: tensors get what the rest of the process leaves of the memory
+// limit, and what other processes leave of the cgroups.
+type footprint struct {
+	groups  []cgroup
+	statm   *os.File
+	samples []metrics.Sample
+
+	looked, reclaimed time.Time
+	// rest is the process's memory outside the pool, and granted the most that the cgroups have room for.
+	rest, granted int64
+	heapLimit     int64
+}
+
+func watchFootprint(groups []cgroup) {
+	f := &footprint{groups: groups, heapLimit: math.MaxInt64, samples: []metrics.Sample{
+		{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}, {Name: "/gc/heap/live:bytes"},
+	}}
+	f.statm, _ = os.Open("/proc/self/statm") // without it, only Go's own memory is known
+	if os.Getenv("GOMEMLIMIT") != "" {
+		f.heapLimit = 0
+	}
+	tensor.SetHost(f)
+	afterEachCollection(tensor.Trim) // the heap cannot grow far without one
+}
+
+func afterEachCollection(do func()) {
+	runtime.AddCleanup(new(*byte), func(struct{}) {
+		afterEachCollection(do)
+		go do()
+	}, struct{}{})
+}
+
+func (f *footprint) Ceiling(mapped, more int64) int64 {
+	ceiling := func() int64 { return min(tensor.Limit()+allowance, f.granted) - f.rest }
+	if more == 0 || mapped+more > ceiling()/2 || time.Since(f.looked) > lookLifetime {
+		f.look(mapped, more)
+	}
+	return ceiling()
+}
+
+func (f *footprint) look(mapped, more int64) {
+	metrics.Read(f.samples)
+	heap, liveHeap := int64(f.samples[0].Value.Uint64()-f.samples[1].Value.Uint64()), int64(f.samples[2].Value.Uint64())
+	resident, shared := f.resident()
+	// Pages of the pool that are not touched yet hide as much from the kernel's figure.
+	f.rest = max(resident-mapped, heap+shared)
+	f.granted, f.looked = math.MaxInt64, time.Now()
+	for _, group := range f.groups {
+		others := max(group.held()-(resident-shared), 0)
+		f.granted = min(f.granted, int64(group.amount*0.95)-others+shared)
+	}
+
+	// Garbage would otherwise double the heap, whatever room there is.
+	room := min(tensor.Limit()+allowance, f.granted) - (f.rest - heap) - mapped - more
+	room = max(room, liveHeap+liveHeap/8+leastHeap)
+	if room > 4*max(heap, leastHeap) {
+		room = math.MaxInt64
+	}
+	if f.heapLimit != 0 && max(room-f.heapLimit, f.heapLimit-room) > 4<<20 { // each change stops the world
+		f.heapLimit = room
+		debug.SetMemoryLimit(room)
+	}
+}
+
+// resident returns the process's bytes in memory, and how many of them are files or shared.
+func (f *footprint) resident() (all, shared int64) {
+	var text [128]byte
+	n, _ := f.statm.ReadAt(text[:], 0)
+	fields := bytes.Fields(text[:n])
+	if len(fields) < 3 {
+		return 0, 0
+	}
+	all, _ = strconv.ParseInt(string(fields[1]), 10, 64)
+	shared, _ = strconv.ParseInt(string(fields[2]), 10, 64)
+	return all * int64(os.Getpagesize()), shared * int64(os.Getpagesize())
+}
+
+func (f *footprint) Reclaim() {
+	if time.Since(f.reclaimed) > reclaimPause {
+		runtime.GC() // pools keep their buffers through one collection
+		debug.FreeOSMemory()
+		f.reclaimed = time.Now()
+	}
+}
