@@ -35,13 +35,19 @@ def _is_operand(value: object) -> bool:
     return hasattr(value, "__array__") and getattr(value, "__array_ufunc__", True) is not None
 
 
+def _leads(value: object) -> bool:
+    """Whether it is another library's array, such as a table, whose kind NumPy gives a result."""
+    handler = getattr(type(value), "__array_ufunc__", None)
+    return handler is not None and not isinstance(value, (ArrayMethods, np.ndarray))
+
+
 def _operator(name: str, *, reflected: bool = False) -> Callable[[Any, TensorLike], Tensor]:
     """Makes an operator that calls a function of the namespace."""
 
     def method(self: Any, other: Any) -> Any:
         if not _is_operand(other):
             return NotImplemented
-        function = getattr(tw, name)
+        function = getattr(np if _leads(other) else tw, name)
         return function(other, self) if reflected else function(self, other)
 
     return method
@@ -55,15 +61,17 @@ def _fast_operator(name: str, *, reflected: bool = False) -> Callable[[Any, Tens
     """Is `_operator` without the function's frame, for functions that only apply their `Binary`."""
     call: Any = None
     apply: Any = None
+    unusual = _operator(name, reflected=reflected)
 
     def method(self: Any, other: Any) -> Any:
         nonlocal call, apply
-        if type(other) is type(self) or type(other) in WEAK or _is_operand(other):
+        usual = type(other) is type(self) or type(other) in WEAK or type(other) is np.ndarray
+        if usual or (_is_operand(other) and not _leads(other)):
             if call is None:
                 apply, call = tw._dispatch.apply, _binary(name).call
             op, x, y = call(other, self) if reflected else call(self, other)
             return apply(op, x, y)
-        return NotImplemented
+        return unusual(self, other)
 
     return method
 
@@ -189,6 +197,12 @@ class ArrayMethods(NumPyMethods):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if method != "at" and not all(map(_is_operand, inputs)):
             return NotImplemented
+        if method != "at" and "out" not in kwargs and any(map(_leads, inputs)):
+            if not any(hasattr(x, "__pandas_priority__") for x in inputs):
+                return NotImplemented
+            # pandas computes on NumPy's arrays only.
+            arrays = [np.asarray(x) if isinstance(x, ArrayMethods) else x for x in inputs]
+            return getattr(ufunc, method)(*arrays, **kwargs)
         from tensorwire._ufuncs import call
 
         return call(ufunc, method, inputs, kwargs)
