@@ -88,8 +88,8 @@ def test_no_more_than_a_checks_answer_is_downloaded(tw_cluster):
 @pytest.mark.parametrize(
     "call",
     listed("""
-        np.pad(e, 1, "edge"); np.pad(i, 1, constant_values=np.nan); np.pad(x, 1.5)
-        np.pad(x, 1, "edge", end_values=1); np.pad(x, 1, "up"); np.partition(v, 4); np.delete(v, 4)
+        np.pad(e, 1, "edge"); np.pad(i, 1, constant_values=np.nan); np.pad(x, 1.5); np.delete(v, 4)
+        np.pad(x, 1, "edge", end_values=1); np.pad(x, 1, "up"); np.partition(v, 4)
         np.select([i], [v]); np.choose(i, [v, v]); np.delete(v, i + 1); np.insert(v, 5, 0)
         np.insert(v, i + 2, 0); np.put(v, 4, 0); np.putmask(i, m, v); np.putmask(x, m, 0)
         np.place(v, m, []); np.fill_diagonal(c, 0); np.unravel_index(i, (3,)); np.block([[x], x])

@@ -8,6 +8,8 @@ import scipy.special
 from harness import ALL, INTEGERS, REAL, assert_matches, check, each, put, sample
 from one_liners import after, check_gradient, check_line, check_mistake, listed
 
+import tensorwire as tw
+
 UFUNCS = sorted({u for u in vars(np).values() if isinstance(u, np.ufunc)} - {np.isnat}, key=str)
 #: The second operand of ldexp is of another kind than its result, so it cannot be folded.
 ELEMENTWISE = [u for u in UFUNCS if u.signature is None and u.nout == 1 and u is not np.ldexp]
@@ -17,13 +19,14 @@ SMOOTH = listed("""
     np.subtract.accumulate(x); np.divide.accumulate(w); np.hypot.reduce(c, (0, 2), keepdims=True)
     np.logaddexp.reduce(x, 1, where=m); np.fmax.reduce(x, None); np.subtract.reduce(x, 1, initial=3)
     np.subtract.reduce(x, 1, initial=3, where=m); np.add.reduce(x, 1, initial=2, where=m)
-    np.add.reduceat(w, [0, 4, 1, 5, 5, 10]); np.add.reduceat(x, i, 1); np.maximum.reduceat(w, i * 3)
-    np.multiply.reduceat(c, [0, 2], -1); np.divide.reduceat(w, [0, 3]); np.subtract.outer(v, x)
-    after(np.maximum.at, v, i, x[0]); after(np.minimum.at, x, (i % 3, i), v); np.ldexp(v, i)
-    after(np.sin.at, v, [0, 0]); after(np.multiply.at, x, [0, 0, 2, 0], v); np.frexp(x)[0]
-    after(np.divide.at, x, (..., [1, 1]), v[:2]); after(np.logaddexp.at, v, i, 1)
-    np.logaddexp2(x, v); np.divide(x, v * m, out=x * 0, where=m)
-    np.log(x, out=x.copy(), where=x > 0); np.vecdot(x, x, axis=0, keepdims=True)
+    np.add.reduceat(w, [0, 4, 1, 5, 5, 10]); np.add.reduceat(x, i, 1); np.add.reduceat(w, [2, 3, 7])
+    np.minimum.reduceat(x, [1, 2], 1); np.maximum.reduceat(w, i * 3); np.divide.reduceat(w, [0, 3])
+    np.multiply.reduceat(c, [0, 2], -1); np.subtract.outer(v, x); after(np.maximum.at, v, i, x[0])
+    after(np.minimum.at, x, (i % 3, i), v); np.ldexp(v, i); after(np.sin.at, v, [0, 0])
+    after(np.multiply.at, x, [0, 0, 2, 0], v); np.frexp(x)[0]; after(np.logaddexp.at, v, i, 1)
+    after(np.divide.at, x, (..., [1, 1]), v[:2]); np.logaddexp2(x, v)
+    np.divide(x, v * m, out=x * 0, where=m); np.log(x, out=x.copy(), where=x > 0)
+    np.vecdot(x, x, axis=0, keepdims=True)
 """)
 OTHERS = listed("""
     np.reciprocal(m | True); np.hypot(u, i.astype("i1")); np.ldexp(1, i); np.add.reduce(array=x)
@@ -149,3 +152,21 @@ def test_operands_that_no_tensor_holds_are_left_to_numpy(device, other):
     result, expected = np.add(other, put(a, device)), other + a
     assert (type(result), result.dtype) == (type(expected), expected.dtype)
     assert result.tolist() == expected.tolist()
+
+
+def test_only_the_axis_that_is_folded_needs_a_known_size(device):
+    def folded(x):
+        rows = x[x[:, 0] > 0]
+        none = np.logical_and.reduce(x[x > 99])
+        return np.maximum.accumulate(rows, 1), np.add.reduceat(rows, [0, 2], 1), none
+
+    check(device, folded, folded, sample("float64", (6, 4)))
+
+
+def test_a_packed_value_is_updated_member_by_member(tw_cluster):
+    def updated(x):
+        return after(np.multiply.at, x, [0, 0, 2], x[1]) + np.maximum.reduceat(x, [2, 0, 1])
+
+    arrays = [sample("float64", (3, 2), seed=seed) for seed in (1, 2)]
+    packed = tw.pack(list(map(put, arrays, tw_cluster.devices)))
+    assert_matches(tw.unpack(updated(packed)), list(map(updated, arrays)))

@@ -15,7 +15,7 @@ from .._convert import ints, scalar
 from .._device import Device, DeviceLike
 from .._dispatch import apply, apply_here, op
 from .._dtypes import int64
-from .._tensor import Tensor
+from .._tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError, OutOfRangeError
 
 Size: TypeAlias = int | Tensor
@@ -97,6 +97,12 @@ def _distinct_axes(axes: tuple[int, ...], ndim: int) -> tuple[int, ...]:
 def home(x: Tensor) -> Device | None:
     """Where to make a helper for an op on `x`, or None to leave that to placement."""
     return x.device if type(x) is Tensor else None
+
+
+def known_size(x: Tensor, axis: int) -> int:
+    """Returns the size of one axis, or raises if a trace or a packed value does not know it."""
+    size: int | None = x.shape[axis]
+    return known_shape(x)[axis] if size is None else size
 
 
 def shape_vector(x: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 import tensorwire as tw
 
 from .._array import keys
-from .._array.sizes import home, one_axis, positions
+from .._array.sizes import home, known_size, one_axis, positions
 from .._tensor import Tensor, known_shape
 from .._ufuncs import check_cast
 from ..errors import InvalidArgumentError, OutOfRangeError
@@ -31,14 +31,14 @@ def _places(obj: Any, size: int) -> Any:
 @implements(np.delete)
 def _delete(arr: Any, obj: Any, axis: Any = None) -> Tensor:
     x, axis = with_axis(beside(array(arr), obj), axis)
-    size = known_shape(x)[axis]
+    size = known_size(x, axis)
     places = _places(obj, size)
     if keys.is_mask(places):
         if places.shape != (size,):
             raise InvalidArgumentError(f"a mask of shape {places.shape} does not match size {size}")
         return tw.take(x, (~places).nonzero()[0], axis=axis)
     if isinstance(places, Tensor):
-        kept = tw.ones(size, dtype=tw.bool, device=home(x))
+        kept = tw.broadcast_to(tw.any(places) | True, (size,)).copy()  # where the places are
         kept[places] = False
         return tw.take(x, tw.nonzero(kept)[0], axis=axis)
     gone = np.unique(keys.checked(places, axis, size))
@@ -147,6 +147,9 @@ def _place(arr: Any, mask: Any, vals: Any) -> None:
     (count,) = known_shape(new)
     if count == 0:
         require(~chosen, "place has no values for the elements that the mask chooses")
+        return
+    if count == 1:
+        x[...] = tw.where(chosen, new[0], x)
         return
     turns = (tw.cumulative_sum(flat(chosen)) - 1) % count
     x[...] = tw.where(chosen, tw.reshape(new[turns], x.shape), x)

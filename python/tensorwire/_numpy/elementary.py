@@ -223,7 +223,8 @@ def _unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = 
         raise DTypeError(f"unpackbits takes uint8, not {x.dtype}")
     octets = tw.moveaxis(x, axis, -1)
     *outer, size = known_shape(octets)
-    bits: Any = tw.reshape((octets[..., None] >> _bit_places(bitorder)) & 1, (*outer, 8 * size))
+    table = (np.arange(256, dtype=np.uint8)[:, None] >> _bit_places(bitorder)) & 1
+    bits: Any = tw.reshape(tw.take(table, octets, axis=0), (*outer, 8 * size))
     if count is not None:
         if (count := integer(count, "count")) < -8 * size:
             raise InvalidArgumentError(f"cannot drop {-count} of {8 * size} bits")

@@ -11,7 +11,7 @@ import numpy as np
 import tensorwire as tw
 
 from .._array import keys
-from .._array.sizes import distinct_axes, integers, one_axis
+from .._array.sizes import distinct_axes, integers, known_size, one_axis
 from .._convert import cast
 from .._tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError
@@ -64,7 +64,7 @@ def _take(a: Any, indices: Any, axis: Any = None, mode: Any = "raise") -> Tensor
     x, axis = with_axis(at_least(1, a), axis)
     picks = keys.as_array(indices)
     if mode != "raise":
-        picks = within(positions_of(picks), known_shape(x)[axis], mode)
+        picks = within(positions_of(picks), known_size(x, axis), mode)
     return tw.take(x, positions_of(picks) if keys.is_mask(picks) else picks, axis=axis)
 
 

@@ -12,6 +12,7 @@ import tensorwire as tw
 from .._array.indexing import add_at
 from .._array.sizes import home, positions, shape_vector
 from .._convert import as_tensor, cast
+from .._device import CPU
 from .._dispatch import Op, apply, op
 from .._dtypes import DType, kind
 from .._tensor import Tensor, known_shape
@@ -68,13 +69,16 @@ def _places(x: Tensor, key: Any) -> Tensor:
 
 
 def _flat(values: Tensor, like: Tensor) -> Tensor:
-    return tw.reshape(
-        apply(op("BroadcastTo"), values, shape_vector(like), device=home(like)), (-1,)
-    )
+    """Broadcasts the values beside `like`, and returns them as a vector."""
+    if values.shape != like.shape or None in like.shape:
+        device = None if home(like) == CPU else home(like)
+        values = apply(op("BroadcastTo"), values, shape_vector(like), device=device)
+    return tw.reshape(values, (-1,))
 
 
 def _scatter(ufunc: np.ufunc, x: Tensor, key: Any, values: Tensor) -> None:
-    places = _places(x, key)
+    direct = x.ndim == 1 and isinstance(key, Tensor) and key.dtype == tw.int64
+    places = key if direct else _places(x, key)
     dtype = tw.float32 if kind(x.dtype) == "f" and x.itemsize == 2 else x.dtype
     held, values = cast(tw.reshape(x, (-1,)), dtype), cast(_flat(values, places), dtype)
     result = apply(_SCATTERS[ufunc], held, tw.reshape(places, (-1, 1)), values)

@@ -14,8 +14,9 @@ import numpy as np
 import tensorwire as tw
 
 from .._array import keys
-from .._array.sizes import distinct_axes, home, positions, sizes_of
+from .._array.sizes import distinct_axes, home, known_size, positions, sizes_of
 from .._convert import as_tensor, cast
+from .._dispatch import apply, op
 from .._dtypes import as_dtype, kind
 from .._tensor import Tensor, known_shape
 from ..errors import InvalidArgumentError, OutOfRangeError
@@ -23,6 +24,7 @@ from .at import apply_at, is_associative
 from .functions import NUMPYS, Function
 
 _NO_VALUE: Any = np._NoValue
+_REPEAT = op("TwRepeatIndices")
 #: The methods that reduce as these ufuncs do.
 _METHODS: dict[np.ufunc, str] = {
     np.add: "sum",
@@ -30,10 +32,9 @@ _METHODS: dict[np.ufunc, str] = {
     np.maximum: "max",
     np.minimum: "min",
 }
-#: What these ufuncs are for bools.
-_ON_BOOLS: dict[np.ufunc, np.ufunc] = {
-    **dict.fromkeys([np.add, np.bitwise_or, np.fmax, np.logical_or], np.maximum),
-    **dict.fromkeys([np.multiply, np.bitwise_and, np.fmin, np.logical_and], np.minimum),
+_ON_BOOLS: dict[np.ufunc, str] = {
+    **dict.fromkeys([np.add, np.bitwise_or, np.fmax, np.logical_or], "any"),
+    **dict.fromkeys([np.multiply, np.bitwise_and, np.fmin, np.logical_and], "all"),
 }
 
 
@@ -70,8 +71,9 @@ def reduce(
     if initial is None and where is not True:
         raise InvalidArgumentError(f"{ufunc.__name__}.reduce with `where` needs an `initial` value")
     start = None if initial is None else as_tensor(initial, x.dtype)
-    if x.dtype == tw.bool and ufunc in _ON_BOOLS:
-        ufunc, given = _ON_BOOLS[ufunc], start is not None
+    if x.dtype == tw.bool and ufunc in _ON_BOOLS and start is not None:
+        truth = getattr(x, _ON_BOOLS[ufunc])(axis=axes, keepdims=keepdims, where=where)
+        return as_tensor(NUMPYS[ufunc](truth, start) if given else truth)
     if ufunc in _METHODS and (given or start is not None or ufunc.identity is None):
         options: dict[str, Any] = {"dtype": x.dtype} if ufunc.identity is not None else {}
         if given:
@@ -124,7 +126,7 @@ def accumulate(
         run = tw.cumulative_sum if ufunc is np.add else tw.cumulative_prod
         return run(x, axis=axis, dtype=x.dtype)
     function, slices = NUMPYS[ufunc], tw.moveaxis(x, axis, 0)
-    if known_shape(x)[axis] < 2:
+    if known_size(x, axis) < 2:
         return x.copy()
     if ufunc is np.subtract:
         totals = tw.cumulative_sum(tw.concat([slices[:1], -slices[1:]]), axis=0, dtype=x.dtype)
@@ -156,23 +158,34 @@ def reduceat(
     """Is `ufunc.reduceat`, except that it leaves `out` as it is."""
     x, starts = _operand(ufunc.reduceat, a, dtype, out, [0], axis=axis), keys.as_array(indices)
     (axis,) = distinct_axes(axis or 0, x.ndim)
-    size = known_shape(x)[axis]
+    size = known_size(x, axis)
     if starts.ndim != 1 or starts.dtype.kind not in "biu":
         raise InvalidArgumentError("the indices of reduceat must be a vector of integers")
     starts = starts.astype(np.int64)
     if isinstance(starts, np.ndarray) and not ((starts >= 0) & (starts < size)).all():
         raise OutOfRangeError(f"an index of reduceat is not between 0 and {size - 1}")
-    # Each run starts from one slice, and takes in as many more as lie before the next run.
-    further = np.maximum(np.append(starts, size)[1:] - starts - 1, 0)
     slices = tw.moveaxis(x, axis, 0)
     if ufunc is np.add and kind(x.dtype) in "fc":  # a sum in order needs the extra digits
         slices = cast(slices, tw.result_type(x, tw.float64))
+    # Each run starts from one slice, and takes in as many more as lie before the next run.
     totals = tw.take(slices, np.where(starts < 0, size, starts), axis=0)
-    runs = tw.repeat(positions(len(starts), home(x)), as_tensor(further))
-    if isinstance(further, np.ndarray):
-        runs = tw.reshape(runs, (int(further.sum()),))
-    offsets = as_tensor(starts + 1 + further - further.cumsum())
-    taken = tw.take(slices, positions(sizes_of(runs)[0], home(x)) + tw.take(offsets, runs), axis=0)
-    most = int(further.max(initial=0)) if isinstance(further, np.ndarray) else None
-    apply_at(ufunc, totals, runs, taken, repeats=most)
+    lengths = np.append(starts, size)[1:] - starts
+    known = isinstance(lengths, np.ndarray)
+    if known and len(starts) and lengths.min() > 0 and ufunc in (np.add, np.maximum, np.minimum):
+        # The runs lie end to end, so nothing need be gathered.
+        totals = tw.zeros_like(totals) if ufunc is np.add else totals
+        apply_at(ufunc, totals, _runs(lengths, x), slices[starts[0] :])
+    else:
+        further = np.maximum(lengths - 1, 0)
+        runs, offsets = _runs(further, x), as_tensor(starts + 1 + further - further.cumsum())
+        places = positions(sizes_of(runs)[0], home(runs)) + tw.take(offsets, runs)
+        most = int(further.max(initial=0)) if known else None
+        apply_at(ufunc, totals, runs, tw.take(slices, places, axis=0), repeats=most)
     return tw.moveaxis(cast(totals, x.dtype), 0, axis)
+
+
+def _runs(lengths: Any, x: Tensor) -> Tensor:
+    """Returns the number of each run, as many times as its length. It is made where `x` is."""
+    if isinstance(lengths, Tensor):
+        return apply(_REPEAT, lengths)
+    return tw.reshape(apply(_REPEAT, as_tensor(lengths), device=home(x)), (int(lengths.sum()),))

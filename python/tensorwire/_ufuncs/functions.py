@@ -15,6 +15,7 @@ import tensorwire as tw
 from .._array import elementwise
 from .._array._rules import Binary, Unary, converted, inexact, numeric, same
 from .._convert import as_tensor, cast
+from .._dispatch import apply, op
 from .._dtypes import WEAK, DType, kind
 from .._tensor import Tensor
 from ..errors import DTypeError
@@ -94,19 +95,19 @@ def _bitwise_count(x: Any) -> Tensor:
 
 def _scaled(x: Tensor, exponent: Tensor) -> Tensor:
     """Returns `x * 2**exponent` in two steps, since the power alone may be out of range."""
-    half = tw.floor(exponent / 2)
-    scaled: Tensor = x * 2.0**half * 2.0 ** (exponent - half)
-    return scaled
+    half = exponent >> 1
+    for part in half, exponent - half:
+        x = x * apply(op("Bitcast", type=tw.float64), (part + 1023) << 52)
+    return x
 
 
 def _split(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Is `frexp` in float64, with the exponent as a float."""
+    """Is `frexp` in float64."""
     x = cast(x, tw.float64)
-    ordinary = tw.isfinite(x) & (x != 0)
-    exponent = tw.floor(tw.log2(tw.where(ordinary, abs(x), 0.5))) + 1
-    # The logarithm of a number next to a power of two may round across it.
-    size = abs(_scaled(x, -exponent))
-    exponent = exponent + (ordinary & (size >= 1)) - (ordinary & (size < 0.5))
+    size = tw.where(tw.isfinite(x) & (x != 0), abs(tw.stop_gradient(x)), 0.5)
+    tiny = size < 2.0**-1022  # the exponent's field says nothing of a subnormal
+    bits = apply(op("Bitcast", type=tw.int64), tw.where(tiny, size * 2.0**64, size))
+    exponent = (bits >> 52) - tw.where(tiny, 1022 + 64, 1022)
     return _scaled(x, -exponent), exponent
 
 
@@ -122,7 +123,9 @@ def _ldexp(x: Any, exponent: Any) -> Tensor:
     if kind(exponent.dtype) not in "biu":
         raise DTypeError(f"the exponent of ldexp must be an integer, not {exponent.dtype}")
     mantissa, own = _split(x)  # so that only the last product rounds
-    total = tw.clip(own + exponent, -_WIDEST_EXPONENT, _WIDEST_EXPONENT)
+    wide = 2 * _WIDEST_EXPONENT
+    total = own + cast(tw.clip(exponent, -wide, wide), tw.int64)
+    total = tw.clip(total, -_WIDEST_EXPONENT, _WIDEST_EXPONENT)
     return cast(_scaled(mantissa, total), x.dtype)
 
 
