@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 import scipy.special
-from harness import ALL, INTEGERS, REAL, assert_matches, check, each, put, sample
+from harness import ALL, INTEGERS, REAL, assert_matches, check, each, put, sample, widened
 from one_liners import after, check_gradient, check_line, check_mistake, listed
 
 import tensorwire as tw
@@ -21,12 +21,12 @@ SMOOTH = listed("""
     np.subtract.reduce(x, 1, initial=3, where=m); np.add.reduce(x, 1, initial=2, where=m)
     np.add.reduceat(w, [0, 4, 1, 5, 5, 10]); np.add.reduceat(x, i, 1); np.add.reduceat(w, [2, 3, 7])
     np.minimum.reduceat(x, [1, 2], 1); np.maximum.reduceat(w, i * 3); np.divide.reduceat(w, [0, 3])
-    np.multiply.reduceat(c, [0, 2], -1); np.subtract.outer(v, x); after(np.maximum.at, v, i, x[0])
-    after(np.minimum.at, x, (i % 3, i), v); np.ldexp(v, i); after(np.sin.at, v, [0, 0])
-    after(np.multiply.at, x, [0, 0, 2, 0], v); np.frexp(x)[0]; after(np.logaddexp.at, v, i, 1)
-    after(np.divide.at, x, (..., [1, 1]), v[:2]); np.logaddexp2(x, v)
-    np.divide(x, v * m, out=x * 0, where=m); np.log(x, out=x.copy(), where=x > 0)
-    np.vecdot(x, x, axis=0, keepdims=True)
+    np.multiply.reduceat(c, [0, 2], -1); np.hypot.reduceat(w, [7, 2, 5]); np.subtract.outer(v, x)
+    after(np.maximum.at, v, i, x[0]); after(np.minimum.at, x, (i % 3, i), v); np.ldexp(v, i)
+    after(np.sin.at, v, [0, 0]); after(np.multiply.at, x, [0, 0, 2, 0], v); np.frexp(x)[0]
+    after(np.logaddexp.at, v, i, 1); after(np.divide.at, x, (..., [1, 1]), v[:2])
+    np.logaddexp2(x, v); np.divide(x, v * m, out=x * 0, where=m)
+    np.log(x, out=x.copy(), where=x > 0); np.vecdot(x, x, axis=0, keepdims=True)
 """)
 OTHERS = listed("""
     np.reciprocal(m | True); np.hypot(u, i.astype("i1")); np.ldexp(1, i); np.add.reduce(array=x)
@@ -113,6 +113,17 @@ def test_gcd_and_lcm(device, dtype):
     check(device, np.bitwise_count, np.bitwise_count, a)
 
 
+@pytest.mark.covers("TwSumRuns", "TwMaxRuns", "TwMinRuns")
+@pytest.mark.parametrize("ufunc", [np.add, np.maximum, np.minimum], ids=["sum", "max", "min"])
+def test_runs_of_any_length(device, ufunc):
+    for dtype in ALL if ufunc is np.add else (ALL[0], *REAL):
+        for shape in (9,), (9, 0), (40, 3), (40_000,), (9000, 9):
+            if dtype.itemsize == 8 or shape[0] < 99:
+                x = sample(dtype, shape, low=1)
+                starts = np.array([1, 2, 2, 7, 0, len(x) - 1, 3])
+                check(device, ufunc.reduceat, widened(ufunc.reduceat), x, starts, ulps=256)
+
+
 @pytest.mark.covers("TwScatterMax", "TwScatterMin")
 @pytest.mark.parametrize("ufunc", [np.maximum, np.minimum], ids=["max", "min"])
 def test_extremes_at_places(device, ufunc):
@@ -165,7 +176,7 @@ def test_only_the_axis_that_is_folded_needs_a_known_size(device):
 
 def test_a_packed_value_is_updated_member_by_member(tw_cluster):
     def updated(x):
-        return after(np.multiply.at, x, [0, 0, 2], x[1]) + np.maximum.reduceat(x, [2, 0, 1])
+        return after(np.multiply.at, x, [0, 0, 2], x[1]) + np.hypot.reduceat(x, [2, 0, 1])
 
     arrays = [sample("float64", (3, 2), seed=seed) for seed in (1, 2)]
     packed = tw.pack(list(map(put, arrays, tw_cluster.devices)))

@@ -210,6 +210,8 @@ case("TensorScatterUpdate", assigned(([0, 0, 1], [1, 1, 0])), real(3, 2), real()
 case(
     "TensorScatterAdd", lambda x, v: raw("TensorScatterAdd", x, i32([1], [1]), v), real(3), real(2)
 )
+for name in "TwSumRuns", "TwMaxRuns", "TwMinRuns":
+    case(name, named(name, np.array([0, 3, 1, 1])), real(5, 2))
 case("TwScatterMax", lambda x, v: raw("TwScatterMax", x, i32([1], [1], [0]), v), real(3), real(3))
 case("TwScatterMin", lambda x, v: raw("TwScatterMin", x, i32([1], [1], [0]), v), real(3), real(3))
 case("ScatterNd", lambda v: raw("ScatterNd", i32([1], [1], [0]), v, i32(3, 2)), real(3, 2))

@@ -65,7 +65,10 @@ def apply_at(
 def _places(x: Tensor, key: Any) -> Tensor:
     """Returns the flat position of each element of `x[key]`."""
     shape = known_shape(x)
-    return tw.reshape(positions(math.prod(shape), home(x)), shape)[key]
+    numbers = tw.reshape(positions(math.prod(shape), home(x)), shape)
+    if home(x) is None:  # this takes them to where a traced or packed value is
+        numbers = numbers + tw.zeros_like(x, dtype=tw.int64)
+    return numbers[key]
 
 
 def _flat(values: Tensor, like: Tensor) -> Tensor:

@@ -14,17 +14,22 @@ import numpy as np
 import tensorwire as tw
 
 from .._array import keys
-from .._array.sizes import distinct_axes, home, known_size, positions, sizes_of
+from .._array.runs import members
+from .._array.sizes import distinct_axes, known_size
 from .._convert import as_tensor, cast
-from .._dispatch import apply, op
-from .._dtypes import as_dtype, kind
+from .._dispatch import Op, apply, op
+from .._dtypes import as_dtype
 from .._tensor import Tensor, known_shape
 from ..errors import InvalidArgumentError, OutOfRangeError
 from .at import apply_at, is_associative
 from .functions import NUMPYS, Function
 
 _NO_VALUE: Any = np._NoValue
-_REPEAT = op("TwRepeatIndices")
+_RUNS: dict[np.ufunc, Op] = {
+    np.add: op("TwSumRuns"),
+    np.maximum: op("TwMaxRuns"),
+    np.minimum: op("TwMinRuns"),
+}
 #: The methods that reduce as these ufuncs do.
 _METHODS: dict[np.ufunc, str] = {
     np.add: "sum",
@@ -158,34 +163,21 @@ def reduceat(
     """Is `ufunc.reduceat`, except that it leaves `out` as it is."""
     x, starts = _operand(ufunc.reduceat, a, dtype, out, [0], axis=axis), keys.as_array(indices)
     (axis,) = distinct_axes(axis or 0, x.ndim)
-    size = known_size(x, axis)
     if starts.ndim != 1 or starts.dtype.kind not in "biu":
         raise InvalidArgumentError("the indices of reduceat must be a vector of integers")
-    starts = starts.astype(np.int64)
-    if isinstance(starts, np.ndarray) and not ((starts >= 0) & (starts < size)).all():
+    starts, size = starts.astype(np.int64), x._static_shape[axis]
+    known = isinstance(starts, np.ndarray)
+    if known and size is not None and not ((starts >= 0) & (starts < size)).all():
         raise OutOfRangeError(f"an index of reduceat is not between 0 and {size - 1}")
     slices = tw.moveaxis(x, axis, 0)
-    if ufunc is np.add and kind(x.dtype) in "fc":  # a sum in order needs the extra digits
-        slices = cast(slices, tw.result_type(x, tw.float64))
+    if ufunc in _RUNS:
+        ufunc = np.maximum if x.dtype == tw.bool and ufunc is np.add else ufunc
+        return tw.moveaxis(apply(_RUNS[ufunc], slices, as_tensor(starts)), 0, axis)
     # Each run starts from one slice, and takes in as many more as lie before the next run.
+    size = known_size(x, axis)
     totals = tw.take(slices, np.where(starts < 0, size, starts), axis=0)
-    lengths = np.append(starts, size)[1:] - starts
-    known = isinstance(lengths, np.ndarray)
-    if known and len(starts) and lengths.min() > 0 and ufunc in (np.add, np.maximum, np.minimum):
-        # The runs lie end to end, so nothing need be gathered.
-        totals = tw.zeros_like(totals) if ufunc is np.add else totals
-        apply_at(ufunc, totals, _runs(lengths, x), slices[starts[0] :])
-    else:
-        further = np.maximum(lengths - 1, 0)
-        runs, offsets = _runs(further, x), as_tensor(starts + 1 + further - further.cumsum())
-        places = positions(sizes_of(runs)[0], home(runs)) + tw.take(offsets, runs)
-        most = int(further.max(initial=0)) if known else None
-        apply_at(ufunc, totals, runs, tw.take(slices, places, axis=0), repeats=most)
-    return tw.moveaxis(cast(totals, x.dtype), 0, axis)
-
-
-def _runs(lengths: Any, x: Tensor) -> Tensor:
-    """Returns the number of each run, as many times as its length. It is made where `x` is."""
-    if isinstance(lengths, Tensor):
-        return apply(_REPEAT, lengths)
-    return tw.reshape(apply(_REPEAT, as_tensor(lengths), device=home(x)), (int(lengths.sum()),))
+    further = np.maximum(np.append(starts, size)[1:] - starts - 1, 0)
+    runs, places = members(starts + 1, further, x)
+    most = int(further.max(initial=0)) if known else None
+    apply_at(ufunc, totals, runs, tw.take(slices, places, axis=0), repeats=most)
+    return tw.moveaxis(totals, 0, axis)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ... import _array as xp
 from ..._array.linear_algebra import permuted
+from ..._array.runs import members
 from ..._array.sizes import positions, shape_vector, sizes_of, vector
 from ..._convert import cast, scalar
 from ..._dispatch import apply, apply_many, op
@@ -113,6 +114,21 @@ def _scatter_extreme(use: Use, g: Tensor) -> Gradients:
     kept, won = x == result, updates == run("GatherNd", result, indices)
     share = g / run("TensorScatterAdd", cast(kept, g.dtype), indices, cast(won, g.dtype))
     return only(kept, share), None, only(won, run("GatherNd", share, indices))
+
+
+@rule("TwSumRuns", "TwMaxRuns", "TwMinRuns")
+def _runs(use: Use, g: Tensor) -> Gradients:
+    """A run's elements that tie for its extreme share the gradient evenly."""
+    x, starts = use.inputs
+    ends = xp.concat([starts, shape_vector(x)[:1]])[1:]
+    runs, places = members(starts, xp.maximum(ends - starts, 1), x)
+    if use.op.name == "TwSumRuns":
+        spread = _rows(g, runs)
+    else:
+        won = _rows(x, places) == _rows(use.outputs[0], runs)
+        ties = run("ScatterNd", expanded(runs, 1), cast(won, g.dtype), shape_vector(g))
+        spread = only(won, _rows(g / ties, runs))
+    return [run("ScatterNd", expanded(places, 1), spread, shape_vector(x))]
 
 
 def _numbered(sizes: Tensor) -> Tensor:

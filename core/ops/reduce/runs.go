@@ -1,0 +1,74 @@
+package reduce
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/parallel"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// These are NumPy's reduceat along the first axis. A run goes from its start to
+// the next one, or for the last to the end, and has at least one row.
+func init() {
+	registerRuns("TwSumRuns", tensor.Numbers, adding)
+	registerRuns("TwMaxRuns", ordered, greatest)
+	registerRuns("TwMinRuns", ordered, least)
+}
+
+func registerRuns(name string, dtypes tensor.DTypeSet, folderOf func(tensor.DType) *folder) {
+	ops.Register(ops.Def{
+		Name: name, Inputs: "input:T, starts:int64", Outputs: "output:T", Types: map[string]tensor.DTypeSet{"T": dtypes},
+		Shape: runsShape, Kernel: func(c *ops.Call) error { return foldRuns(c, folderOf) },
+	})
+}
+
+func runsShape(c *ops.Call) error {
+	x, starts := c.In[0].Shape, c.In[1].Shape
+	if len(x) == 0 || len(starts) != 1 {
+		return status.Invalidf("needs rows and a vector of starts, not shapes %v and %v", x, starts)
+	}
+	c.Out[0].Shape = slices.Concat(starts, x[1:])
+	return nil
+}
+
+func foldRuns(c *ops.Call, folderOf func(tensor.DType) *folder) error {
+	starts, rows := tensor.Data[int64](c.Args[1]), c.In[0].Shape[0]
+	for _, start := range starts {
+		if start < 0 || start >= int64(rows) {
+			return status.Errorf(status.OutOfRange, "a run cannot start at %d, along an axis of size %d", start, rows)
+		}
+	}
+	x, err := Convert(c.Args[0], Accumulator(c.In[0].DType))
+	if err != nil {
+		return err
+	}
+	defer x.Release()
+	out, err := tensor.New(x.DType(), c.Out[0].Shape)
+	if err != nil {
+		return err
+	}
+	defer out.Release()
+	if out.Size() > 0 {
+		f, width, inner := folderOf(x.DType()), len(x.Bytes())/rows, x.Size()/rows
+		var failure atomic.Pointer[error]
+		parallel.For(len(starts), taskBytes/ceilDiv(len(x.Bytes()), len(starts)), func(lo, hi int) {
+			for i := lo; i < hi; i++ {
+				start, end := int(starts[i]), rows
+				if i+1 < len(starts) {
+					end = max(int(starts[i+1]), start+1)
+				}
+				if err := f.fold(out.Bytes()[i*width:][:width], x.Bytes()[start*width:end*width], extent{1, end - start, inner}); err != nil {
+					failure.Store(new(err))
+				}
+			}
+		})
+		if err := failure.Load(); err != nil {
+			return *err
+		}
+	}
+	c.Results[0], err = Convert(out, c.Out[0].DType)
+	return err
+}
