@@ -25,7 +25,7 @@ OURS = {
     """,
     tw.errors: """
         CancelledError DTypeError DeadlineExceededError Error FailedPreconditionError InternalError
-        InvalidArgumentError NotFoundError OutOfRangeError ResourceExhaustedError
+        InvalidArgumentError LinAlgError NotFoundError OutOfRangeError ResourceExhaustedError
         UnauthenticatedError UnavailableError UnimplementedError
     """,
     tw.linalg: "eig eigvals",  # which array-api-strict does not list

@@ -9,7 +9,7 @@ import (
 	"runtime/debug"
 )
 
-// Code is an error's kind. The values are gRPC's, except for DType.
+// Code is an error's kind. The values are gRPC's, except for DType and LinAlg.
 type Code int32
 
 // The kinds of error.
@@ -33,11 +33,13 @@ const (
 	Unauthenticated    Code = 16
 	// DType is an invalid argument whose fault is its dtype.
 	DType Code = 64
+	// LinAlg is an invalid argument that a factorisation cannot take, such as a singular matrix.
+	LinAlg Code = 65
 )
 
 // GRPC returns the code as gRPC numbers it.
 func (c Code) GRPC() uint32 {
-	if c == DType {
+	if c == DType || c == LinAlg {
 		return uint32(InvalidArgument)
 	}
 	return uint32(c)

@@ -30,6 +30,7 @@ _KINDS: dict[int, tuple[type[errors.Error], str | None]] = {
     15: (errors.InternalError, "DATA_LOSS"),
     16: (errors.UnauthenticatedError, None),
     64: (errors.DTypeError, None),
+    65: (errors.LinAlgError, None),
 }
 
 

@@ -4,6 +4,8 @@ A message names the op, the device, and the file and line that issued the op, ev
 is raised much later.
 """
 
+import numpy as _np
+
 __all__ = [
     "CancelledError",
     "DTypeError",
@@ -12,6 +14,7 @@ __all__ = [
     "FailedPreconditionError",
     "InternalError",
     "InvalidArgumentError",
+    "LinAlgError",
     "NotFoundError",
     "OutOfRangeError",
     "ResourceExhaustedError",
@@ -31,6 +34,10 @@ class InvalidArgumentError(Error, ValueError):
     """A shape, value, name or option is wrong."""
 
     code = "INVALID_ARGUMENT"
+
+
+class LinAlgError(InvalidArgumentError, _np.linalg.LinAlgError):
+    """A factorisation cannot take a matrix: it is singular, not square or not finite, say."""
 
 
 class DTypeError(Error, TypeError):

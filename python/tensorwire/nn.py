@@ -82,7 +82,9 @@ def logsumexp(
     peak = _finite(_peak(exponents, axis))
     terms = apply(_EXP, exponents - peak)
     total = SUM(terms if b is None else terms * b, axis, keepdims)
-    return cast(apply(_LOG, total) + (peak if keepdims else SUM(peak, axis)), a.dtype)
+    some = total != 0  # the logarithm of an empty sum has gradient 0
+    logarithm = _only(some, apply(_LOG, _only(some, total, 1)), -math.inf)
+    return cast(logarithm + (peak if keepdims else SUM(peak, axis)), a.dtype)
 
 
 def one_hot(

@@ -182,7 +182,7 @@ def test_what_cannot_be_saved_leaves_the_old_file(path, contents, cause):
 def test_a_failed_tensor_leaves_the_old_file(path):
     path.write_bytes(b"old")
     with pytest.raises(tw.errors.InvalidArgumentError, match="singular"):
-        tw.save(path, {"a": tw.ones(3), "b": tw.linalg.inv(tw.ones((2, 2)))})
+        tw.save(path, {"a": tw.ones(3), "b": tw.function(tw.linalg.inv)(tw.ones((2, 2)))})
     assert path.read_bytes() == b"old"
     assert os.listdir(path.parent) == [path.name]
 

@@ -183,6 +183,17 @@ def test_norms(device, dtype, data, keepdims):
         agree(device, "vector_norm", a, ord=order, axis=axis, keepdims=keepdims)
 
 
+@pytest.mark.covers("EuclideanNorm")
+@each([np.dtype(name) for name in ("float32", "float64", "complex64")])
+def test_norms_neither_overflow_nor_underflow(device, dtype):
+    limits = np.finfo(dtype)
+    scales = np.array([[limits.max / 8], [1], [limits.tiny * 8], [0], [np.inf]], limits.dtype)
+    x = tw.asarray(scales * np.array([3, 4], limits.dtype), dtype=dtype, device=device)
+    assert_matches(tw.linalg.vector_norm(x, axis=1), scales[:, 0] * 5)
+    assert_matches(tw.linalg.vector_norm(x, axis=1, ord=3), scales[:, 0] * 91 ** (1 / 3))
+    assert_matches(np.linalg.norm(x[:1]), scales[0, 0] * 5)
+
+
 def test_norms_of_nothing_are_zero(device):
     for order in (1, 2, np.inf):
         assert run(device, tw.linalg.vector_norm, np.ones(0), ord=order).item() == 0

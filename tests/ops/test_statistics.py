@@ -1,5 +1,7 @@
 """Statistical and utility functions, and the reductions beneath them."""
 
+import itertools
+
 import numpy as np
 import pytest
 from harness import (
@@ -37,7 +39,7 @@ def rounding(x):
     return 1e-14 * x.size if x.dtype in (np.float64, np.complex128) else 1e-5 * x.size
 
 
-@pytest.mark.covers("Sum", "Mean")
+@pytest.mark.covers("Sum", "Mean", "TwWideSum", "TwCountNonzero")
 @each(ALL)
 @given(data=st.data())
 def test_sum_and_mean(device, dtype, data):
@@ -151,6 +153,25 @@ def test_large_tensors(device, dtype):
         check(device, tw.sum, np.sum, x, axis=axis, ulps=0)
     for axis in [0, 2, 3]:
         check(device, tw.cumulative_sum, np.cumulative_sum, x, axis=axis, ulps=0)
+
+
+@pytest.mark.parametrize("name", ["bool", "uint8", "int8", "uint16", "int32"])
+def test_totals_of_narrow_integers(name):
+    for shape in (600_011,), (3, 1, 200_003), (700, 300, 3), (5, 40, 2, 3001):
+        a = sample(name, shape, low=-(2**31), high=2**31)
+        x = tw.asarray(a)
+        for count in range(a.ndim + 1):
+            for some in itertools.combinations(range(a.ndim), count):
+                assert np.array_equal(tw.sum(x, axis=some).numpy(), a.sum(some))
+                assert np.array_equal(tw.count_nonzero(x, axis=some), np.count_nonzero(a, some))
+    assert tw.sum(tw.full(5000, 255, dtype=tw.uint8)).item() == 5000 * 255
+
+
+def test_totals_of_bytes_need_no_copy():
+    with tw.LocalCluster(1, memory_limit=128 << 20) as cluster:
+        x = tw.ones((9000, 8000), dtype=tw.uint8, device=cluster.devices[0])
+        assert x.sum().item() == np.count_nonzero(x).item() == x.size
+        assert x.mean(0).max().item() == x.mean().item() == 1
 
 
 def test_variance_without_degrees_of_freedom_is_nan(device):

@@ -286,7 +286,12 @@ for make in real, cplx:
     case("SelfAdjointEigV2", la.eigvalsh, make(3, 3))
     case("Eig", lambda x: spectrum(*la.eig(x)), make(3, 3) / 2 + np.diag([0, 2, 4]))
     case("Eig", lambda x: tw.sum(tw.sin(la.eigvals(x))), make(4, 4))
-    case("Svd", lambda x: (la.svdvals(x), la.svd(x).S, la.pinv(x)), make(4, 2))
+    case("Svd", lambda x: (la.svdvals(x), la.svd(x).S), make(4, 2))
+    for matrix in make(2, 4, 2), make(2, 3), np.eye(3, 2) + 0 * make(3, 2):
+        case("TwAsPseudoInverse", la.pinv, matrix)
+    case("TwAsPseudoInverse", lambda x, y: la.pinv(x @ y, rtol=1e-9), make(4, 2), make(2, 3))
+    for start, count in (-2, 8), (1, 2):
+        case("TwCorrelate", named("TwCorrelate", start, count), make(6), make(3))
     case("Qr", lambda x: la.qr(x, mode="complete").R, make(4, 2))
     for shape in (2, 3, 3), (4, 2), (2, 4):
         case("Svd", through_svd, make(*shape))
@@ -294,7 +299,10 @@ for make in real, cplx:
 case("MatMul", lambda x, y: (x @ y, y @ y, tw.tensordot(x, x, axes=2)), real(2, 3), real(3))
 case("BatchMatMulV2", lambda x, y: tw.einsum("bij,bkj->bik", x, y), real(2, 3, 4), real(2, 2, 4))
 case("Sum", lambda x: (tw.einsum("ii->i", x), la.trace(x), la.cross(x, x.T)), real(3, 3))
-case("Sqrt", lambda x: [la.vector_norm(x, ord=p) for p in (1, 2, 3, np.inf)], real(5))
+case("Pow", lambda x: [la.vector_norm(x, ord=p) for p in (1, 3, 0.5, -2, np.inf)], real(5))
+case("EuclideanNorm", lambda x: [la.vector_norm(x, axis=a) for a in (None, 0, 1)], real(2, 3))
+case("EuclideanNorm", lambda x: la.matrix_norm(x, keepdims=True), cplx(2, 2, 3))
+case("Sqrt", lambda x: tw.std(x, axis=1), real(2, 3))
 case("Svd", lambda x: [la.matrix_norm(x, ord=p) for p in ("fro", "nuc", 1, 2)], real(3, 4))
 
 # Fourier transforms.

@@ -9,6 +9,7 @@ from tensorwire import _bridge
 from tensorwire._autodiff import registry, rules
 
 every_case = pytest.mark.parametrize("case", CASES, ids=[case.op for case in CASES])
+norm, EYE, C = tw.linalg.vector_norm, np.eye(2), np.array([[1.0, 2], [3, 5]])
 
 
 def test_every_op_has_one_rule_or_mark():
@@ -61,6 +62,17 @@ def test_rule_gives_the_same_traced_on_a_worker(case, tw_cluster):
         (tw.linalg.det, [[1.0, 2], [2, 4]], [[4, -2], [-2, 1]]),
         (tw.linalg.det, [[0.0]], [[1]]),
         (lambda x: tw.linalg.eigvalsh(x), np.eye(2), np.eye(2)),
+        (lambda x: sum(norm(x, ord=p) for p in (0.5, 1, 2, 3, -1, np.inf)), [0.0, 0], [0, 0]),
+        (lambda x: norm(x, axis=1), [[0.0, 0], [3, 4]], [[0, 0], [0.6, 0.8]]),
+        (lambda x: norm(x * 1j), [0.0], [0]),
+        (norm, [3e200, 4e200], [0.6, 0.8]),
+        (lambda x: sum(np.linalg.norm(x, p) for p in ("fro", "nuc", 1, 2)), 0 * EYE, 0 * EYE),
+        (lambda x: tw.std(x) + x.std(ddof=1), [2.0, 2], [0, 0]),
+        (lambda x: tw.atan2(x[0], x[1]), [0.0, 0], [0, 0]),
+        (tw.nn.logsumexp, [-np.inf, -np.inf], [0, 0]),
+        (lambda x: tw.nn.logsumexp(x, where=np.array([False, False])), [1.0, 2], [0, 0]),
+        (lambda x: tw.nn.logsumexp(x, b=x), [0.0, 0], [0, 0]),
+        (lambda x: tw.linalg.pinv(x) * C, EYE, -C),
         (lambda x: tw.nn.softmax(x, where=np.array([False, False])), [1.0, 2], [0, 0]),
         (lambda x: x @ x.T + tw.prod(x) + tw.sum(x[:, 1:]), np.zeros((2, 0)), np.zeros((2, 0))),
     ],
@@ -68,6 +80,44 @@ def test_rule_gives_the_same_traced_on_a_worker(case, tw_cluster):
 def test_gradient_at_a_kink_or_singularity(f, x, expected):
     got = tw.grad(lambda x: tw.sum(f(x)))(np.array(x))
     np.testing.assert_allclose(got, expected, atol=1e-12)
+
+
+def rebuilt(name, x):
+    """`x` again, by way of a decomposition."""
+    if name == "svd":
+        u, s, vh = tw.linalg.svd(x, full_matrices=False)
+        return (u * s) @ vh
+    if name == "eig":
+        values, vectors = tw.linalg.eig(x)
+        return tw.real((vectors * values) @ tw.linalg.inv(vectors))
+    values, vectors = tw.linalg.eigh((x + x.T) / 2)
+    return (vectors * values) @ vectors.T
+
+
+@pytest.mark.parametrize("name", ["svd", "eigh", "eig"])
+@pytest.mark.parametrize("values", [(1, 1, 1), (3, 1, 1), (2, 0, 0), (0, 0, 0), (3, 2, 0)])
+def test_equal_values_give_the_gradient_or_nan(name, values):
+    rng = np.random.default_rng(0)
+    for turn in np.eye(3), *np.linalg.qr(rng.normal(size=(8, 3, 3))).Q:
+        x, c = (turn * values) @ turn.T, rng.normal(size=(3, 3))
+        c += c.T
+        got = tw.grad(lambda x, c=c: tw.sum(rebuilt(name, x) * c))(x).numpy()
+        known = ~np.isnan(got)
+        assert known.all() or len(set(values)) < 3
+        np.testing.assert_allclose(got[known], c[known], atol=1e-6)
+
+
+def test_a_tall_matrix_of_low_rank_gives_no_wrong_gradient():
+    x = np.array([[1.0, 0], [0, 0], [0, 0]])
+    assert np.isnan(tw.grad(lambda x: tw.sum(rebuilt("svd", x)))(x).numpy()).any()
+
+
+def test_close_values_whose_vectors_are_unused_do_no_harm():
+    def loss(x):
+        return tw.linalg.eigh(x).eigenvectors[0, -1] ** 2
+
+    x = np.diag([1e-20, 2e-20, 1, 2]) + np.eye(4, k=-1) * [0, 0, 1, 0]
+    assert np.isfinite(tw.grad(loss)(x).numpy()).all()
 
 
 @pytest.mark.parametrize("dtype", [tw.float16, tw.bfloat16, tw.float32])

@@ -35,6 +35,10 @@ func assert(c *ops.Call) error {
 	if c.Args[0].Bytes()[0] != 0 {
 		return nil
 	}
+	// TensorFlow has a text among the data instead, and skips this attribute.
+	if message := c.Attrs.Str("_message"); message != "" {
+		return status.Invalidf("%s", message)
+	}
 	shown := c.Attrs.Int("summarize")
 	if shown < 0 || shown > maxShown {
 		shown = maxShown

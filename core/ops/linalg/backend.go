@@ -77,7 +77,7 @@ func badMatrix(stack tensor.Shape, i int, fault string) error {
 		}
 		where = fmt.Sprintf(" at index %v", index)
 	}
-	return status.Invalidf("the matrix%s %s", where, fault)
+	return status.Errorf(status.LinAlg, "the matrix%s %s", where, fault)
 }
 
 func allocAll(c *ops.Call) error {
@@ -96,7 +96,7 @@ func registerFactorisation(def ops.Def) {
 
 func matrices(shape tensor.Shape) (stack tensor.Shape, rows, columns int, err error) {
 	if len(shape) < 2 {
-		return nil, 0, 0, status.Invalidf("needs a matrix or a stack of them, not shape %v", shape)
+		return nil, 0, 0, status.Errorf(status.LinAlg, "needs a matrix or a stack of them, not shape %v", shape)
 	}
 	stack, rows, columns = split(shape, false)
 	return stack, rows, columns, nil
@@ -105,7 +105,7 @@ func matrices(shape tensor.Shape) (stack tensor.Shape, rows, columns int, err er
 func squareMatrices(shape tensor.Shape) (stack tensor.Shape, n int, err error) {
 	stack, rows, columns, err := matrices(shape)
 	if err == nil && differ(rows, columns) {
-		err = status.Invalidf("needs square matrices, not shape %v", shape)
+		err = status.Errorf(status.LinAlg, "needs square matrices, not shape %v", shape)
 	}
 	return stack, max(rows, columns), err
 }

@@ -181,16 +181,16 @@ func TestBadMatricesAreNamed(t *testing.T) {
 		a := identities(3, 30)
 		a.values[900] = 0
 		_, err := run(t, "MatrixInverse", nil, dtype, a)
-		expectError(t, err, status.InvalidArgument, "the matrix at index (1,) is singular")
+		expectError(t, err, status.LinAlg, "the matrix at index (1,) is singular")
 		_, err = run(t, "MatrixTriangularSolve", nil, dtype, a, a)
-		expectError(t, err, status.InvalidArgument, "singular")
+		expectError(t, err, status.LinAlg, "singular")
 		_, err = run(t, "Cholesky", nil, dtype, a)
-		expectError(t, err, status.InvalidArgument, "not positive definite")
+		expectError(t, err, status.LinAlg, "not positive definite")
 		for _, bad := range []float64{math.NaN(), math.Inf(1)} {
 			a.values[900] = complex(bad, 0)
 			for _, name := range []string{"Cholesky", "Svd", "SelfAdjointEigV2", "Eig"} {
 				_, err = run(t, name, eigAttrs(dtype, true), dtype, a)
-				expectError(t, err, status.InvalidArgument, "(1,) contains NaN or infinity")
+				expectError(t, err, status.LinAlg, "(1,) contains NaN or infinity")
 			}
 			for _, name := range []string{"Qr", "MatrixInverse", "MatrixDeterminant"} {
 				mustRun(t, name, nil, dtype, a)

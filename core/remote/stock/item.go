@@ -2,6 +2,7 @@ package stock
 
 import (
 	"cmp"
+	"regexp"
 
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/ops"
@@ -89,7 +90,20 @@ func (it *item) blame(err error) error {
 	if err == nil {
 		return nil
 	}
-	return status.From(status.At(err, it.name, it.device, it.site), it.id)
+	return status.From(status.At(refined(err), it.name, it.device, it.site), it.id)
+}
+
+// badMatrix matches TensorFlow's complaints about a matrix that it cannot factorise.
+var badMatrix = regexp.MustCompile(`is not invertible|decomposition was not successful|` + notDefinite)
+
+// refined gives an error the kind that our own kernels would, where gRPC has no code for that.
+func refined(err error) error {
+	e := *status.Convert(err)
+	if e.Code != status.InvalidArgument || !badMatrix.MatchString(e.Msg) {
+		return err
+	}
+	e.Code = status.LinAlg
+	return &e
 }
 
 // addOutputLocked gives the item's next id to a new value.

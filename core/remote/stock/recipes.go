@@ -20,6 +20,13 @@ var recipes = map[string]recipe{
 	"TwIsIn":          {build: isIn, when: of(tensor.Reals | tensor.Bools)},
 	"TwRepeatIndices": {build: repeatIndices},
 
+	"TwWideSum":         {build: wideSum},
+	"TwCountNonzero":    {build: countNonzero},
+	"TwAsPseudoInverse": {build: func(b sketch, in []graph.Value) graph.Value { return b.op("Identity", in[0]) }},
+
+	// Its squares overflow.
+	"EuclideanNorm": {build: normInDoubles, when: of(1 << tensor.Float32)},
+
 	// TensorFlow takes no negative indices.
 	"GatherV2":            {build: gather, when: ranked},
 	"GatherNd":            {build: gatherNd, when: ranked},
@@ -32,6 +39,9 @@ var recipes = map[string]recipe{
 	"ArgMin":     {build: argExtreme, when: of(tensor.Floats)},
 	"LowerBound": {build: bound, when: of(tensor.Floats)},
 	"UpperBound": {build: bound, when: of(tensor.Floats)},
+
+	// It gives NaNs instead of an error.
+	"Cholesky": {build: checkedCholesky, when: of(tensor.Floats)},
 
 	// It lacks these kernels.
 	"AddV2": boolsAsBytes, "Mul": boolsAsBytes, "Maximum": boolsAsBytes, "Minimum": boolsAsBytes,
@@ -58,6 +68,31 @@ func rankedReals(in []ops.Spec) bool {
 const unsigned = tensor.DTypeSet(1<<tensor.Uint8 | 1<<tensor.Uint16 | 1<<tensor.Uint32 | 1<<tensor.Uint64)
 
 var boolsAsBytes = recipe{build: computedIn(tensor.Uint8), when: of(tensor.Bools)}
+
+const notDefinite = "a matrix is not positive definite"
+
+func checkedCholesky(b sketch, in []graph.Value) graph.Value {
+	dtype := in[0].Spec().DType
+	check := ops.Foreign("CheckNumerics", ops.Attrs{"T": dtype, "message": notDefinite}, []tensor.DType{dtype})
+	return must(b.Op(check, []graph.Value{b.itself(in...)}, graph.At{}))[0]
+}
+
+// reduced runs a reduction with the axes and the keep_dims of the op that is being replaced.
+func reduced(b sketch, name string, x, axes graph.Value) graph.Value {
+	return b.all(name, ops.Attrs{"keep_dims": b.original.Attrs.Bool("keep_dims")}, x, axes)[0]
+}
+
+func wideSum(b sketch, in []graph.Value) graph.Value {
+	return b.cast(reduced(b, "Sum", b.cast(in[0], tensor.Int64), in[1]), b.original.Attrs.DType("out_type"))
+}
+
+func countNonzero(b sketch, in []graph.Value) graph.Value {
+	return reduced(b, "Sum", b.cast(b.cast(in[0], tensor.Bool), tensor.Int64), in[1])
+}
+
+func normInDoubles(b sketch, in []graph.Value) graph.Value {
+	return b.cast(reduced(b, "EuclideanNorm", b.cast(in[0], tensor.Float64), in[1]), tensor.Float32)
+}
 
 // computedIn runs the op in another dtype.
 func computedIn(other tensor.DType) formula {

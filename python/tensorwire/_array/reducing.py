@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+import operator
+from functools import lru_cache, reduce
 from typing import TypeAlias
 
 from .._convert import cast, ints, scalar
@@ -10,11 +11,12 @@ from .._dispatch import Op, apply, op
 from .._dtypes import float32, float64, int32, kind
 from .._tensor import Tensor
 from ..errors import OutOfRangeError
-from .sizes import integer
+from .sizes import Size, distinct_axes, integer, sizes_of
 
 Axes: TypeAlias = int | tuple[int, ...] | None
 
 _RESHAPE = op("Reshape")
+_ROOT = op("Sqrt", _of_squares=True)
 
 
 class Reduction:
@@ -22,7 +24,7 @@ class Reduction:
 
     __slots__ = ("_dropping", "_keeping")
 
-    def __init__(self, name: str, **attrs: bool) -> None:
+    def __init__(self, name: str, **attrs: object) -> None:
         self._dropping: Op = op(name, keep_dims=False, **attrs)
         self._keeping: Op = op(name, keep_dims=True, **attrs)
 
@@ -32,6 +34,21 @@ class Reduction:
 
 
 SUM = Reduction("Sum")
+#: Counts the elements that are not zero, of a dtype of one byte.
+COUNT = Reduction("TwCountNonzero")
+
+
+def count_along(x: Tensor, axis: Axes) -> Size:
+    """The number of elements that a reduction folds into each of its results."""
+    axes = range(x.ndim) if axis is None else distinct_axes(axis, x.ndim)
+    shape = x._static_shape
+    sizes = sizes_of(x) if any(shape[a] is None for a in axes) else shape
+    return reduce(operator.mul, [sizes[a] for a in axes] or [1])  # type: ignore[return-value]
+
+
+def root(x: Tensor) -> Tensor:
+    """The square root of a sum of squares. As for `abs`, its gradient at 0 is 0."""
+    return apply(_ROOT, x)
 
 
 @lru_cache

@@ -11,7 +11,7 @@ from .._dtypes import int32, int64, kind
 from .._scope import current_scope
 from .._tensor import DEVICE_MASK, DEVICE_SHIFT, Tensor
 from ..errors import DTypeError, InvalidArgumentError
-from .reducing import SUM, Axes, axis_input, reshaped
+from .reducing import COUNT, Axes, axis_input, reshaped
 from .sizes import shape_vector
 
 __all__ = ["argmax", "argmin", "count_nonzero", "nonzero", "searchsorted"]
@@ -47,7 +47,8 @@ def _position(extreme: Op, x: Tensor, axis: int | None, keepdims: bool) -> Tenso
 
 def count_nonzero(x: TensorLike, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The number of elements along the axes that are not zero."""
-    return SUM(cast(cast(as_tensor(x), bool_), int64), axis, keepdims)
+    x = as_tensor(x)
+    return COUNT(x if x.dtype.itemsize == 1 else cast(x, bool_), axis, keepdims)
 
 
 def nonzero(x: TensorLike, /) -> tuple[Tensor, ...]:

@@ -4,48 +4,60 @@ from __future__ import annotations
 
 import math
 
-from .._convert import TensorLike, as_tensor, cast, ints, scalar
+from .._convert import TensorLike, as_tensor, cast, scalar
 from .._dispatch import Op, apply, op
 from .._dtypes import DType, as_dtype, float32, float64, int64, kind, uint64
 from .._tensor import Tensor
 from ..errors import InvalidArgumentError
 from .reducing import (
+    COUNT,
     SUM,
     Axes,
     Reduction,
     axis_index,
     axis_input,
+    count_along,
     inexact,
     reshaped,
+    root,
     widened,
 )
-from .sizes import distinct_axes, shape_vector
 
 __all__ = ["cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "std", "sum", "var"]
 
 _PROD, _MEAN = Reduction("Prod"), Reduction("Mean")
 _ALL, _ANY = Reduction("All"), Reduction("Any")
 _MAX, _MIN = Reduction("Max", _refuse_empty=True), Reduction("Min", _refuse_empty=True)
+_WIDE_SUMS = {dtype: Reduction("TwWideSum", out_type=dtype) for dtype in (int64, uint64)}
 _CUMSUM, _CUMPROD = op("Cumsum"), op("Cumprod")
 
 
+def sum_dtype(dtype: DType) -> DType:
+    """The dtype of a sum or a product: that of its terms, with integers widened to 64 bits."""
+    category = kind(dtype)
+    return dtype if category in "fc" else uint64 if category == "u" else int64
+
+
 def _accumulated(x: TensorLike, dtype: DType | None) -> Tensor:
-    """Casts to the dtype of a sum: `dtype`, else x's own, with integers widened to 64 bits."""
     x = as_tensor(x)
-    if dtype is not None:
-        return cast(x, as_dtype(dtype))
-    category = kind(x.dtype)
-    if category in "fc":
-        return x
-    return cast(x, uint64 if category == "u" else int64)
+    return cast(x, sum_dtype(x.dtype) if dtype is None else as_dtype(dtype))
+
+
+def _is_narrow(dtype: DType) -> bool:
+    return kind(dtype) in "biu" and dtype.itemsize < 8
 
 
 def sum(
     x: TensorLike, /, *, axis: Axes = None, dtype: DType | None = None, keepdims: bool = False
 ) -> Tensor:
     """Sums along the axes, pairwise. Without a `dtype`, integers and bools become 64-bit."""
-    x = _accumulated(x, dtype)
-    return (_ANY if dtype is not None and kind(x.dtype) == "b" else SUM)(x, axis, keepdims)
+    x = as_tensor(x)
+    wanted = sum_dtype(x.dtype) if dtype is None else as_dtype(dtype)
+    if wanted is not x.dtype and wanted in _WIDE_SUMS and _is_narrow(x.dtype):
+        if kind(x.dtype) == "b":
+            return cast(COUNT(x, axis, keepdims), wanted)
+        return _WIDE_SUMS[wanted](x, axis, keepdims)
+    return (_ANY if kind(wanted) == "b" else SUM)(cast(x, wanted), axis, keepdims)
 
 
 def prod(
@@ -68,7 +80,14 @@ def min(x: TensorLike, /, *, axis: Axes = None, keepdims: bool = False) -> Tenso
 
 def mean(x: TensorLike, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The mean along the axes; that of nothing is NaN, and that of integers is a float64."""
-    return _MEAN(inexact(as_tensor(x)), axis, keepdims)
+    x = as_tensor(x)
+    if _is_narrow(x.dtype):
+        count = count_along(x, axis)
+        # A total of 32-bit integers can overflow if there are 2**32 of them.
+        if x.dtype.itemsize < 4 or (isinstance(count, int) and count < 2**32):
+            total = cast(sum(x, axis=axis, keepdims=keepdims), float64)
+            return apply(op("RealDiv"), total, as_tensor(count, float64))
+    return _MEAN(inexact(x), axis, keepdims)
 
 
 def var(
@@ -85,23 +104,26 @@ def var(
 def std(
     x: TensorLike, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False
 ) -> Tensor:
-    """The standard deviation along the axes, which is the square root of `var`."""
+    """The standard deviation along the axes, the root of `var`. Its gradient at 0 is 0."""
     x = inexact(as_tensor(x))
-    return _rounded_like(x, apply(op("Sqrt"), _variance(widened(x), axis, correction, keepdims)))
+    return _rounded_like(x, root(_variance(widened(x), axis, correction, keepdims)))
 
 
 def _rounded_like(x: Tensor, spread: Tensor) -> Tensor:
     return spread if kind(x.dtype) == "c" else cast(spread, x.dtype)
 
 
+def squared_size(x: Tensor) -> Tensor:
+    """`abs(x) ** 2`, without a root."""
+    if kind(x.dtype) != "c":
+        return apply(op("Square"), x)
+    part = float32 if x.dtype.itemsize == 8 else float64
+    real, imag = (apply(op(name, Tout=part), x) for name in ("Real", "Imag"))
+    return apply(op("AddV2"), apply(op("Square"), real), apply(op("Square"), imag))
+
+
 def _variance(x: Tensor, axis: Axes, correction: float, keepdims: bool) -> Tensor:
-    deviations = apply(op("Sub"), x, _MEAN(x, axis, True))
-    if kind(x.dtype) == "c":
-        part = float32 if x.dtype.itemsize == 8 else float64
-        real, imag = (apply(op(name, Tout=part), deviations) for name in ("Real", "Imag"))
-        squares = apply(op("AddV2"), apply(op("Square"), real), apply(op("Square"), imag))
-    else:
-        squares = apply(op("Square"), deviations)
+    squares = squared_size(apply(op("Sub"), x, _MEAN(x, axis, True)))
     if correction == 0:
         return _MEAN(squares, axis, keepdims)
     total = SUM(squares, axis, keepdims)
@@ -110,12 +132,10 @@ def _variance(x: Tensor, axis: Axes, correction: float, keepdims: bool) -> Tenso
 
 def _degrees_of_freedom(x: Tensor, axis: Axes, correction: float) -> Tensor:
     """The number of elements along the axes less `correction`, or NaN unless that is positive."""
-    axes = tuple(range(x.ndim)) if axis is None else distinct_axes(axis, x.ndim)
-    sizes = [size for a in axes if (size := x._static_shape[a]) is not None]
-    if len(sizes) == len(axes):
-        divisor = math.prod(sizes) - float(correction)
+    count = count_along(x, axis)
+    if isinstance(count, int):
+        divisor = count - float(correction)
         return scalar(divisor if divisor > 0 else math.nan, x.dtype)
-    count = _PROD(apply(op("GatherV2"), shape_vector(x), ints(axes), axis_input(0)), None)
     rest = apply(op("Sub"), cast(count, x.dtype), scalar(float(correction), x.dtype))
     positive = apply(op("Greater"), rest, scalar(0, x.dtype))
     return apply(op("SelectV2"), positive, rest, scalar(math.nan, x.dtype))

@@ -7,12 +7,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .. import _array as xp
-from .._array.linear_algebra import differ, matrices, squeezed
+from .._array.linear_algebra import differ, moved_last, squeezed
 from .._array.members import by_member
 from .._convert import TensorLike, as_tensor, promote
 from .._dispatch import apply, apply_many, op
 from .._tensor import Tensor
-from ..errors import InvalidArgumentError
+from ..errors import InvalidArgumentError, LinAlgError
+from .failures import factorable, may_fail
 from .precision import complex_dtype, conjugated, narrowed, real_part, widened
 
 
@@ -45,19 +46,19 @@ class SVDResult(NamedTuple):
     Vh: Tensor
 
 
-def _adjoint(x: Tensor) -> Tensor:
-    return conjugated(xp.matrix_transpose(x))
+def _transposed(x: Tensor) -> Tensor:
+    return moved_last(x, -2)
 
 
+@may_fail
 def cholesky(x: TensorLike, /, *, upper: bool = False) -> Tensor:
     """Returns the lower (or upper) Cholesky factor, reading only that triangle of `x`.
 
-    A matrix that is not positive definite fails with `InvalidArgumentError`.
+    A matrix that is not positive definite raises `LinAlgError`.
     """
-    x = matrices("cholesky", x)
-    if upper:
-        return xp.matrix_transpose(cholesky(xp.matrix_transpose(x)))
-    return narrowed(apply(op("Cholesky"), widened(x)), x)
+    x = factorable("cholesky", x)
+    factor = apply(op("Cholesky"), widened(_transposed(x) if upper else x))
+    return narrowed(_transposed(factor) if upper else factor, x)
 
 
 def det(x: TensorLike, /) -> Tensor:
@@ -73,18 +74,21 @@ def slogdet(x: TensorLike, /) -> SlogdetResult:
     return SlogdetResult(narrowed(sign, x), narrowed(real_part(logarithm), x))
 
 
+@may_fail
 def eig(x: TensorLike, /) -> EigResult:
     """Returns the eigenvalues, in no set order, and unit eigenvectors. Both are complex."""
     x = widened(as_tensor(x))
     return EigResult(*apply_many(op("Eig", Tout=complex_dtype(x.dtype)), x))
 
 
+@may_fail
 def eigvals(x: TensorLike, /) -> Tensor:
     """Returns the complex eigenvalues, in no set order."""
     x = widened(as_tensor(x))
     return apply_many(op("Eig", Tout=complex_dtype(x.dtype), compute_v=False), x)[0]
 
 
+@may_fail
 def eigh(x: TensorLike, /) -> EigResult:
     """Returns a Hermitian matrix's ascending eigenvalues and its orthonormal eigenvectors.
 
@@ -95,6 +99,7 @@ def eigh(x: TensorLike, /) -> EigResult:
     return EigResult(narrowed(real_part(values), x), narrowed(vectors, x))
 
 
+@may_fail
 def eigvalsh(x: TensorLike, /) -> Tensor:
     """Returns a Hermitian matrix's ascending eigenvalues, reading only the lower triangle."""
     x = as_tensor(x)
@@ -102,21 +107,25 @@ def eigvalsh(x: TensorLike, /) -> Tensor:
     return narrowed(real_part(values), x)
 
 
+@may_fail
 def inv(x: TensorLike, /) -> Tensor:
-    """Returns the inverse. A singular matrix fails with `InvalidArgumentError`."""
+    """Returns the inverse. A singular matrix raises `LinAlgError`."""
     x = as_tensor(x)
     return narrowed(apply(op("MatrixInverse"), widened(x)), x)
 
 
+@may_fail
 @by_member
 def solve(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns `x` such that `x1 @ x == x2`, where `x2` is one vector or a stack of matrices.
 
-    A singular matrix fails with `InvalidArgumentError`.
+    A singular matrix raises `LinAlgError`.
     """
     given, b = promote(x1, x2)
-    a, b = widened(matrices("solve", given)), widened(b)
+    a, b = widened(factorable("solve", given)), widened(b)
     shape_a, shape_b = a._static_shape, b._static_shape
+    if differ(*shape_a[-2:]):
+        raise LinAlgError(f"solve: needs square matrices, not shape {shape_a}")
     if not shape_b or differ(shape_a[-2], shape_b[-min(b.ndim, 2)]):
         raise InvalidArgumentError(
             f"solve: a right-hand side of shape {shape_b} does not fit a matrix of shape {shape_a}"
@@ -140,16 +149,22 @@ def qr(x: TensorLike, /, *, mode: Literal["reduced", "complete"] = "reduced") ->
     return QRResult(narrowed(q, x), narrowed(r, x))
 
 
+@may_fail
 def svd(x: TensorLike, /, *, full_matrices: bool = True) -> SVDResult:
     """Returns the singular value decomposition. `U` and `Vh` are square if `full_matrices`."""
     x = as_tensor(x)
     s, u, v = apply_many(op("Svd", full_matrices=bool(full_matrices)), widened(x))
-    return SVDResult(narrowed(u, x), narrowed(real_part(s), x), narrowed(_adjoint(v), x))
+    vh = conjugated(_transposed(v))
+    return SVDResult(narrowed(u, x), narrowed(real_part(s), x), narrowed(vh, x))
 
 
+@may_fail
 def svdvals(x: TensorLike, /) -> Tensor:
     """Returns the singular values, in descending order."""
-    x = as_tensor(x)
+    return _singular_values(as_tensor(x))
+
+
+def _singular_values(x: Tensor) -> Tensor:
     return narrowed(real_part(apply_many(op("Svd", compute_uv=False), widened(x))[0]), x)
 
 
@@ -162,19 +177,27 @@ def _significant(values: Tensor, x: Tensor, rtol: TensorLike | None) -> Tensor:
     return xp.greater(values, xp.multiply(values[..., :1], rtol))
 
 
+@may_fail
 @by_member
 def matrix_rank(x: TensorLike, /, *, rtol: TensorLike | None = None) -> Tensor:
     """Counts the singular values over `rtol` (by default `max(M, N) * eps`) times the largest."""
-    x = widened(matrices("matrix_rank", x))
-    return xp.count_nonzero(_significant(svdvals(x), x, rtol), axis=-1)
+    x = widened(factorable("matrix_rank", x))
+    return xp.count_nonzero(_significant(_singular_values(x), x, rtol), axis=-1)
 
 
+@may_fail
 @by_member
 def pinv(x: TensorLike, /, *, rtol: TensorLike | None = None) -> Tensor:
     """Returns the pseudo-inverse, from the singular values that `matrix_rank` counts."""
-    x = matrices("pinv", x)
-    s, u, v = apply_many(op("Svd"), widened(x))
-    s = real_part(s)
-    divisors = xp.where(_significant(s, x, rtol), s, float("inf"))
-    scaled = xp.multiply(v, xp.expand_dims(xp.divide(1.0, divisors), axis=-2))
-    return narrowed(apply(op("BatchMatMulV2", adj_y=True), scaled, u), x)
+    x = factorable("pinv", x)
+    return narrowed(pseudo_inverse(widened(x), rtol)[0], x)
+
+
+def pseudo_inverse(x: Tensor, rtol: TensorLike | None) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns that of a widened `x`, its singular values, and the mask of those that count."""
+    values, u, v = apply_many(op("Svd"), x)
+    values = real_part(values)
+    kept = _significant(values, x, rtol)
+    divisors = xp.expand_dims(xp.where(kept, values, float("inf")), axis=-2)
+    inverse = apply(op("BatchMatMulV2", adj_y=True), xp.divide(v, divisors), u)
+    return apply(op("TwAsPseudoInverse"), inverse, x), values, kept

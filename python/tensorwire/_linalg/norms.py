@@ -7,14 +7,19 @@ import numbers
 from typing import Literal
 
 from .. import _array as xp
-from .._array.linear_algebra import matrices
+from .._array.linear_algebra import matrices, squeezed
+from .._array.reducing import SUM, Reduction
 from .._array.sizes import distinct_axes
 from .._convert import TensorLike, as_tensor, cast
+from .._dispatch import apply, op
 from .._dtypes import kind
 from .._tensor import Tensor
 from ..errors import InvalidArgumentError
 from .factorisations import svdvals
 from .precision import narrowed, widened
+
+_EUCLIDEAN = Reduction("EuclideanNorm")
+_MAX, _MIN = Reduction("Max"), Reduction("Min")  # these take empty axes
 
 
 def vector_norm(
@@ -28,6 +33,7 @@ def vector_norm(
     """Returns `sum(abs(x) ** ord) ** (1 / ord)` over the axes, by default all.
 
     For `ord` of 0, inf and -inf, it is the count of non-zeros, the largest size and the smallest.
+    It overflows only if its result does, and its gradient at 0 is 0.
     """
     if not isinstance(ord, numbers.Real):
         raise InvalidArgumentError(f"vector_norm: ord is {ord!r}, not a number")
@@ -39,15 +45,27 @@ def vector_norm(
 def _norm(x: Tensor, axes: tuple[int, ...], keepdims: bool, power: float) -> Tensor:
     sizes = x if power == 2 and kind(x.dtype) != "c" else xp.abs(x)
     if power == 2:
-        return xp.sqrt(xp.sum(xp.square(sizes), axis=axes, keepdims=keepdims))
+        return _EUCLIDEAN(sizes, axes, keepdims)
     if power == 0:
         return cast(xp.count_nonzero(x, axis=axes, keepdims=keepdims), sizes.dtype)
-    # The largest of no sizes is 0, which is also their sum.
-    if power == 1 or (power == math.inf and any(x.shape[axis] == 0 for axis in axes)):
-        return xp.sum(sizes, axis=axes, keepdims=keepdims)
-    if math.isinf(power):
-        return (xp.max if power > 0 else xp.min)(sizes, axis=axes, keepdims=keepdims)
-    return xp.pow(xp.sum(xp.pow(sizes, power), axis=axes, keepdims=keepdims), 1 / power)
+    if power == 1:
+        return SUM(sizes, axes, keepdims)
+    if power == math.inf:
+        return xp.maximum(_MAX(sizes, axes, keepdims), 0)  # the largest of no sizes is 0
+    if power == -math.inf:
+        return xp.min(sizes, axis=axes, keepdims=keepdims)
+    return _scaled_norm(sizes, axes, keepdims, power)
+
+
+def _scaled_norm(sizes: Tensor, axes: tuple[int, ...], keepdims: bool, power: float) -> Tensor:
+    """Divides by the size with the largest power, so that none overflows."""
+    peak = (_MAX if power > 0 else _MIN)(apply(op("StopGradient"), sizes), axes, True)
+    unit = xp.where((peak > 0) & (peak < math.inf), peak, 1)
+    # Zeros are kept away from the powers, whose derivatives may be infinite there.
+    zero = sizes == 0
+    total = SUM(xp.where(zero, 0, xp.where(zero, 1, sizes / unit) ** power), axes, True)
+    norm = xp.where(peak == 0, 0, xp.where(peak == 0, 1, total) ** (1 / power) * unit)
+    return norm if keepdims else squeezed(norm, axes)
 
 
 def matrix_norm(
@@ -67,7 +85,7 @@ def matrix_norm(
     if ord is None or ord == "fro":
         return narrowed(_norm(wide, (-2, -1), keepdims, 2), x)
     if ord == "nuc":
-        norm = xp.sum(svdvals(wide), axis=-1)
+        norm = _norm(svdvals(wide), (-1,), False, 1)
     elif not isinstance(ord, str) and ord in (2, -2, 1, -1, math.inf, -math.inf):
         summed = -2 if abs(ord) == 1 else -1
         parts = svdvals(wide) if abs(ord) == 2 else xp.sum(xp.abs(wide), axis=summed)

@@ -9,8 +9,9 @@ from .._array.sizes import integer, one_axis
 from .._convert import TensorLike, asarray, promote
 from .._dtypes import DType
 from .._tensor import Tensor
-from ..errors import InvalidArgumentError
+from ..errors import InvalidArgumentError, LinAlgError
 from .factorisations import inv
+from .failures import factorable
 
 
 def cross(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
@@ -52,9 +53,9 @@ def outer(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
 def matrix_power(x: TensorLike, n: int, /) -> Tensor:
     """Raises a square matrix, or its inverse if `n` is negative, to a whole power."""
-    x, n = matrices("matrix_power", x), integer(n, "n")
+    x, n = factorable("matrix_power", x), integer(n, "n")
     if differ(*x._static_shape[-2:]):
-        raise InvalidArgumentError(f"matrix_power: needs square matrices, not shape {x.shape}")
+        raise LinAlgError(f"matrix_power: needs square matrices, not shape {x.shape}")
     if n == 0:
         return xp.tril(xp.triu(xp.ones_like(x)))
     if n == 1:

@@ -80,6 +80,6 @@ def require(holds: Any, message: str, error: type[Error] = InvalidArgumentError)
     """
     holds = np.all(holds)
     if isinstance(holds, Tensor) and (holds._packed or TRACE.get() is not None):
-        tw.raw_op("Assert", holds, holds)
+        tw.raw_op("Assert", holds, holds, _message=message)
     elif not holds:
         raise error(message)

@@ -52,8 +52,8 @@ def _nonzero(x: Tensor) -> Tensor:
 
 
 def _by_hypot(x: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    """`x / (a*a + b*b)`, without overflow."""
-    length = xp.hypot(a, b)
+    """`x / (a*a + b*b)`, without overflow, and 0 at the origin."""
+    length = _nonzero(xp.hypot(a, b))
     return x / length / length
 
 
@@ -74,7 +74,6 @@ formulas(
     "SquaredDifference", lambda g, z, x, y: g * (x - y) * 2, lambda g, z, x, y: g * (y - x) * 2
 )
 formulas("Reciprocal", _fused("ReciprocalGrad", lambda g, z: -g * z * z))
-formulas("Sqrt", _fused("SqrtGrad", lambda g, z: g / (z * 2)))
 formulas("Rsqrt", _fused("RsqrtGrad", lambda g, z: g * z * z * z * -0.5))
 formulas(
     "Pow",
@@ -150,6 +149,16 @@ formulas(
     lambda g, z, y, dy: g * dy * y * -2,
     lambda g, z, y, dy: run("ReciprocalGrad", y, g),
 )
+
+
+@rule("Sqrt")
+def _sqrt(use: Use, g: Tensor) -> Gradients:
+    (z,) = use.outputs
+    if kind(z.dtype) == "c":
+        return [g / (conjugated(z) * 2)]
+    if use.attr("_of_squares"):
+        return [unless(z == 0, run("SqrtGrad", _nonzero(z), g))]
+    return [run("SqrtGrad", z, g)]
 
 
 @rule("AddN", linear=True)

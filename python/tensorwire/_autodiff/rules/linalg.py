@@ -5,10 +5,13 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ... import _array as xp
-from ..._array.sizes import positions, sizes_of
+from ..._array.reducing import SUM, Reduction
+from ..._array.sizes import positions, size_tensor, sizes_of
 from ..._convert import cast, scalar
 from ..._dispatch import apply_many, op
 from ..._dtypes import int64, kind
@@ -17,6 +20,10 @@ from ..._tensor import Tensor, known_shape
 from ...errors import UnimplementedError
 from ..registry import Gradients, Use, rule
 from .common import expanded, filled, only, run, unbroadcast, unless
+
+_MAX = Reduction("Max")
+#: Values that are this many roundings apart, or fewer, may stand for equal ones.
+_ROUNDINGS = 64
 
 
 def _times(a: Tensor, b: Tensor, adjoint_a: bool = False, adjoint_b: bool = False) -> Tensor:
@@ -47,10 +54,26 @@ def _of_lower_triangle(g: Tensor) -> Tensor:
     return _half_triangle(g + _adjoint(g))
 
 
-def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
-    """Divides `x[i, j]` by `values[j] - values[i]`, and gives zero where those are equal."""
-    gaps = expanded(values, -2) - expanded(values, -1)
-    return unless(gaps == 0, x / xp.where(gaps == 0, 1, gaps))
+def _or_nan(divisor: Tensor) -> Tensor:
+    return xp.where(divisor == 0, math.nan, divisor)
+
+
+def _over_gaps(x: Tensor, values: Tensor, *alongs: Tensor) -> Tensor:
+    """Divides `x[i, j]` by `values[j] - values[i]`, off the diagonal.
+
+    At equal values that is 0 / 0, whose limit the gradients at hand do not determine, so it is NaN.
+    So it is too if both may be rounding errors. Those of `x` go by the columns of `alongs`, which
+    are zero for vectors that the loss does not use.
+    """
+    gaps, blur = expanded(values, -2) - expanded(values, -1), _ROUNDINGS * np.finfo(x.dtype).eps
+    sizes, scale = expanded(xp.abs(values), -2), sum(SUM(xp.abs(each), -2, True) for each in alongs)
+    scale = scale + xp.matrix_transpose(scale)
+    # Small values have errors as large as the largest has, which matters once `x` has cancelled.
+    cancelled = xp.abs(x) < scale * (_ROUNDINGS * blur)
+    errors = xp.where(cancelled, _MAX(sizes, -1, True), only(scale != 0, sizes)) * blur
+    diagonal = _on_diagonal(x)
+    divisors = xp.where(diagonal, 1, xp.where(xp.abs(gaps) <= errors, math.nan, gaps))
+    return unless(diagonal, x / divisors)
 
 
 def _solve_triangle(a: Tensor, b: Tensor, *, lower: bool, adjoint: bool) -> Tensor:
@@ -151,7 +174,8 @@ def _eigh(use: Use, of_values: Tensor | None, of_vectors: Tensor | None) -> Grad
     (of_values,) = filled([of_values], [values])
     left = vectors * expanded(of_values, -2)
     if of_vectors is not None and whole:
-        left = left + _times(vectors, _over_gaps(_times(vectors, of_vectors, True), values))
+        along = _times(vectors, of_vectors, True)
+        left = left + _times(vectors, _over_gaps((along - _adjoint(along)) * 0.5, values, along))
     return [_of_lower_triangle(_times(left, vectors, False, True))]
 
 
@@ -165,7 +189,7 @@ def _eig(use: Use, of_values: Tensor | None, of_vectors: Tensor | None) -> Gradi
         # The vectors keep unit length, so what points along each is taken out.
         along = xp.real(xp.sum(xp.conj(vectors) * of_vectors, axis=-2, keepdims=True))
         across = _times(vectors, of_vectors - vectors * along, True)
-        middle = middle + _over_gaps(across, xp.conj(values))
+        middle = middle + _over_gaps(across, xp.conj(values), of_vectors)
     result = run("MatrixSolve", vectors, _times(middle, vectors, False, True), adjoint=True)
     return [result if kind(a.dtype) == "c" else xp.real(result)]
 
@@ -193,21 +217,36 @@ def _svd(use: Use, of_s: Tensor | None, of_u: Tensor | None, of_v: Tensor | None
     if of_u is None and of_v is None:
         return [_times(left, v, False, True)]
 
+    leaves_u, leaves_v = rows > rank and of_u is not None, columns > rank and of_v is not None
     of_u, of_v = filled([of_u, of_v], [u, v])
     along_u, along_v = _times(u, of_u, True), _times(v, of_v, True)
-    turn_u, turn_v = along_u - _adjoint(along_u), along_v - _adjoint(along_v)
-    across, down = expanded(s, -2), expanded(s, -1)
-    middle = _over_gaps(turn_u * across + down * turn_v, s * s)
-    inverse = unless(across == 0, 1 / xp.where(across == 0, 1, across))
-    if kind(a.dtype) == "c":
-        middle = middle + only(_on_diagonal(middle), turn_u * inverse * 0.5)
+    turn_u, turn_v = (along_u - _adjoint(along_u)) * 0.5, (along_v - _adjoint(along_v)) * 0.5
+    across = expanded(s, -2)
+    sums = across + expanded(s, -1)
+    if kind(a.dtype) != "c":  # a real vector has no phase, so the turns' diagonals are zero
+        sums = xp.where(_on_diagonal(sums), 1, sums)
+    middle = _over_gaps(turn_u + turn_v, s, along_u, along_v) + (turn_u - turn_v) / _or_nan(sums)
     left = left + _times(u, middle)
-    if rows > rank:
-        left = left + (of_u - _times(u, along_u)) * inverse
+    if leaves_u:
+        left = left + (of_u - _times(u, along_u)) / _or_nan(across)
     result = _times(left, v, False, True)
-    if columns > rank:
-        result = result + _times(u * inverse, of_v - _times(v, along_v), False, True)
+    if leaves_v:
+        result = result + _times(u / _or_nan(across), of_v - _times(v, along_v), False, True)
     return [result]
+
+
+@rule("TwAsPseudoInverse")
+def _pseudo_inverse(use: Use, g: Tensor) -> Gradients:
+    """Golub and Pereyra's, which takes the rank as constant. No product is long on both sides."""
+    a, p = use.inputs[1], use.outputs[0]
+    wide = known_shape(a)[-2] < known_shape(a)[-1]
+    if wide:
+        a, p, g = map(_adjoint, (a, p, g))
+    ph, gh, square = _adjoint(p), _adjoint(g), _times(g, p, False, True)
+    off_columns = _times(gh - _times(a, _adjoint(square)), _times(p, ph))
+    inner = _times(p, gh)
+    result = off_columns + _times(ph, inner - _times(inner, _times(p, a)) - square)
+    return None, _adjoint(result) if wide else result
 
 
 def _of_tall(q: Tensor, r: Tensor, of_q: Tensor, of_r: Tensor) -> Tensor:
@@ -231,3 +270,16 @@ def _qr(use: Use, of_q: Tensor | None, of_r: Tensor | None) -> Gradients:
     of_q = of_q + _times(a[..., rows:], of_rest, False, True)
     of_square = _of_tall(q, r[..., :rows], of_q, of_r[..., :rows])
     return [xp.concat([of_square, _times(q, of_rest)], axis=-1)]
+
+
+@rule("TwCorrelate")
+def _correlate(use: Use, g: Tensor) -> Gradients:
+    signal, weights, start, _ = use.inputs
+    (length,), (width,) = sizes_of(signal), sizes_of(weights)
+    of_signal = of_weights = None
+    if use.wanted[0]:
+        flipped = xp.flip(conjugated(weights))
+        of_signal = run("TwCorrelate", g, flipped, 1 - start - width, size_tensor(length))
+    if use.wanted[1]:
+        of_weights = run("TwCorrelate", conjugated(signal), g, start, size_tensor(width))
+    return of_signal, of_weights

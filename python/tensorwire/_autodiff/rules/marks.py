@@ -11,7 +11,7 @@ _BOOLS = """
 _INTEGERS = """
     ArgMax ArgMin BitwiseAnd BitwiseOr BitwiseXor BroadcastArgs BroadcastGradientArgs ConcatOffset
     Invert InvertPermutation LeftShift LowerBound Rank RightShift Shape ShapeN Size TwArgSort
-    TwGcd TwRepeatIndices UpperBound Where
+    TwGcd TwCountNonzero TwRepeatIndices TwWideSum UpperBound Where
 """
 _DRAWS = """
     RandomStandardNormal RandomUniform RandomUniformInt StatelessRandomGetKeyCounter

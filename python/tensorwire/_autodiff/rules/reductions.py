@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
-
 from ... import _array as xp
 from ..._array.linear_algebra import moved_last, permuted
-from ..._array.reducing import SUM, axis_input, widened
-from ..._array.sizes import Size, shape_vector, sizes_of, vector
+from ..._array.reducing import SUM, axis_input, count_along, widened
+from ..._array.sizes import shape_vector, vector
 from ..._convert import cast, ints
 from ..._linalg.precision import conjugated
 from ..._tensor import Tensor
@@ -28,20 +26,23 @@ def _aligned(use: Use, axes: tuple[int, ...], y: Tensor) -> Tensor:
     return expanded(y, *axes)
 
 
-def _count(x: Tensor, axes: tuple[int, ...]) -> Size:
-    sizes = sizes_of(x)
-    return math.prod([sizes[axis] for axis in axes])  # type: ignore[type-var, return-value, unused-ignore]
-
-
 @rule("Sum", "Mean", linear=True)
 def _sum(use: Use, g: Tensor) -> Gradients:
     x = use.inputs[0]
     # A sum that keeps its axes may have had them worked out on the device.
     axes = () if use.op.name == "Sum" and use.attr("keep_dims") else _axes(use)
     if use.op.name == "Mean":
-        count, wide = _count(x, axes), widened(g)
+        count, wide = count_along(x, axes), widened(g)
         g = cast(wide / (count if isinstance(count, int) else cast(count, wide.dtype)), g.dtype)
     return [run("BroadcastTo", _aligned(use, axes, g), shape_vector(x))]
+
+
+@rule("EuclideanNorm")
+def _norm(use: Use, g: Tensor) -> Gradients:
+    """It is 0 where the norm is."""
+    axes = _axes(use)
+    norm = _aligned(use, axes, use.outputs[0])
+    return [use.inputs[0] / xp.where(norm == 0, float("inf"), norm) * _aligned(use, axes, g)]
 
 
 @rule("Max", "Min")
@@ -59,8 +60,8 @@ def _prod(use: Use, g: Tensor) -> Gradients:
     x, axes = use.inputs[0], _axes(use)
     kept = tuple(axis for axis in range(x.ndim) if axis not in axes)
     moved = permuted(x, kept + axes)
-    length = _count(x, axes)
-    lines = run("Reshape", moved, vector([_count(x, kept), length]))
+    length = count_along(x, axes)
+    lines = run("Reshape", moved, vector([count_along(x, kept), length]))
     if isinstance(length, int) and lines._static_shape[1] is None:
         lines = run("EnsureShape", lines, shape=(None, length))
     before = run("Cumprod", lines, axis_input(1), exclusive=True)

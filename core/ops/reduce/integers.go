@@ -1,0 +1,201 @@
+package reduce
+
+import (
+	"bytes"
+	"encoding/binary"
+	"sync"
+
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/parallel"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// These give 64-bit totals of narrow elements, without the wide copy that a cast would make.
+// Such totals are exact, so their order is free, and they need no tree.
+func init() {
+	const oneByte = 1<<tensor.Int8 | 1<<tensor.Uint8
+	ops.Register(ops.Def{
+		Name: "TwWideSum", Inputs: "input:T, reduction_indices:Tidx", Outputs: "output:out_type",
+		Types: map[string]tensor.DTypeSet{
+			"T":    oneByte | 1<<tensor.Int16 | 1<<tensor.Uint16 | 1<<tensor.Int32 | 1<<tensor.Uint32,
+			"Tidx": tensor.Indices, "out_type": 1<<tensor.Int64 | 1<<tensor.Uint64,
+		},
+		Defaults: ops.Attrs{"keep_dims": false, "out_type": tensor.Int64}, Shape: reducedShape,
+		Kernel: func(c *ops.Call) error { return total(c, wideSums[c.Args[0].DType()]) },
+	})
+	ops.Register(ops.Def{
+		Name: "TwCountNonzero", Inputs: "input:T, reduction_indices:Tidx", Outputs: "output:int64",
+		Types:    map[string]tensor.DTypeSet{"T": oneByte | tensor.Bools, "Tidx": tensor.Indices},
+		Defaults: ops.Attrs{"keep_dims": false}, Shape: reducedShape,
+		Kernel: func(c *ops.Call) error { return total(c, totaller{countRuns, countRows}) },
+	})
+}
+
+// totaller adds to dst. Its functions are laid out as a folder's, but take any number of rows.
+type totaller struct {
+	runs func(dst []int64, x []byte, n int)
+	rows func(dst []int64, x []byte, n, stride int)
+}
+
+var wideSums = map[tensor.DType]totaller{
+	tensor.Int8: {wideRuns[int8], wideRows[int8]}, tensor.Uint8: {byteRuns, wideRows[uint8]},
+	tensor.Int16: {wideRuns[int16], wideRows[int16]}, tensor.Uint16: {wideRuns[uint16], wideRows[uint16]},
+	tensor.Int32: {wideRuns[int32], wideRows[int32]}, tensor.Uint32: {wideRuns[uint32], wideRows[uint32]},
+}
+
+// stretch stands for adjacent axes that are all reduced, or all kept. in and out are its strides
+// in elements, of which out is 0 if it is reduced.
+type stretch struct{ n, in, out int }
+
+// stretches gives at least two, in which reduced and kept ones take turns.
+func stretches(shape tensor.Shape, axes axisSet) (all []stretch) {
+	in, out := 1, 1
+	for axis := len(shape) - 1; axis >= 0; axis-- {
+		n, step := shape[axis], out
+		if axes.has(axis) {
+			step = 0
+		} else {
+			out *= n
+		}
+		if len(all) > 0 && (n == 1 || (all[0].out == 0) == (step == 0)) {
+			all[0].n *= n
+		} else if n > 1 {
+			all = append([]stretch{{n, in, step}}, all...)
+		}
+		in *= n
+	}
+	switch {
+	case len(all) == 0 || len(all) == 1 && all[0].out == 0:
+		return []stretch{{1, in, 1}, {in, 1, 0}}
+	case len(all) == 1:
+		return []stretch{{1, in, 0}, all[0]}
+	}
+	return all
+}
+
+func total(c *ops.Call, t totaller) error {
+	out, err := c.Alloc(0)
+	if err != nil {
+		return err
+	}
+	x, dst := c.Args[0], view[int64](out.Bytes())
+	if clear(dst); x.Size() == 0 {
+		return nil
+	}
+	axes, _ := c.In[1].Ints()
+	set, _ := parseAxes(axes, len(x.Shape()))
+	all, size := stretches(x.Shape(), set), x.DType().Size()
+	if len(x.Bytes()) <= taskBytes {
+		t.add(dst, x.Bytes(), size, all)
+		return nil
+	}
+	// Threads share out the first stretch, with totals of their own if it is a reduced one.
+	// If those would be many, or the stretch is too short to share, they take the second.
+	at := 0
+	if all[0].n == 1 || all[0].out == 0 && len(dst)*8 > tileBytes {
+		at = 1
+	}
+	shared, grain := all[at], ceilDiv(all[at].n, len(x.Bytes())/taskBytes)
+	if shared.in == 1 {
+		grain = max(grain, tileBytes/8)
+	}
+	var merging sync.Mutex
+	parallel.For(shared.n, grain, func(lo, hi int) {
+		part, in := append([]stretch(nil), all...), x.Bytes()[lo*shared.in*size:]
+		if part[at].n = hi - lo; shared.out != 0 {
+			t.add(dst[lo*shared.out:], in, size, part)
+			return
+		}
+		own := make([]int64, len(dst))
+		t.add(own, in, size, part)
+		merging.Lock()
+		defer merging.Unlock()
+		for i, v := range own {
+			dst[i] += v
+		}
+	})
+	return nil
+}
+
+// add adds the elements of x, of size bytes each, to their totals.
+func (t totaller) add(dst []int64, x []byte, size int, all []stretch) {
+	switch first, second := all[0], all[1]; {
+	case len(all) > 2:
+		for i := range first.n {
+			t.add(dst[i*first.out:], x[i*first.in*size:], size, all[1:])
+		}
+	case second.out == 0:
+		t.runs(dst[:first.n], x, second.n)
+	default:
+		for at, strip := 0, tileBytes/8; at < second.n; at += strip {
+			t.rows(dst[at:min(at+strip, second.n)], x[at*size:], first.n, first.in)
+		}
+	}
+}
+
+func wideRuns[T integer](dst []int64, x []byte, n int) {
+	in := view[T](x)
+	for i := range dst {
+		var a, b int64
+		run := in[i*n:][:n]
+		for ; len(run) >= 4; run = run[4:] {
+			a, b = a+int64(run[0])+int64(run[1]), b+int64(run[2])+int64(run[3])
+		}
+		for _, v := range run {
+			a += int64(v)
+		}
+		dst[i] += a + b
+	}
+}
+
+func wideRows[T integer](dst []int64, x []byte, n, stride int) {
+	in, i := view[T](x), 0
+	for ; i+4 <= n; i += 4 {
+		a, b := in[i*stride:][:len(dst)], in[(i+1)*stride:][:len(dst)]
+		c, d := in[(i+2)*stride:][:len(dst)], in[(i+3)*stride:][:len(dst)]
+		for j := range dst {
+			dst[j] += int64(a[j]) + int64(b[j]) + int64(c[j]) + int64(d[j])
+		}
+	}
+	for ; i < n; i++ {
+		for j, v := range in[i*stride:][:len(dst)] {
+			dst[j] += int64(v)
+		}
+	}
+}
+
+// byteRuns adds eight bytes at a time, in the four 16-bit lanes of a word.
+func byteRuns(dst []int64, x []byte, n int) {
+	// The lanes' total fits one lane if they took at most 256 bytes.
+	const evens, block = 0x00ff00ff00ff00ff, 256
+	for i := range dst {
+		run, sum := x[i*n:][:n], uint64(0)
+		for len(run) >= 8 {
+			var lanes uint64
+			words := run[:min(len(run)&^7, block)]
+			for run = run[len(words):]; len(words) >= 8; words = words[8:] {
+				word := binary.LittleEndian.Uint64(words)
+				lanes += word&evens + word>>8&evens
+			}
+			sum += lanes * 0x0001000100010001 >> 48
+		}
+		for _, v := range run {
+			sum += uint64(v)
+		}
+		dst[i] += int64(sum)
+	}
+}
+
+func countRuns(dst []int64, x []byte, n int) {
+	for i := range dst {
+		dst[i] += int64(n - bytes.Count(x[i*n:][:n], []byte{0}))
+	}
+}
+
+func countRows(dst []int64, x []byte, n, stride int) {
+	for i := range n {
+		for j, v := range x[i*stride:][:len(dst)] {
+			dst[j] += (int64(v) + 255) >> 8
+		}
+	}
+}
