@@ -28,10 +28,11 @@ SMOOTH = listed("""
     np.diff(x, 2, prepend=0); np.roll(x, (1, 2), (0, 1)); np.meshgrid(v, w)[1]
 """)
 TRACED = listed("""
-    w.argpartition(3)[3]; after(type(w).partition, w, 3)[3]; i.choose([v, 1, 2, x]); v[0].argsort()
-    x.compress([1, 0, 1], 0); after(type(x).put, x, i, v); np.sort(u).searchsorted(-1); v.repeat(m)
+    np.concatenate([v[:2], f[:2]], out=i.copy(), casting="unsafe"); w.argpartition(3)[3]
+    after(type(w).partition, w, 3)[3]; i.choose([v, 1, 2, x]); v[0].argsort(); v.repeat(m)
+    x.compress([1, 0, 1], 0); after(type(x).put, x, i, v); np.sort(u).searchsorted(-1); np.round(m)
     np.sort(f * 0 + 0.7).searchsorted(0.7); np.take(v, m); w.take(u, mode="wrap"); np.repeat(v, 2.0)
-    np.round(m); np.round(x, 400); np.around(k, -1); np.union1d(u, 2); np.choose(i % 2, [10, 20])
+    np.round(x, 400); np.around(k, -1); np.union1d(u, 2); np.choose(i % 2, [10, 20])
     np.pad(k, 2, "mean"); np.pad(k, 3, "linear_ramp"); np.pad(u, 2, "reflect", reflect_type="odd")
     np.pad(m, 1, "maximum"); np.pad(e, ((0, 0), (1, 1)), "edge"); np.pad(x, 1, "empty")[1:-1, 1:-1]
     np.take_along_axis(x, np.argpartition(x, 2), 1)[:, 2]; np.sort(np.partition(x, [0, -1], None))
@@ -88,13 +89,14 @@ def test_no_more_than_a_checks_answer_is_downloaded(tw_cluster):
 @pytest.mark.parametrize(
     "call",
     listed("""
-        np.pad(e, 1, "edge"); np.pad(i, 1, constant_values=np.nan); np.pad(x, 1.5); np.delete(v, 4)
-        np.pad(x, 1, "edge", end_values=1); np.pad(x, 1, "up"); np.partition(v, 4)
-        np.select([i], [v]); np.choose(i, [v, v]); np.delete(v, i + 1); np.insert(v, 5, 0)
-        np.insert(v, i + 2, 0); np.put(v, 4, 0); np.putmask(i, m, v); np.putmask(x, m, 0)
-        np.place(v, m, []); np.fill_diagonal(c, 0); np.unravel_index(i, (3,)); np.block([[x], x])
-        np.geomspace(i, 1); np.unique(x, axis=2); np.vstack([v, i], dtype="i8"); np.packbits(v)
-        np.clip(i, 0.5, 1, out=i); np.lexsort((v, w))
+        np.pad(e, 1, "edge"); np.ravel_multi_index([i], [0], "wrap"); e.take(i, mode="clip")
+        np.stack([v], out=x[:1], dtype="f8"); np.concatenate([v], out=f, casting="safe")
+        np.pad(i, 1, constant_values=np.nan); np.pad(x, 1.5); np.delete(v, 4); np.pad(x, 1, "up")
+        np.pad(x, 1, "edge", end_values=1); np.partition(v, 4); np.select([i], [v]); np.put(v, 4, 0)
+        np.choose(i, [v, v]); np.delete(v, i + 1); np.insert(v, 5, 0); np.insert(v, i + 2, 0)
+        np.putmask(i, m, v); np.putmask(x, m, 0); np.place(v, m, []); np.fill_diagonal(c, 0)
+        np.unravel_index(i, (3,)); np.block([[x], x]); np.geomspace(i, 1); np.unique(x, axis=2)
+        np.vstack([v, i], dtype="i8"); np.packbits(v); np.clip(i, 0.5, 1, out=i); np.lexsort((v, w))
     """),
 )
 def test_mistakes_raise_numpys_kind_of_error(device, call):

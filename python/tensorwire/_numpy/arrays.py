@@ -20,7 +20,7 @@ from ..errors import DTypeError, InvalidArgumentError
 from .operands import array, beside, promoted, require, supported
 from .operands import at_least as at_least
 from .operands import flat as flat
-from .table import implement_all, implements
+from .table import delivered, implement_all, implements
 
 
 @implements(np.full_like)
@@ -41,8 +41,17 @@ def _full_like(
 
 
 def _joined(
-    join: Callable[..., Tensor], parts: Sequence[Tensor], axis: Any, dtype: Any, casting: Any
-) -> Tensor:
+    join: Callable[..., Tensor],
+    parts: Sequence[Tensor],
+    axis: Any,
+    dtype: Any,
+    casting: Any,
+    out: Any = None,
+) -> Any:
+    if out is not None:
+        if dtype is not None:
+            raise DTypeError("give either out or dtype, not both")
+        return delivered(_joined(join, parts, axis, getattr(out, "dtype", None), casting), out)
     if dtype is not None or casting != "same_kind":
         dtype = tw.result_type(*parts) if dtype is None else supported(dtype)
         for part in parts:
@@ -53,25 +62,27 @@ def _joined(
 
 @implements(np.concatenate)
 def _concatenate(
-    arrays: Any, /, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Tensor:
-    weak = axis is None and dtype is None
+    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
+    weak = axis is None and dtype is None and out is None
     parts = promoted(*arrays) if weak else [array(a) for a in arrays]
-    return _joined(tw.concat, parts, axis, dtype, casting)
+    return _joined(tw.concat, parts, axis, dtype, casting, out)
 
 
 @implements(np.stack)
-def _stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
-    return _joined(tw.stack, [array(a) for a in arrays], axis, dtype, casting)
+def _stack(
+    arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
+    return _joined(tw.stack, [array(a) for a in arrays], axis, dtype, casting, out)
 
 
 @implements(np.vstack)
-def _vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
+def _vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     return _joined(tw.concat, [at_least(2, a) for a in tup], 0, dtype, casting)
 
 
 @implements(np.hstack)
-def _hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
+def _hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     parts = [at_least(1, a) for a in tup]
     return _joined(tw.concat, parts, int(bool(parts) and parts[0].ndim > 1), dtype, casting)
 

@@ -27,11 +27,15 @@ _I0_SWITCH = 20
 
 
 @implements(np.clip)
-def _clip(a: Any, out: Any = None, **options: Any) -> Any:
-    old, new = ("a_min", "a_max"), ("min", "max")
-    if options.keys() & old and (options.keys() & new or not options.keys() >= {*old}):
-        raise DTypeError("clip takes both a_min and a_max, or else min and max")
-    low, high = (options.pop(name, None) for name in (old if "a_min" in options else new))
+def _clip(a: Any, a_min: Any = ..., a_max: Any = ..., out: Any = None, **options: Any) -> Any:
+    if a_min is ... and a_max is ...:
+        low, high = options.pop("min", None), options.pop("max", None)
+    elif a_min is ... or a_max is ...:
+        raise DTypeError("clip takes both a_min and a_max, or neither")
+    elif options.keys() & {"min", "max"}:
+        raise InvalidArgumentError("clip takes a_min and a_max, or min and max, but not both")
+    else:
+        low, high = a_min, a_max
     x = array(a)
     if not options:
         return clip(x, low, high) if out is None else store(clip(x, low, high), out)

@@ -14,7 +14,7 @@ from .._array import keys
 from .._array.sizes import distinct_axes, integers, known_size, one_axis
 from .._convert import cast
 from .._tensor import Tensor, known_shape
-from ..errors import DTypeError, InvalidArgumentError
+from ..errors import DTypeError, InvalidArgumentError, OutOfRangeError
 from .operands import along, array, at_least, beside, flat, promoted, require, with_axis
 from .table import UnsupportedError, implement_all, implements
 
@@ -49,7 +49,9 @@ def positions_of(indices: Any) -> Any:
 
 def within(indices: Any, size: int, mode: Any) -> Any:
     """Brings positions into `range(size)` by "wrap" or "clip". With "raise" they must be in it."""
-    if mode == "wrap":  # with no elements, the position that this gives is out of range
+    if size == 0 and mode != "raise":
+        require(indices != indices, "there is no element for an index to name", OutOfRangeError)
+    if mode == "wrap":
         return indices % max(size, 1)
     if mode == "clip":
         return indices.clip(0, size - 1)
@@ -158,6 +160,7 @@ def _ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: 
         raise InvalidArgumentError(f"shape {sizes} needs {len(sizes)} indices, and as many modes")
     if math.prod(sizes) >= 2**63:
         raise InvalidArgumentError(f"shape {sizes} has too many elements to number")
+    modes = ["raise"] * len(sizes) if 0 in sizes else modes
     place = array(0)
     for axis in _order(sizes, order):
         place = place * sizes[axis] + within(columns[axis], sizes[axis], modes[axis])

@@ -54,7 +54,7 @@ class Version:
             *[values[place] for place in positional],
             **{name: values[place] for name, place in named if values[place] is not _NO_VALUE},
         )
-        return result if out is None else _delivered(result, out)
+        return result if out is None else delivered(result, out)
 
 
 #: Places among a call's values: of those passed on by position, of those passed on by name, and
@@ -117,8 +117,8 @@ def _is_default(value: Any, default: Any) -> bool:
     return isinstance(value, _PLAIN) and isinstance(default, _PLAIN) and bool(value == default)
 
 
-def _delivered(result: Tensor, out: Any) -> Any:
-    """Unlike a ufunc, a function does not broadcast its result to `out`."""
+def delivered(result: Tensor, out: Any) -> Any:
+    """Stores a result in `out`. Unlike a ufunc, a function does not broadcast it."""
     if isinstance(out, Tensor | np.ndarray):
         given, needed = out.shape, result.shape
         if given != needed and None not in given + needed:
