@@ -72,6 +72,11 @@ func Export(source, array, site int64) string {
 	})
 }
 
+// Lend gives a ready local tensor memory that is its alone, and that may change between calls.
+func Lend(tensor int64) int64 {
+	return outcome(func() error { return replace(tensor, client.Lend) })
+}
+
 // CopyOut is Export by a copy to an address, which is quicker for a few bytes.
 func CopyOut(source, address, length, site int64) string {
 	return fetch(source, site, func(t *tensor.Tensor) error {

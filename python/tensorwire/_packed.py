@@ -130,9 +130,6 @@ class Composite(Tensor):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return self._concrete().__array__(dtype, copy)
 
-    def __dlpack__(self, /, **options: Any) -> Any:
-        return self._concrete().__dlpack__(**options)
-
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
         return self._concrete().__arrow_c_array__(requested_schema)
 

@@ -227,7 +227,7 @@ class Tensor(_bridge.Handle, ArrayMethods):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """Hands the value over read-only, without a copy if it is local."""
+        """Hands the value over read-only. Local memory is shared, with this tensor alone."""
         from ._dlpack import to_dlpack
 
         return to_dlpack(self, stream, max_version, dl_device, copy)

@@ -166,6 +166,7 @@ def test_copy_false_refuses_to_copy(tw_cluster):
             make()
 
 
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs DLPack 1.0")
 def test_dlpack(tw_cluster):
     x = tw.from_dlpack(GRID)
     shared = np.from_dlpack(x)
