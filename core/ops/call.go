@@ -252,7 +252,7 @@ func BroadcastShape(c *Call) (err error) {
 // Axis turns a possibly negative axis into an index below rank.
 func Axis(axis, rank int) (int, error) {
 	if axis < -rank || axis >= rank {
-		return 0, status.Errorf(status.OutOfRange, "axis %d is out of range for rank %d", axis, rank)
+		return 0, status.Errorf(status.Axis, "axis %d is out of range for rank %d", axis, rank)
 	}
 	if axis < 0 {
 		axis += rank

@@ -9,7 +9,7 @@ import (
 	"runtime/debug"
 )
 
-// Code is an error's kind. The values are gRPC's, except for DType and LinAlg.
+// Code is an error's kind. The values are gRPC's, except for DType, LinAlg and Axis.
 type Code int32
 
 // The kinds of error.
@@ -35,14 +35,20 @@ const (
 	DType Code = 64
 	// LinAlg is an invalid argument that a factorisation cannot take, such as a singular matrix.
 	LinAlg Code = 65
+	// Axis is an axis that is out of range.
+	Axis Code = 66
 )
 
 // GRPC returns the code as gRPC numbers it.
 func (c Code) GRPC() uint32 {
-	if c == DType || c == LinAlg {
+	switch c {
+	case DType, LinAlg:
 		return uint32(InvalidArgument)
+	case Axis:
+		return uint32(OutOfRange)
+	default:
+		return uint32(c)
 	}
-	return uint32(c)
 }
 
 // Error is immutable: one value is shared by everything that it fails.

@@ -176,8 +176,8 @@ type attrDecoder struct {
 func (d attrDecoder) attrs(messages map[string]*tfpb.AttrValue) (ops.Attrs, error) {
 	attrs := make(ops.Attrs, len(messages))
 	for name, message := range messages {
-		// Such names are TensorFlow's notes to itself, but for one that our reductions read.
-		if strings.HasPrefix(name, "_") && name != "_refuse_empty" {
+		// Such names are TensorFlow's notes to itself, but for those that our reductions and Assert read.
+		if strings.HasPrefix(name, "_") && name != "_refuse_empty" && name != "_message" {
 			continue
 		}
 		value, err := d.value(message)

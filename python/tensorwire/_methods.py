@@ -5,7 +5,7 @@ As in `_operators`, the namespace's functions are reached through the package wh
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
 from typing import TYPE_CHECKING, Any
 
 import tensorwire as tw
@@ -28,32 +28,34 @@ def deliver(result: Tensor, out: Any) -> Tensor:
     return store(result, out)  # type: ignore[no-any-return]
 
 
-def _as(x: Any, dtype: Any) -> Tensor:
-    return x if dtype is None else tw.astype(x, dtype, copy=False)
+def _reduced(result: Tensor, out: Any) -> Tensor:
+    """Is `deliver` for a reduction, which casts to any dtype but does not broadcast."""
+    if out is None:
+        return result
+    from tensorwire._ufuncs import store
+
+    given, needed = getattr(out, "shape", result.shape), result.shape
+    if len(given) != len(needed) or (given != needed and None not in given + needed):
+        raise InvalidArgumentError(f"out has shape {given}, but the result has shape {needed}")
+    return store(result, out, "unsafe")  # type: ignore[no-any-return]
 
 
-def _among(x: Tensor, where: Any, neutral: Any) -> Tensor:
-    """Replaces the elements that a reduction's `where` leaves out."""
-    return x if where is True else tw.where(where, x, neutral)
+def _adding(x: Tensor, dtype: Any, out: Any) -> Any:
+    """The dtype to accumulate in. Without one, that of `out` counts if it is a float."""
+    if dtype is None and out is not None and getattr(out, "dtype", x.dtype).kind in "fc":
+        return tw.result_type(x.dtype, out.dtype)
+    return dtype
 
 
-def _extreme(
-    x: Tensor,
-    reduce: Callable[..., Tensor],
-    combine: Callable[[Any, Any], Tensor],
-    axis: Axes,
-    keepdims: bool,
-    initial: Any,
-    where: Any,
-) -> Tensor:
-    if initial is None:
-        if where is not True:
-            raise InvalidArgumentError(f"{reduce.__name__} with `where` needs an `initial` value")
-        return reduce(x, axis=axis, keepdims=keepdims)
-    initial = _as(initial, x.dtype)
-    if x.size == 0:
-        return tw.full_like(tw.any(x, axis=axis, keepdims=keepdims), initial, dtype=x.dtype)
-    return combine(reduce(_among(x, where, initial), axis=axis, keepdims=keepdims), initial)
+@functools.cache
+def _masked() -> Any:
+    from tensorwire._array import masked
+
+    return masked
+
+
+def _among(x: Tensor, where: Any, neutral: bool) -> Tensor:
+    return x if where is True else _masked().among(x, where, neutral)
 
 
 class NumPyMethods(SelectionMethods):
@@ -67,24 +69,24 @@ class NumPyMethods(SelectionMethods):
 
     conjugate = conj
 
-    def dot(self: Any, other: TensorLike) -> Tensor:
+    def dot(self: Any, other: TensorLike, out: Any = None) -> Tensor:
         """Sums products over the last axis of this and the last but one (or only) of `other`."""
         other = tw.asarray(other)
         if self.ndim == 0 or other.ndim == 0:
-            return tw.multiply(self, other)
+            return deliver(tw.multiply(self, other), out)
         if other.ndim <= 2:
-            return tw.matmul(self, other)
-        return tw.tensordot(self, other, axes=((self.ndim - 1,), (other.ndim - 2,)))
+            return deliver(tw.matmul(self, other), out)
+        return deliver(tw.tensordot(self, other, axes=((self.ndim - 1,), (other.ndim - 2,))), out)
 
     def cumsum(self: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
         """Returns the running sums along an axis, or over all elements."""
         x = self.ravel() if axis is None else self
-        return deliver(tw.cumulative_sum(x, axis=axis, dtype=dtype), out)
+        return _reduced(tw.cumulative_sum(x, axis=axis, dtype=_adding(x, dtype, out)), out)
 
     def cumprod(self: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
         """Returns the running products along an axis, or over all elements."""
         x = self.ravel() if axis is None else self
-        return deliver(tw.cumulative_prod(x, axis=axis, dtype=dtype), out)
+        return _reduced(tw.cumulative_prod(x, axis=axis, dtype=_adding(x, dtype, out)), out)
 
     def trace(
         self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
@@ -102,8 +104,11 @@ class NumPyMethods(SelectionMethods):
         where: Any = True,
     ) -> Tensor:
         """Returns the sum over the given axes, or all."""
+        dtype = _adding(self, dtype, out)
         total = tw.sum(_among(self, where, False), axis=axis, dtype=dtype, keepdims=keepdims)
-        return deliver(total if initial is None else total + _as(initial, total.dtype), out)
+        if initial is not None:
+            total = total + _masked().start(initial, total.dtype)
+        return _reduced(total, out)
 
     def prod(
         self: Any,
@@ -115,8 +120,11 @@ class NumPyMethods(SelectionMethods):
         where: Any = True,
     ) -> Tensor:
         """Returns the product over the given axes, or all."""
+        dtype = _adding(self, dtype, out)
         total = tw.prod(_among(self, where, True), axis=axis, dtype=dtype, keepdims=keepdims)
-        return deliver(total if initial is None else total * _as(initial, total.dtype), out)
+        if initial is not None:
+            total = total * _masked().start(initial, total.dtype)
+        return _reduced(total, out)
 
     def mean(
         self: Any,
@@ -128,12 +136,9 @@ class NumPyMethods(SelectionMethods):
         where: Any = True,
     ) -> Tensor:
         """Returns the mean over the given axes, or all."""
-        x = _among(_as(self, dtype), where, False)
-        mean = tw.mean(x, axis=axis, keepdims=keepdims)
-        if where is not True:
-            counted = _among(tw.ones_like(x, dtype=mean.dtype), where, False)
-            mean = mean / tw.mean(counted, axis=axis, keepdims=keepdims)
-        return deliver(mean, out)
+        if dtype is None and out is None and where is True:
+            return tw.mean(self, axis=axis, keepdims=keepdims)
+        return _reduced(_masked().mean(self, axis, _adding(self, dtype, out), keepdims, where), out)
 
     def var(
         self: Any,
@@ -142,9 +147,13 @@ class NumPyMethods(SelectionMethods):
         out: Any = None,
         ddof: float = 0,
         keepdims: bool = False,
+        *,
+        where: Any = True,
+        mean: TensorLike | None = None,
     ) -> Tensor:
         """Returns the variance over the given axes, dividing by the count less `ddof`."""
-        return deliver(tw.var(_as(self, dtype), axis=axis, correction=ddof, keepdims=keepdims), out)
+        spread = _masked().spread(self, axis, dtype, ddof, keepdims, where, mean, rooted=False)
+        return _reduced(spread, out)
 
     def std(
         self: Any,
@@ -153,9 +162,13 @@ class NumPyMethods(SelectionMethods):
         out: Any = None,
         ddof: float = 0,
         keepdims: bool = False,
+        *,
+        where: Any = True,
+        mean: TensorLike | None = None,
     ) -> Tensor:
         """Returns the standard deviation over the given axes, dividing by the count less `ddof`."""
-        return deliver(tw.std(_as(self, dtype), axis=axis, correction=ddof, keepdims=keepdims), out)
+        spread = _masked().spread(self, axis, dtype, ddof, keepdims, where, mean, rooted=True)
+        return _reduced(spread, out)
 
     def max(
         self: Any,
@@ -166,7 +179,9 @@ class NumPyMethods(SelectionMethods):
         where: Any = True,
     ) -> Tensor:
         """Returns the largest value over the given axes, or all."""
-        return deliver(_extreme(self, tw.max, tw.maximum, axis, keepdims, initial, where), out)
+        if initial is None and where is True and self.dtype.kind != "c":
+            return _reduced(tw.max(self, axis=axis, keepdims=keepdims), out)
+        return _reduced(_masked().extreme("max", self, axis, keepdims, initial, where), out)
 
     def min(
         self: Any,
@@ -177,30 +192,34 @@ class NumPyMethods(SelectionMethods):
         where: Any = True,
     ) -> Tensor:
         """Returns the smallest value over the given axes, or all."""
-        return deliver(_extreme(self, tw.min, tw.minimum, axis, keepdims, initial, where), out)
+        if initial is None and where is True and self.dtype.kind != "c":
+            return _reduced(tw.min(self, axis=axis, keepdims=keepdims), out)
+        return _reduced(_masked().extreme("min", self, axis, keepdims, initial, where), out)
 
     def any(
         self: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
     ) -> Tensor:
         """Returns whether any value is true over the given axes, or all."""
-        return deliver(tw.any(_among(self, where, False), axis=axis, keepdims=keepdims), out)
+        return _reduced(tw.any(_among(self, where, False), axis=axis, keepdims=keepdims), out)
 
     def all(
         self: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
     ) -> Tensor:
         """Returns whether every value is true over the given axes, or all."""
-        return deliver(tw.all(_among(self, where, True), axis=axis, keepdims=keepdims), out)
+        return _reduced(tw.all(_among(self, where, True), axis=axis, keepdims=keepdims), out)
 
     def argmax(
         self: Any, axis: int | None = None, out: Any = None, keepdims: bool = False
     ) -> Tensor:
         """Returns where the first largest value is, along an axis or among all elements."""
-        found = tw.argmax(self, axis=axis, keepdims=keepdims)
-        return found if out is None else deliver(found, out)
+        keys = _masked().complex_keys("max", self, axis) if self.dtype.kind == "c" else self
+        found = tw.argmax(keys, axis=axis, keepdims=keepdims)
+        return found if out is None else _reduced(found, out)
 
     def argmin(
         self: Any, axis: int | None = None, out: Any = None, keepdims: bool = False
     ) -> Tensor:
         """Returns where the first smallest value is, along an axis or among all elements."""
-        found = tw.argmin(self, axis=axis, keepdims=keepdims)
-        return found if out is None else deliver(found, out)
+        keys = _masked().complex_keys("min", self, axis) if self.dtype.kind == "c" else self
+        found = tw.argmin(keys, axis=axis, keepdims=keepdims)
+        return found if out is None else _reduced(found, out)

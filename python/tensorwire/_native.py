@@ -31,6 +31,7 @@ _KINDS: dict[int, tuple[type[errors.Error], str | None]] = {
     16: (errors.UnauthenticatedError, None),
     64: (errors.DTypeError, None),
     65: (errors.LinAlgError, None),
+    66: (errors._AxisError, None),
 }
 
 

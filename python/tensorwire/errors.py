@@ -52,6 +52,10 @@ class OutOfRangeError(Error, IndexError):
     code = "OUT_OF_RANGE"
 
 
+class _AxisError(OutOfRangeError, _np.exceptions.AxisError):
+    """An axis is out of range. NumPy's error for that is a `ValueError` too."""
+
+
 class NotFoundError(Error):
     """An op, file, worker or published name does not exist."""
 

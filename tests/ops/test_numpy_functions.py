@@ -97,8 +97,9 @@ def test_it_agrees_with_numpy_on_the_device(device, call):
 
 def test_no_operand_is_downloaded(tw_cluster):
     tensors = {name: put(a, tw_cluster.devices[0]) for name, a in operands().items()}
-    # The length of bincount's result is its largest element, which it reads with its smallest.
-    allowed = {call: 9 for call in CALLS if "bincount" in call}
+    # These read one bool, to raise for a negative number or for weights that sum to zero.
+    checked = ("np.bincount", "np.average(x, 1, i)", "np.average(i, weights=i)")
+    allowed = {call: 1 for call in CALLS if call.startswith(checked)}
     before = downloaded(tw_cluster)
     for call in CALLS:
         evaluate(call, tensors)

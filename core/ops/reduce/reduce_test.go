@@ -151,7 +151,7 @@ func TestShapeRules(t *testing.T) {
 		{name: "Sum", in: tensor.Shape{2, 3}, axes: absent(1), want: tensor.Shape{unknown}},
 		{name: "Sum", in: tensor.Shape{2, 3}, axes: absent(unknown), want: tensor.UnknownRank},
 		{name: "Sum", attrs: ops.Attrs{"keep_dims": true}, in: tensor.Shape{2}, axes: absent(), want: tensor.Shape{unknown}},
-		{name: "Sum", in: tensor.Shape{2, 3}, axes: known(vector(2)), code: status.OutOfRange},
+		{name: "Sum", in: tensor.Shape{2, 3}, axes: known(vector(2)), code: status.Axis},
 		{name: "Sum", in: tensor.Shape{2, 3}, axes: known(vector(1, -1)), code: status.InvalidArgument},
 		{name: "Sum", in: tensor.Shape{2, 3}, axes: absent(1, 1), code: status.InvalidArgument},
 		{name: "Max", in: tensor.Shape{0, 3}, axes: known(vector(0)), want: tensor.Shape{3}},

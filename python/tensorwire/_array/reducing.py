@@ -10,7 +10,7 @@ from .._convert import cast, ints, scalar
 from .._dispatch import Op, apply, op
 from .._dtypes import float32, float64, int32, kind
 from .._tensor import Tensor
-from ..errors import OutOfRangeError
+from ..errors import _AxisError
 from .sizes import Size, distinct_axes, integer, sizes_of
 
 Axes: TypeAlias = int | tuple[int, ...] | None
@@ -60,7 +60,7 @@ def axis_index(axis: int) -> int:
     """Returns `axis` as an int that fits an op's input; the op checks it against the rank."""
     index = integer(axis, "an axis")
     if not -(2**31) <= index < 2**31:
-        raise OutOfRangeError(f"axis {index} is out of range")
+        raise _AxisError(f"axis {index} is out of range")
     return index
 
 

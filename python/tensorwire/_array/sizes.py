@@ -16,7 +16,7 @@ from .._device import Device, DeviceLike
 from .._dispatch import apply, apply_here, op
 from .._dtypes import int64
 from .._tensor import Tensor, known_shape
-from ..errors import DTypeError, InvalidArgumentError, OutOfRangeError
+from ..errors import DTypeError, InvalidArgumentError, _AxisError
 
 Size: TypeAlias = int | Tensor
 
@@ -77,7 +77,7 @@ def one_axis(axis: Any, ndim: int) -> int:
     """Counts an axis from the front."""
     index = axis if type(axis) is int else integer(axis, "an axis")
     if not -ndim <= index < ndim:
-        raise OutOfRangeError(f"axis {index} is out of range for rank {ndim}")
+        raise _AxisError(f"axis {index} is out of range for rank {ndim}")
     return index % ndim
 
 

@@ -53,10 +53,12 @@ def sum(
     """Sums along the axes, pairwise. Without a `dtype`, integers and bools become 64-bit."""
     x = as_tensor(x)
     wanted = sum_dtype(x.dtype) if dtype is None else as_dtype(dtype)
-    if wanted is not x.dtype and wanted in _WIDE_SUMS and _is_narrow(x.dtype):
+    if wanted.itemsize > x.dtype.itemsize and _is_narrow(x.dtype):
         if kind(x.dtype) == "b":
             return cast(COUNT(x, axis, keepdims), wanted)
-        return _WIDE_SUMS[wanted](x, axis, keepdims)
+        # Where a total of 32-bit integers wraps around, one of floats would not.
+        if x.dtype.itemsize < 4 or kind(wanted) in "iu":
+            return cast(_WIDE_SUMS[sum_dtype(x.dtype)](x, axis, keepdims), wanted)
     return (_ANY if kind(wanted) == "b" else SUM)(cast(x, wanted), axis, keepdims)
 
 

@@ -9,9 +9,13 @@ import numpy as np
 import tensorwire as tw
 
 from .._array.sizes import home, one_axis
+from .._convert import _holds_tensors as holds_tensors
 from .._convert import as_tensor, promote
 from .._device import CPU, TRACE
+from .._dispatch import apply
 from .._dtypes import WEAK, DType, as_dtype
+from .._op import COPY
+from .._scope import current_scope
 from .._tensor import Tensor
 from ..errors import DTypeError, Error, InvalidArgumentError
 from .table import UnsupportedError
@@ -83,3 +87,19 @@ def require(holds: Any, message: str, error: type[Error] = InvalidArgumentError)
         tw.raw_op("Assert", holds, holds, _message=message)
     elif not holds:
         raise error(message)
+
+
+def setting(a: Any) -> Any:
+    """Reads an argument that steers a function: as an array, unless it holds a tensor.
+
+    NumPy's functions then work on it where it is, so checking a list of bins waits for nothing.
+    """
+    return array(a) if holds_tensors(a) else np.asarray(a)
+
+
+def copy_near(x: Tensor, value: Any) -> Tensor:
+    """Returns a copy of `value` where an op on `x` would run, for a result that no such op made."""
+    device = current_scope().device
+    if device is None and not x._packed:
+        device = x.device
+    return apply(COPY, array(value), device=device)

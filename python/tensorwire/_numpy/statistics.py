@@ -1,161 +1,132 @@
-"""NumPy's statistics that the array API standard leaves out."""
+"""NumPy's averages and covariances, and the reductions that are not methods."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import tensorwire as tw
 
-from .._array.reducing import inexact
-from .._array.sizes import distinct_axes, home
+from .._array.linear_algebra import differ, permuted
+from .._array.reducing import count_along, inexact
+from .._array.sizes import distinct_axes, shape_vector
 from .._convert import as_tensor, cast
+from .._dispatch import apply, op
 from .._dtypes import kind
-from .._tensor import Tensor, known_shape
+from .._linalg.precision import conjugated, real_part
+from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
-from .arrays import at_least
-from .table import UnsupportedError, implement_all, implements
+from .operands import array, at_least, copy_near, require, setting, supported
+from .table import implement_all, implements
 
 
-def _sorted_lines(a: Any, axis: Any, keepdims: bool) -> Tensor:
-    """Returns the result's axes, and after them the elements of the reduced ones in order."""
-    x = inexact(as_tensor(a))
-    shape = known_shape(x)
-    axes = tuple(range(x.ndim)) if axis is None else distinct_axes(axis, x.ndim)
-    if 0 in shape or kind(x.dtype) == "c":
-        raise UnsupportedError
-    outer = [1 if i in axes else n for i, n in enumerate(shape) if keepdims or i not in axes]
-    lines = tw.moveaxis(x, axes, tuple(range(-len(axes), 0)))
-    return tw.sort(tw.reshape(lines, (*outer, -1)))
+class _ZeroWeightsError(InvalidArgumentError, ZeroDivisionError):
+    """Weights sum to zero, which NumPy reports as a ZeroDivisionError."""
 
 
-def _nan_if_any(lines: Tensor, result: Tensor) -> Tensor:
-    return tw.where(tw.isnan(lines[..., -1]), math.nan, result)
-
-
-@implements(np.median)
-def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
-    lines = _sorted_lines(a, axis, keepdims)
-    count = lines.shape[-1]
-    return _nan_if_any(lines, tw.mean(lines[..., (count - 1) // 2 : count // 2 + 1], axis=-1))
-
-
-@implements(np.quantile)
-def _quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
-    shares = np.asarray(q, np.float64)
-    if not ((shares >= 0) & (shares <= 1)).all():
-        raise InvalidArgumentError("quantiles must be within [0, 1], and percentiles [0, 100]")
-    lines = _sorted_lines(a, axis, keepdims)
-    places = shares * (lines.shape[-1] - 1)
-    by_rank = tw.moveaxis(lines, -1, 0)
-    below, above = (by_rank[side(places).astype(np.int64)] for side in (np.floor, np.ceil))
-    weights = np.reshape(places % 1, shares.shape + (1,) * (lines.ndim - 1))
-    between = below + (above - below) * (weights.item() if type(q) in (int, float) else weights)
-    return _nan_if_any(lines, between)
-
-
-@implements(np.percentile)
-def _percentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
-    shares = q / 100 if type(q) in (int, float) else np.asarray(q) / 100
-    return _quantile(a, shares, axis, keepdims=keepdims)
+def spread_over(x: Tensor, weights: Any, axis: Any) -> Any:
+    """Returns a `setting` that has the shape of `x`, or of its axes, so that it broadcasts."""
+    w = setting(weights)
+    if w.ndim == x.ndim and not any(map(differ, w.shape, x.shape)):
+        return w
+    if axis is None:
+        raise DTypeError(f"weights of shape {w.shape} for shape {x.shape} need an axis")
+    axes = distinct_axes(axis, x.ndim)
+    if w.ndim != len(axes) or any(map(differ, w.shape, [x.shape[i] for i in axes])):
+        raise InvalidArgumentError(
+            f"weights of shape {w.shape} do not fit axes {axes} of shape {x.shape}"
+        )
+    order = sorted(range(w.ndim), key=axes.__getitem__)
+    w = permuted(w, order) if isinstance(w, Tensor) else w.transpose(order)
+    return w[tuple(slice(None) if i in axes else None for i in range(x.ndim))]
 
 
 @implements(np.average)
-def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Tensor:
+def _average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+) -> Tensor | tuple[Tensor, Tensor]:
+    x = array(a)
+    axis = None if axis is None else distinct_axes(axis, x.ndim)
     if weights is None:
-        return tw.mean(a, axis=axis, keepdims=keepdims)
-    x, w = inexact(as_tensor(a)), as_tensor(weights)
-    if w.shape != x.shape:
-        if type(axis) is not int or w.shape != (x.shape[axis],):
-            raise UnsupportedError
-        w = tw.moveaxis(at_least(x.ndim, w), -1, axis)
-    total = tw.sum(x * w, axis=axis, keepdims=keepdims)
-    return total / tw.sum(w, axis=axis, dtype=total.dtype, keepdims=keepdims)
+        mean = tw.mean(x, axis=axis, keepdims=keepdims)
+        total = count_along(x, axis) if returned else 0
+    else:
+        w = spread_over(x, weights, axis)
+        dtype = tw.result_type(x.dtype if kind(x.dtype) in "fc" else tw.float64, w.dtype)
+        total = w.sum(axis, dtype, keepdims=keepdims)
+        require(total != 0, "the weights sum to zero", _ZeroWeightsError)
+        mean = tw.sum(cast(x, dtype) * w, axis=axis, keepdims=keepdims) / total
+    if not returned:
+        return mean
+    total = copy_near(mean, as_tensor(total, mean.dtype))
+    return mean, apply(op("BroadcastTo"), total, shape_vector(mean))
+
+
+def _observation_weights(name: str, given: Any, rows: Tensor) -> Any:
+    w = setting(given).astype(np.float64)
+    if name == "fweights":
+        require(w == np.round(w), "fweights must be whole numbers", DTypeError)
+    if w.ndim != 1 or differ(w.shape[0], rows.shape[1]):
+        raise InvalidArgumentError(f"{name} has shape {w.shape} for {rows.shape[1]} observations")
+    require(~(w < 0), f"{name} cannot be negative")
+    return w
 
 
 @implements(np.cov)
 def _cov(
-    m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None
+    m: Any,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: Any = None,
+    aweights: Any = None,
+    *,
+    dtype: Any = None,
 ) -> Tensor:
-    given = [as_tensor(part) for part in (m, y) if part is not None]
+    given = [array(part) for part in (m, y) if part is not None]
     if any(part.ndim > 2 for part in given):
         raise InvalidArgumentError("cov takes vectors and matrices")
-    rows = tw.concat([at_least(2, part if rowvar else part.T) for part in given])
-    rows = cast(rows, tw.result_type(rows, tw.float64))
-    rows = rows - tw.mean(rows, axis=1, keepdims=True)
-    freedom = known_shape(rows)[1] - ((0 if bias else 1) if ddof is None else ddof)
-    return (rows @ rows.T.conj() / max(freedom, 0)).squeeze()
+    if ddof is not None and ddof != int(ddof):
+        raise InvalidArgumentError(f"ddof must be a whole number, not {ddof}")
+    ddof = (0 if bias else 1) if ddof is None else ddof
+    dtype = tw.result_type(*given, tw.float64) if dtype is None else supported(dtype)
+    # As in NumPy, a `y` of one row is one variable whatever `rowvar` says.
+    parts = [
+        at_least(2, part if rowvar or (i and part.shape[:1] == (1,)) else part.T)
+        for i, part in enumerate(cast(part, dtype) for part in given)
+    ]
+    rows = tw.concat(parts) if len(parts) > 1 else parts[0]
+    if fweights is None and aweights is None:
+        weighted = rows = rows - tw.mean(rows, axis=1, keepdims=True)
+        freedom: Any = count_along(rows, 1) - ddof
+    else:
+        often, trusted = (
+            1.0 if each is None else _observation_weights(name, each, rows)
+            for name, each in (("fweights", fweights), ("aweights", aweights))
+        )
+        w: Any = often * trusted
+        rows = cast(rows - _average(rows, 1, w, keepdims=True), dtype)
+        weighted, freedom = rows * w, w.sum() - ddof * (w * trusted).sum() / w.sum()
+    products = tw.tensordot(rows, conjugated(weighted), axes=((1,), (1,)))
+    return (products / as_tensor(np.maximum(freedom, 0), products.dtype)).squeeze()
 
 
 @implements(np.corrcoef)
-def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Tensor:
-    covariance = _cov(x, y, rowvar)
+def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Tensor:
+    covariance = _cov(x, y, rowvar, dtype=dtype)
     if covariance.ndim == 0:
         return covariance / covariance
-    spread = tw.sqrt(covariance.diagonal().real)
+    spread = tw.sqrt(inexact(real_part(covariance.diagonal())))
     ratios = covariance / spread[:, None] / spread
     return ratios if kind(ratios.dtype) == "c" else tw.clip(ratios, -1, 1)
-
-
-@implements(np.bincount)
-def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:
-    bins = as_tensor(x)
-    if kind(bins.dtype) not in "biu":
-        raise DTypeError(f"bincount counts integers, not {bins.dtype}")
-    bins = cast(bins, tw.int64)
-    if bins.ndim != 1 or minlength < 0 or bins.min(initial=0) < 0:
-        raise InvalidArgumentError("bincount takes a vector of integers that are not negative")
-    amounts = tw.ones_like(bins) if weights is None else as_tensor(weights, tw.float64)
-    length = max(int(bins.max(initial=-1)) + 1, minlength)
-    counts = tw.zeros(length, dtype=amounts.dtype, device=home(bins))
-    np.add.at(counts, bins, amounts)
-    return counts
-
-
-def _without_nan(a: Any, stand_in: float) -> Tensor:
-    x = as_tensor(a)
-    return tw.where(tw.isnan(x), stand_in, x) if kind(x.dtype) in "fc" else x
-
-
-@implements(np.nanmean)
-def _nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
-    return as_tensor(a).mean(axis, keepdims=keepdims, where=~tw.isnan(a))
-
-
-@implements(np.nanvar)
-def _nanvar(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
-    known = ~tw.isnan(a)
-    squares = tw.square(abs(a - _nanmean(a, axis, keepdims=True)))
-    freedom = known.sum(axis, squares.dtype, keepdims=keepdims) - ddof
-    total = squares.sum(axis, keepdims=keepdims, where=known)
-    return tw.where(freedom > 0, total / freedom, math.nan)
-
-
-def _nan_extreme(reduce: Callable[..., Tensor], stand_in: float) -> Callable[..., Tensor]:
-    def version(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
-        result = reduce(_without_nan(a, stand_in), axis=axis, keepdims=keepdims)
-        if kind(result.dtype) != "f":
-            return result
-        return tw.where(tw.all(tw.isnan(a), axis=axis, keepdims=keepdims), math.nan, result)
-
-    return version
 
 
 implement_all(
     {
         np.count_nonzero: lambda a, axis=None, *, keepdims=False: tw.count_nonzero(
             a, axis=axis, keepdims=keepdims
-        ),
-        np.nanmax: _nan_extreme(tw.max, -math.inf),
-        np.nanmin: _nan_extreme(tw.min, math.inf),
-        np.nanstd: lambda a, axis=None, *, ddof=0, keepdims=False: tw.sqrt(
-            _nanvar(a, axis, ddof=ddof, keepdims=keepdims)
-        ),
-        np.nansum: lambda a, axis=None, dtype=None, *, keepdims=False: tw.sum(
-            _without_nan(a, 0), axis=axis, dtype=dtype, keepdims=keepdims
         ),
         np.ptp: lambda a, axis=None, *, keepdims=False: (
             tw.max(a, axis=axis, keepdims=keepdims) - tw.min(a, axis=axis, keepdims=keepdims)
