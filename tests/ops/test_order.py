@@ -1,5 +1,7 @@
 """Searching, sorting and set functions."""
 
+import itertools
+
 import numpy as np
 import pytest
 from harness import (
@@ -190,3 +192,11 @@ def test_mistakes_raise_at_the_call(device, call, error, message):
     with pytest.raises(error, match=message) as raised:
         call(put(np.ones((2, 3)), device))
     assert isinstance(raised.value, tw.errors.Error)
+
+
+@pytest.mark.parametrize("name", ["uint64", "int8", "float32"])
+def test_many_searches_in_one_table(name):
+    values = sample(name, 5000, special=0.1)
+    for length, side in itertools.product([1, 2, 3, 7, 8, 100], ["left", "right"]):
+        table = np.sort(sample(name, length, seed=length, special=0.3))
+        check("cpu", tw.searchsorted, np.searchsorted, table, values, side=side)

@@ -1,6 +1,7 @@
 package order
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/tensorwire/tensorwire/core/ops"
@@ -83,6 +84,10 @@ func bound(c *ops.Call) error {
 func searchRows[W word](out, table, values *tensor.Tensor, upper bool) {
 	c, found := codecOf[uint64](table.DType(), ascending), indicesOf(out)
 	rows, wanted, n, m := tensor.Data[W](table), tensor.Data[W](values), table.Shape()[1], values.Shape()[1]
+	if len(rows) == n && 0 < n && n <= min(m, cachedKeys) {
+		searchKeys(found, rows, wanted, c, upper)
+		return
+	}
 	parallel.For(len(wanted), searchGrain, func(first, last int) {
 		for i := first; i < last; i++ {
 			row, want := rows[i/m*n:][:n], c.key(uint64(wanted[i]))
@@ -96,6 +101,41 @@ func searchRows[W word](out, table, values *tensor.Tensor, upper bool) {
 				}
 			}
 			found.set(i, lo)
+		}
+	})
+}
+
+// cachedKeys is the longest table that searchKeys takes.
+const cachedKeys = 1 << 17
+
+// searchKeys is for many searches in one row, as in a histogram. Their branches could not be
+// foretold, so it has none, and takes each step for a batch of searches, whose loads overlap.
+func searchKeys[W word](found indexWriter, row, wanted []W, c codec[uint64], upper bool) {
+	const batch = 128
+	keys := make([]uint64, len(row))
+	encode(keys, row, 1, c)
+	var inclusive uint64
+	if upper {
+		inclusive = 1
+	}
+	parallel.For(len(wanted), searchGrain, func(first, last int) {
+		var wants, places [batch]uint64
+		for ; first < last; first += batch {
+			want := wants[:min(batch, last-first)]
+			encode(want, wanted[first:], 1, c)
+			clear(places[:])
+			// A search ends from its place to span further on.
+			for span := uint64(len(keys)); span > 0; span /= 2 {
+				step := (span + 1) / 2
+				probes := keys[step-1:]
+				for i, w := range want {
+					_, before := bits.Sub64(probes[places[i]], w, inclusive)
+					places[i] += step & -before
+				}
+			}
+			for i := range want {
+				found.set(first+i, int(places[i]))
+			}
 		}
 	})
 }
