@@ -62,6 +62,7 @@ OTHERS = listed(f"""
 """)
 #: What NumPy gives here has a dtype or a length that Python must read.
 EAGER = listed("""
+    np.histogram(w, "stone")
     np.histogram(w, "auto"); np.histogram(k, "fd", (0, 9)); np.histogram(w, "doane")
     np.histogram(w, "scott"); np.linalg.eigvals(np.triu(x[:, 1:])); np.sort(np.roots(i))
     np.linalg.eig(np.diag(f)); np.roots(i * [0, 0, 1, 0]); np.poly(k[1:])

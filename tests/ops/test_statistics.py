@@ -174,6 +174,13 @@ def test_totals_of_bytes_need_no_copy():
         assert x.mean(0).max().item() == x.mean().item() == 1
 
 
+@pytest.mark.parametrize("name", ["float16", "float32", "float64", "complex128"])
+def test_a_sum_is_never_a_negative_zero(name):
+    for shape, axis in ((1,), 0), ((300,), 0), ((3, 40), 0), ((2,), ()):
+        zeros = -np.zeros(shape, name)
+        check("cpu", tw.sum, np.sum, zeros, axis=axis, signed_zeros=True)
+
+
 def test_variance_without_degrees_of_freedom_is_nan(device):
     x = put(np.array([1.0, 3.0]), device)
     assert np.isnan(float(tw.var(x, correction=2)))

@@ -103,7 +103,9 @@ func reduce(c *ops.Call, folderOf func(tensor.DType) *folder, finish func(*tenso
 	x, shape := c.Args[0], c.Out[0].Shape
 	axes, _ := c.In[1].Ints()
 	set, _ := parseAxes(axes, len(x.Shape()))
-	if x.Size() == shape.Size() {
+	// A sum starts from zero, so it is never a negative zero.
+	unsigns := (c.Name == "Sum" || c.Name == "Mean") && !tensor.Integers.Has(x.DType())
+	if x.Size() == shape.Size() && !unsigns {
 		c.Results[0] = x.Reshaped(shape)
 		return nil
 	}
@@ -119,8 +121,15 @@ func reduce(c *ops.Call, folderOf func(tensor.DType) *folder, finish func(*tenso
 	}
 	defer out.Release()
 	if out.Size() > 0 {
-		if err := folderOf(dtype).foldAxes(out.Bytes(), wide.Bytes(), x.Shape(), set); err != nil {
+		if x.Size() == out.Size() {
+			copy(out.Bytes(), wide.Bytes())
+		} else if err := folderOf(dtype).foldAxes(out.Bytes(), wide.Bytes(), x.Shape(), set); err != nil {
 			return err
+		}
+		if unsigns && (dtype == tensor.Float32 || dtype == tensor.Complex64) {
+			unsignZeros(tensor.Data[uint32](out), 1<<31)
+		} else if unsigns {
+			unsignZeros(tensor.Data[uint64](out), 1<<63)
 		}
 		if finish != nil {
 			finish(out, x.Size()/out.Size())
@@ -128,6 +137,14 @@ func reduce(c *ops.Call, folderOf func(tensor.DType) *folder, finish func(*tenso
 	}
 	c.Results[0], err = Convert(out, x.DType())
 	return err
+}
+
+func unsignZeros[W uint32 | uint64](floats []W, sign W) {
+	for i, bits := range floats {
+		if bits == sign {
+			floats[i] = 0
+		}
+	}
 }
 
 // divide turns sums of count elements into means. Those of integers are

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -54,18 +53,15 @@ def _interp(
     # Segment i ends before knot i. The first and the last are level, and have no end.
     segment = tw.searchsorted(knots, at, side="right")
     places, heights = (tw.concat([each[:1], each, each[-1:]]) for each in (knots, values))
-    widths = tw.diff(places)
-    slopes = tw.where(widths == 0, 0, tw.diff(heights) / tw.where(widths == 0, 1, widths))
-    # A segment is measured from its end if only that is finite, and not at all if it is level.
-    backwards = ~tw.isfinite(places[:-1])
-    held = tw.isinf(heights[:-1]) & (tw.isfinite(heights[1:]) | (heights[:-1] == heights[1:]))
-    origins = tw.where(backwards, places[1:], places[:-1])
-    base = tw.where(backwards, heights[1:], heights[:-1])[segment]
-    offset = at - origins[segment]
-    slope = tw.where(held, 0, slopes)[segment]
-    still = tw.isinf(at) | ((offset == 0) & ~tw.isfinite(slope))
-    moved = tw.where(still, 0, slope * tw.where(still, 0, offset))
-    result = tw.where(at == -math.inf, values[0], base + moved)
+    level = places[:-1] == places[1:]
+    slopes = tw.where(level, 0, tw.diff(heights) / tw.where(level, 1, tw.diff(places)))
+    start, first, last = places[segment], heights[segment], heights[1:][segment]
+    slope = slopes[segment]
+    result = slope * (at - start) + first
+    # Infinities make NaNs of that. NumPy then takes a knot's value, or measures from the other end.
+    backwards = slope * (at - places[1:][segment]) + last
+    held = (at == start) | (tw.isnan(backwards) & (first == last) & (at == at))
+    result = tw.where(tw.isnan(result), tw.where(held, first, backwards), result)
     if left is not None:
         result = tw.where(at < knots[0], as_tensor(left, result.dtype), result)
     if right is not None:

@@ -138,6 +138,17 @@ _WIDTHS: dict[str, Callable[[Tensor, int], float]] = {
 }
 
 
+def _stone(x: Tensor, n: int, low: Any, high: Any) -> float:
+    """Tries each number of bins, and takes that with the least cross-validated squared error."""
+    if n <= 1 or not (span := _span(x)):
+        return 0
+    errors = []
+    for count in builtins.range(1, max(100, math.isqrt(n)) + 1):
+        shares = _histogram(x, count, (low, high))[0] / n
+        errors.append((2 - (n + 1) * (shares @ shares)) / (span / count))
+    return span / (int(tw.argmin(tw.stack(errors))) + 1)
+
+
 def _estimated_count(x: Tensor, rule: str, low: Any, high: Any) -> int:
     if x._packed or TRACE.get() is not None:
         raise InvalidArgumentError(
@@ -147,7 +158,9 @@ def _estimated_count(x: Tensor, rule: str, low: Any, high: Any) -> int:
     values = tw.stop_gradient(x)
     values = values[(values >= low) & (values <= high)]
     (n,) = known_shape(values)
-    width = _WIDTHS[rule](values, n) if n else 0
+    if not n:
+        return 1
+    width = _stone(values, n, low, high) if rule == "stone" else _WIDTHS[rule](values, n)
     if not width:
         return 1
     span = float(tw.stop_gradient(as_tensor(high - low)))
@@ -156,8 +169,8 @@ def _estimated_count(x: Tensor, rule: str, low: Any, high: Any) -> int:
 
 def _edges(x: Tensor, bins: Any, range: Any, weighted: bool) -> Any:
     if isinstance(bins, str):
-        if bins not in _WIDTHS:
-            raise UnsupportedError
+        if bins not in (rules := [*_WIDTHS, "stone"]):
+            raise InvalidArgumentError(f"bins is {bins!r}, not one of {rules}")
         if weighted:
             raise DTypeError(f"the rule {bins!r} cannot choose the bins for weighted values")
     elif setting(bins).ndim:

@@ -25,7 +25,7 @@ from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError, OutOfRangeError
 from .operands import array, require, setting
 from .statistics import spread_over
-from .table import implement_all
+from .table import UnsupportedError, implement_all
 
 #: For `n` sorted values, where the quantile `q` is.
 _Place = Callable[[Any, Any], Any]
@@ -162,9 +162,13 @@ def _quantile(
         raise InvalidArgumentError(f"method is {method!r}, not one of {[*_BLENDING, *_PICKING]}")
     if weights is not None and method != "inverted_cdf":
         raise InvalidArgumentError(f"weights need the method 'inverted_cdf', not {method!r}")
+    if given.dtype == object:
+        raise UnsupportedError
     shares = given.reshape(-1)
     require((shares >= 0) & (shares <= 1), f"q must be from 0 to {100 if percent else 1}")
-    whole = method == "linear" and kind(shares.dtype) != "f"
+    whole = (
+        method in ("linear", "weibull", "interpolated_inverted_cdf") and kind(shares.dtype) != "f"
+    )
     blends = method in _BLENDING and not whole
     sample = _Sample(inexact(x) if blends else x, axis, skipping=skipping)
     if isinstance(sample.count, int) and sample.count == 0 and not skipping:
