@@ -25,7 +25,8 @@ type Request struct {
 	// Device is where to run, or nil to go by the inputs.
 	Device *Device
 	// Consume hands over the caller's ownership of Inputs[0] if Execute
-	// succeeds, so that the op may overwrite it.
+	// succeeds, so that the op may overwrite it. The one output takes its
+	// place, and keeps its elements if the op fails.
 	Consume bool
 }
 

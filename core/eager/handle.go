@@ -25,6 +25,15 @@ type Handle struct {
 	session remote.Session // nil for a local value
 	id      uint64
 
+	// written is set for the output of an op in place on a worker.
+	written bool
+	// previous owns what such an op replaces until it has succeeded, if the worker does not keep that.
+	previous atomic.Pointer[Handle]
+	// backlog is the bytes that the chain of previous handles held when h was made.
+	backlog int
+	// writesThrough is set for borrowed memory that ops in place overwrite.
+	writesThrough bool
+
 	published atomic.Bool
 	// onDrop, if set, is told when the handle is released without having been used.
 	onDrop atomic.Pointer[func()]
@@ -62,6 +71,7 @@ func (h *Handle) Release() {
 		h.session.Release(h.id)
 	}
 	h.releaseMirrors()
+	h.releasePrevious()
 	if dropped := h.onDrop.Load(); dropped != nil {
 		(*dropped)()
 	}

@@ -17,6 +17,9 @@ const (
 
 // executeLocal runs an inferred call in this process.
 func (c *Context) executeLocal(r *Request, call *ops.Call, out []*Handle) ([]*Handle, error) {
+	if r.Consume && r.Inputs[0].writesThrough {
+		return c.writeThrough(r, call, out)
+	}
 	ready := !slices.ContainsFunc(call.In, func(in ops.Spec) bool { return in.Value == nil })
 	uses := exec.UsesOf(r.Op)
 	if ready && len(uses) == 0 && call.Within(directBytes) {
@@ -35,7 +38,8 @@ func (c *Context) executeLocal(r *Request, call *ops.Call, out []*Handle) ([]*Ha
 		return nil, err
 	}
 	job := &exec.Job{
-		ID: c.newIDs(1), Site: r.Site, Device: c.CPU.text, Op: r.Op, Inputs: inputs, Uses: uses, Reporter: (*localReporter)(c),
+		ID: c.newIDs(1), Site: r.Site, Device: c.CPU.text, Op: r.Op, Inputs: inputs, Uses: uses, InPlace: r.Consume,
+		Reporter: (*localReporter)(c),
 	}
 	first := len(out)
 	for _, spec := range call.Out {

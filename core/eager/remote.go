@@ -82,6 +82,8 @@ type executeNode struct {
 func (n *executeNode) Complete(shapes []tensor.Shape, err error) {
 	if err != nil {
 		err = n.blame(n.cluster.ctx, err)
+	} else if len(n.outputs) == 1 {
+		n.outputs[0].releasePrevious()
 	}
 	complete(n.outputs, shapes, err)
 	n.end()
@@ -101,10 +103,16 @@ func (c *Context) executeIn(session remote.Session, r *Request, where *Device, c
 	if err := staged.addAll(c, r.Caller, r.Inputs, where, session); err != nil {
 		return nil, err
 	}
+	_, forgets := session.(remote.Keeper) // TensorFlow keeps nothing of a failed op
+	if r.Consume && r.Inputs[0].written && r.Inputs[0].session == session {
+		if err := staged.restageTarget(r, session, forgets); err != nil {
+			return nil, err
+		}
+	}
 	for _, use := range exec.UsesOf(r.Op) {
 		staged.noteUse(r.Inputs[use.Input], use)
 	}
-	consumed := r.Consume && staged.Inputs[0].ID != 0 && r.Inputs[0].session == session && r.Inputs[0].soleOwner()
+	consumed := r.Consume && !forgets && staged.Inputs[0].ID != 0 && r.Inputs[0].session == session && r.Inputs[0].soleOwner()
 	if consumed {
 		staged.Inputs[0].Consume = true
 	}
@@ -118,6 +126,12 @@ func (c *Context) executeIn(session remote.Session, r *Request, where *Device, c
 	}
 	out = append(out, n.outputs...)
 	staged.Op, staged.Device, staged.Site, staged.Outputs, staged.Done = r.Op, where.index, r.Site, len(specs), n
+	if staged.InPlace = r.Consume; r.Consume {
+		n.outputs[0].written = true
+		if forgets {
+			n.outputs[0].holdPrevious(r.Inputs[0])
+		}
+	}
 
 	if len(staged.Writes) > 0 {
 		c.writing.RLock()

@@ -18,7 +18,7 @@ func (c *Context) Readable(h *Handle) *tensor.Tensor {
 // No one must gain ownership of h until the write is over.
 func (c *Context) Writable(h *Handle) *tensor.Tensor {
 	t := c.Readable(h)
-	if t == nil || !h.soleOwner() || !h.future.SoleOwner() || !t.Exclusive() {
+	if t == nil || !h.soleOwner() || !h.future.SoleOwner() || !t.Exclusive() && !h.writesThrough {
 		return nil
 	}
 	h.releaseMirrors()

@@ -23,7 +23,8 @@ func Forever(done <-chan struct{}) error {
 // completes it need not own it.
 type Future struct {
 	done atomic.Bool
-	// value and err are fixed once done is set.
+	// value and err are fixed once done is set. After a failed write in place
+	// both are set, and value is what the write would have changed.
 	value *tensor.Tensor
 	err   error
 
@@ -57,7 +58,7 @@ func Failed(err error) *Future {
 	return f
 }
 
-// Complete takes over value, which may be nil, or fails the future with err.
+// Complete takes over value, which may be nil, and fails the future if err is set.
 // Only the first call counts.
 func (f *Future) Complete(value *tensor.Tensor, err error) {
 	f.mu.Lock()
@@ -92,7 +93,10 @@ func (f *Future) Result() (*tensor.Tensor, error) {
 	if !f.done.Load() {
 		return nil, nil
 	}
-	return f.value, f.err
+	if f.err != nil {
+		return nil, f.err
+	}
+	return f.value, nil
 }
 
 // Closed is a channel that is always closed.

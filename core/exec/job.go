@@ -25,6 +25,9 @@ type Job struct {
 	Inputs  []*Future
 	Outputs []*Future
 	Uses    []Use
+	// InPlace says that the op's one output replaces its first input. If the job
+	// fails, the output keeps that input's elements for an op whose Access is Overwrite.
+	InPlace bool
 	// Reporter is told how the job ended, exactly once.
 	Reporter Reporter
 
@@ -34,6 +37,7 @@ type Job struct {
 	missing  atomic.Int32
 	entry    Entry
 	tracked  bool
+	hasOld   bool // whether args[0] holds the elements that an in-place op replaces
 	args     []*tensor.Tensor
 	argSpace [3]*tensor.Tensor
 	turns    []turn
@@ -69,10 +73,18 @@ func (j *Job) takeArgs() error {
 	var failure error
 	if j.args == nil {
 		j.args = j.argSpace[:0]
-		for _, input := range j.Inputs {
-			if value, err := input.Result(); err == nil {
+		for i, input := range j.Inputs {
+			value, err := input.Result()
+			if i == 0 && j.InPlace && input.value != nil {
+				value, j.hasOld = input.value, true
+				if j.Op != nil && j.Op.Access == ops.Overwrite {
+					err = nil
+				}
+			}
+			if value != nil {
 				j.args = append(j.args, value.Retain())
-			} else if failure == nil {
+			}
+			if failure == nil {
 				failure = err
 			}
 			input.Release()
@@ -101,7 +113,8 @@ const (
 )
 
 // attempt runs j, whose inputs are done. With quickOnly it leaves a long op
-// alone, and with mayRetry it leaves alone one that ran out of memory.
+// alone. With mayRetry it leaves alone one that ran out of memory, or that
+// would copy a large tensor to write to it, since running jobs may be what holds either.
 func (j *Job) attempt(quickOnly, mayRetry bool) outcome {
 	if err := j.takeArgs(); err != nil {
 		j.finish(nil, err)
@@ -122,6 +135,9 @@ func (j *Job) attempt(quickOnly, mayRetry bool) outcome {
 		if quickOnly && !call.Quick() {
 			return tooSlow
 		}
+		if mayRetry && j.InPlace && !j.args[0].Exclusive() && j.Op.Access != ops.Overwrite && !call.Quick() {
+			return shortOfMemory
+		}
 		err = j.executor.RunKernel(call, j.Site)
 	}
 	if err != nil {
@@ -136,16 +152,20 @@ func (j *Job) attempt(quickOnly, mayRetry bool) outcome {
 }
 
 func (j *Job) finish(results []*tensor.Tensor, err error) {
-	tensor.ReleaseAll(j.args)
 	if err == nil && len(results) != len(j.Outputs) {
 		err = status.Invalidf("gives %d results, not the %d expected", len(results), len(j.Outputs))
 		tensor.ReleaseAll(results)
 	}
+	var old *tensor.Tensor
+	if err != nil && j.hasOld && len(j.args) > 0 && len(j.Outputs) == 1 {
+		old = j.args[0].Retain()
+	}
+	tensor.ReleaseAll(j.args)
 	if err != nil {
 		err = j.blame(err)
 		j.Reporter.Report(j, nil, err)
 		for _, output := range j.Outputs {
-			output.Complete(nil, err)
+			output.Complete(old, err)
 		}
 	} else {
 		for i, output := range j.Outputs {

@@ -12,6 +12,22 @@ func init() {
 	Register(Def{Name: "Identity", Inputs: "input:T", Outputs: "output:T", Types: anyT, Shape: PassShapes, Kernel: PassArgs})
 	Register(Def{Name: "IdentityN", Inputs: "input:list(T)", Outputs: "output:list(T)", Shape: PassShapes, Kernel: PassArgs})
 	Register(Def{Name: "StopGradient", Inputs: "input:T", Outputs: "output:T", Types: anyT, Shape: PassShapes, Kernel: PassArgs})
+	// Run in place, these two also take a tensor whose last write failed.
+	Register(Def{Name: "TwClearError", Inputs: "input:T", Outputs: "output:T", Access: Overwrite, Shape: PassShapes, Kernel: PassArgs})
+	Register(Def{
+		Name: "TwAssign", Inputs: "input:T, value:T", Outputs: "output:T", Access: Overwrite,
+		Shape: func(c *Call) error {
+			c.Out[0].Shape = c.In[0].Shape
+			if !c.In[0].Shape.Compatible(c.In[1].Shape) {
+				return status.Invalidf("cannot store shape %v in shape %v", c.In[1].Shape, c.In[0].Shape)
+			}
+			return nil
+		},
+		Kernel: func(c *Call) error {
+			c.Results[0] = c.Args[1].Retain()
+			return nil
+		},
+	})
 	Register(Def{
 		Name: "Const", Outputs: "output:dtype", Types: map[string]tensor.DTypeSet{"dtype": tensor.Any},
 		Shape: func(c *Call) error {

@@ -118,6 +118,9 @@ func (c *Call) Within(bytes int) bool {
 	}
 	total := 0
 	for i := range c.In {
+		if i == 0 && c.Picks {
+			continue
+		}
 		total += c.In[i].Bytes()
 		if held := c.In[i].Holds; held != nil {
 			total += held.Bytes()

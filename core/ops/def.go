@@ -15,8 +15,9 @@ import (
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
-// Access says what an op does with the variables among its inputs. Executors
-// order all of one client's accesses to a variable, and remember a failed write.
+// Access says what an op does with the variables among its inputs, or with the
+// tensor that it updates in place. Executors order all of one client's accesses
+// to a variable, and remember a failed write.
 type Access uint8
 
 const (
@@ -54,7 +55,9 @@ type Def struct {
 	Slow bool
 	// Shrinks says that outputs whose sizes depend on data have at most a row for each input element.
 	Shrinks bool
-	// Access applies to the op's resource inputs.
+	// Picks says that the op reads no more of its first input than it gives.
+	Picks bool
+	// Access applies to the op's resource inputs, and to its first input when it runs in place.
 	Access Access
 
 	in, out  []Arg

@@ -117,6 +117,8 @@ type Item struct {
 	Inputs     []Input
 	Outputs    int
 	WantShapes bool
+	// InPlace is as for an exec.Job.
+	InPlace bool
 	// Writes lists the variables that the item changes.
 	Writes []uint64
 	Done   Completion

@@ -26,14 +26,15 @@ const (
 )
 
 type buffer struct {
-	refs     atomic.Int32
-	class    int8
-	borrowed bool
-	place    uint16 // of a small buffer in its slab
-	charged  int    // bytes counted against the limit
-	memory   []byte
-	object   any
-	release  func()
+	refs         atomic.Int32
+	class        int8
+	borrowed     bool
+	overwritable bool   // see Tensor.Overwritable
+	place        uint16 // of a small buffer in its slab
+	charged      int    // bytes counted against the limit
+	memory       []byte
+	object       any
+	release      func()
 }
 
 var (

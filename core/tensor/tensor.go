@@ -171,7 +171,22 @@ func ReleaseAll(tensors []*Tensor) {
 func (t *Tensor) Borrowed() bool { return t.buf.borrowed }
 
 // Exclusive reports whether the caller, an owner, may overwrite the memory.
-func (t *Tensor) Exclusive() bool { return t.buf.class != unpooled && t.buf.refs.Load() == 1 }
+func (t *Tensor) Exclusive() bool {
+	return (t.buf.class != unpooled || t.buf.overwritable) && t.buf.refs.Load() == 1
+}
+
+// Overwritable returns an owned, Exclusive tensor over t's borrowed memory. It must not outlive t.
+func (t *Tensor) Overwritable() *Tensor {
+	buf := &buffer{overwritable: true, class: unpooled}
+	buf.refs.Store(1)
+	return &Tensor{shape: t.shape, data: t.data, buf: buf, dtype: t.dtype}
+}
+
+// Overlaps reports whether two tensors share a byte.
+func (t *Tensor) Overlaps(other *Tensor) bool {
+	a, b := uintptr(unsafe.Pointer(unsafe.SliceData(t.data))), uintptr(unsafe.Pointer(unsafe.SliceData(other.data)))
+	return max(a, b) < min(a+uintptr(len(t.data)), b+uintptr(len(other.data)))
+}
 
 // SoleOwner reports whether the caller is the only owner, and so may change the tensor's object.
 func (t *Tensor) SoleOwner() bool { return t.buf.refs.Load() == 1 }

@@ -101,10 +101,11 @@ func (s *session) readItem(d *wire.Decoder) *item {
 	it.ID, it.Site, it.Device, it.Reporter = d.Uint(), int64(d.Uint()), s.devices[0], it
 	outputs := d.Uint()
 	it.Inputs, it.Outputs, it.wantShapes = it.space[:0:3], it.space[3:3], outputs&1 != 0
+	it.InPlace = outputs&2 != 0
 	for range d.Count() {
 		it.Inputs = append(it.Inputs, s.readInput(d, it.ID))
 	}
-	if outputs>>1 > ops.MaxListLength {
+	if outputs>>2 > ops.MaxListLength {
 		d.Fail("too many outputs")
 	}
 	if d.Err() != nil {
@@ -113,7 +114,7 @@ func (s *session) readItem(d *wire.Decoder) *item {
 		}
 		return nil
 	}
-	for i := range outputs >> 1 {
+	for i := range outputs >> 2 {
 		output := new(exec.Future)
 		it.Outputs = append(it.Outputs, output)
 		s.bind(it.ID+i, output)

@@ -14,11 +14,11 @@ import (
 
 func init() {
 	ops.Register(ops.Def{
-		Name: "GatherV2", Inputs: "params:Tparams, indices:Tindices, axis:Taxis", Outputs: "output:Tparams",
+		Name: "GatherV2", Picks: true, Inputs: "params:Tparams, indices:Tindices, axis:Taxis", Outputs: "output:Tparams",
 		Types: indexTypes, Defaults: ops.Attrs{"batch_dims": int64(0)}, Shape: gatherShape, Kernel: gatherKernel,
 	})
 	ops.Register(ops.Def{
-		Name: "GatherNd", Inputs: "params:Tparams, indices:Tindices", Outputs: "output:Tparams",
+		Name: "GatherNd", Picks: true, Inputs: "params:Tparams, indices:Tindices", Outputs: "output:Tparams",
 		Types: indexTypes, Shape: gatherNdShape, Kernel: gatherNd,
 	})
 	// TwRepeatIndices lists each position i counts[i] times.

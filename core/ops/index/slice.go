@@ -26,7 +26,7 @@ func init() {
 		"ellipsis_mask": int64(0), "new_axis_mask": int64(0), "shrink_axis_mask": int64(0),
 	}
 	for _, def := range []ops.Def{
-		{Name: "StridedSlice", Inputs: "input:T, " + bounds, Shape: stridedSliceShape, Kernel: stridedSlice},
+		{Name: "StridedSlice", Inputs: "input:T, " + bounds, Shape: stridedSliceShape, Kernel: stridedSlice, Picks: true},
 		{Name: "StridedSliceGrad", Inputs: "shape:Index, " + bounds + ", dy:T", Shape: sliceGradShape, Kernel: sliceGrad},
 		{Name: "TensorStridedSliceUpdate", Inputs: "input:T, " + bounds + ", value:T", Shape: sliceUpdateShape, Kernel: sliceUpdate},
 	} {
@@ -75,18 +75,21 @@ func sliceGrad(c *ops.Call) error {
 	return writeSlices(c, out)
 }
 
-// sliceUpdateShape lets the value broadcast, and have extra leading axes of size 1.
 func sliceUpdateShape(c *ops.Call) error {
 	c.Out[0].Shape = c.In[0].Shape
 	picked, err := selectSlices(c, c.In[0].Shape)
 	if err != nil {
 		return err
 	}
-	value := c.In[4].Shape
-	for len(value) > len(picked.shape) && (value[0] == 1 || value[0] == tensor.Unknown) {
+	return checkStorable(c.In[4].Shape, picked.shape)
+}
+
+// checkStorable lets a value broadcast, and have extra leading axes of size 1.
+func checkStorable(value, target tensor.Shape) error {
+	for len(value) > len(target) && (value[0] == 1 || value[0] == tensor.Unknown) {
 		value = value[1:]
 	}
-	return arg.CheckBroadcast(value, picked.shape)
+	return arg.CheckBroadcast(value, target)
 }
 
 func sliceUpdate(c *ops.Call) error {

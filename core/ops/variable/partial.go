@@ -54,10 +54,7 @@ func checkViewed(c *ops.Call) error {
 // variable meanwhile, since a snapshot would make a concurrent write copy it all.
 func view(c *ops.Call, v *Variable, name string, attrs ops.Attrs, others ...*tensor.Tensor) error {
 	return v.Update(func(value *tensor.Tensor) (_ *tensor.Tensor, err error) {
-		args := []*tensor.Tensor{value.Retain()}
-		for _, other := range others {
-			args = append(args, other.Retain())
-		}
+		args := append([]*tensor.Tensor{value.Retain()}, retained(others)...)
 		if c.Results[0], err = ops.Apply(c.Context, name, attrs, args...); err != nil {
 			return nil, err
 		}

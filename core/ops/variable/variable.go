@@ -101,17 +101,20 @@ func (v *Variable) Update(change func(*tensor.Tensor) (*tensor.Tensor, error)) e
 
 // UpdateWith is Update by an op whose first input is the value.
 func (v *Variable) UpdateWith(c *ops.Call, op *ops.Op, others ...*tensor.Tensor) error {
-	return v.Update(func(value *tensor.Tensor) (*tensor.Tensor, error) {
-		inner := ops.Call{Op: op, Context: c.Context, Device: c.Device, Args: append([]*tensor.Tensor{value}, others...)}
-		if err := inner.Prepare(); err != nil {
-			return nil, err
-		}
-		if !inner.Out[0].Shape.Equal(value.Shape()) {
-			return nil, status.Invalidf("would change a variable's shape from %v to %v", value.Shape(), inner.Out[0].Shape)
-		}
-		if err := inner.Run(); err != nil {
-			return nil, err
-		}
-		return inner.Results[0], nil
-	})
+	return v.Update(func(value *tensor.Tensor) (*tensor.Tensor, error) { return updated(c, op, value, others) })
+}
+
+// updated runs an op that may overwrite value, and returns its owned result.
+func updated(c *ops.Call, op *ops.Op, value *tensor.Tensor, others []*tensor.Tensor) (*tensor.Tensor, error) {
+	inner := ops.Call{Op: op, Context: c.Context, Device: c.Device, Args: append([]*tensor.Tensor{value}, others...)}
+	if err := inner.Prepare(); err != nil {
+		return nil, err
+	}
+	if !inner.Out[0].Shape.Equal(value.Shape()) {
+		return nil, status.Invalidf("would change a variable's shape from %v to %v", value.Shape(), inner.Out[0].Shape)
+	}
+	if err := inner.Run(); err != nil {
+		return nil, err
+	}
+	return inner.Results[0], nil
 }

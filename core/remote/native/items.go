@@ -71,7 +71,10 @@ func tooLarge(what string, size int) error {
 }
 
 func appendHead(b []byte, item *remote.Item) []byte {
-	outputs := item.Outputs << 1
+	outputs := item.Outputs << 2
+	if item.InPlace {
+		outputs |= 2
+	}
 	if item.WantShapes {
 		outputs |= 1
 	}

@@ -27,6 +27,12 @@ var recipes = map[string]recipe{
 	// Its squares overflow.
 	"EuclideanNorm": {build: normInDoubles, when: of(1 << tensor.Float32)},
 
+	"TwAssign":            {build: func(b sketch, in []graph.Value) graph.Value { return b.op("Identity", in[1]) }},
+	"TwClearError":        {build: func(b sketch, in []graph.Value) graph.Value { return b.op("Identity", in[0]) }},
+	"TwWindowGather":      {build: windowGather},
+	"TwWindowScatter":     {build: windowScatter},
+	"TwWindowCoordinates": {build: windowCoordinates, when: ranked},
+
 	// TensorFlow takes no negative indices.
 	"GatherV2":            {build: gather, when: ranked},
 	"GatherNd":            {build: gatherNd, when: ranked},

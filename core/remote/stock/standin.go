@@ -19,8 +19,8 @@ import (
 // place of an op, eagerly or as a node. It is nil if the op goes as it is.
 func standIn(op *ops.Op, inputs []ops.Spec) (def *tfpb.FunctionDef, err error) {
 	defer status.Recover(&err) // a sketch panics with its errors
-	recipe, known := recipes[op.Name]
-	if !known || op.IsForeign() || recipe.when != nil && !recipe.when(inputs) {
+	recipe, known := recipeFor(op, inputs)
+	if !known {
 		if name := op.Name; len(name) > 2 && name[:2] == "Tw" && 'A' <= name[2] && name[2] <= 'Z' {
 			return nil, status.Errorf(status.Unimplemented, "a stock TensorFlow worker does not have this op of Tensorwire's")
 		}
@@ -32,19 +32,29 @@ func standIn(op *ops.Op, inputs []ops.Spec) (def *tfpb.FunctionDef, err error) {
 		if in.Shape.HasRank() {
 			in.Shape = tensor.UnknownDims(len(in.Shape))
 		}
+		if in.Holds != nil {
+			in.Holds = &ops.Spec{DType: in.Holds.DType, Shape: tensor.UnknownDims(len(in.Holds.Shape))}
+		}
 		args[i] = must(b.Arg(in))
 	}
-	f := must(b.Finish([]graph.Value{recipe.build(b, args)}))
-	def = must(tfcodec.EncodeGraph("", f.Graph))
-	// Other nodes refer to the result by the op's name for it.
-	result, name := def.GetSignature().GetOutputArg()[0], op.OutputArgs()[0].Name
-	def.Ret, result.Name = map[string]string{name: def.GetRet()[result.GetName()]}, name
+	results := []graph.Value{recipe.build(b, args)}[:len(op.OutputArgs())]
+	def = must(tfcodec.EncodeGraph("", must(b.Finish(results)).Graph))
+	for i, result := range def.GetSignature().GetOutputArg() {
+		// Other nodes refer to the result by the op's name for it.
+		name := op.OutputArgs()[i].Name
+		def.Ret, result.Name = map[string]string{name: def.GetRet()[result.GetName()]}, name
+	}
 	digest := sha256.Sum256(must(proto.MarshalOptions{Deterministic: true}.Marshal(def)))
 	def.Signature.Name = fmt.Sprintf("%s_%x", op.Name, digest[:8])
 	return def, nil
 }
 
-// recipe says how to compute an op of one output from others.
+func recipeFor(op *ops.Op, inputs []ops.Spec) (recipe, bool) {
+	recipe, known := recipes[op.Name]
+	return recipe, known && !op.IsForeign() && (recipe.when == nil || recipe.when(inputs))
+}
+
+// recipe says how to compute an op of at most one output from others.
 type recipe struct {
 	build func(b sketch, in []graph.Value) graph.Value
 	// when, unless nil, picks the inputs that it is for.

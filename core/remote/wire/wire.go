@@ -31,7 +31,7 @@ const (
 // Kind is an item's first byte.
 type Kind byte
 
-// From a client. A head is: id, site, outputs<<1|wants shapes, inputs.
+// From a client. A head is: id, site, outputs<<2|in place<<1|wants shapes, inputs.
 const (
 	Define  Kind = iota + 1 // a NodeDef, which gets the next signature number
 	Execute                 // signature, device, head

@@ -1,0 +1,139 @@
+package variable
+
+import (
+	"slices"
+
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// The ops that run other ops on a variable's value, as one step among all its
+// clients. String attributes name those ops, which share the other attributes.
+const (
+	// ReadPartOp gives read(value, args...).
+	ReadPartOp = "TwReadVariablePart"
+	// UpdateOp stores write(value, args...). If combine is set, the last of
+	// args is first replaced by combine(read(value, the others...), itself),
+	// which is computed in that argument's dtype.
+	UpdateOp = "TwUpdateVariable"
+)
+
+func init() {
+	const inputs = "resource:resource, args:list(Targs)"
+	ops.Register(ops.Def{
+		Name: ReadPartOp, Inputs: inputs, Outputs: "output:dtype", Stateful: true, Picks: true,
+		Shape: func(c *ops.Call) error {
+			if c.In[0].Holds == nil {
+				return nil
+			}
+			part, err := inferNested(c, "read", *c.In[0].Holds, c.In[1:]...)
+			if err == nil && part.DType != c.Out[0].DType {
+				return status.Errorf(status.DType, "the part is %v, not %v", part.DType, c.Out[0].DType)
+			}
+			c.Out[0].Shape = part.Shape
+			return err
+		},
+		Kernel: with(func(c *ops.Call, v *Variable) error {
+			return view(c, v, c.Attrs.Str("read"), c.Attrs, c.Args[1:]...)
+		}),
+	})
+	ops.Register(ops.Def{
+		Name: UpdateOp, Inputs: inputs, Defaults: ops.Attrs{"read": "", "combine": ""}, Stateful: true, Access: ops.Update,
+		Shape: checkUpdate, Kernel: with(update),
+	})
+}
+
+// Nested returns the op that an attribute of ReadPartOp or UpdateOp names.
+func Nested(outer *ops.Op, attr string) (*ops.Op, error) {
+	op, err := ops.Bind(outer.Attrs.Str(attr), outer.Given())
+	if err == nil && (op.Stateful || len(op.OutputArgs()) != 1 || op.OutputArgs()[0].IsList()) {
+		return nil, status.Invalidf("%s must name an op of one output and no effects, not %s", attr, op.Name)
+	}
+	return op, err
+}
+
+func inferNested(c *ops.Call, attr string, first ops.Spec, others ...ops.Spec) (ops.Spec, error) {
+	op, err := Nested(c.Op, attr)
+	if err != nil {
+		return ops.Spec{}, err
+	}
+	inner := ops.Call{Op: op, In: append([]ops.Spec{first}, others...)}
+	if err := inner.Infer(); err != nil {
+		return ops.Spec{}, err
+	}
+	return inner.Out[0], nil
+}
+
+func checkUpdate(c *ops.Call) error {
+	held, args := c.In[0].Holds, slices.Clone(c.In[1:])
+	if len(args) == 0 {
+		return status.Invalidf("needs a value to store")
+	}
+	if held == nil {
+		return nil
+	}
+	if last := len(args) - 1; c.Attrs.Str("combine") != "" {
+		part, err := inferNested(c, "read", *held, args[:last]...)
+		if err != nil {
+			return err
+		}
+		part.DType = args[last].DType
+		if args[last], err = inferNested(c, "combine", part, args[last]); err != nil {
+			return err
+		}
+		args[last].DType = held.DType
+	}
+	next, err := inferNested(c, "write", *held, args...)
+	if err != nil {
+		return err
+	}
+	return checkHolds(c, next)
+}
+
+func update(c *ops.Call, v *Variable) error {
+	return v.Update(func(value *tensor.Tensor) (*tensor.Tensor, error) {
+		args := slices.Clone(c.Args[1:])
+		if last := len(args) - 1; c.Attrs.Str("combine") != "" {
+			var err error
+			if args[last], err = combined(c, value, args[:last], args[last]); err != nil {
+				return nil, err
+			}
+			defer args[last].Release()
+		}
+		write, err := Nested(c.Op, "write")
+		if err != nil {
+			return nil, err
+		}
+		return updated(c, write, value, args)
+	})
+}
+
+func combined(c *ops.Call, value *tensor.Tensor, index []*tensor.Tensor, operand *tensor.Tensor) (*tensor.Tensor, error) {
+	part, err := ops.Apply(c.Context, c.Attrs.Str("read"), c.Given(), append([]*tensor.Tensor{value.Retain()}, retained(index)...)...)
+	if err == nil {
+		part, err = cast(c, part, operand.DType())
+	}
+	if err == nil {
+		part, err = ops.Apply(c.Context, c.Attrs.Str("combine"), c.Given(), part, operand.Retain())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return cast(c, part, value.DType())
+}
+
+// cast takes over t.
+func cast(c *ops.Call, t *tensor.Tensor, dtype tensor.DType) (*tensor.Tensor, error) {
+	if t.DType() == dtype {
+		return t, nil
+	}
+	return ops.Apply(c.Context, "Cast", ops.Attrs{"DstT": dtype}, t)
+}
+
+func retained(tensors []*tensor.Tensor) (owned []*tensor.Tensor) {
+	for _, t := range tensors {
+		owned = append(owned, t.Retain())
+	}
+	return owned
+}
