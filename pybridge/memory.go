@@ -38,13 +38,18 @@ func CopyIn(dtype, sizes, rank, address, length int64) int64 {
 }
 
 // Borrow makes a local tensor that shares the memory of the uint8 ArrowArray at an address.
-func Borrow(dtype int64, shape string, array int64) int64 {
+// If writable is not 0, ops in place write to that memory.
+func Borrow(dtype int64, shape string, array, writable int64) int64 {
 	return number(func() (int64, error) {
 		sizes, err := parseInts[int](shape)
 		if err != nil {
 			return 0, err
 		}
-		return storeLocal(arrowio.Import(uintptr(array), tensor.DType(dtype), sizes))
+		t, err := arrowio.Import(uintptr(array), tensor.DType(dtype), sizes)
+		if err == nil && writable != 0 {
+			return store(client.Shared(t)), nil
+		}
+		return storeLocal(t, err)
 	})
 }
 

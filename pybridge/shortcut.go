@@ -8,7 +8,6 @@ import (
 	"github.com/tensorwire/tensorwire/core/eager"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/ops/index"
-	"github.com/tensorwire/tensorwire/core/ops/layout"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
@@ -16,19 +15,15 @@ import (
 // return 0 when they do not apply. They are brief and never wait, so they keep
 // the GIL, and the table's lock in place of owning their inputs.
 
-// key is the C struct Key.
-type key struct {
-	length                                    int
-	noBegin, noEnd, ellipsis, newAxis, shrink uint64
-	begin, end, step                          [8]int
+// window is the C struct Window.
+type window struct {
+	offset, rank   int
+	shape, strides [8]int
 }
 
-func slicesAt(address int64) index.Slices {
-	k := (*key)(unsafe.Add(nil, address))
-	return index.Slices{
-		Length: k.length, Begin: k.begin[:], End: k.end[:], Step: k.step[:],
-		NoBegin: k.noBegin, NoEnd: k.noEnd, Ellipsis: k.ellipsis, NewAxis: k.newAxis, Shrink: k.shrink,
-	}
+func windowAt(address int64) index.Window {
+	w := (*window)(unsafe.Add(nil, address))
+	return index.Window{Offset: w.offset, Shape: w.shape[:w.rank], Strides: w.strides[:w.rank]}
 }
 
 // valueLocked returns a tensor's value if access grants it.
@@ -65,16 +60,10 @@ func update(target int64, shortcut func(*tensor.Tensor) bool) int64 {
 	return 0
 }
 
-// ShortcutRead returns the part that the key at an address picks.
-func ShortcutRead(source, key int64) int64 {
-	picks := slicesAt(key)
+// ShortcutRead returns the part that the window at an address picks.
+func ShortcutRead(source, window int64) int64 {
+	picks := windowAt(window)
 	return derive(source, picks.Read)
-}
-
-// ShortcutReshape returns the tensor with the sizes at an address.
-func ShortcutReshape(source, address, count int64) int64 {
-	sizes := intsAt(address, count)
-	return derive(source, func(t *tensor.Tensor) *tensor.Tensor { return layout.Reshape(t, sizes) })
 }
 
 // ShortcutMask returns the elements that a mask picks.
@@ -84,16 +73,6 @@ func ShortcutMask(source, mask int64) int64 {
 			return index.Masked(t, flags)
 		}
 		return nil
-	})
-}
-
-// ShortcutReverseAxes returns the transposed tensor, which must have that rank unless rank is negative.
-func ShortcutReverseAxes(source, rank int64) int64 {
-	return derive(source, func(t *tensor.Tensor) *tensor.Tensor {
-		if rank >= 0 && len(t.Shape()) != int(rank) {
-			return nil
-		}
-		return layout.ReverseAxes(t)
 	})
 }
 
@@ -112,9 +91,9 @@ func ShortcutZeros(dtype, address, count int64) int64 {
 	return storeLocked(client.Local(t))
 }
 
-// ShortcutWrite stores another tensor, of the same dtype, where the key at an address says.
-func ShortcutWrite(target, key, value int64) int64 {
-	picks := slicesAt(key)
+// ShortcutWrite stores another tensor, of the same dtype, where the window at an address says.
+func ShortcutWrite(target, window, value int64) int64 {
+	picks := windowAt(window)
 	return update(target, func(t *tensor.Tensor) bool {
 		from := valueLocked(value, (*eager.Context).Readable)
 		return from != nil && from != t && from.DType() == t.DType() && picks.Write(t, from)
@@ -122,8 +101,8 @@ func ShortcutWrite(target, key, value int64) int64 {
 }
 
 // ShortcutFill is ShortcutWrite for a number, which for an integer tensor must be whole.
-func ShortcutFill(target, key int64, value float64) int64 {
-	picks := slicesAt(key)
+func ShortcutFill(target, window int64, value float64) int64 {
+	picks := windowAt(window)
 	whole := value == math.Trunc(value)
 	return update(target, func(t *tensor.Tensor) bool {
 		switch t.DType() {
@@ -144,7 +123,7 @@ func ShortcutFill(target, key int64, value float64) int64 {
 // element is guarded by the table's lock. On the stack it would escape, at the cost of an allocation.
 var element uint64
 
-func fill[T any](picks *index.Slices, t *tensor.Tensor, value T) bool {
+func fill[T any](picks *index.Window, t *tensor.Tensor, value T) bool {
 	*(*T)(unsafe.Pointer(&element)) = value
 	return picks.Fill(t, unsafe.Slice((*byte)(unsafe.Pointer(&element)), unsafe.Sizeof(value)))
 }

@@ -1,6 +1,5 @@
-// Indexing, reshaping, transposing and making a local tensor without an op, where NumPy does next
-// to nothing. Whatever is unusual or wrong is declined, and the op deals with it.
-// tensor.pyi describes these functions.
+// Indexing and making a tensor without an op, where NumPy does next to nothing. Whatever is
+// unusual or wrong is declined, and Python deals with it. tensor.pyi describes these functions.
 
 #include "tensor.h"
 
@@ -8,14 +7,8 @@
 // Integers below this are exact as doubles, and far from overflow.
 #define MODEST (1LL << 48)
 
-// As in pybridge/shortcut.go.
-typedef struct {
-    long long length, no_begin, no_end, ellipsis, new_axis, shrink;
-    long long begin[MAX_ENTRIES], end[MAX_ENTRIES], step[MAX_ENTRIES];
-} Key;
-
 // What bind_shortcuts was given.
-static PyObject *get_slowly, *set_slowly, *reverse_slowly, *transpose_slowly;
+static PyObject *get_slowly, *set_slowly;
 static PyObject *start_name, *stop_name, *step_name;
 
 static int read_int(PyObject *object, long long *out) {
@@ -25,38 +18,46 @@ static int read_int(PyObject *object, long long *out) {
     return !overflow && -MODEST < *out && *out < MODEST;
 }
 
-// Unlike PySlice_Unpack, this calls no __index__, which for a tensor would wait.
-static int read_bound(PyObject *slice, PyObject *name, long long *out, long long *absent, long long bit) {
+// NumPy would call __index__ on any other bound, which for a tensor would wait.
+static int is_plain_bound(PyObject *slice, PyObject *name) {
     PyObject *bound = PyObject_GetAttr(slice, name);  // A slice has all three.
-    int usual = bound == Py_None || read_int(bound, out);
-    if (bound == Py_None) *absent |= bit;
+    int plain = bound == Py_None || PyLong_CheckExact(bound);
     Py_DECREF(bound);
-    return usual;
+    return plain;
 }
 
-static int read_entry(Key *k, PyObject *entry) {
-    long long i = k->length++, bit = 1LL << i;
-    if (PySlice_Check(entry)) {
-        long long unused = 0;
-        k->step[i] = 1;
-        return read_bound(entry, start_name, &k->begin[i], &k->no_begin, bit) &&
-               read_bound(entry, stop_name, &k->end[i], &k->no_end, bit) &&
-               read_bound(entry, step_name, &k->step[i], &unused, bit);
-    }
-    if (entry == Py_None) return k->new_axis |= bit;
-    if (entry == Py_Ellipsis) return k->ellipsis |= bit;
-    k->shrink |= bit;
-    return read_int(entry, &k->begin[i]);
+static int is_basic_entry(PyObject *entry) {
+    if (!PySlice_Check(entry)) return entry == Py_None || entry == Py_Ellipsis || PyLong_CheckExact(entry);
+    return is_plain_bound(entry, start_name) && is_plain_bound(entry, stop_name) && is_plain_bound(entry, step_name);
 }
 
-static int read_key(Key *k, PyObject *key) {
-    k->length = k->no_begin = k->no_end = k->ellipsis = k->new_axis = k->shrink = 0;
-    if (!PyTuple_CheckExact(key)) return read_entry(k, key);
-    Py_ssize_t count = PyTuple_Size(key);
-    for (Py_ssize_t i = 0; i < count; i++) {
-        if (i == MAX_ENTRIES || !read_entry(k, PyTuple_GetItem(key, i))) return 0;
+static Py_ssize_t length_of(PyObject *key) { return PyTuple_CheckExact(key) ? PyTuple_Size(key) : 1; }
+
+static PyObject *entry_of(PyObject *key, Py_ssize_t i) { return PyTuple_CheckExact(key) ? PyTuple_GetItem(key, i) : key; }
+
+enum { UNUSUAL, ELEMENT, VIEW };
+
+// Says what a key picks from a plain tensor or a window on one. For an ELEMENT it sets `*w` and
+// `*writable`, and for a VIEW it sets `*view` to a new layout.
+static int pick(PyObject *x, PyObject *key, Window *w, int *writable, PyObject **view) {
+    Py_ssize_t length = length_of(key), ints = 0;
+    for (Py_ssize_t i = 0; i < length; i++) {
+        if (!is_basic_entry(entry_of(key, i))) return UNUSUAL;
+        ints += PyLong_CheckExact(entry_of(key, i));
     }
-    return 1;
+    PyObject *layout = number_of(source_of(x)) > 0 ? layout_of(x) : NULL;
+    if (layout == NULL || (ints == length && !read_layout(layout, w, writable))) return UNUSUAL;
+    if (ints != length || ints != w->rank) {
+        if ((*view = PyObject_GetItem(layout, key)) == NULL) PyErr_Clear();
+        return *view == NULL ? UNUSUAL : VIEW;
+    }
+    for (Py_ssize_t i = 0; i < length; i++) {
+        long long at, size = w->shape[i];
+        if (!read_int(entry_of(key, i), &at) || at < -size || at >= size) return UNUSUAL;
+        w->offset += (at < 0 ? at + size : at) * w->strides[i];
+    }
+    w->rank = 0;
+    return ELEMENT;
 }
 
 // Returns the number of a plain local tensor whose op would run here at once, or else 0.
@@ -66,28 +67,50 @@ static long long local_number(PyObject *x, int ignores_scope) {
     return ignores_scope || device <= 0 ? number : 0;
 }
 
-static PyObject *wrap_or_none(long long number) {
-    return number > 0 ? wrap_number(number, NULL) : Py_NewRef(Py_None);
-}
-
 PyObject *get_item(PyObject *x, PyObject *key) {
-    Key k;
-    long long number = local_number(x, 1);
-    if (number && read_key(&k, key) && (number = pybridge_ShortcutRead(number, (intptr_t)&k))) {
-        return wrap_number(number, NULL);
+    Window w;
+    PyObject *layout;
+    long long number, mask;
+    switch (((Handle *)x)->copies_rows ? UNUSUAL : pick(x, key, &w, NULL, &layout)) {
+    case VIEW: {
+        PyObject *view = make_window(x, layout);
+        Py_DECREF(layout);
+        return view;
     }
-    long long mask = number_of(key) > 0 ? local_number(key, 0) : 0;
-    if (mask && (number = local_number(x, 1)) && (number = pybridge_ShortcutMask(number, mask))) {
-        return wrap_number(number, NULL);
+    case ELEMENT:
+        if ((number = local_number(source_of(x), 1)) && (number = pybridge_ShortcutRead(number, (intptr_t)&w))) {
+            return wrap_number(number, NULL);
+        }
+        break;
+    default:
+        if ((mask = local_number(key, 0)) && (number = local_number(x, 1)) && (number = pybridge_ShortcutMask(number, mask))) {
+            return wrap_number(number, NULL);
+        }
     }
     return PyObject_CallFunctionObjArgs(get_slowly, x, key, NULL);
 }
 
-static int write_value(long long x, Key *k, PyObject *value) {
-    long long other;
-    if (PyFloat_CheckExact(value)) return pybridge_ShortcutFill(x, (intptr_t)k, PyFloat_AsDouble(value));
-    if (read_int(value, &other)) return pybridge_ShortcutFill(x, (intptr_t)k, (double)other);
-    return (other = number_of(value)) > 0 && pybridge_ShortcutWrite(x, (intptr_t)k, other);
+// Returns whether it stored the value in a window of a plain local tensor, or -1 on an error.
+static int write_value(PyObject *source, Window *w, PyObject *value) {
+    long long whole, target = number_of(source), done = 0;
+    if (PyFloat_CheckExact(value) || read_int(value, &whole)) {
+        note_write((Handle *)source);
+        done = pybridge_ShortcutFill(target, (intptr_t)w, PyFloat_CheckExact(value) ? PyFloat_AsDouble(value) : (double)whole);
+    } else if (local_number(source_of(value), 1)) {
+        Window own;
+        if (source_of(value) == source && value != source && read_layout(layout_of(value), &own, NULL) &&
+            own.offset == w->offset && own.rank == w->rank && !memcmp(own.shape, w->shape, w->rank * sizeof *w->shape) &&
+            !memcmp(own.strides, w->strides, w->rank * sizeof *w->strides)) {
+            return 1;  // This is how `x[key] += y` ends.
+        }
+        PyObject *plain = number_of(value) > 0 ? Py_NewRef(value) : window_value(value);
+        if (plain == NULL) return PyErr_Occurred() ? -1 : 0;
+        note_write((Handle *)source);
+        done = pybridge_ShortcutWrite(target, (intptr_t)w, number_of(plain));
+        Py_DECREF(plain);
+    }
+    if (done) note_write((Handle *)source);
+    return done != 0;
 }
 
 int set_item(PyObject *x, PyObject *key, PyObject *value) {
@@ -95,16 +118,22 @@ int set_item(PyObject *x, PyObject *key, PyObject *value) {
         PyErr_SetString(PyExc_TypeError, "a tensor's elements cannot be deleted");
         return -1;
     }
-    Key k;
-    long long number = local_number(x, 1);
-    if (number && read_key(&k, key) && write_value(number, &k, value)) return 0;
+    Window w;
+    PyObject *layout;
+    int writable = 0, picked = local_number(source_of(x), 1) ? pick(x, key, &w, &writable, &layout) : UNUSUAL;
+    if (picked == VIEW) {
+        if (!read_layout(layout, &w, &writable)) picked = UNUSUAL;
+        Py_DECREF(layout);
+    }
+    int done = picked != UNUSUAL && writable ? write_value(source_of(x), &w, value) : 0;
+    if (done != 0) return done < 0 ? -1 : 0;
     PyObject *result = PyObject_CallFunctionObjArgs(set_slowly, x, key, value, NULL);
     Py_XDECREF(result);
     return result == NULL ? -1 : 0;
 }
 
 static PyObject *bind_shortcuts(PyObject *self, PyObject *args) {
-    if (!PyArg_ParseTuple(args, "OOOO", &get_slowly, &set_slowly, &reverse_slowly, &transpose_slowly)) return NULL;
+    if (!PyArg_ParseTuple(args, "OO", &get_slowly, &set_slowly)) return NULL;
     Py_INCREF(args);  // For good.
     Py_RETURN_NONE;
 }
@@ -119,36 +148,17 @@ static Py_ssize_t read_sizes(PyObject *shape, long long *sizes) {
     return count;
 }
 
-static PyObject *try_reshape(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
-    if (!check_count("try_reshape", nargs, 2)) return NULL;
-    long long sizes[MAX_ENTRIES], x = local_number(args[0], 0), count;
-    if (!x || (count = read_sizes(args[1], sizes)) < 0) Py_RETURN_NONE;
-    return wrap_or_none(pybridge_ShortcutReshape(x, (intptr_t)sizes, count));
-}
-
 static PyObject *try_zeros(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
     long long sizes[MAX_ENTRIES], dtype, device, count;
     if (!check_count("try_zeros", nargs, 2) || !to_int64(args[1], &dtype)) return NULL;
     if (!read_scope(&device) || device > 0 || (count = read_sizes(args[0], sizes)) < 0) Py_RETURN_NONE;
-    return wrap_or_none(pybridge_ShortcutZeros(dtype, (intptr_t)sizes, count));
+    long long number = count == 0 ? 0 : pybridge_ShortcutZeros(dtype, (intptr_t)sizes, count);
+    return number > 0 ? wrap_number(number, NULL) : Py_NewRef(Py_None);
 }
-
-static PyObject *transposed(PyObject *x, long long rank, PyObject *slowly) {
-    long long number = local_number(x, 0);
-    if (number && (number = pybridge_ShortcutReverseAxes(number, rank))) return wrap_number(number, NULL);
-    return PyObject_CallFunctionObjArgs(slowly, x, NULL);
-}
-
-static PyObject *reverse_axes(PyObject *self, PyObject *x) { return transposed(x, -1, reverse_slowly); }
-
-static PyObject *transpose_matrix(PyObject *self, PyObject *x) { return transposed(x, 2, transpose_slowly); }
 
 static PyMethodDef functions[] = {
     FUNCTION(bind_shortcuts, METH_VARARGS),
-    FUNCTION(try_reshape, METH_FASTCALL),
     FUNCTION(try_zeros, METH_FASTCALL),
-    FUNCTION(reverse_axes, METH_O),
-    FUNCTION(transpose_matrix, METH_O),
     {NULL, NULL, 0, NULL},
 };
 

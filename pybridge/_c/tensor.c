@@ -19,15 +19,10 @@ extern int PyContextVar_Get(PyObject *, PyObject *, PyObject **);
 #define MAX_DROPPED 32
 #define COPY_OP -1
 
-typedef struct {
-    PyObject_HEAD
-    PyObject *number, *owner, *shape;
-} Handle;
-
 // What the bind functions were given.
 static PyObject *tensor_type, *owners, *base_of, *scope_variable, *apply_slowly, *make_error;
 static PyObject *array_type, *dtype_codes, *copied_bytes;
-static PyObject *id_name, *device_id_name, *target_name, *dtype_name;
+static PyObject *id_name, *device_id_name, *target_name, *dtype_name, *shape_name;
 // The scope outside all `with` blocks, if it is plain.
 static PyObject *default_scope;
 static int forked;
@@ -58,6 +53,10 @@ static void release(long long number) {
 static void handle_dealloc(Handle *self) {
     PyTypeObject *type = Py_TYPE((PyObject *)self);
     if (self->number != NULL && PyLong_CheckExact(self->number) && !forked) release(PyLong_AsLong(self->number));
+    drop_cached(self);
+    Py_XDECREF(self->layout);
+    Py_XDECREF(self->source);
+    Py_XDECREF(self->borrowed);
     Py_XDECREF(self->number);
     Py_XDECREF(self->owner);
     Py_XDECREF(self->shape);
@@ -69,11 +68,23 @@ static PyMemberDef handle_members[] = {
     {"_h", T_OBJECT_EX, offsetof(Handle, number), 0, NULL},
     {"_owner", T_OBJECT, offsetof(Handle, owner), 0, NULL},
     {"_shape", T_OBJECT, offsetof(Handle, shape), 0, NULL},
+    {"_layout", T_OBJECT, offsetof(Handle, layout), 0, NULL},
+    {"_source", T_OBJECT, offsetof(Handle, source), 0, NULL},
+    {"_borrowed", T_OBJECT, offsetof(Handle, borrowed), 0, NULL},
+    {"_cached", T_OBJECT, offsetof(Handle, cached), READONLY, NULL},
+    {"_cached_by", T_OBJECT, offsetof(Handle, cached_by), READONLY, NULL},
+    {"_version", T_LONGLONG, offsetof(Handle, version), READONLY, NULL},
+    {"_zero_d", T_BOOL, offsetof(Handle, zero_d), 0, NULL},
+    {"_copies_rows", T_BOOL, offsetof(Handle, copies_rows), 0, NULL},
     {NULL, 0, 0, 0, NULL},
 };
 
-static PyObject *handle_known_shape(Handle *self, void *unused) {
+PyObject *known_shape(Handle *self, void *unused) {
     if (self->shape != NULL && self->shape != Py_None) return Py_NewRef(self->shape);
+    if (source_of((PyObject *)self) != (PyObject *)self) {
+        Py_CLEAR(self->shape);
+        return Py_XNewRef(self->shape = PyObject_GetAttr(self->layout, shape_name));
+    }
     long long sizes[MAX_RANK], number = number_of((PyObject *)self);
     long long rank = number > 0 && !forked ? pybridge_KnownShape(number, (intptr_t)sizes) : -1;
     if (rank < 0) Py_RETURN_NONE;
@@ -95,7 +106,7 @@ static PyObject *handle_item(PyObject *self, Py_ssize_t index) {
 }
 
 static PyGetSetDef handle_getters[] = {
-    {"_known_shape", (getter)handle_known_shape, NULL, NULL, NULL},
+    {"_known_shape", (getter)known_shape, NULL, NULL, NULL},
     {NULL, NULL, NULL, NULL, NULL},
 };
 
@@ -180,15 +191,29 @@ int read_scope(long long *device) {
 // An op that can go straight to the core.
 typedef struct {
     long long op, device, count, inputs[MAX_INPUTS];
+    // The values of the windows among the inputs.
+    int values_count;
+    PyObject *values[MAX_INPUTS];
 } Request;
 
-// Fills in the inputs and the scope's device, and returns 0 if anything is unusual.
+// Appends an input. It returns 0 if that is unusual, or if reading a window raised.
+static int add_input(Request *r, PyObject *input) {
+    long long number = number_of(input);
+    if (number <= 0 && (input = window_value(input)) != NULL) number = number_of(r->values[r->values_count++] = input);
+    r->inputs[r->count++] = number;
+    return number > 0;
+}
+
+// Fills in the inputs and the scope's device, and returns 0 if anything is unusual. Call end_request after it.
 static int read_request(Request *r, PyObject *const *inputs, Py_ssize_t count) {
+    r->count = r->values_count = 0;
     int plain = count <= MAX_INPUTS && read_scope(&r->device);
-    for (r->count = 0; plain && r->count < count; r->count++) {
-        plain = (r->inputs[r->count] = number_of(inputs[r->count])) > 0;
-    }
+    while (plain && r->count < count) plain = add_input(r, inputs[r->count]);
     return plain;
+}
+
+static void end_request(Request *r) {
+    for (int i = 0; i < r->values_count; i++) Py_DECREF(r->values[i]);
 }
 
 // Issues the op. It returns a number that is not negative, or -1 with an exception set.
@@ -216,19 +241,32 @@ static PyObject *issue_and_wrap(Request *r, PyObject *first) {
     return number < 0 ? NULL : wrap_number(number, first);
 }
 
+static PyObject *issue_in_place(Request *r, Handle *x) {
+    note_write(x);
+    long long outcome = issue(r, 1);
+    note_write(x);
+    return outcome < 0 ? NULL : Py_NewRef(Py_None);
+}
+
 enum { ANYWHERE, HERE, IN_PLACE };
 
 // args holds the op and its inputs.
 static PyObject *dispatch(int mode, PyObject *const *args, Py_ssize_t nargs, PyObject *device) {
-    Request r;
-    if (nargs >= 1 + (mode != ANYWHERE) && read_request(&r, args + 1, nargs - 1) &&
-        int_attribute(args[0], id_name, &r.op) && (r.op != COPY_OP || r.count == 1)) {
-        if (mode == IN_PLACE) return issue(&r, 1) < 0 ? NULL : Py_NewRef(Py_None);
-        if (mode == HERE) r.device = DEVICE_OF(r.inputs[0]);
-        if (r.op == COPY_OP) r.device = BY_INPUTS;
-        if (device == Py_None || (int_attribute(device, device_id_name, &r.device) && r.device >= 0)) {
-            return issue_and_wrap(&r, nargs > 1 ? args[1] : NULL);
+    if (nargs >= 1 + (mode != ANYWHERE) && (mode != IN_PLACE || number_of(args[1]) > 0)) {
+        Request r;
+        PyObject *result = NULL;
+        if (read_request(&r, args + 1, nargs - 1) && int_attribute(args[0], id_name, &r.op) &&
+            (r.op != COPY_OP || r.count == 1)) {
+            if (mode == HERE) r.device = DEVICE_OF(r.inputs[0]);
+            if (r.op == COPY_OP) r.device = BY_INPUTS;
+            if (mode == IN_PLACE) {
+                result = issue_in_place(&r, (Handle *)args[1]);
+            } else if (device == Py_None || (int_attribute(device, device_id_name, &r.device) && r.device >= 0)) {
+                result = issue_and_wrap(&r, nargs > 1 ? args[1] : NULL);
+            }
         }
+        end_request(&r);
+        if (result != NULL || PyErr_Occurred()) return result;
     }
     PyObject *all = PyTuple_New(nargs);
     if (all == NULL) return NULL;
@@ -268,9 +306,8 @@ static long long copy_in(Py_buffer *view, long long dtype) {
     return pybridge_CopyIn(dtype, (intptr_t)view->shape, view->ndim, (intptr_t)view->buf, view->len);
 }
 
-// Returns the number of a copy of a small, contiguous NumPy array of that dtype, and otherwise 0.
+// Returns the number of a copy of a NumPy array if that is small, contiguous and of that dtype, and otherwise 0.
 static long long copy_operand(PyObject *array, long long dtype) {
-    if ((PyObject *)Py_TYPE(array) != array_type) return 0;
     Py_buffer view;
     long long number = 0;
     PyObject *own = PyObject_GetAttr(array, dtype_name), *code = own ? PyDict_GetItem(dtype_codes, own) : NULL;
@@ -286,18 +323,21 @@ static long long copy_operand(PyObject *array, long long dtype) {
 }
 
 static PyObject *operator_call(Operator *self, PyObject *args, PyObject *keywords) {
-    Request r = {.op = self->op};
     PyObject *x = keywords == NULL && PyTuple_Size(args) == 2 ? PyTuple_GetItem(args, 0) : NULL;
-    long long dtype = x == NULL ? 0 : DTYPE_OF(number_of(x));
-    if (self->dtypes >> dtype & 1 && read_request(&r, &x, 1)) {
-        PyObject *y = PyTuple_GetItem(args, 1);
-        r.count = 2;
-        if (DTYPE_OF(r.inputs[1] = number_of(y)) == dtype) return issue_and_wrap(&r, x);
-        if ((r.inputs[1] = copy_operand(y, dtype))) {
-            PyObject *result = issue_and_wrap(&r, x);
+    long long dtype = x == NULL ? 0 : DTYPE_OF(number_of(source_of(x)));
+    if (self->dtypes >> dtype & 1) {
+        Request r;
+        PyObject *y = PyTuple_GetItem(args, 1), *result = NULL;
+        r.op = self->op, r.values_count = 0;
+        if (DTYPE_OF(number_of(source_of(y))) == dtype) {
+            if (read_request(&r, &x, 1) && add_input(&r, y)) result = issue_and_wrap(&r, x);
+        } else if ((PyObject *)Py_TYPE(y) == array_type && read_request(&r, &x, 1) && (r.inputs[1] = copy_operand(y, dtype))) {
+            r.count = 2;
+            result = issue_and_wrap(&r, x);
             release(r.inputs[1]);
-            return result;
         }
+        end_request(&r);
+        if (result != NULL || PyErr_Occurred()) return result;
     }
     return PyObject_Call(self->method, args, keywords);
 }
@@ -390,9 +430,10 @@ int add_tensors(PyObject *module) {
     if (!(id_name = PyUnicode_InternFromString("id")) ||
         !(device_id_name = PyUnicode_InternFromString("_id")) ||
         !(dtype_name = PyUnicode_InternFromString("dtype")) ||
+        !(shape_name = PyUnicode_InternFromString("shape")) ||
         !(target_name = PyUnicode_InternFromString("target"))) {
         return -1;
     }
-    if (add_type(module, &handle_spec) < 0 || add_type(module, &operator_spec) < 0) return -1;
+    if (add_type(module, &handle_spec) < 0 || add_type(module, &operator_spec) < 0 || add_views(module) < 0) return -1;
     return PyModule_AddFunctions(module, functions);
 }

@@ -1,4 +1,4 @@
-// What tensor.c and shortcut.c share. All of it needs the GIL.
+// What tensor.c, view.c and shortcut.c share. All of it needs the GIL.
 
 #include "module.h"
 
@@ -13,6 +13,23 @@
 
 #define FUNCTION(name, flags) {#name, (PyCFunction)(void (*)(void))name, flags, NULL}
 
+// tensor.pyi describes the fields that Python sees.
+typedef struct Handle {
+    PyObject_HEAD
+    PyObject *number, *owner, *shape, *layout, *source, *borrowed, *cached, *cached_by;
+    // The views of this tensor that hold a cached value, and a view's place in such a list.
+    struct Handle *readers, *next, **link;
+    long long version;
+    char zero_d, copies_rows;
+} Handle;
+
+#define MAX_WINDOW_RANK 8
+
+// A layout in numbers, as in pybridge/shortcut.go.
+typedef struct {
+    long long offset, rank, shape[MAX_WINDOW_RANK], strides[MAX_WINDOW_RANK];
+} Window;
+
 // Returns the number of a plain tensor, and 0 for anything else.
 long long number_of(PyObject *object);
 
@@ -21,6 +38,34 @@ PyObject *wrap_number(long long number, PyObject *like);
 
 // Returns whether ops may go straight to the core, and if so sets the scope's device or BY_INPUTS.
 int read_scope(long long *device);
+
+// The getter of `_known_shape`.
+PyObject *known_shape(Handle *x, void *unused);
+
+// Returns the tensor whose elements a window's layout counts, and for anything else the object itself.
+PyObject *source_of(PyObject *object);
+
+// Returns the borrowed layout of a window, or of a plain tensor of known sizes and rank 1 or more.
+// Otherwise it returns NULL, and sets no exception.
+PyObject *layout_of(PyObject *object);
+
+// Returns whether the layout fits a Window, and sets `*writable` unless that is NULL.
+int read_layout(PyObject *layout, Window *w, int *writable);
+
+// Returns the window of a layout that was made from x's.
+PyObject *make_window(PyObject *x, PyObject *layout);
+
+// Returns the plain tensor that holds the elements of a window on a plain tensor.
+// Otherwise it returns NULL, and sets an exception only if reading failed.
+PyObject *window_value(PyObject *object);
+
+// Drops the cached values of x's views. Call it before x is written to, and after.
+void note_write(Handle *x);
+
+// Drops a view's cached value.
+void drop_cached(Handle *view);
+
+int add_views(PyObject *module);
 
 // A tensor's __getitem__ and __setitem__.
 PyObject *get_item(PyObject *x, PyObject *key);

@@ -16,10 +16,31 @@ class Handle:
     _owner: object
     #: None until the shape has been asked for and is known.
     _shape: tuple[int, ...] | None
+    #: For a view, the tensor that it shows. It is None for any other tensor.
+    _source: Any
+    #: A window's layout. A plain tensor may have its dense one here.
+    _layout: Any
+    #: None unless the memory is an array's, and so may change unnoticed. If writes go to that
+    #: array, it is the array.
+    _borrowed: Any
+    #: Whether a tensor of rank 0 is an array, which `+=` writes to, and not a scalar.
+    _zero_d: bool
+    #: Whether indexing must go through Python; see `_views.shuffling`.
+    _copies_rows: bool
 
     @property
+    def _version(self) -> int:
+        """A number that each write changes, unless this is a view or a variable."""
+
+    @property
+    def _cached(self) -> Tensor | None:
+        """What `cache_value` was given for this view, until its root is written to."""
+
+    @property
+    def _cached_by(self) -> object: ...
+    @property
     def _known_shape(self) -> tuple[int, ...] | None:
-        """`_shape`, which for a plain tensor is first asked for."""
+        """`_shape`, which for a plain tensor or a window is first asked for."""
 
     def __getitem__(self, key: Any, /) -> Tensor: ...
     def __setitem__(self, key: Any, value: TensorLike, /) -> None: ...
@@ -27,7 +48,7 @@ class Handle:
 class Operator:
     """A binary method that issues `op` itself if both operands have one dtype among `dtypes`.
 
-    They must be plain tensors, or the second a small array.
+    They must be plain tensors or windows on those, or the second a small array.
     """
 
     def __init__(self, op: int, dtypes: int, method: Callable[..., object], /) -> None: ...
@@ -41,17 +62,23 @@ def apply_here(op: Op, x: Tensor, /, *others: Tensor) -> Tensor:
 def apply_in_place(op: Op, x: Tensor, /, *others: Tensor) -> None:
     """Rebinds `x` to an op's output, which has its shape and dtype and may take over its memory."""
 
-def try_reshape(x: object, shape: object, /) -> Tensor | None:
-    """Reshapes by a shortcut, or returns None if that takes an op."""
-
 def try_zeros(shape: object, dtype: int, /) -> Tensor | None:
-    """Is like `try_reshape`, for `zeros` on the scope's device."""
+    """Makes local zeros by a shortcut, or returns None if that takes an op."""
 
-def reverse_axes(x: Tensor, /) -> Tensor:
-    """Is the getter of `x.T`."""
+def quick_layout(x: object, /) -> Any:
+    """Returns the layout of a plain array of known sizes or of a window on one, or else None."""
 
-def transpose_matrix(x: Tensor, /) -> Tensor:
-    """Is the getter of `x.mT`."""
+def window(x: Tensor, layout: object, /) -> Tensor:
+    """Returns the window of a layout that was made from that of `x`."""
+
+def offset_of(layout: object, /) -> int:
+    """Returns where a layout's first element is."""
+
+def cache_value(view: Tensor, root: Tensor, version: int, value: Tensor, by: object, /) -> None:
+    """Sets a view's `_cached` and `_cached_by`, unless the root's `_version` has moved on."""
+
+def written(x: Tensor, /) -> None:
+    """Changes `_version`, and drops what the views of `x` have cached."""
 
 def address(array: object, /) -> int:
     """Returns where a contiguous array's memory starts, at a tenth of the cost of `ctypes`."""
@@ -78,10 +105,7 @@ def bind_dispatch(
     /,
 ) -> None: ...
 def bind_arrays(array: type, codes: dict[Any, int], copied_bytes: int, /) -> None: ...
-def bind_shortcuts(
-    get: Callable[..., Tensor],
-    set: Callable[..., None],
-    reverse: Callable[[Tensor], Tensor],
-    transpose: Callable[[Tensor], Tensor],
-    /,
+def bind_shortcuts(get: Callable[..., Tensor], set: Callable[..., None], /) -> None: ...
+def bind_views(
+    window: type[Handle], dense: Callable[[tuple[int, ...]], object], origin: object, /
 ) -> None: ...

@@ -24,7 +24,7 @@ from ._function.function import Function
 from ._function.signature import Arguments
 from ._function.traced import Traced
 from ._op import COPY
-from ._packed import Composite, Packed
+from ._packed import Packed
 from ._scope import current_scope, device
 from ._tensor import Tensor
 from ._variable import read_variables
@@ -82,7 +82,7 @@ class _Collective(Function):
 def _collective(function: _Collective, p: Any, option: object) -> Any:
     packs, structure = tree.flatten(p)
     for x in packs:
-        if not isinstance(x, Composite):
+        if not (isinstance(x, Tensor) and x._packed):
             raise DTypeError(
                 f"{function._name} takes packed values, not {type(x).__name__}; "
                 "make one with tw.pack, tw.scatter or tw.replicate"

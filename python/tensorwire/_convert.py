@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -114,7 +115,7 @@ def array_operand(array: NDArray[Any]) -> Tensor:
     if not _handoff.is_shareable(array):
         array = array.copy()
     small = array.nbytes <= COPIED_BYTES
-    return wrap(_handoff.copy_in(array) if small else _handoff.borrow(array))
+    return wrap(_handoff.copy_in(array)) if small else _handoff.borrow(array)
 
 
 def scalar(value: Any, dtype: DType) -> Tensor:
@@ -191,28 +192,53 @@ def asarray(
 ) -> Tensor:
     """Makes a tensor from a tensor, a NumPy or Arrow array, a buffer, nested lists or a scalar.
 
-    A local tensor shares the memory of a contiguous native array: work issued before a write to
-    the array never sees that write, and work issued after it does. With a worker as the `device`,
-    the array has been read when this returns. `copy=False` raises if a copy is needed.
+    A local tensor shares the memory of a native array, so a write to either shows in the other.
+    Work issued before a write never sees it, and work issued after it does. With a worker as the
+    `device`, the array has been read when this returns. `copy=False` raises if a copy is needed.
     """
     wanted = None if dtype is None else as_dtype(dtype)
     if isinstance(obj, Tensor):
-        return _convert_tensor(obj, wanted, device, copy)
+        result = _convert_tensor(obj, wanted, device, copy)
+    else:
+        result = _convert_other(obj, wanted, device, copy)
+    if result is not obj:
+        result._zero_d = True
+    return result
+
+
+def _convert_other(
+    obj: object, dtype: DType | None, device: DeviceLike | None, copy: bool | None
+) -> Tensor:
     target = current_scope().device if device is None else as_device(device)
     remote = target is not None and target != CPU
     if isinstance(obj, list | tuple) and _holds_tensors(obj):
         if copy is False:
             raise InvalidArgumentError("cannot make a tensor of several without a copy")
-        stacked = _stack(obj, wanted)
+        stacked = _stack(obj, dtype)
         return stacked if device is None else stacked.to_device(device)
-    array, shared = _to_array(obj, wanted)
+    traced = TRACE.get() is not None
+    if isinstance(obj, np.ndarray) and not (obj.flags.c_contiguous or remote or copy or traced):
+        from ._views.sharing import strided_view
+
+        if (dtype is None or dtype == obj.dtype) and (view := strided_view(obj)) is not None:
+            return view
+    array, shared = _to_array(obj, dtype)
     if copy is False and (remote or not shared):
         raise InvalidArgumentError(
             f"cannot make a tensor of this {type(obj).__name__} without a copy"
         )
-    if remote or TRACE.get() is not None:
-        return apply(COPY, as_tensor(array), device=target)
-    return wrap(_handoff.borrow(array) if shared and not copy else _handoff.copy_in(array))
+    if remote or traced:
+        result = apply(COPY, as_tensor(array), device=target)
+        if isinstance(obj, np.ndarray) and not (remote or copy) and result.dtype == obj.dtype:
+            result._array = weakref.ref(_owner(obj))  # type: ignore[attr-defined]
+        return result
+    if shared and not copy:
+        return _handoff.borrow(array, writable=array.flags.writeable)
+    return wrap(_handoff.copy_in(array))
+
+
+def _owner(array: NDArray[Any]) -> NDArray[Any]:
+    return array.base if isinstance(array.base, np.ndarray) else array
 
 
 def _convert_tensor(
@@ -225,7 +251,8 @@ def _convert_tensor(
         result = result.to_device(device)
     if result is not x and copy is False:
         raise InvalidArgumentError("cannot change a tensor's dtype or device without a copy")
-    return apply(COPY, x) if (copy or x._weak) and result is x else result
+    becomes_array = x._weak or (copy is None and x._is_scalar)
+    return apply(COPY, x) if (copy or becomes_array) and result is x else result
 
 
 def raw_op(

@@ -30,14 +30,36 @@ apply = _bridge.apply
 apply_here = _bridge.apply_here
 apply_in_place = _bridge.apply_in_place
 _ANYWHERE, _HERE, _IN_PLACE = range(3)
+_ASSIGN = op("TwAssign")
+_PLAIN = _scope.Scope(None, False, None)
+_PLAIN.target = -1  # even if ops are logged
 
 
 def _apply_slowly(mode: int, device: DeviceLike | None, call: tuple[Any, ...]) -> Tensor | None:
+    if mode == _IN_PLACE and _is_eager(call[1:]):
+        update_eagerly(*call)
+        return None
     result = apply_many(*call, device=device if mode == _ANYWHERE else HERE)[0]
     if mode != _IN_PLACE:
         return result
     overwrite(call[1], result)
     return None
+
+
+def _is_eager(inputs: Sequence[Tensor]) -> bool:
+    """Whether an op in place on the first input can go to the core as one."""
+    plain = type(inputs[0]) is Tensor and not any(x._packed for x in inputs)
+    return plain and current_scope().interpreter is None and not _scope.LOG_PLACEMENT
+
+
+def update_eagerly(op: Op, x: Tensor, *others: Tensor) -> None:
+    """Issues an op in place on a plain tensor, whatever the scope."""
+    synchronous = current_scope().synchronous
+    values = [other._concrete() for other in others]
+    with _scope.entered(_PLAIN):
+        apply_in_place(op, x, *values)
+    if synchronous:
+        x.wait()
 
 
 _bridge.bind_dispatch(_scope._scope, _apply_slowly, error)
@@ -51,6 +73,10 @@ def apply_many(op: Op, *inputs: Tensor, device: DeviceLike | None = None) -> tup
     """Issues an op, on `device`, or else the scope's, or else where its inputs are."""
     if device is not None and type(device) is not Device:
         device = as_device(device)
+    for x in inputs:
+        if type(x) is not Tensor and getattr(x, "_source", None) is not None:
+            inputs = tuple([x._value() if isinstance(x, Tensor) else x for x in inputs])
+            break
     interpreter = current_scope().interpreter
     if interpreter is not None:
         return interpreter.apply(op, inputs, device)
@@ -110,8 +136,7 @@ def rebind(x: Tensor, value: Tensor) -> None:
     """Makes the plain tensor `x` hold a copy of `value`, on the device where `x` is."""
     if (trace := TRACE.get()) is not None:
         raise trace.refusal_to_write()
-    moved = apply(COPY, value._single(x.device), device=x.device)._concrete()
-    x._h, moved._h, x._shape = moved._h, x._h, None
+    update_eagerly(_ASSIGN, x, value._single(x.device))
 
 
 def per_call(make: Callable[[], Tensor]) -> Tensor:

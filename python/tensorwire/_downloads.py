@@ -92,9 +92,7 @@ def check_constant(x: Tensor) -> None:
     """Raises if a gradient depends on a value that is about to be read."""
     if current_scope().interpreter is None or not (followers := _followers.get()):
         return
-    # A traced constant is followed itself; a variable or a pack, by the value that it stands for.
-    values = [x._concrete()] if x._packed else [x._concrete(), x]
-    if any(follows(value) for follows in followers for value in values):
+    if any(follows(x) for follows in followers):
         raise UnimplementedError(
             f"grad cannot follow a value that {_taker() or 'Python'} reads{_line()}; use functions "
             "that run on tensors, or tw.stop_gradient(x) if the value is meant as a constant"

@@ -11,14 +11,18 @@ import string
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from . import _array as xp
 from . import _dtypes
+from ._array._rules import copied
 from ._array.linear_algebra import contract, differ, permuted, squeezed
 from ._array.members import by_member
-from ._convert import asarray, cast, promote
+from ._convert import cast, promote
 from ._dtypes import kind
 from ._linalg.products import diagonal
 from ._tensor import Tensor
+from ._views import changed_layout, layout_of, own, viewable
 from .errors import InvalidArgumentError
 
 __all__ = ["einsum"]
@@ -44,23 +48,43 @@ class _Term(NamedTuple):
         return _Term(lambda operands: step(self.compute(operands)), labels)
 
 
-@by_member
 def einsum(*operands: Any, optimize: object = True) -> Tensor:
     """Sums products of the operands as the subscripts say, as in `einsum("ij,jk->ik", a, b)`.
 
     Without `->`, the result has the indices that appear once, in alphabetical order. `...` stands
     for axes that broadcast, and an index that is repeated within an operand takes a diagonal.
     NumPy's form `einsum(a, [0, 1], b, [1, 2], [0, 2])` works too. Operands are always multiplied
-    in pairs, smallest results first, whatever `optimize` is.
+    in pairs, smallest results first, whatever `optimize` is. If one operand is only rearranged,
+    the result is a view of it.
     """
     subscripts, arrays = _subscripts(operands)
+    if len(arrays) == 1 and (rearranged := _as_view(subscripts, arrays[0])) is not None:
+        return rearranged
+    return _computed(subscripts, *arrays)
+
+
+@by_member
+def _computed(subscripts: str, *arrays: Any) -> Tensor:
     tensors = promote(*arrays)
     plan = _plan(subscripts, tuple([x.shape for x in tensors]))
     dtype = tensors[0].dtype
     if kind(dtype) == "b" or (kind(dtype) == "f" and dtype.itemsize == 2):
         tensors = tuple(cast(x, _dtypes.float32) for x in tensors)
     result = cast(plan.compute(tensors), dtype)
-    return asarray(result, copy=True) if result is arrays[0] else result
+    return copied(result) if result is arrays[0] else own(result)
+
+
+def _as_view(subscripts: str, x: Any) -> Tensor | None:
+    """Returns the view that NumPy gives if nothing is summed."""
+    x = viewable(x)
+    if (layout := layout_of(x)) is None:
+        return None
+    try:
+        if not np.einsum(subscripts, layout).ndim:
+            return None
+    except (TypeError, ValueError):  # a layout has no elements to sum
+        return None
+    return changed_layout(x, layout, lambda own: np.einsum(subscripts, own))
 
 
 @functools.lru_cache(maxsize=256)

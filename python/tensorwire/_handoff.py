@@ -14,6 +14,8 @@ from ._native import checked, checked_text
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from ._tensor import Tensor
+
 
 @functools.lru_cache(maxsize=1024)
 def parse_shape(text: str) -> tuple[int, ...]:
@@ -47,17 +49,23 @@ def copy_in(array: NDArray[Any]) -> int:
     return checked(_bridge.copy_buffer(array, CODES[array.dtype]))
 
 
-def borrow(array: NDArray[Any]) -> int:
-    """Returns the number of a local tensor that shares a shareable array's memory."""
+def borrow(array: NDArray[Any], *, writable: bool = False) -> Tensor:
+    """Returns a local tensor that shares a shareable array's memory.
+
+    Writes to it change the array if `writable`, and otherwise give it memory of its own first.
+    """
     if not array.size:
-        return copy_in(array)
+        return _bridge.wrap(copy_in(array))
     arrays, schema = _arrow()
     buffers = [None, array.reshape(-1).view(np.uint8)]
     exported = arrays.c_array_from_buffers(
         schema, array.nbytes, buffers, null_count=0, validation_level="none"
     )
     shape = _shape_text(array.shape)
-    return checked(_bridge.borrow(CODES[array.dtype], shape, exported._addr()))
+    number = _bridge.borrow(CODES[array.dtype], shape, exported._addr(), writable)
+    x = _bridge.wrap(checked(number))
+    x._borrowed = array if writable else True
+    return x
 
 
 def copy_out(number: int, dtype: DType, shape: tuple[int, ...], site: int) -> NDArray[Any]:

@@ -64,8 +64,8 @@ class NumPyMethods(SelectionMethods):
     __slots__ = ()
 
     def conj(self: Any) -> Tensor:
-        """Returns the complex conjugate."""
-        return tw.conj(self)
+        """Returns the complex conjugate, which for a real tensor is that tensor itself."""
+        return tw.conj(self) if self.dtype.kind == "c" else self
 
     conjugate = conj
 

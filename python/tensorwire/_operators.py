@@ -6,6 +6,7 @@ which derives from this class, so they are reached through the package when they
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Collection, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -66,6 +67,8 @@ def _fast_operator(name: str, *, reflected: bool = False) -> Callable[[Any, Tens
     def method(self: Any, other: Any) -> Any:
         nonlocal call, apply
         usual = type(other) is type(self) or type(other) in WEAK or type(other) is np.ndarray
+        if not usual and name == "multiply" and (odd := _unusual_product(self, other)) is not None:
+            return odd
         if usual or (_is_operand(other) and not _leads(other)):
             if call is None:
                 apply, call = tw._dispatch.apply, _binary(name).call
@@ -76,12 +79,43 @@ def _fast_operator(name: str, *, reflected: bool = False) -> Callable[[Any, Tens
     return method
 
 
-def _in_place(name: str) -> Callable[[_T, TensorLike], _T]:
+def _unusual_product(x: Any, other: Any) -> Any:
+    """Returns `x * other` where that is no elementwise product, and otherwise None."""
+    if isinstance(other, np.matrix):
+        raise DTypeError("`*` of a tensor and an np.matrix is ambiguous; use `@`, or its `.A`")
+    if isinstance(other, list | tuple) and x._is_scalar and x.dtype.kind in "iu":
+        return other * int(x)
+    return None
+
+
+def _equality(name: str, *, differs: bool) -> Callable[[Any, Any], Tensor]:
+    """Is `_fast_operator` for `==` and `!=`, which also take what equals no number."""
+    compare = _fast_operator(name)
+
+    def method(self: Any, other: Any) -> Any:
+        result = compare(self, other)
+        if result is NotImplemented and _equals_no_number(other):
+            return tw._array._rules.copied(tw.full_like(self, differs, dtype=tw.bool))
+        return result
+
+    return method
+
+
+def _equals_no_number(value: object) -> bool:
+    if value is None or isinstance(value, str | bytes):
+        return True
+    return type(value).__eq__ is object.__eq__ and not hasattr(value, "__array_ufunc__")
+
+
+def _in_place(name: str, operator: str) -> Callable[[_T, TensorLike], _T]:
+    """Makes an in-place operator. As for NumPy's scalars, a scalar's gives a new value."""
     update: Any = None
 
     def method(self: Any, other: Any) -> Any:
         nonlocal update
         if type(other) is type(self) or type(other) in WEAK or _is_operand(other):
+            if not self._shape and self._is_scalar:
+                return self._rebound(operator, other)
             if update is None:
                 update = _binary(name).update
             update(self, other)
@@ -95,51 +129,56 @@ class ArrayMethods(NumPyMethods):
     """The stateless part of `Tensor`."""
 
     __slots__ = ()
+    _copies_rows: bool
 
     __add__ = _fast_operator("add")
     __radd__ = _fast_operator("add", reflected=True)
-    __iadd__ = _in_place("add")
+    __iadd__ = _in_place("add", "__add__")
     __sub__ = _fast_operator("subtract")
     __rsub__ = _fast_operator("subtract", reflected=True)
-    __isub__ = _in_place("subtract")
+    __isub__ = _in_place("subtract", "__sub__")
     __mul__ = _fast_operator("multiply")
     __rmul__ = _fast_operator("multiply", reflected=True)
-    __imul__ = _in_place("multiply")
+    __imul__ = _in_place("multiply", "__mul__")
     __truediv__ = _fast_operator("divide")
     __rtruediv__ = _fast_operator("divide", reflected=True)
-    __itruediv__ = _in_place("divide")
+    __itruediv__ = _in_place("divide", "__truediv__")
     __floordiv__ = _fast_operator("floor_divide")
     __rfloordiv__ = _fast_operator("floor_divide", reflected=True)
-    __ifloordiv__ = _in_place("floor_divide")
+    __ifloordiv__ = _in_place("floor_divide", "__floordiv__")
     __mod__ = _fast_operator("remainder")
     __rmod__ = _fast_operator("remainder", reflected=True)
-    __imod__ = _in_place("remainder")
+    __imod__ = _in_place("remainder", "__mod__")
     __pow__ = _operator("pow")
     __rpow__ = _operator("pow", reflected=True)
-    __ipow__ = _in_place("pow")
+    __ipow__ = _in_place("pow", "__pow__")
     __lshift__ = _fast_operator("bitwise_left_shift")
     __rlshift__ = _fast_operator("bitwise_left_shift", reflected=True)
-    __ilshift__ = _in_place("bitwise_left_shift")
+    __ilshift__ = _in_place("bitwise_left_shift", "__lshift__")
     __rshift__ = _fast_operator("bitwise_right_shift")
     __rrshift__ = _fast_operator("bitwise_right_shift", reflected=True)
-    __irshift__ = _in_place("bitwise_right_shift")
+    __irshift__ = _in_place("bitwise_right_shift", "__rshift__")
     __xor__ = _fast_operator("bitwise_xor")
     __rxor__ = _fast_operator("bitwise_xor", reflected=True)
-    __ixor__ = _in_place("bitwise_xor")
+    __ixor__ = _in_place("bitwise_xor", "__xor__")
     __and__ = _fast_operator("bitwise_and")
     __rand__ = _fast_operator("bitwise_and", reflected=True)
-    __iand__ = _in_place("bitwise_and")
+    __iand__ = _in_place("bitwise_and", "__and__")
     __or__ = _fast_operator("bitwise_or")
     __ror__ = _fast_operator("bitwise_or", reflected=True)
-    __ior__ = _in_place("bitwise_or")
+    __ior__ = _in_place("bitwise_or", "__or__")
     __matmul__ = _operator("matmul")
     __rmatmul__ = _operator("matmul", reflected=True)
     __lt__ = _fast_operator("less")
     __le__ = _fast_operator("less_equal")
     __gt__ = _fast_operator("greater")
     __ge__ = _fast_operator("greater_equal")
-    __eq__ = _fast_operator("equal")  # type: ignore[assignment]
-    __ne__ = _fast_operator("not_equal")  # type: ignore[assignment]
+    __eq__ = _equality("equal", differs=False)  # type: ignore[assignment]
+    __ne__ = _equality("not_equal", differs=True)  # type: ignore[assignment]
+
+    def _rebound(self, operator: str, other: Any) -> Any:
+        """Returns what an in-place operator gives for a scalar."""
+        return getattr(self, operator)(other)
 
     def __imatmul__(self: Any, other: TensorLike) -> Any:
         if not _is_operand(other):
@@ -177,6 +216,7 @@ class ArrayMethods(NumPyMethods):
     def __len__(self: Any) -> int:
         if self.ndim == 0:
             raise DTypeError("a 0-d tensor has no length, and cannot be iterated over")
+        self._copies_rows = tw._views.shuffling.is_shuffling(sys._getframe(1))
         length: int | None = self._static_shape[0]
         if length is None and (length := self.shape[0]) is None:
             raise DTypeError("the length of this tensor is not known until it is computed")

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import weakref
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from time import monotonic
 from typing import Any, Self
 
+from . import _bridge
 from ._array.sizes import one_axis
 from ._convert import TensorLike, as_tensor
 from ._device import TRACE, Device, DeviceLike, as_device
 from ._dispatch import HERE, apply, apply_many, overwrite
 from ._dtypes import WEAK, DType
 from ._op import COPY, Op
+from ._parts import WHOLE, Part, update_in_steps
 from ._replicas import reconcile
 from ._scope import current_scope
 from ._scope import device as on_device
 from ._tensor import Tensor, known_shape
-from ._variable import Agreement, Variable, read_variables
-from .errors import DTypeError, InvalidArgumentError
+from ._variable import Agreement, Variable, is_differentiated, read_variables
+from .errors import DTypeError, Error, InvalidArgumentError
 
 Shape = tuple[int | None, ...]
 
@@ -75,7 +78,7 @@ class Composite(Tensor):
     def _static_shape(self) -> Shape:
         return common_shape([member._static_shape for member in self._meant()])
 
-    @property
+    @property  # type: ignore[misc]
     def shape(self) -> tuple[Any, ...]:
         """The sizes, with `None` for those that differ among the members."""
         return common_shape([member.shape for member in self._meant()])
@@ -163,11 +166,51 @@ class Packed(Composite):
         """Whether the members are known to be equal."""
         return self._replicated
 
+    @property
+    def _is_scalar(self) -> bool:
+        # In a scope, `+=` is meant for the member there.
+        return not (self._zero_d or self.ndim) and current_scope().device is None
+
     def _rebind(self, value: Tensor) -> None:
-        members = self._meant()
-        for member, piece in zip(members, _pieces(value, self), strict=True):
-            overwrite(member, piece)
-        self._replicated = len(members) == len(self._members) and _is_uniform(value)
+        value = value._value()
+        members, pieces = self._meant(), _pieces(value, self)
+        with self._writing(len(members) == len(self._members) and _is_uniform(value)):
+            for member, piece in zip(members, pieces, strict=True):
+                overwrite(member, piece)
+
+    def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
+        inputs = read_variables([*part.indices, value])
+        plainly = current_scope().interpreter is None and (part is not WHOLE or combine is not None)
+        if not plainly or _may_fail_unevenly([self, *inputs]):
+            return update_in_steps(self, part, value, combine)
+        members, shares = self._meant(), _shares(part, inputs, self)
+        everywhere = len(members) == len(self._members)
+        with self._writing(self._replicated and everywhere and all(map(_is_uniform, inputs))):
+            for member, share in zip(members, shares, strict=True):
+                member._update(*share, combine)
+        return None
+
+    @contextlib.contextmanager
+    def _writing(self, replicated: bool) -> Iterator[None]:
+        """Encloses the writes to the members. If only some are made, they may differ."""
+        _bridge.written(self)
+        try:
+            yield
+        except Error:  # the first member has refused, since all would
+            replicated = self._replicated
+            raise
+        except BaseException:
+            replicated = False
+            raise
+        finally:
+            self._replicated = replicated
+            _bridge.written(self)
+
+    def clear_error(self) -> None:
+        """Forgets the members' failed writes, after which they may differ."""
+        with self._writing(False):
+            for member in self._members:
+                member.clear_error()
 
 
 class PackedVariable(Composite, Variable):
@@ -177,6 +220,7 @@ class PackedVariable(Composite, Variable):
     _members: Sequence[Variable]
 
     def __init__(self, value: TensorLike, *, device: None = None) -> None:
+        value = as_tensor(value)._value()
         assert isinstance(value, Composite)  # Variable.__new__ saw to that
         self._join([Variable(m, device=m.device) for m in value._members], value.replicated)
 
@@ -205,7 +249,7 @@ class PackedVariable(Composite, Variable):
 
     def _write(self, write: Op, value: TensorLike) -> Self:
         if type(value) not in WEAK:
-            value = as_tensor(value)
+            value = as_tensor(value)._value()
         members: Sequence[Any] = self._meant()
         agree = len(members) == len(self._members) and _is_uniform(value)
         agree = agree and (write.name == "AssignVariableOp" or self.replicated)
@@ -214,9 +258,27 @@ class PackedVariable(Composite, Variable):
         pieces = [m._conform(piece, write) for m, piece in zip(members, pieces, strict=True)]
         for member, piece in zip(members, pieces, strict=True):
             member._store(write, piece)
+        self._note_write(members, agree)
+        return self
+
+    def _read_part(self, part: Part) -> Tensor:
+        pieces = [member._read_part(part) for member in self._meant()]
+        return pieces[0] if current_scope().device else Packed(pieces, replicated=self.replicated)
+
+    def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
+        inputs = read_variables([*part.indices, value])
+        assigns = part is WHOLE and combine is None
+        if assigns or is_differentiated([self, *inputs]) or _may_fail_unevenly([self, *inputs]):
+            return update_in_steps(self, part, value, combine)
+        members: Sequence[Any] = self._meant()
+        agree = len(members) == len(self._members) and self.replicated
+        for member, share in zip(members, _shares(part, inputs, self), strict=True):
+            member._update_at_once(*share, combine)
+        return self._note_write(members, agree and all(map(_is_uniform, inputs)))
+
+    def _note_write(self, members: Sequence[Variable], agree: bool) -> None:
         for agreement in {id(m._agreement): m._agreement for m in members}.values():
             agreement.set(agree and agreement is self._agreement)
-        return self
 
     def _to_members(self) -> tuple[list[Tensor], str]:
         _PUBLISHED.update({member._identity: member._agreement for member in self._members})
@@ -247,6 +309,18 @@ def _pieces(value: Any, like: Composite) -> Sequence[Any]:
     if current_scope().device is None:
         _check_alike([like, value])
     return value._meant()
+
+
+def _shares(part: Part, inputs: Sequence[Tensor], like: Composite) -> list[tuple[Part, Tensor]]:
+    """Returns each meant member's part and value, given the part's index and then the value."""
+    rows = zip(*[_pieces(x, like) for x in inputs], strict=True)
+    return [(part._replace(indices=row[:-1]) if part.indices else part, row[-1]) for row in rows]
+
+
+def _may_fail_unevenly(values: Sequence[Tensor]) -> bool:
+    """Whether the call could refuse a write to one member after it has written to another."""
+    packs = [x for x in values if isinstance(x, Composite)]
+    return any(len({member._static_shape for member in p._meant()}) > 1 for p in packs)
 
 
 def _check_alike(packs: Sequence[Composite]) -> list[Device]:
@@ -290,6 +364,7 @@ def keeps_agreement(op: Op, packs: Sequence[Composite]) -> bool:
 
 def call_on_members(function: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
     """Calls a function that gives a tensor or a tuple of them on each member, and packs that."""
+    args = [x._value() if isinstance(x, Tensor) else x for x in args]
     packs = [x for x in args if isinstance(x, Composite)]
     rows = []
     for device in _check_alike(packs):
@@ -317,6 +392,7 @@ def assemble(members: Sequence[Any], *, replicated: bool) -> Tensor:
 
 
 def _refuse_nesting(x: Tensor) -> Tensor:
+    x = x._value()
     if not isinstance(x, Composite):
         return x
     if current_scope().device is None:
@@ -340,6 +416,11 @@ def _distinct(devices: Iterable[DeviceLike]) -> list[Device]:
     return found
 
 
+def _array(p: Packed) -> Packed:
+    p._zero_d = True
+    return p
+
+
 def pack(xs: Iterable[TensorLike]) -> Tensor:
     """Makes one handle for tensors, or for variables, of one dtype and rank on distinct devices.
 
@@ -359,11 +440,12 @@ def pack(xs: Iterable[TensorLike]) -> Tensor:
             raise InvalidArgumentError(f"cannot pack ranks {first.ndim} and {other.ndim}")
     if isinstance(first, Variable):
         return object.__new__(PackedVariable)._join(members, None)
-    return Packed([apply(COPY, x, device=d) for x, d in zip(members, devices, strict=True)])
+    return _array(Packed([apply(COPY, x, device=d) for x, d in zip(members, devices, strict=True)]))
 
 
 def unpack(p: Tensor) -> list[Any]:
     """Returns the members of a packed value: tensors, or live variables."""
+    p = p._value() if isinstance(p, Tensor) else p
     if not isinstance(p, Composite):
         raise DTypeError(f"unpack takes a packed value, not a plain {type(p).__name__}")
     return [x if isinstance(x, Variable) else apply(COPY, x) for x in p._members]
@@ -376,7 +458,7 @@ def _snapshot(x: TensorLike) -> Tensor:
 def replicate(x: TensorLike, devices: Iterable[DeviceLike]) -> Tensor:
     """Returns a packed value with a copy of `x` on each device."""
     targets, value = _distinct(devices), _snapshot(x)
-    return Packed([apply(COPY, value, device=d) for d in targets], replicated=True)
+    return _array(Packed([apply(COPY, value, device=d) for d in targets], replicated=True))
 
 
 def scatter(x: TensorLike, devices: Iterable[DeviceLike], axis: int = 0) -> Tensor:

@@ -1,4 +1,4 @@
-"""Gives indexing, transposing and the commonest operators on tensors of one dtype a path in C."""
+"""Gives indexing and the commonest operators on tensors of one dtype a path in C."""
 
 import numpy as np
 
@@ -6,7 +6,6 @@ from . import _bridge
 from ._array import elementwise, indexing
 from ._convert import COPIED_BYTES
 from ._dtypes import CODES, bool
-from ._memory_methods import MemoryMethods
 from ._op import op
 from ._tensor import Tensor
 
@@ -21,11 +20,7 @@ _FUNCTIONS = {
     "__ge__": "GREATER_EQUAL",
 }
 
-_slow = vars(MemoryMethods)
-_bridge.bind_shortcuts(indexing.getitem, indexing.setitem, _slow["T"].fget, _slow["mT"].fget)
-for _name, _getter in ("T", _bridge.reverse_axes), ("mT", _bridge.transpose_matrix):
-    setattr(Tensor, _name, property(_getter, doc=_slow[_name].__doc__))
-
+_bridge.bind_shortcuts(indexing.getitem, indexing.setitem)
 _bridge.bind_arrays(np.ndarray, CODES, COPIED_BYTES)
 for _name, _constant in _FUNCTIONS.items():
     _binary = getattr(elementwise, _constant)

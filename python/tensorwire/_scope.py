@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Protocol
 
 from . import _bridge
-from ._device import Device, DeviceLike, as_device
+from ._device import TRACE, Device, DeviceLike, as_device
 from ._native import checked
 
 if TYPE_CHECKING:
@@ -65,6 +65,17 @@ def entered(scope: Scope) -> Iterator[None]:
         yield
     finally:
         _scope.reset(token)
+
+
+@contextlib.contextmanager
+def without_interpreter() -> Iterator[None]:
+    """Runs the enclosed ops at once, unseen by any trace or tape."""
+    outer, token = _scope.get(), TRACE.set(None)
+    try:
+        with entered(Scope(outer.device, outer.synchronous, None)):
+            yield
+    finally:
+        TRACE.reset(token)
 
 
 @contextlib.contextmanager

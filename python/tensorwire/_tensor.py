@@ -12,14 +12,16 @@ from . import _bridge, _downloads, _handoff
 from ._device import OWNERS, Device, DeviceLike, as_device
 from ._dtypes import BY_CODE, DType, kind
 from ._native import checked, checked_text
-from ._op import COPY, Op
+from ._op import COPY, Op, op
 from ._operators import ArrayMethods
-from ._scope import current_scope
+from ._scope import current_scope, without_interpreter
 from ._sites import base_of, site
 from .errors import DTypeError, InvalidArgumentError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from ._parts import Part
 
 # A tensor's number in the core holds its dtype in the low bits, and its device above them.
 DTYPE_MASK = 31
@@ -41,6 +43,7 @@ class Tensor(_bridge.Handle, ArrayMethods):
     #: The class of the Python number that a traced value stands for, and promotes like.
     _weak: type | None = None
     _packed = False
+    _is_variable = False
 
     def __init__(self) -> None:
         raise DTypeError("make a tensor with tensorwire.asarray, not by calling its class")
@@ -79,6 +82,12 @@ class Tensor(_bridge.Handle, ArrayMethods):
             return shape
         return self.wait()._static_shape if None in (known := self._static_shape) else known
 
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        from ._views.attributes import set_shape
+
+        set_shape(self, shape)
+
     @property
     def ndim(self) -> int:
         """The number of dimensions."""
@@ -103,6 +112,34 @@ class Tensor(_bridge.Handle, ArrayMethods):
     def _is_on(self, device: Device) -> bool:
         """Returns whether the value is known to be on a device, and nowhere else."""
         return self.device == device
+
+    @property
+    def _is_scalar(self) -> bool:
+        """Whether it is a value, like NumPy's scalars, and not an array that `+=` writes to."""
+        return not (self._shape or self._zero_d or self.ndim)
+
+    @property
+    def _writable(self) -> bool:
+        return True
+
+    @property
+    def _contiguous(self) -> bool:
+        """Whether the elements are known to follow one another in row-major order."""
+        return True
+
+    @property
+    def _root(self) -> Tensor:
+        """The tensor that holds the elements: this one, unless it is a view."""
+        return self
+
+    @property
+    def _notes_writes(self) -> bool:
+        """Whether `_version` changes whenever the elements do."""
+        return self._borrowed is None
+
+    def _value(self) -> Tensor:
+        """Returns this, or for a view a tensor with its elements that must not be written to."""
+        return self
 
     def _concrete(self) -> Tensor:
         """Returns the plain tensor that holds this one's value now, or raises if none does."""
@@ -132,6 +169,18 @@ class Tensor(_bridge.Handle, ArrayMethods):
     def _rebind(self, value: Tensor) -> None:
         """Makes this object hold `value`, on the device where it is now."""
         _dispatch.rebind(self, value)
+
+    def _read_part(self, part: Part) -> Tensor:
+        """Returns a snapshot of a part."""
+        return _dispatch.apply_here(part.read, self, *part.indices)
+
+    def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
+        """Stores a value of this dtype in a part, or else `combine(part, value)` in any dtype."""
+        _parts.update_in_steps(self, part, value, combine)
+
+    def clear_error(self) -> None:
+        """Forgets a failed write, so that the elements from before it can be used again."""
+        _dispatch.update_eagerly(op("TwClearError"), self)
 
     def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Tensor:
         """Starts a copy to a device, and returns it at once."""
@@ -181,7 +230,8 @@ class Tensor(_bridge.Handle, ArrayMethods):
         if current_scope().interpreter is not None:
             _downloads.check_item(self)
         if index:
-            x = (x.reshape(-1)[index[0]] if len(index) == 1 else x[index])._concrete()
+            with without_interpreter():
+                x = (x.reshape(-1)[index[0]] if len(index) == 1 else x[index])._concrete()
         if x.size != 1:
             raise InvalidArgumentError(f"a tensor of shape {x.shape} is not one element")
         return _handoff.copy_out(x._h, x.dtype, (), site()).item()
@@ -243,10 +293,19 @@ class Tensor(_bridge.Handle, ArrayMethods):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the value, which is loaded into the process that reads it."""
-        return _unpickle, (np.array(self.numpy()),)
+        return _unpickle, (np.array(self.numpy()), not self._is_scalar)
 
     def __copy__(self) -> Tensor:
-        return _dispatch.apply(COPY, self)
+        copy = _dispatch.apply(COPY, self)
+        copy._zero_d = not self._is_scalar
+        return copy
+
+    def __hash__(self) -> int:
+        """Is a scalar's value's, which it waits for. Any other tensor is known by its identity."""
+        if not self._is_scalar or not getattr(self, "replicated", True):
+            return object.__hash__(self)
+        value = _downloads.inspected(self).item()
+        return hash(value) if value == value else object.__hash__(self)
 
     def __deepcopy__(self, memo: object) -> Tensor:
         return self.__copy__()
@@ -276,8 +335,10 @@ class Tensor(_bridge.Handle, ArrayMethods):
         return tensor.to_bundle(self)
 
 
-def _unpickle(array: NDArray[Any]) -> Tensor:
-    return wrap(_handoff.copy_in(array))
+def _unpickle(array: NDArray[Any], zero_d: bool = False) -> Tensor:
+    x = wrap(_handoff.copy_in(array))
+    x._zero_d = zero_d
+    return x
 
 
 _bridge.bind_tensors(Tensor, OWNERS, base_of)
@@ -295,4 +356,4 @@ def known_shape(x: Tensor) -> tuple[int, ...]:
     return shape
 
 
-from . import _dispatch  # noqa: E402 - it needs Tensor
+from . import _dispatch, _parts  # noqa: E402 - they need Tensor

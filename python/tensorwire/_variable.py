@@ -9,11 +9,12 @@ from typing import Any, Self
 from . import _bridge
 from ._convert import TensorLike, as_tensor, ints
 from ._device import CPU, TRACE, Device, DeviceLike, as_device
-from ._dispatch import HERE, apply, apply_many
+from ._dispatch import HERE, apply, apply_here, apply_many
 from ._dtypes import BY_CODE, WEAK, DType, kind
 from ._handoff import parse_shape
 from ._native import checked_text
 from ._op import Op, op
+from ._parts import WHOLE, Part, update_in_steps
 from ._scope import current_scope
 from ._tensor import Tensor, known_shape
 from .errors import DTypeError, Error, FailedPreconditionError, InvalidArgumentError
@@ -56,7 +57,7 @@ class Agreement:
 
 
 class Variable(Tensor):
-    """State on a device, of fixed shape and dtype. Any use as a tensor is a snapshot.
+    """State on a device, of fixed shape and dtype. An op on it takes a snapshot.
 
     Writes take effect in program order. A failed write leaves the stored value, and this client's
     later reads and updates raise its error until `assign` succeeds or `clear_error` is called.
@@ -66,6 +67,8 @@ class Variable(Tensor):
     # _identity is the same for all handles to one state, those from `lookup` included.
     __slots__ = ("_agreement", "_dtype", "_identity", "_read", "_resource")
     _shape: tuple[int, ...]
+    _is_variable = True
+    _is_scalar = _notes_writes = False
 
     def __new__(cls, value: TensorLike, *, device: DeviceLike | None = None) -> Self:
         if (trace := TRACE.get()) is not None:
@@ -73,10 +76,10 @@ class Variable(Tensor):
                 f"a Variable cannot be made while {trace.name} is traced, since that happens once "
                 "and not at each call; make it outside, and capture it or pass it in"
             )
-        from ._packed import Composite, PackedVariable
+        from ._packed import PackedVariable
 
         everywhere = device is None and current_scope().device is None
-        if everywhere and isinstance(value, Composite):
+        if everywhere and isinstance(value, Tensor) and value._packed:
             return object.__new__(PackedVariable)  # type: ignore[return-value]
         return object.__new__(cls)
 
@@ -152,6 +155,28 @@ class Variable(Tensor):
     def _store(self, write: Op, value: Tensor) -> None:
         apply_many(write, self._handle(), value, device=HERE)
 
+    def _read_part(self, part: Part) -> Tensor:
+        if current_scope().interpreter is not None:
+            return super()._read_part(part)
+        read = op("TwReadVariablePart", dtype=self._dtype, read=part.read.name, **part.read.attrs)
+        return apply_here(read, self._resource, *part.indices)
+
+    def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
+        if (part is WHOLE and combine is None) or is_differentiated([self, value]):
+            return update_in_steps(self, part, value, combine)
+        self._agreement.set(False)
+        return self._update_at_once(part, value, combine)
+
+    def _update_at_once(self, part: Part, value: Tensor, combine: Op | None) -> None:
+        steps = {"write": part.write.name, **part.write.attrs}
+        if combine is not None and part is WHOLE and value.dtype == self._dtype:
+            steps["write"] = combine.name
+        elif combine is not None:
+            steps.update(part.read.attrs, read=part.read.name, combine=combine.name)
+        inputs = [x._single(self.device) for x in (*part.indices, value)]
+        update = op("TwUpdateVariable", dtype=self._dtype, **steps)
+        apply_many(update, self._handle(), *inputs, device=HERE)
+
     def _conform(self, value: TensorLike, write: Op) -> Tensor:
         """Returns the value in the variable's dtype and shape, if that loses no kind of number."""
         given = WEAK.get(type(value))
@@ -214,5 +239,11 @@ class Variable(Tensor):
 
 
 def read_variables(inputs: Sequence[Tensor]) -> list[Tensor]:
-    """Returns the inputs with a snapshot in place of each variable."""
-    return [x.read() if isinstance(x, Variable) else x for x in inputs]
+    """Returns the inputs with the present value in place of each variable and each view."""
+    return [x.read() if isinstance(x, Variable) else x._value() for x in inputs]
+
+
+def is_differentiated(values: Sequence[Tensor]) -> bool:
+    """Whether a gradient tape follows any of the values, and so has to see each step."""
+    follows = getattr(current_scope().interpreter, "any_follows", None)
+    return follows is not None and any(map(follows, values))

@@ -127,7 +127,7 @@ def test_work_sees_a_shared_array_as_it_was_when_issued(size, device):
     array = np.zeros(size)
     x = tw.asarray(array)
     with tw.device(device):
-        before = [x + 1, tw.reshape(x, (1, -1)), x.to_device(device), tw.Variable(x)]
+        before = [x + 1, tw.reshape(x, (1, -1)).copy(), x.to_device(device), tw.Variable(x)]
         array[:] = 5
         after = x + 1
     array[:] = 9
@@ -143,20 +143,20 @@ def test_a_shared_array_is_read_at_once_even_if_the_op_must_wait(tw_cluster):
     assert float(tw.max(result)) == 1
 
 
-def test_writes_never_reach_the_array_or_another_tensor():
+def test_writes_reach_the_array_and_no_copy():
     array = np.zeros(3)
     x = tw.asarray(array)
     x += 1
     y = tw.asarray(x, copy=True)
     x[0] = 7
-    assert (array.tolist(), x.tolist(), y.tolist()) == ([0, 0, 0], [7, 1, 1], [1, 1, 1])
+    assert (array.tolist(), x.tolist(), y.tolist()) == ([7, 1, 1], [7, 1, 1], [1, 1, 1])
 
 
 def test_copy_false_refuses_to_copy(tw_cluster):
     remote = tw.ones(3, device=tw_cluster.devices[0])
     assert tw.asarray(remote, copy=False) is remote
     for make in (
-        lambda: tw.asarray(GRID.T, copy=False),
+        lambda: tw.asarray(GRID.astype(">f8"), copy=False),
         lambda: tw.asarray([1], copy=False),
         lambda: tw.asarray(GRID, dtype=tw.int8, copy=False),
         lambda: tw.asarray(remote, device="cpu", copy=False),

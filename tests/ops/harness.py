@@ -176,7 +176,8 @@ def _map_arrays(function: Callable[[Any], Any], value: Any, *also: type) -> Any:
 
 def put(value: Any, device: Any) -> Any:
     """Turns a NumPy array, or those in nested lists and tuples, into tensors on `device`."""
-    return _map_arrays(lambda a: tw.asarray(a, device=device), value)
+    # A local tensor shares its array, which must not be the one that the oracle reads.
+    return _map_arrays(lambda a: tw.asarray(a.copy("K"), device=device), value)
 
 
 def assert_matches(

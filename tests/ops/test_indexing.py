@@ -155,11 +155,11 @@ def test_assignment_casts_and_drops_leading_axes(device):
 
 
 @pytest.mark.parametrize("key", [1, np.s_[::2], [0, 3], np.array([True, False, False, True])])
-def test_assignment_changes_nothing_else(device, key):
+def test_assignment_changes_no_copy(device, key):
     source = np.arange(4.0)
-    x = tw.asarray(source, device=device)
+    x = tw.asarray(source, device=device, copy=True)
     x[key] = -1
-    others = x[...], x[:3], tw.reshape(x, (2, 2)), x.numpy()
+    others = x[...].copy(), x[:3].copy(), tw.reshape(x, (2, 2), copy=True), x.numpy()
     before = [np.array(other) for other in others]
     x[key] = -2
     np.testing.assert_array_equal(source, np.arange(4.0))

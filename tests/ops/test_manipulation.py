@@ -194,9 +194,9 @@ def test_sizes_that_depend_on_data(device, call):
     check(device, lambda x: call(tw, x[x[:, 0] > 2]), lambda x: call(np, x[1:]), x)
 
 
-def test_reshape_shares_memory_until_written():
+def test_a_reshaped_copy_shares_memory_until_written():
     x = tw.arange(1000)
-    y = tw.reshape(x, (10, 100))
+    y = tw.reshape(x, (10, 100), copy=True)
     assert np.shares_memory(x.numpy(), y.numpy())
     y[0, 0] = 7
     assert (int(x[0]), int(y[0, 0])) == (0, 7)

@@ -213,11 +213,13 @@ def test_einsum_avoids_huge_intermediates(device):
     assert run(device, tw.einsum, "ij,jk,kl->il", column, row, column)[0, 0].item() == n
 
 
-def test_einsum_never_returns_its_operand(device):
+def test_einsum_gives_a_view_unless_it_sums(device):
     x = put(np.zeros(2), device)
     y = tw.einsum("i->i", x)
     y += 1
-    assert x.tolist() == [0, 0]
+    z = tw.einsum("ji->i", x[None])
+    z += 1
+    assert (x.tolist(), z.tolist()) == ([1, 1], [2, 2])
 
 
 @pytest.mark.parametrize(

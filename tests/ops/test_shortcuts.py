@@ -1,4 +1,4 @@
-"""Small local tensors are indexed, reshaped and transposed without an op, which must not show."""
+"""Small parts of local tensors are read and written without an op, which must not show."""
 
 import gc
 import itertools
@@ -39,15 +39,15 @@ def test_numbers_are_stored_as_the_op_stores_them(dtype, key):
     [
         lambda x: x.numpy(),
         lambda x: x.copy(),
-        lambda x: x.reshape(4, 3),
-        lambda x: x[:],
-        lambda x: x[:2],
-        lambda x: x[0],
-        lambda x: x.T,
+        lambda x: x.reshape(4, 3).numpy(),
+        lambda x: x[:].copy(),
+        lambda x: x[:2].copy(),
+        lambda x: x[0, 1],
+        lambda x: x.T.copy(),
         tw.Variable,
     ],
 )
-def test_a_write_reaches_no_earlier_view(look):
+def test_a_write_reaches_no_earlier_copy(look):
     x = matrix()
     seen = look(x)
     before = np.array(seen)
@@ -57,11 +57,13 @@ def test_a_write_reaches_no_earlier_view(look):
 
 
 @pytest.mark.parametrize("look", [lambda x: x.reshape(4, 3), lambda x: x[:], lambda x: x[None].T])
-def test_results_do_not_share_an_arrays_memory(look):
+def test_views_share_an_arrays_memory_and_their_copies_do_not(look):
     array = np.ones(12)
     seen = look(tw.asarray(array))
+    copy = seen.copy()
     array[:] = 0
-    assert seen.numpy().all()
+    assert copy.numpy().all()
+    assert not seen.numpy().any()
 
 
 def test_a_write_reaches_workers_that_had_a_copy(tw_cluster):
@@ -71,16 +73,16 @@ def test_a_write_reaches_workers_that_had_a_copy(tw_cluster):
     assert (float(earlier.sum()), float((x + remote).sum())) == (0, 5)
 
 
-def test_only_indexing_ignores_the_scope(tw_cluster):
+def test_views_and_elements_ignore_the_scope(tw_cluster):
     x, worker = matrix(), tw_cluster.devices[0]
     with tw.device(worker):
-        assert (x.T.device, x.reshape(12).device, x[0].device) == (worker, worker, x.device)
+        assert {y.device for y in (x.T, x.reshape(12), x[0], x[0, 0])} == {x.device}
 
 
 def test_a_profile_sees_every_op():
     x = matrix()
     with tw.profile() as profile:
-        x.T.reshape(12)[1:]
+        x.T.reshape(12)[1:].wait()
     assert all(name in str(profile.summary()) for name in ("Transpose", "Reshape", "StridedSlice"))
 
 
@@ -172,7 +174,7 @@ def test_a_scope_places_masking_zeros_and_array_operands(tw_cluster):
     x, worker = matrix(), tw_cluster.devices[0]
     mask = x > 3
     with tw.device(worker):
-        assert {y.device for y in (x[mask], x.mT, tw.zeros(2), x + np.ones(4))} == {worker}
+        assert {y.device for y in (x[mask], x.T + x.T, tw.zeros(2), x + np.ones(4))} == {worker}
 
 
 @pytest.mark.parametrize(
@@ -189,7 +191,7 @@ def test_tiny_tensors_are_not_counted_once_dropped(count):
     x = matrix()
     gc.collect()
     before = tw._bridge.local_bytes()
-    rows = [x[0] for _ in range(count)]
+    rows = [x[0].wait() for _ in range(count)]
     assert tw._bridge.local_bytes() == before + 32 * count
     del rows
     assert tw._bridge.local_bytes() == before

@@ -25,9 +25,9 @@ func (s *selection) add(size, stride int) {
 	s.shape, s.strides = append(s.shape, size), append(s.strides, stride)
 }
 
-// Slices is TensorFlow's encoding of a basic index. Entry i is a slice
+// sliceList is TensorFlow's encoding of a basic index. Entry i is a slice
 // unless bit i of a mask makes it an ellipsis, a new axis or an integer.
-type Slices struct {
+type sliceList struct {
 	Length                    int
 	Begin, End, Step          []int // nil if unknown
 	NoBegin, NoEnd            uint64
@@ -35,8 +35,8 @@ type Slices struct {
 }
 
 // readSlices reads inputs 1 to 3 and the masks.
-func readSlices(c *ops.Call) (Slices, error) {
-	list := Slices{Length: tensor.Unknown}
+func readSlices(c *ops.Call) (sliceList, error) {
+	list := sliceList{Length: tensor.Unknown}
 	for _, bound := range c.In[1:4] {
 		if len(bound.Shape) != 1 || !bound.Shape.Compatible(tensor.Shape{list.Length}) || bound.Shape[0] > 64 {
 			return list, status.Invalidf("begin, end and strides must be vectors of one length up to 64, but have shapes %v, %v and %v",
@@ -70,7 +70,7 @@ func selectSlices(c *ops.Call, shape tensor.Shape) (selection, error) {
 	return list.pick(shape)
 }
 
-func (l *Slices) pick(shape tensor.Shape) (selection, error) {
+func (l *sliceList) pick(shape tensor.Shape) (selection, error) {
 	if bits.OnesCount64(l.Ellipsis) > 1 {
 		return selection{}, status.Errorf(status.OutOfRange, "an index can have only one ellipsis")
 	}
@@ -118,7 +118,7 @@ func (l *Slices) pick(shape tensor.Shape) (selection, error) {
 }
 
 // span applies slice i to an axis of size n, as Python does.
-func (l *Slices) span(i, n int) (start, count, step int, err error) {
+func (l *sliceList) span(i, n int) (start, count, step int, err error) {
 	if l.Step == nil {
 		return 0, tensor.Unknown, 0, nil
 	}

@@ -2,44 +2,25 @@ package index
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/ops/internal/strided"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
-// Read is StridedSlice as a shortcut (see ops.ShortcutBytes).
-func (l *Slices) Read(t *tensor.Tensor) *tensor.Tensor {
-	if l.Shrink == 1<<l.Length-1 && l.Length <= len(t.Shape()) {
-		return readAt(t, l.Begin[:l.Length])
-	}
-	picked, ok := l.pickFew(t)
-	if !ok {
+// Read is TwWindowGather as a shortcut (see ops.ShortcutBytes).
+func (w *Window) Read(t *tensor.Tensor) *tensor.Tensor {
+	if !w.isSmallIn(t) {
 		return nil
 	}
-	out, _ := strided.Extract(picked.of(t), picked.shape)
-	return out
-}
-
-// readAt is Read for a key of integers alone, which picks one run of bytes.
-func readAt(t *tensor.Tensor, position []int) *tensor.Tensor {
-	data := t.Bytes()
-	for axis, at := range position {
-		n := t.Shape()[axis]
-		if at < -n || at >= n {
-			return nil
-		}
-		size := len(data) / n
-		data = data[(at+at>>63&n)*size:][:size]
+	shape := slices.Clone(w.Shape)
+	if len(shape) == 0 {
+		width := t.DType().Size()
+		out, _ := tensor.FromBytes(t.DType(), nil, t.Bytes()[w.Offset*width:][:width])
+		return out
 	}
-	if len(data) > ops.ShortcutBytes {
-		return nil
-	}
-	out, err := tensor.New(t.DType(), t.Shape()[len(position):])
-	if err != nil {
-		return nil
-	}
-	copy(out.Bytes(), data)
+	out, _ := strided.Extract(w.of(t), shape)
 	return out
 }
 
@@ -62,29 +43,30 @@ func Masked(t, mask *tensor.Tensor) *tensor.Tensor {
 	return out
 }
 
-// Fill is TensorStridedSliceUpdate of a scalar as a shortcut. It overwrites t,
-// and reports whether it did. element holds one value of t's dtype.
-func (l *Slices) Fill(t *tensor.Tensor, element []byte) bool {
-	picked, ok := l.pickFew(t)
-	if ok {
-		strided.FillWindow(picked.of(t), picked.shape, element)
+// Fill is TwWindowScatter of a scalar as a shortcut. It overwrites t, and
+// reports whether it did. element holds one value of t's dtype.
+func (w *Window) Fill(t *tensor.Tensor, element []byte) bool {
+	small := w.isSmallIn(t)
+	if small {
+		strided.FillWindow(w.of(t), w.Shape, element)
 	}
-	return ok
+	return small
 }
 
-// Write is Fill for a value that has the very shape of what is picked.
-func (l *Slices) Write(t, value *tensor.Tensor) bool {
-	if len(value.Shape()) == 0 {
-		return l.Fill(t, value.Bytes())
+// Write is Fill for a value that has the window's very shape.
+func (w *Window) Write(t, value *tensor.Tensor) bool {
+	switch {
+	case value.Overlaps(t):
+		return false
+	case len(value.Shape()) == 0:
+		return w.Fill(t, value.Bytes())
+	case !w.isSmallIn(t) || !w.Shape.Equal(value.Shape()):
+		return false
 	}
-	picked, ok := l.pickFew(t)
-	if ok = ok && picked.shape.Equal(value.Shape()); ok {
-		strided.Copy(picked.of(t), strided.Whole(value), picked.shape)
-	}
-	return ok
+	strided.Copy(w.of(t), strided.Whole(value), w.Shape)
+	return true
 }
 
-func (l *Slices) pickFew(t *tensor.Tensor) (selection, bool) {
-	picked, err := l.pick(t.Shape())
-	return picked, err == nil && len(picked.shape) <= tensor.MaxRank && picked.shape.Size()*t.DType().Size() <= ops.ShortcutBytes
+func (w *Window) isSmallIn(t *tensor.Tensor) bool {
+	return len(w.Shape) <= tensor.MaxRank && w.Shape.Size() <= ops.ShortcutBytes/t.DType().Size() && w.fits(t.Size())
 }

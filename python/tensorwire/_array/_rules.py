@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from tensorwire._convert import TensorLike, array_operand, as_tensor, cast, scalar
-from tensorwire._dispatch import Op, apply, apply_here, apply_in_place, op, overwrite
+from tensorwire._dispatch import Op, apply, apply_in_place, op
 from tensorwire._dtypes import BY_CODE, CODES, WEAK, DType, kind, result_dtype
+from tensorwire._parts import WHOLE
 from tensorwire._tensor import DTYPE_MASK, Tensor
 from tensorwire.errors import DTypeError, InvalidArgumentError
 
@@ -121,7 +122,7 @@ class Binary:
         return apply(*self.call(x, y))
 
     def update(self, x: Tensor, y: Any) -> None:
-        """Rebinds `x` to the result, which keeps its shape, dtype and device."""
+        """Stores the result in `x`, which keeps its shape, dtype and device."""
         if type(x) is Tensor:
             code = x._h & DTYPE_MASK
             if type(y) is Tensor:
@@ -134,9 +135,7 @@ class Binary:
         dtype = _common(self.rule, x.dtype, y_type)
         y = _converted(y, y_type, dtype)
         check_fits(x, y._static_shape, dtype)
-        if dtype == x.dtype:
-            return apply_in_place(self.op, x, y)
-        return overwrite(x, _cast_here(apply_here(self.op, _cast_here(x, dtype), y), x.dtype))
+        return x._update(WHOLE, y, self.op)
 
 
 class Bitwise(Binary):
@@ -242,10 +241,6 @@ def _converted(value: Any, own: DType | type, dtype: DType) -> Tensor:
     if isinstance(value, Tensor):
         return value if own is dtype else cast(value, dtype)
     return scalar(value, dtype)
-
-
-def _cast_here(x: Tensor, dtype: DType) -> Tensor:
-    return x if x.dtype == dtype else apply_here(op("Cast", DstT=dtype), x)
 
 
 def is_beyond(value: Any, x: Any) -> bool:

@@ -12,8 +12,10 @@ from .._convert import TensorLike, as_tensor, ints, scalar
 from .._device import DeviceLike
 from .._dispatch import HERE, apply, apply_here, op
 from .._dtypes import CODES, DType, as_dtype, complex128, float64, int32, int64, kind, uint64
+from .._parts import cast_here
 from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError, ResourceExhaustedError
+from ._rules import copied
 from .manipulation import broadcast_arrays, expand_dims, reshape
 from .sizes import HUGE, home, integer, integers, positions, size_vector, sizes_of
 
@@ -52,9 +54,11 @@ def _dtype(given: Any, default: DType) -> DType:
 
 def _fill(shape: Tensor, value: Any, dtype: DType | None, device: DeviceLike | None) -> Tensor:
     filler = as_tensor(value, dtype)
-    if filler.ndim == 0:
-        return apply(_FILL, shape, filler, device=device)
-    return apply(_BROADCAST_TO, filler, shape, device=None if device is HERE else device)
+    if filler.ndim:
+        return apply(_BROADCAST_TO, filler, shape, device=None if device is HERE else device)
+    filled = apply(_FILL, shape, filler, device=device)
+    filled._zero_d = True
+    return filled
 
 
 def full(
@@ -76,15 +80,14 @@ def zeros(
     dtype = float64 if dtype is None else as_dtype(dtype)
     if device is None and (result := try_zeros(shape, CODES[dtype])) is not None:
         return result
-    return apply(_FILL, size_vector(shape), scalar(0, dtype), device=device)
+    return _fill(size_vector(shape), 0, dtype, device)
 
 
 def ones(
     shape: int | tuple[int, ...], *, dtype: DType | None = None, device: DeviceLike | None = None
 ) -> Tensor:
     """Returns a tensor of ones, by default float64."""
-    one = scalar(1, _dtype(dtype, float64))
-    return apply(_FILL, size_vector(shape), one, device=device)
+    return _fill(size_vector(shape), 1, _dtype(dtype, float64), device)
 
 
 def empty(
@@ -108,7 +111,7 @@ def full_like(
     x = as_tensor(x)
     sizes: tuple[Any, ...] = x._static_shape
     # The shape of a packed value is packed, and so makes the result packed.
-    plain = type(x) is Tensor and None not in sizes
+    plain = type(x._root) is Tensor and None not in sizes
     shape = ints(sizes) if plain else apply_here(_SHAPE, x)
     filled = _fill(shape, fill_value, _dtype(dtype, x.dtype), device)
     if None in sizes and any(sizes):  # Fill cannot tell that some of the sizes are known
@@ -151,15 +154,11 @@ def _with(name: str, x: Tensor, value: complex) -> Tensor:
     return apply_here(op(name), x, scalar(value, x.dtype))
 
 
-def _cast_here(x: Tensor, dtype: DType) -> Tensor:
-    return x if x.dtype == dtype else apply_here(op("Cast", DstT=dtype), x)
-
-
 def _counting(count: int, dtype: DType, device: DeviceLike | None) -> Tensor:
     if count >= HUGE:
         raise ResourceExhaustedError(f"a tensor of {count} elements is too large")
     if dtype != float64:
-        return _cast_here(positions(count, device), dtype)
+        return cast_here(positions(count, device), dtype)
     return apply(_RANGE, scalar(0, dtype), scalar(count, dtype), scalar(1, dtype), device=device)
 
 
@@ -202,7 +201,7 @@ def arange(
     values, spacing = _counting(count, float64, device), float(start + step - start)
     if spacing != 1:
         values = _with("Mul", values, spacing)
-    return _cast_here(_with("AddV2", values, float(start)) if start else values, dtype)
+    return cast_here(_with("AddV2", values, float(start)) if start else values, dtype)
 
 
 def _integer_range(
@@ -213,10 +212,10 @@ def _integer_range(
         raise InvalidArgumentError(f"a range from {start} to {last} does not fit in {dtype}")
     if step != 0 and max(abs(start), abs(last)) < HUGE // 2 and count < HUGE:
         bounds = (scalar(value, int64) for value in (start, start + count * step, step))
-        return _cast_here(apply(_RANGE, *bounds, device=device), dtype)
+        return cast_here(apply(_RANGE, *bounds, device=device), dtype)
     # Arithmetic modulo 2**64 is exact for whatever fits in the result.
     offsets = _with("Mul", _counting(count, uint64, device), step % 2**64)
-    return _cast_here(_with("AddV2", offsets, start % 2**64), dtype)
+    return cast_here(_with("AddV2", offsets, start % 2**64), dtype)
 
 
 def linspace(
@@ -249,7 +248,7 @@ def linspace(
         values = apply_here(_SET, values, ints((num - 1,)), scalar(stop, wide))
     if kind(dtype) in "iu" and wide == float64:
         values = apply_here(_FLOOR, values)
-    return _cast_here(values, dtype)
+    return cast_here(values, dtype)
 
 
 def eye(
@@ -283,7 +282,7 @@ def meshgrid(*arrays: TensorLike, indexing: Literal["xy", "ij"] = "xy") -> tuple
         reshape(x, tuple(-1 if i == axis else 1 for i in range(len(arrays))))
         for x, axis in zip(arrays, axes, strict=True)
     )
-    return broadcast_arrays(*lines)
+    return tuple(map(copied, broadcast_arrays(*lines)))
 
 
 def _triangle(x: TensorLike, k: int, *, lower: bool) -> Tensor:

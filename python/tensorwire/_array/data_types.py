@@ -62,7 +62,11 @@ def astype(
     """Converts `x` to `dtype`. With `copy=False`, returns `x` itself if nothing changes."""
     x, dtype = x if isinstance(x, Tensor) else asarray(x), as_dtype(dtype)
     result = cast(x, dtype) if device is None else asarray(x, dtype=dtype, device=device)
-    return copied(x) if copy and result is x else result
+    if copy and result is x:
+        result = copied(x)
+    if result is not x:
+        result._zero_d = not x._is_scalar
+    return result
 
 
 def can_cast(from_: Any, to: Any, /) -> bool:

@@ -26,10 +26,12 @@ from tensorwire._array._rules import (
     truth,
 )
 from tensorwire._array.searching import nonzero
-from tensorwire._convert import TensorLike, as_tensor, cast
+from tensorwire._convert import TensorLike, as_tensor, asarray, cast
 from tensorwire._dispatch import apply, op
 from tensorwire._dtypes import kind
 from tensorwire._tensor import Tensor
+from tensorwire._views import read_only
+from tensorwire._views.elements import complex_part
 from tensorwire.errors import InvalidArgumentError
 
 __all__ = [
@@ -330,9 +332,12 @@ def hypot(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
 
 def imag(x: TensorLike, /) -> Tensor:
-    """Returns the imaginary part, which is zero for real `x`."""
-    x = as_tensor(x)
-    return _to_real("Imag", x) if kind(x.dtype) == "c" else apply(op("ZerosLike"), x)
+    """Returns a view of the imaginary part, which for real `x` is read-only zeros."""
+    x = x if isinstance(x, Tensor) else asarray(x)
+    if kind(x.dtype) == "c":
+        return complex_part(x, imaginary=True)
+    zeros = apply(op("ZerosLike"), x)
+    return zeros if x._is_scalar else read_only(zeros)
 
 
 def isfinite(x: TensorLike, /) -> Tensor:
@@ -451,9 +456,9 @@ def pow(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
 
 def real(x: TensorLike, /) -> Tensor:
-    """Returns the real part."""
-    x = as_tensor(x)
-    return _to_real("Real", x) if kind(x.dtype) == "c" else copied(x)
+    """Returns a view of the real part, which for real `x` is `x` itself."""
+    x = x if isinstance(x, Tensor) else asarray(x)
+    return complex_part(x, imaginary=False) if kind(x.dtype) == "c" else x
 
 
 def reciprocal(x: TensorLike, /) -> Tensor:

@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .._convert import TensorLike, as_tensor, scalar
-from .._dispatch import Op, apply, apply_here, apply_in_place, op, overwrite
+from .._convert import TensorLike, as_tensor, ints, scalar
+from .._dispatch import Op, apply, apply_here, op
 from .._dtypes import bool as bool_
 from .._dtypes import int64
+from .._op import COPY
+from .._parts import GATHER, WHOLE, Part
 from .._tensor import Tensor
+from .._views import Computed, is_same_window, layout_of, shuffling, true_layout, view, viewable
+from .._views.layouts import Layout
 from ..errors import DTypeError, InvalidArgumentError
 from . import keys
 from .keys import ALL, Array, Entry, Selection
 from .manipulation import reshape, squeeze
-from .plans import plan_of
-from .sizes import home, one_axis, positions, sizes_of, vector
+from .sizes import HUGE, home, one_axis, positions, sizes_of, vector
+from .slicing import slicing
 
 __all__ = ["take", "take_along_axis"]
 
 _BROADCAST_TO = op("BroadcastTo")
 _GATHER = op("GatherV2")
-_GATHER_ND = op("GatherNd")
 _SCATTER = op("TensorScatterUpdate")
 _SCATTER_ADD = op("TensorScatterAdd")
 _SELECT = op("SelectV2")
@@ -32,39 +36,107 @@ _WHERE = op("Where")
 
 
 def getitem(x: Tensor, key: Any) -> Tensor:
-    """Returns `x[key]`, by NumPy's rules. Writing to the result never changes `x`."""
-    if type(key) is not Tensor:
-        plan = plan_of(key)
-        if plan is not None:
-            if plan.position is not None and plan.depth <= x.ndim:
-                return apply_here(_GATHER_ND, x, plan.position)
-            operation, begin, end, strides = plan.reading or plan.prepare_reading()
-            return apply_here(operation, x, begin, end, strides)
-    elif key.dtype is int64 and x.ndim:
-        return (apply if key.ndim else apply_here)(_GATHER, x, key, scalar(0, int64))
-    elif (
-        key.dtype is bool_
-        and type(x) is Tensor
-        and key._known_shape
-        and key._shape == x._known_shape
-    ):
-        return apply(_GATHER_ND, x, apply(_WHERE, key))
+    """Returns `x[key]`, by NumPy's rules: a scalar, a view, or for index arrays a copy."""
+    if type(key) is Tensor and key.ndim:
+        if key.dtype is int64 and x.ndim:
+            return apply(_GATHER, x, key, scalar(0, int64))
+        if key.dtype is bool_ and type(x) is Tensor and (key._known_shape or 0) == x._known_shape:
+            return apply(GATHER, x, apply(_WHERE, key))
     entries, basic = keys.entries_of(key)
-    if basic:
-        return _sliced(x, entries)
+    if _picks_element(x, entries):
+        return _element(x, entries) if basic else _picked(x, entries)
+    if not keys.gives_view(key):
+        picked = _sliced(x, entries) if basic else _picked(x, entries)
+        picked._zero_d = True
+        return picked
+    if x._copies_rows:
+        x._copies_rows = shuffling.is_shuffling(sys._getframe(1))
+        if x._copies_rows:
+            return _sliced(x, entries)
+    x = viewable(x)
+    return _window(x, entries) if basic and _is_windowed(x, entries) else _computed(x, entries)
+
+
+def _picks_element(x: Tensor, entries: Sequence[Entry]) -> bool:
+    return len(entries) == x.ndim and all(map(keys.is_position, entries))
+
+
+def _element(x: Tensor, position: Sequence[Any]) -> Tensor:
+    if x._source is not None and _is_windowed(x, position):
+        return apply(COPY, _window(x, [*position, ...]))
+    if not position or max(map(abs, position)) >= HUGE:
+        return _sliced(x, position)
+    return x._read_part(Part(GATHER, _SCATTER, (ints(position),)))
+
+
+def _is_windowed(x: Tensor, entries: Sequence[Entry]) -> bool:
+    """Whether the client knows which elements basic entries pick."""
+    return not any(map(keys.has_tensor_bound, entries)) and layout_of(x) is not None
+
+
+def _window(x: Tensor, entries: Sequence[Entry]) -> Tensor:
+    key = tuple(entries)
+    return view(x, lambda layout: layout[key], lambda source: _sliced(source, entries))
+
+
+def _computed(x: Tensor, entries: Sequence[Entry]) -> Tensor:
+    """Returns the view that entries pick, of which some sizes or positions are on a device."""
+    contiguous = keys.keeps_contiguous(entries)
+    if not any(isinstance(entry, Tensor) for entry in entries):
+        part = _slice_part(entries)
+        return Computed(
+            x,
+            lambda source: apply_here(part.read, source, *part.indices),
+            part=lambda _, value: (part, value),
+            key=entries,
+            contiguous=contiguous,
+        )
+    return Computed(
+        x,
+        lambda source: _picked(source, entries),
+        part=lambda source, value: _scattering(source, _coordinates(source, entries), value),
+        key=entries,
+        in_base=_layout_at_any_position(x, entries),
+        contiguous=contiguous,
+    )
+
+
+def _layout_at_any_position(x: Tensor, entries: Sequence[Entry]) -> Layout | None:
+    layout = None if any(map(keys.has_tensor_bound, entries)) else true_layout(x)
+    try:
+        key = tuple([0 if isinstance(entry, Tensor) else entry for entry in entries])
+        return None if layout is None else layout[key]
+    except (IndexError, TypeError, ValueError, OverflowError):  # the op says it in our words
+        return None
+
+
+def _coordinates(x: Tensor, entries: Sequence[Entry]) -> Tensor:
+    return Selection(x, entries).coordinates()
+
+
+def _slice_part(entries: Sequence[Entry]) -> Part:
+    reading, *index = slicing("StridedSlice", entries)
+    return Part(reading, op("TensorStridedSliceUpdate", **reading.attrs), tuple(index))
+
+
+def _picked(x: Tensor, entries: Sequence[Entry]) -> Tensor:
+    """Returns what entries pick, of which some are arrays or tensors."""
+    first = entries[0]
+    if len(entries) == 1 and isinstance(first, Tensor) and first.dtype is int64 and x.ndim:
+        return (apply if first.ndim else apply_here)(_GATHER, x, first, scalar(0, int64))
     if (mask := _lone_mask(x, entries)) is not None:
-        return apply(_GATHER_ND, x, apply(_WHERE, mask))
+        return apply(GATHER, x, apply(_WHERE, mask))
     selection = Selection(x, entries)
     arrays = [axis for axis, part in enumerate(selection.parts) if not isinstance(part, slice)]
     if len(arrays) == 1 and not selection.extras:
         return _gathered(selection, arrays[0])
     # Indexing with 0-d tensors is basic indexing, which stays on its input's device.
     run = apply if selection.block_rank() else apply_here
-    return run(_GATHER_ND, x, selection.coordinates())
+    return run(GATHER, x, selection.coordinates())
 
 
 def _sliced(x: Tensor, entries: Sequence[Entry]) -> Tensor:
-    operation, begin, end, strides = keys.slicing("StridedSlice", entries)
+    operation, begin, end, strides = slicing("StridedSlice", entries)
     return apply_here(operation, x, begin, end, strides)
 
 
@@ -111,24 +183,24 @@ def _gathers_less(selection: Selection, axis: int, indices: Tensor) -> bool:
 def setitem(x: Tensor, key: Any, value: Any) -> None:
     """Does `x[key] = value`, by NumPy's rules; of repeated indices the last wins.
 
-    Only the object `x` changes. Its memory is overwritten if nothing else holds it.
+    It costs what it writes, unless a copy still shares the memory.
     """
     value = as_tensor(value, x.dtype)
-    plan = plan_of(key)
-    if plan is not None:
-        operation, begin, end, strides = plan.writing or plan.prepare_writing()
-        apply_in_place(operation, x, begin, end, strides, value)
-        return
     entries, basic = keys.entries_of(key)
-    if basic:
-        operation, begin, end, strides = keys.slicing("TensorStridedSliceUpdate", entries)
-        apply_in_place(operation, x, begin, end, strides, value)
+    if basic and _is_windowed(x, entries):
+        target = _window(x, [*entries, ...] if _picks_element(x, entries) else entries)
+        if not (target._writable and is_same_window(target, value)):  # as `x[key] += y` ends
+            target._update(WHOLE, value)
+    elif type(value) is Computed and value._source is x and keys.same(value._key, entries):
+        value._check_writable()
+    elif basic:
+        x._update(_slice_part(entries), value)
     elif (mask := _lone_mask(x, entries)) is None:
-        _scatter(x, Selection(x, entries).coordinates(), value)
-    elif value.ndim == 0 and mask.shape == x.shape:
-        overwrite(x, apply(_SELECT, mask, value, x, device=home(x)))
+        x._update(*_scattering(x, _coordinates(x, entries), value))
+    elif value.ndim == 0 and mask.shape == x.shape and not x._root._is_variable:
+        x._update(WHOLE, apply(_SELECT, mask, value, x, device=home(x)))
     else:
-        _scatter(x, apply(_WHERE, mask), value)
+        x._update(*_scattering(x, apply(_WHERE, mask), value))
 
 
 def add_at(x: Tensor, key: Any, value: Any) -> None:
@@ -137,10 +209,14 @@ def add_at(x: Tensor, key: Any, value: Any) -> None:
     if not any(isinstance(entry, int | np.ndarray | Tensor) for entry in entries):
         x[key] += value
         return
-    _scatter(x, Selection(x, entries).coordinates(), as_tensor(value, x.dtype), _SCATTER_ADD)
+    value = as_tensor(value, x.dtype)
+    x._update(*_scattering(x, _coordinates(x, entries), value, _SCATTER_ADD))
 
 
-def _scatter(x: Tensor, coordinates: Tensor, value: Tensor, operation: Op = _SCATTER) -> None:
+def _scattering(
+    x: Tensor, coordinates: Tensor, value: Tensor, operation: Op = _SCATTER
+) -> tuple[Part, Tensor]:
+    """Returns the part at the coordinates, and the value in its shape."""
     *outer, depth = coordinates._static_shape
     shape = (*outer, *x._static_shape[depth:])
     if value.ndim > len(shape):
@@ -151,7 +227,7 @@ def _scatter(x: Tensor, coordinates: Tensor, value: Tensor, operation: Op = _SCA
     if value._static_shape != shape or None in shape:
         sizes = sizes_of(coordinates)[:-1] + sizes_of(x)[depth:]
         value = apply(_BROADCAST_TO, value, vector(sizes), device=home(x))
-    apply_in_place(operation, x, coordinates, value)
+    return Part(GATHER, operation, (coordinates,)), value
 
 
 def _integer_indices(indices: TensorLike, axis: int, x: Tensor) -> Tensor:

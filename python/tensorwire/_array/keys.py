@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import EllipsisType
 from typing import Any, TypeAlias
 
@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from .._convert import _holds_tensors, as_tensor, cast, ints, scalar
 from .._device import CPU
-from .._dispatch import Op, apply, apply_here, apply_many, op
+from .._dispatch import apply, apply_here, apply_many, op
 from .._dtypes import int32, int64, uint64
 from .._scope import current_scope
 from .._tensor import Tensor
 from ..errors import InvalidArgumentError, OutOfRangeError
 from .manipulation import broadcast_shapes, common_shape, expand_dims, reshape
-from .sizes import HUGE, Size, home, integer, positions, sizes_of, vector
+from .sizes import HUGE, home, integer, positions, sizes_of
+from .slicing import bound, slicing
 
 #: Integers or a mask, on the client or on a device.
 Array: TypeAlias = NDArray[Any] | Tensor
@@ -90,54 +91,46 @@ def out_of_range(index: int, axis: int, size: int | None) -> OutOfRangeError:
     return OutOfRangeError(f"index {index} is out of range for axis {axis} of size {size}")
 
 
-@functools.cache
-def _slicing_op(name: str, begin: int, end: int, ellipsis: int, new: int, shrink: int) -> Op:
-    return op(
-        name,
-        begin_mask=begin,
-        end_mask=end,
-        ellipsis_mask=ellipsis,
-        new_axis_mask=new,
-        shrink_axis_mask=shrink,
+def gives_view(key: Any) -> bool:
+    """Whether a valid key holds no array. To NumPy even one of rank 0 asks for a copy."""
+    return all(map(_is_basic, key)) if isinstance(key, tuple) else _is_basic(key)
+
+
+def _is_basic(entry: Any) -> bool:
+    if type(entry) in (int, slice) or entry is None or entry is ...:
+        return True
+    if isinstance(entry, Tensor):
+        return entry._is_scalar and not is_mask(entry)
+    return hasattr(entry, "__index__") and not isinstance(entry, bool | np.bool_ | np.ndarray)
+
+
+def is_position(entry: Entry) -> bool:
+    """Whether an entry is one integer."""
+    return type(entry) is int or (isinstance(entry, Tensor) and not (entry.ndim or is_mask(entry)))
+
+
+def has_tensor_bound(entry: Entry) -> bool:
+    """Whether an entry is a slice with a bound on a device."""
+    return type(entry) is slice and any(
+        isinstance(each, Tensor) for each in (entry.start, entry.stop, entry.step)
     )
 
 
-def _bound(value: Any) -> Size:
-    if isinstance(value, Tensor) and value.ndim == 0 and value.dtype.kind in "iu":
-        return cast(as_tensor(checked(value, 0, None)), int64)
-    return min(max(integer(value, "a slice's bound"), -HUGE), HUGE)
+def keeps_contiguous(entries: Sequence[Entry]) -> bool:
+    """Whether a view by these entries is contiguous whatever the sizes, if its source is."""
+    rest = list(itertools.dropwhile(is_position, [e for e in entries if e is not None]))
+    if rest and type(rest[0]) is slice and rest[0].step is None:
+        del rest[0]
+    return all(entry is ... or is_whole(entry) for entry in rest)
 
 
-def slicing(name: str, entries: Sequence[Entry]) -> tuple[Op, Tensor, Tensor, Tensor]:
-    """Encodes basic entries as the op `name` and its inputs begin, end and strides."""
-    if len(entries) > 63:
-        raise OutOfRangeError(f"an index of {len(entries)} entries is too long")
-    count = len(entries) or 1
-    begin: list[Any] = [0] * count
-    end: list[Any] = [0] * count
-    steps: list[Any] = [1] * count
-    encode: Callable[[list[Any]], Tensor] = ints
-    no_begin = no_end = ellipsis = new = shrink = 0
-    for i, entry in enumerate(entries or [...]):
-        if type(entry) is slice:
-            no_begin |= (entry.start is None) << i
-            no_end |= (entry.stop is None) << i
-            for bounds, value in (begin, entry.start), (end, entry.stop), (steps, entry.step):
-                if type(value) is int and -HUGE < value < HUGE:
-                    bounds[i] = value
-                elif value is not None:
-                    bounds[i], encode = _bound(value), vector
-        elif type(entry) is int:
-            if not -HUGE < entry < HUGE:
-                raise OutOfRangeError(f"index {entry} is out of range")
-            begin[i] = entry
-            shrink |= 1 << i
-        elif entry is None:
-            new |= 1 << i
-        else:
-            ellipsis |= 1 << i
-    operation = _slicing_op(name, no_begin, no_end, ellipsis, new, shrink)
-    return operation, encode(begin), encode(end), encode(steps)
+def same(a: Any, b: Any) -> bool:
+    """Whether two lists of entries, or two entries, are known to be equal without a wait."""
+    if type(a) is list and type(b) is list:
+        return len(a) == len(b) and all(map(same, a, b))
+    if type(a) is slice and type(b) is slice:
+        return same([a.start, a.stop, a.step], [b.start, b.stop, b.step])
+    return a is b or (type(a) is type(b) is int and a == b)
 
 
 def is_mask(entry: Entry) -> bool:
@@ -248,8 +241,8 @@ class Selection:
 
     def _positions(self, axis: int, part: slice) -> Array:
         size, bounds = self.shape[axis], (part.start, part.stop, part.step)
-        if size is not None and not any(isinstance(bound, Tensor) for bound in bounds):
-            start, stop, step = (None if bound is None else _bound(bound) for bound in bounds)
+        if size is not None and not any(isinstance(each, Tensor) for each in bounds):
+            start, stop, step = (None if each is None else bound(each) for each in bounds)
             if step == 0:
                 raise InvalidArgumentError("a slice's step cannot be zero")
             return np.arange(*slice(start, stop, step).indices(size))

@@ -9,7 +9,9 @@ from .. import _dtypes
 from .._convert import TensorLike, as_tensor, cast, ints, promote, scalar
 from .._dispatch import apply, op
 from .._tensor import Tensor
+from .._views import is_transposed, viewable
 from ..errors import InvalidArgumentError
+from .manipulation import moveaxis
 from .members import by_member
 from .sizes import distinct_axes, integer, one_axis
 
@@ -45,23 +47,36 @@ def matmul(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     shape_a, shape_b = a._static_shape, b._static_shape
     rank_a, rank_b = len(shape_a), len(shape_b)
     if rank_a == 2 and rank_b == 2:
-        return apply(_MATMUL, a, b)
+        return apply(_MATMUL, a, b) if type(a) is type(b) is Tensor else _product(a, b)
     if rank_a > 1 and rank_b > 1:
-        return apply(_BATCH_MATMUL, a, b)
+        return _product(a, b)
     if rank_a == 0 or rank_b == 0 or differ(shape_a[-1], shape_b[-min(rank_b, 2)]):
         raise InvalidArgumentError(f"matmul: cannot multiply shapes {shape_a} and {shape_b}")
     if rank_a == 1:
         a = _expanded(a, -2)
     if rank_b == 1:
         b = _expanded(b, -1)
-    product = apply(_MATMUL if rank_a + rank_b < 4 else _BATCH_MATMUL, a, b)
-    return apply(_DROP_UNIT_AXES[rank_a == 1, rank_b == 1], product)
+    return apply(_DROP_UNIT_AXES[rank_a == 1, rank_b == 1], _product(a, b))
+
+
+def _product(a: Tensor, b: Tensor, flip_a: bool = False, flip_b: bool = False) -> Tensor:
+    """Multiplies matrices or stacks of them. It reads a transposed view as its base lies."""
+    stacked = a.ndim > 2 or b.ndim > 2
+    if not stacked or a.dtype.kind != "c":  # the flags of a stacked product conjugate too
+        if is_transposed(a):
+            a, flip_a = a.mT, not flip_a
+        if is_transposed(b):
+            b, flip_b = b.mT, not flip_b
+    if not (flip_a or flip_b):
+        return apply(_BATCH_MATMUL if stacked else _MATMUL, a, b)
+    if stacked:
+        return apply(op("BatchMatMulV2", adj_x=flip_a, adj_y=flip_b), a, b)
+    return apply(op("MatMul", transpose_a=flip_a, transpose_b=flip_b), a, b)
 
 
 def matrix_transpose(x: TensorLike, /) -> Tensor:
-    """Swaps the last two axes."""
-    x = matrices("matrix_transpose", x)
-    return moved_last(x, -2)
+    """Returns a view with the last two axes swapped."""
+    return moveaxis(matrices("matrix_transpose", viewable(x)), -2, -1)
 
 
 @by_member
@@ -135,11 +150,7 @@ def contract(
     shape = [a.shape[i] for i in (*shared_a, *free_a)] + [b.shape[i] for i in free_b]
     a, flip_a = _as_matrices(a, shared_a, free_a, summed_a, may_flip)
     b, flip_b = _as_matrices(b, shared_b, summed_b, free_b, may_flip)
-    if shared_a:
-        product = op("BatchMatMulV2", adj_x=flip_a, adj_y=flip_b)
-    else:
-        product = op("MatMul", transpose_a=flip_a, transpose_b=flip_b)
-    return reshaped(apply(product, a, b), shape)
+    return reshaped(_product(a, b, flip_a, flip_b), shape)
 
 
 def _as_matrices(

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._bridge import try_reshape
 from .._convert import TensorLike, as_tensor, cast, ints, promote, scalar
-from .._dispatch import apply, apply_many, op
+from .._dispatch import Op, apply, apply_here, op
 from .._dtypes import int64, kind
 from .._tensor import Tensor, known_shape
+from .._views import Computed, layouts, reshapes_as_view, view, viewable
 from ..errors import DTypeError, InvalidArgumentError
 from .members import by_member
 from .sizes import (
@@ -24,7 +24,6 @@ from .sizes import (
     one_axis,
     shape_vector,
     size_tensor,
-    size_vector,
     sizes_of,
     vector,
 )
@@ -89,17 +88,34 @@ def common_shape(tensors: Sequence[Tensor]) -> Tensor:
     return functools.reduce(functools.partial(apply, _BROADCAST_ARGS), map(shape_vector, tensors))
 
 
-@by_member
 def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
-    """Broadcasts the arrays against each other. Each keeps its dtype."""
-    tensors = [as_tensor(x) for x in arrays]
+    """Broadcasts the arrays against each other. Those that change become read-only views."""
+    tensors = [viewable(x) for x in arrays]
+    shape: Any = broadcast_shapes(*(x._static_shape for x in tensors))
+    if None in shape or len({x._packed for x in tensors}) > 1:
+        return _broadcast_by_ops(*tensors)
+    return tuple(x if x._static_shape == shape else broadcast_to(x, shape) for x in tensors)
+
+
+@by_member
+def _broadcast_by_ops(*tensors: Tensor) -> tuple[Tensor, ...]:
     shape = common_shape(tensors)
-    return tuple(apply(_BROADCAST_TO, x, shape) for x in tensors)
+    return tuple(Computed(x, _with(_BROADCAST_TO, shape), readonly=True) for x in tensors)
 
 
 def broadcast_to(x: TensorLike, /, shape: tuple[int, ...]) -> Tensor:
-    """Broadcasts `x` to `shape`. Unlike NumPy's, the result takes its full size in memory."""
-    return apply(_BROADCAST_TO, as_tensor(x), size_vector(shape))
+    """Returns a read-only view of `x` in `shape`. An op on it needs its full size in memory."""
+    sizes = integers(shape, "a size")
+    return view(
+        viewable(x),
+        lambda layout: np.broadcast_to(layout, sizes),
+        lambda source: apply_here(_BROADCAST_TO, source, ints(sizes)),
+        readonly=True,
+    )
+
+
+def _with(operation: Op, *others: Tensor) -> Callable[[Tensor], Tensor]:
+    return lambda x: apply_here(operation, x, *others)
 
 
 def _operands(arrays: Sequence[TensorLike], function: str) -> tuple[Tensor, ...]:
@@ -137,81 +153,105 @@ def stack(arrays: Sequence[TensorLike], /, *, axis: int = 0) -> Tensor:
 
 
 def unstack(x: TensorLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
-    """Splits `x` into its slices along an axis."""
-    x = as_tensor(x)
+    """Splits `x` into views of its slices along an axis."""
+    x = viewable(x)
     axis = one_axis(axis, x.ndim)
     count = x._static_shape[axis]
     if count is None:
         count = known_shape(x)[axis]
-    if 0 < count <= _MOST_OPERANDS:
-        return apply_many(op("Unpack", num=count, axis=axis), x)
-    return tuple(apply(_GATHER, x, scalar(i, int64), scalar(axis, int64)) for i in range(count))
+    return tuple(x[(*[slice(None)] * axis, i)] for i in range(count))
 
 
 def expand_dims(x: TensorLike, /, axis: int | tuple[int, ...] = 0) -> Tensor:
-    """Inserts axes of size 1, at the given positions of the result."""
-    x, given = as_tensor(x), integers(axis, "an axis")
-    if not given:
-        return apply(_IDENTITY, x)
-    for position in sorted(distinct_axes(given, x.ndim + len(given))):
-        x = apply(_EXPAND_DIMS, x, scalar(position, int64))
-    return x
+    """Returns a view with axes of size 1 at the given positions of the result."""
+    x, given = viewable(x), integers(axis, "an axis")
+    rank = x.ndim + len(given)
+    axes = distinct_axes(given, rank)
+    key = (*[None if i in axes else slice(None) for i in range(rank)], ...)
+
+    def expanded(source: Tensor) -> Tensor:
+        for position in sorted(axes):
+            source = apply_here(_EXPAND_DIMS, source, scalar(position, int64))
+        return source._value()
+
+    return view(x, lambda layout: layout[key], expanded, contiguous=True)
 
 
 def squeeze(x: TensorLike, /, axis: int | tuple[int, ...]) -> Tensor:
-    """Removes the given axes, which must have size 1."""
-    x = as_tensor(x)
+    """Returns a view without the given axes, which must have size 1."""
+    if isinstance(x, Tensor) and x._is_scalar and axis in (None, ()):
+        return apply(_IDENTITY, x)
+    x = viewable(x)
     if axis is None:  # NumPy's habit: every axis of size 1
         axis = tuple(i for i, size in enumerate(known_shape(x)) if size == 1)
     axes = distinct_axes(axis, x.ndim)
-    return apply(op("Squeeze", squeeze_dims=axes) if axes else _IDENTITY, x)
+    return view(
+        x,
+        lambda layout: layout.squeeze(axes),
+        lambda source: apply_here(op("Squeeze", squeeze_dims=axes) if axes else _IDENTITY, source),
+        contiguous=True,
+    )
 
 
 def flip(x: TensorLike, /, *, axis: int | tuple[int, ...] | None = None) -> Tensor:
-    """Reverses the order of the elements along the given axes, by default all."""
-    x = as_tensor(x)
+    """Returns a view with the elements in reverse order along the given axes, by default all."""
+    x = viewable(x)
     axes = tuple(range(x.ndim)) if axis is None else distinct_axes(axis, x.ndim)
-    return apply(_REVERSE, x, ints(axes))
+    if not x.ndim:
+        return x[()]
+    key = tuple(slice(None, None, -1 if i in axes else 1) for i in range(x.ndim))
+    return view(x, lambda layout: layout[key], lambda s: apply_here(_REVERSE, s, ints(axes)))
 
 
 def permute_dims(x: TensorLike, /, axes: tuple[int, ...]) -> Tensor:
-    """Reorders the axes: axis `i` of the result is axis `axes[i]` of `x`."""
-    x = as_tensor(x)
-    return apply(_TRANSPOSE, x, ints(distinct_axes(axes, x.ndim)))
-
-
-def reverse_axes(x: Tensor) -> Tensor:
-    """Returns `x.T`."""
-    return apply(_TRANSPOSE, x, _countdown(x.ndim))
-
-
-@functools.cache
-def _countdown(ndim: int) -> Tensor:
-    return ints(reversed(range(ndim)))
+    """Returns a view whose axis `i` is axis `axes[i]` of `x`."""
+    if isinstance(x, Tensor) and x._is_scalar and axes == ():
+        return apply(_IDENTITY, x)
+    x = viewable(x)
+    order = distinct_axes(axes, x.ndim)
+    return view(
+        x,
+        lambda layout: layout.transpose(order),
+        lambda source: apply_here(_TRANSPOSE, source, ints(order)),
+        contiguous=order == tuple(range(x.ndim)),
+    )
 
 
 def moveaxis(
     x: TensorLike, source: int | tuple[int, ...], destination: int | tuple[int, ...], /
 ) -> Tensor:
-    """Moves axes to new positions; the others keep their order."""
-    x = as_tensor(x)
+    """Returns a view with axes in new positions; the others keep their order."""
+    x = viewable(x)
     sources, destinations = distinct_axes(source, x.ndim), distinct_axes(destination, x.ndim)
     if len(sources) != len(destinations):
         raise InvalidArgumentError(f"cannot move axes {source} to positions {destination}")
     order = [axis for axis in range(x.ndim) if axis not in sources]
     for position, axis in sorted(zip(destinations, sources, strict=True)):
         order.insert(position, axis)
-    return apply(_TRANSPOSE, x, ints(tuple(order)))
+    return permute_dims(x, tuple(order))
 
 
 def reshape(x: TensorLike, /, shape: tuple[int, ...], *, copy: bool | None = None) -> Tensor:
     """Gives the elements a new shape, in which one size may be -1.
 
-    `copy` makes no difference: memory is shared only until either tensor is written to.
+    The result is a view wherever NumPy's is, unless `copy` is true. `copy=False` raises otherwise.
     """
-    if (result := try_reshape(x, shape)) is not None:
-        return result
-    return apply(_RESHAPE, x if type(x) is Tensor else as_tensor(x), size_vector(shape))
+    sizes = integers(shape, "a size")
+    if isinstance(x, Tensor) and x._is_scalar and not sizes:
+        return apply(_IDENTITY, x)
+    x = viewable(x)
+    if not copy and reshapes_as_view(x, sizes):
+        return view(
+            x,
+            lambda layout: layouts.reshaped(layout, sizes),
+            lambda source: apply_here(_RESHAPE, source, ints(sizes)),
+            contiguous=True,
+        )
+    if copy is False:
+        raise InvalidArgumentError(f"cannot give this view shape {sizes} without a copy")
+    result = apply_here(_RESHAPE, x, ints(sizes))
+    result._zero_d = True
+    return result
 
 
 def repeat(x: TensorLike, repeats: int | TensorLike, /, *, axis: int | None = None) -> Tensor:

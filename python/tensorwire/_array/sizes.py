@@ -96,7 +96,7 @@ def _distinct_axes(axes: tuple[int, ...], ndim: int) -> tuple[int, ...]:
 
 def home(x: Tensor) -> Device | None:
     """Where to make a helper for an op on `x`, or None to leave that to placement."""
-    return x.device if type(x) is Tensor else None
+    return x.device if type(x._root) is Tensor else None
 
 
 def known_size(x: Tensor, axis: int) -> int:
@@ -137,3 +137,11 @@ def vector(sizes: Sequence[Size]) -> Tensor:
 def positions(size: Size, device: DeviceLike | None) -> Tensor:
     """The int64 vector of 0 to `size` - 1."""
     return apply(_RANGE, scalar(0, int64), size_tensor(size), scalar(1, int64), device=device)
+
+
+def flat_positions(x: Tensor) -> Tensor:
+    """The row-major position of each element, in the shape of `x` and beside it."""
+    count = apply_here(op("Size", out_type=int64), x)
+    numbers = apply(_RANGE, scalar(0, int64), count, scalar(1, int64), device=home(x))
+    shaped = apply_here(op("Reshape"), numbers, apply_here(_SHAPE, x))
+    return apply_here(op("EnsureShape", shape=x._static_shape), shaped)

@@ -9,7 +9,7 @@ from .._convert import as_tensor
 from .._dispatch import apply, apply_here, op
 from .._dtypes import kind
 from .._function import tree
-from .._function.signature import is_value
+from .._function.signature import is_scalar, is_value
 from .._op import COPY
 from .._packed import Composite, Packed
 from .._scope import current_scope
@@ -26,7 +26,7 @@ class _Source:
     """A leaf of a differentiated argument."""
 
     def __init__(self, tape: Tape, leaf: Any, position: int) -> None:
-        x = as_tensor(leaf) if is_value(leaf) else None
+        x = as_tensor(leaf)._value() if is_value(leaf) else None
         if x is None or not is_inexact(x):
             raise DTypeError(
                 f"grad differentiates floating-point values, but argument {position} holds "
@@ -41,6 +41,7 @@ class _Source:
         elif not isinstance(x, Variable):
             x = apply(COPY, x)
         self.value = x
+        x._zero_d = not is_scalar(leaf)
         self._cells = [tape.watch(member) for member in _members(x)]
 
     def gradient(self, replicated: bool) -> Tensor:

@@ -16,6 +16,7 @@ from .._function.control import cond, while_loop
 from .._function.script import ANYWHERE, BESIDE_INPUT, Entry, Script
 from .._op import COPY, Op
 from .._packed import STATEFUL_DRAWS
+from .._parts import cast_here
 from .._scope import current_scope, device
 from .._tensor import Tensor
 from ..errors import UnimplementedError
@@ -105,11 +106,25 @@ def _apply(op: Op, inputs: Sequence[Any], where: int) -> Sequence[Tensor]:
             state.value = apply(COPY, inputs[1], device=state.value.device)
         elif op.name in _UPDATES:
             state.value = apply_here(_UPDATES[op.name], state.value, inputs[1])
+        elif op.name == "TwUpdateVariable":
+            state.value = _updated(op, state.value, inputs[1:])
         return []
     if op.name == "TwWriteFile":
         return []
     target = HERE if where == BESIDE_INPUT else None if where == ANYWHERE else Device(where)
     return apply_many(op, *inputs, device=target)
+
+
+def _updated(update: Op, value: Tensor, args: Sequence[Tensor]) -> Tensor:
+    """Returns what TwUpdateVariable stores."""
+    attrs = dict(update.attrs)
+    del attrs["dtype"]
+    read, combine, write = (attrs.pop(step, None) for step in ("read", "combine", "write"))
+    *index, new = args
+    if combine is not None:
+        old = cast_here(apply_here(op(read, **attrs), value, *index), new.dtype)
+        new = cast_here(apply_here(op(combine), old, new), value.dtype)
+    return apply_here(op(write, **attrs), value, *index, new)
 
 
 class _Control:

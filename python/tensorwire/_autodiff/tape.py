@@ -22,6 +22,7 @@ from .._packed import Composite
 from .._scope import Interpreter, Scope, current_scope, entered
 from .._tensor import Tensor
 from .._variable import Variable
+from .._views import View
 from . import rules as rules
 from .registry import CONSTANT, REFUSED, RULES, Gradients, Rule, Use, refusal
 
@@ -123,6 +124,8 @@ class Tape:
 
     def any_follows(self, x: Tensor) -> bool:
         """Whether a value, or a variable's state, depends on what this or an outer tape watches."""
+        if isinstance(x := x._root, Composite):
+            return any(map(self.any_follows, x._members))
         return self._follows(x) or (isinstance(self.outer, Tape) and self.outer.any_follows(x))
 
     def watch(self, x: Tensor) -> Cell:
@@ -217,10 +220,12 @@ class Tape:
 
     def overwrite(self, x: Tensor, value: Tensor) -> None:
         """Does `x._rebind(value)`, and keeps the old value for the rules that need it."""
-        if isinstance(x, Variable | Composite):
+        if isinstance(x, Variable | Composite | View):
             x._rebind(value)  # which comes back here as a write, or member by member
             return
         value, old = value._single(x.device), self._find(x)
+        if value is x:
+            return
         with _interpreted_by(self.outer):
             if old is not None and old.value is x:
                 old.value = apply(COPY, x)
@@ -282,7 +287,7 @@ def _pull(step: _Step) -> None:
 
 def _accumulate(cell: Cell, g: Tensor) -> None:
     """Adds to a value's gradient, which is on its device and has as well-known a shape."""
-    where, shape = _home(cell.value), cell.value._static_shape
+    g, where, shape = g._value(), _home(cell.value), cell.value._static_shape
     if where is not None and g.device != where:
         g = apply(COPY, g, device=where)
     if g._static_shape != shape and None not in shape:

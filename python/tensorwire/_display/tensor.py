@@ -16,6 +16,7 @@ from .._packed import Composite, common_shape
 from .._scope import current_scope
 from .._tensor import Tensor
 from .._variable import Variable
+from .._views import View
 from ..errors import DTypeError
 from . import style
 from .glance import FAILED, PENDING, READY, Glance, glance, shape_now
@@ -81,9 +82,15 @@ def _kind(x: Tensor) -> str:
     return "Tracer" if isinstance(x, Tracer) else type(x).__name__
 
 
+def _settled(x: Tensor) -> Tensor:
+    return x._settled() if isinstance(x, View) else x
+
+
 def _view(x: Tensor, patience: float) -> _View:
-    kind = _kind(x)
+    kind = _kind(x._root)
     try:
+        x = _settled(x)
+        kind = _kind(x)
         if isinstance(x, Composite):
             return _packed_view(x, patience)
         member = _member(x, patience)
@@ -214,6 +221,7 @@ def to_repr(x: Tensor) -> str:
 
 def _value(x: Tensor) -> _View:
     """Waits for all that text shows, or raises the error of the work that was to compute it."""
+    x = _settled(x)
     if isinstance(x, Composite) and current_scope().device is not None:
         (x,) = x._meant()
     if isinstance(x, Composite):

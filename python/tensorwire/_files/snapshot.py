@@ -51,7 +51,7 @@ def snapshot(path: str, contents: Contents) -> dict[str, Tensor]:
 
 def _copies(value: object) -> list[Tensor]:
     """Returns the plain tensors or variables of which each has the value, unless it fails."""
-    x = as_tensor(value)
+    x = as_tensor(value)._value()
     if isinstance(x, Composite):
         return [_held(m) for m in (x._meant() if x.replicated else [x._single(CPU)])]
     return [_held(x)]

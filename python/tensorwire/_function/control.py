@@ -86,7 +86,12 @@ def _predicate(p: Any) -> Tensor:
 
 
 def _snapshot(x: Any) -> Tensor:
-    return x.read() if isinstance(x, Variable) else as_tensor(x)
+    return x.read() if isinstance(x, Variable) else as_tensor(x)._value()
+
+
+def _values(nested: Any) -> Any:
+    """Puts values in place of the views."""
+    return tree.map_leaves(lambda x: x._value() if isinstance(x, Tensor) else x, nested)
 
 
 def _weakness(x: Any) -> type | None:
@@ -107,9 +112,13 @@ def _own(x: Any) -> Any:
     """Returns an argument of a branch as an object that the branch may write to."""
     if not isinstance(x, Tensor) or isinstance(x, Variable) or x._weak:
         return x
-    if isinstance(x, Packed):
-        return Packed(map(_own, x._members), replicated=x.replicated)
-    return apply(COPY, x)
+    value = x._value()
+    if isinstance(value, Packed):
+        own: Tensor = Packed(map(_own, value._members), replicated=value.replicated)
+    else:
+        own = apply(COPY, value)
+    own._zero_d = not x._is_scalar
+    return own
 
 
 def _members(x: Tensor, devices: Sequence[Device] | None) -> Sequence[Tensor]:
@@ -129,9 +138,9 @@ def _trace_cond(
 ) -> Any:
     with _nested(trace, functions[0]) as first, _nested(trace, functions[1]) as second:
         with first.recording():
-            yes, structure = tree.flatten(functions[0](*tree.map_leaves(_own, args)))
+            yes, structure = tree.flatten(_values(functions[0](*tree.map_leaves(_own, args))))
         with second.recording():
-            result = functions[1](*tree.map_leaves(_own, args))
+            result = _values(functions[1](*tree.map_leaves(_own, args)))
         no = tree.flatten_like(structure, result, "the branches' results are nested differently")
         rows = [_reconcile((first, second), pair) for pair in zip(yes, no, strict=True)]
         pairs = [pair for row in rows for pair in row]
@@ -255,7 +264,7 @@ class _Loop:
         self, trace: Trace, cond: Callable[[Any], Any], body: Callable[[Any], Any], state: Any
     ) -> None:
         self.trace, self.cond, self.body = trace, cond, body
-        self.start, self.structure = tree.flatten(state)
+        self.start, self.structure = tree.flatten(_values(state))
         #: By place in the state. The others, variables and constants, must stay as they are.
         self.carried = {
             i: _Carried.of(x)

@@ -65,7 +65,7 @@ class Function:
             else:
                 traced = self._direct.get(key)
                 if traced is not None:
-                    return traced.start(numbers, (), False)
+                    return traced.start(numbers, args, False)
         interpreter = scope.interpreter
         arguments = Arguments(args, kwargs, scope.device_id)
         traced = self._traced(arguments)

@@ -1,9 +1,9 @@
-"""Arguments and results: what tells one trace from another, and what stands in for them."""
+"""Arguments: what tells one trace from another, and what stands in for them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from .._dtypes import BY_CODE, WEAK
 from .._packed import Packed, PackedVariable
 from .._tensor import DEVICE_MASK, DEVICE_SHIFT, DTYPE_MASK, Tensor
 from .._variable import Variable
+from .._views import View
 from ..errors import DTypeError
 from . import composite, tree
 from .trace import Trace
@@ -43,6 +44,8 @@ class Arguments:
         if type(x) in (float, complex):
             self.inputs.append(as_tensor(x))
             return "tensor", WEAK[type(x)], (), 0, type(x)
+        if isinstance(x, View):
+            return self._take(x._value())
         if isinstance(x, PackedVariable):
             state = x.replicated if x._owns_members else None
             return "packed variable", state, *map(self._take, x._members)
@@ -86,11 +89,16 @@ def is_array(x: object) -> bool:
     )
 
 
+def is_scalar(x: object) -> bool:
+    """Returns whether an argument is a value whose `+=` leaves the caller's as it is."""
+    return x._is_scalar if isinstance(x, Tensor) else not isinstance(x, np.ndarray)
+
+
 def _stand_in(trace: Trace, part: tuple[Any, ...], leaf: Any) -> Any:
     match part:
         case ("tensor", dtype, shape, device, weak):
             tracer = trace.argument(dtype, shape, device)._twin(trace, weak)
-            tracer._frozen = True
+            tracer._frozen, tracer._zero_d = True, not is_scalar(leaf)
             return tracer
         case ("variable", dtype, shape, device, _):
             return trace.variables.stand_in(leaf._identity, dtype, shape, device)
@@ -99,7 +107,9 @@ def _stand_in(trace: Trace, part: tuple[Any, ...], leaf: Any) -> Any:
             tracers = composite.argument(trace, leaf.dtype, layout)
             for tracer in tracers:
                 tracer._frozen = True
-            return Packed(tracers, replicated=replicated)
+            packed = Packed(tracers, replicated=replicated)
+            packed._zero_d = not is_scalar(leaf)
+            return packed
         case ("packed variable", state, *parts):
             members = [_stand_in(trace, *pair) for pair in zip(parts, leaf._members, strict=True)]
             return object.__new__(PackedVariable)._join(members, state)
@@ -117,76 +127,6 @@ def with_members(leaves: Sequence[Any]) -> list[Variable]:
     return found
 
 
-class Fixed(NamedTuple):
-    """A result that is the same object at each call: a constant or a captured variable."""
-
-    value: Any
-
-    def build(self, outputs: Iterator[Tensor], variables: Sequence[Variable]) -> Any:
-        """Returns the result of one call."""
-        return self.value
-
-
-class Passed(NamedTuple):
-    """A result that is one of the variables among the arguments, as `with_members` lists them."""
-
-    place: int
-
-    def build(self, outputs: Iterator[Tensor], variables: Sequence[Variable]) -> Any:
-        """Returns the result of one call."""
-        return variables[self.place]
-
-
-class Grouped(NamedTuple):
-    """A packed variable that the function made of others."""
-
-    members: tuple[Result, ...]
-
-    def build(self, outputs: Iterator[Tensor], variables: Sequence[Variable]) -> Any:
-        """Returns the result of one call."""
-        members = [member.build(outputs, variables) for member in self.members]
-        return object.__new__(PackedVariable)._join(members, None)
-
-
-class Computed(NamedTuple):
-    """A result that is one output, or a packed value of several."""
-
-    members: int = 0
-    replicated: bool = False
-
-    def build(self, outputs: Iterator[Tensor], variables: Sequence[Variable]) -> Any:
-        """Returns the result of one call."""
-        if not self.members:
-            return next(outputs)
-        return Packed([next(outputs) for _ in range(self.members)], replicated=self.replicated)
-
-
-Result = Fixed | Passed | Grouped | Computed
-
-
 def is_value(x: object) -> bool:
     """Returns whether a result is, or becomes, a tensor or a variable."""
     return isinstance(x, Tensor) or type(x) in WEAK or is_array(x)
-
-
-def describe_result(x: Any, stand_ins: Sequence[Variable], outputs: list[Tensor]) -> Result:
-    """Returns how to make a result at each call, and appends the outputs that it needs."""
-    if isinstance(x, Variable):
-        for place, variable in enumerate(stand_ins):
-            if variable is x:
-                return Passed(place)
-        if isinstance(x, PackedVariable) and not x._owns_members:
-            return Grouped(tuple(describe_result(m, stand_ins, outputs) for m in x._members))
-        return Fixed(x)
-    if isinstance(x, Packed):
-        outputs.append(x)
-        return Computed(len(x._members), x.replicated)
-    if is_value(x):
-        outputs.append(as_tensor(x))
-        return Computed()
-    if x is None or isinstance(x, str | bytes | np.dtype | Device):
-        return Fixed(x)
-    raise DTypeError(
-        f"a traced function cannot return a {type(x).__name__}; it returns tensors, variables, "
-        "numbers, strings, None, and lists, tuples and dicts of those"
-    )

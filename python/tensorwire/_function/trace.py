@@ -75,6 +75,8 @@ class Trace:
         #: Added to random seeds, so that a loop's iterations draw different numbers.
         self.seed_offset: Tracer | None = None
         self.draws = False
+        #: The places of the arguments whose `+=` gave a new value, as only a scalar's does.
+        self.rebound: set[int] = set()
         #: The trace that was under way when this function's began.
         self.enclosing = None if parent else TRACE.get()
         self.home: int = parent.home if parent else max(current_scope().device_id, 0)
@@ -108,7 +110,7 @@ class Trace:
         """Gives the graph its results, and returns them with a packed one's members in a row."""
         groups = [
             [self.lift(member) for member in (x._members if isinstance(x, Composite) else [x])]
-            for x in results
+            for x in [x._value() for x in results]
         ]
         if self.parent is None:
             places = composite.results(self, groups)
@@ -172,7 +174,7 @@ class Trace:
 
     def lift(self, x: Tensor) -> Tracer:
         """Returns a plain tensor as a value of this function, with the value that it has now."""
-        root = self.root
+        root, x = self.root, x._value()
         if isinstance(x, Tracer):
             if x._trace.ended:
                 raise x._escape_error()

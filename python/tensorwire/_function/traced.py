@@ -20,7 +20,8 @@ from .._tensor import Tensor, wrap
 from .._variable import Agreement, Variable
 from ..errors import InvalidArgumentError
 from . import tree
-from .signature import Arguments, Computed, describe_result, is_value, with_members
+from .results import Call, Computed, Description
+from .signature import Arguments, is_scalar, is_value, with_members
 from .trace import Trace
 from .tracer import Tracer
 
@@ -51,22 +52,30 @@ class Traced:
                 results, self._structure = tree.flatten(function(*args, **kwargs))
                 if output_devices is not None:
                     results = _moved(results, output_devices, name)
-                self._keep_results(trace, results, with_members(leaves))
+                self._keep_results(trace, results, leaves)
             self._keep_variables(trace, arguments, with_members(leaves))
+            #: The leaves that must be scalars, as they were.
+            self._scalars = [
+                i
+                for i, x in enumerate(leaves)
+                if isinstance(x, Tracer) and x._place in trace.rebound
+            ]
             self._keep_captures(trace)
         finally:
             trace.close()
 
-    def _keep_results(self, trace: Trace, results: list[Any], stand_ins: list[Variable]) -> None:
-        outputs: list[Tensor] = []
-        self._results = [describe_result(x, stand_ins, outputs) for x in results]
-        values = trace.finish(outputs)
+    def _keep_results(self, trace: Trace, results: list[Any], stand_ins: list[Any]) -> None:
+        described = Description(results, stand_ins)
+        self._results, self._returned = described.results, described.held
+        values = trace.finish(described.outputs)
         self.graph, self.home = trace.graph, trace.home
         self._devices = [x._device for x in values]
         self._shapes: list[Any] = [
             None if x._sizes is None or None in x._sizes else x._sizes for x in values
         ]
-        self._flat = all(type(r) is Computed and not r.members for r in self._results)
+        self._flat = all(
+            type(r) is Computed and r == Computed(i) for i, r in enumerate(self._results)
+        )
 
     def _keep_variables(
         self, trace: Trace, arguments: Arguments, stand_ins: list[Variable]
@@ -86,8 +95,7 @@ class Traced:
 
     def _keep_captures(self, trace: Trace) -> None:
         self.captures = trace.captures
-        held: list[object] = [*self.captures, *self._captured_variables]
-        held += [getattr(result, "value", None) for result in self._results]
+        held: list[object] = [*self.captures, *self._captured_variables, *self._returned]
         #: Whether it holds nothing of an enclosing trace or tape, and so can be used again.
         self.lasting = not trace.holds_followed and not any(map(_is_traced, held))
         #: The captures' numbers as the end of a call's list, if they are the same at each call.
@@ -95,7 +103,7 @@ class Traced:
         if self.lasting and all(isinstance(x, Tensor) for x in self.captures):
             self._fixed = "".join([f"{_number(x)}," for x in self.captures])
         #: Whether a call with plain tensors needs nothing but `start`.
-        self.direct = self._fixed is not None and not self._assumed
+        self.direct = self._fixed is not None and not self._assumed and not self._scalars
 
     def _overlap_with(self, arguments: Arguments) -> list[tuple[str, int]]:
         """Returns which of the variables that are passed are captured too."""
@@ -106,6 +114,8 @@ class Traced:
     def accepts(self, arguments: Arguments) -> bool:
         """Returns whether this trace holds for arguments that have its signature."""
         if self._captured_identities and self._overlap_with(arguments) != self._overlap:
+            return False
+        if self._scalars and not all(is_scalar(arguments.leaves[i]) for i in self._scalars):
             return False
         return all(agreement.get() == holds for agreement, holds in self._assumed)
 
@@ -173,8 +183,8 @@ class Traced:
                 agreement.set(holds)
         if self._flat:
             return tree.unflatten(self._structure, outputs)
-        variables, rest = with_members(leaves), iter(outputs)
-        return tree.unflatten(self._structure, [r.build(rest, variables) for r in self._results])
+        call = Call(outputs, leaves)
+        return tree.unflatten(self._structure, [result.build(call) for result in self._results])
 
     def __del__(self) -> None:
         with contextlib.suppress(AttributeError):  # the interpreter is ending
@@ -206,7 +216,7 @@ def _moved(results: list[Any], devices: Any, name: str) -> list[Any]:
         )
     for i, device in zip(places, devices, strict=True):
         if device is not None and not isinstance(results[i], Variable):
-            if isinstance(results[i], Composite):
+            if getattr(results[i], "_packed", False):
                 raise InvalidArgumentError(
                     f"result {i} of {name} is packed, so its output device must be None"
                 )

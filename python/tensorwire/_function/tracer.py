@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
+from .. import _bridge
 from .._device import TRACE, Device
 from .._dispatch import apply
 from .._dtypes import WEAK, DType, kind
@@ -27,7 +28,18 @@ class Tracer(Tensor):
     """A value in a trace. It has a dtype, a shape and a device, but no elements yet."""
 
     # _place names it in the core. _known is its value if that is a constant of the trace.
-    __slots__ = ("_device", "_dtype", "_frozen", "_known", "_place", "_sizes", "_trace", "_weak")
+    # _array refers to the NumPy array that it was made of, which an eager write would change.
+    __slots__ = (
+        "_array",
+        "_device",
+        "_dtype",
+        "_frozen",
+        "_known",
+        "_place",
+        "_sizes",
+        "_trace",
+        "_weak",
+    )
 
     def __init__(
         self, trace: Trace, place: int, dtype: DType, sizes: Shape | None, device: int
@@ -36,6 +48,7 @@ class Tracer(Tensor):
         self._dtype, self._sizes, self._device = dtype, sizes, device
         self._frozen, self._weak = False, None
         self._known: Tensor | None = None
+        self._array: Callable[[], object] | None = None
 
     def _twin(self, trace: Trace, weak: type | None = None) -> Tracer:
         """Returns another object for this value, which stands for a Python number if `weak`."""
@@ -63,7 +76,7 @@ class Tracer(Tensor):
             )
         return self._sizes
 
-    @property
+    @property  # type: ignore[misc]
     def shape(self) -> tuple[Any, ...]:
         """The sizes, with `None` for those that depend on data."""
         return self._static_shape
@@ -124,13 +137,27 @@ class Tracer(Tensor):
         trace = TRACE.get()
         if trace is None or self._trace.ended:
             raise self._escape_error()
-        if self._frozen or trace is not self._trace:
+        if self._frozen or trace is not self._trace or (self._array and self._array() is not None):
             raise trace.refusal_to_write()
         value = value._single(self.device)
         if not isinstance(value, Tracer) or value._device != self._device:
             value = apply(COPY, value, device=self.device)
         moved = trace.lift(value)
         self._place, self._known = moved._place, None
+        _bridge.written(self)
+
+    def _rebound(self, operator: str, other: Any) -> Any:
+        if self._frozen:
+            self._trace.rebound.add(self._place)
+        return super()._rebound(operator, other)
+
+    def clear_error(self) -> None:
+        """Does nothing, since a write that fails in a trace fails the call."""
+
+    def __hash__(self) -> int:
+        if self._is_scalar and self._known is None:
+            self._refuse("hashed", "a scalar's hash is that of its value")
+        return super().__hash__()
 
 
 class WeakTracer(Tracer):

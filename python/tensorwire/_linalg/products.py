@@ -9,6 +9,7 @@ from .._array.sizes import integer, one_axis
 from .._convert import TensorLike, asarray, promote
 from .._dtypes import DType
 from .._tensor import Tensor
+from .._views import view, viewable
 from ..errors import InvalidArgumentError, LinAlgError
 from .factorisations import inv
 from .failures import factorable
@@ -25,10 +26,19 @@ def cross(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     return xp.stack([a1 * b2 - a2 * b1, a2 * b0 - a0 * b2, a0 * b1 - a1 * b0], axis=axis)
 
 
-@by_member
 def diagonal(x: TensorLike, /, *, offset: int = 0) -> Tensor:
-    """Returns the diagonal that is `offset` above the main one."""
-    x, offset = matrices("diagonal", x), integer(offset, "offset")
+    """Returns a read-only view of the diagonal that is `offset` above the main one."""
+    x, offset = matrices("diagonal", viewable(x)), integer(offset, "offset")
+    return view(
+        x,
+        lambda layout: layout.diagonal(offset, -2, -1),
+        lambda source: _diagonal(source, offset)._value(),
+        readonly=True,
+    )
+
+
+@by_member
+def _diagonal(x: Tensor, offset: int) -> Tensor:
     *stack, rows, columns = x.shape
     if rows is None or columns is None:
         raise InvalidArgumentError(f"diagonal: needs matrices of known size, not shape {x.shape}")

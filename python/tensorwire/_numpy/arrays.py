@@ -15,7 +15,7 @@ from .._convert import cast
 from .._device import CPU
 from .._dtypes import kind
 from .._tensor import Tensor, known_shape
-from .._ufuncs import check_cast, store
+from .._ufuncs import check_cast
 from ..errors import DTypeError, InvalidArgumentError
 from .operands import array, beside, promoted, require, supported
 from .operands import at_least as at_least
@@ -296,14 +296,6 @@ def _geomspace(
     if num > 1 and endpoint:
         values[-1] = last
     return _finished(values, dtype, axis)
-
-
-@implements(np.copyto)
-def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
-    if not isinstance(dst, Tensor):
-        np.copyto(dst, np.asarray(src), where=np.asarray(where))
-        return
-    store(tw.where(where, src, dst), dst)
 
 
 implement_all(

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._tensor import Tensor
 from .._ufuncs import store
+from .._views import View, own
 from ..errors import InvalidArgumentError
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -54,7 +55,9 @@ class Version:
             *[values[place] for place in positional],
             **{name: values[place] for name, place in named if values[place] is not _NO_VALUE},
         )
-        return result if out is None else delivered(result, out)
+        if out is not None:
+            return delivered(result, out)
+        return result if self.function in VIEWS else _without_views(result, values)
 
 
 #: Places among a call's values: of those passed on by position, of those passed on by name, and
@@ -126,6 +129,23 @@ def delivered(result: Tensor, out: Any) -> Any:
     return store(result, out)
 
 
+def _without_views(result: Any, given: tuple[Any, ...]) -> Any:
+    """Makes a result of views what NumPy gives: arrays of their own, and scalars for rank 0."""
+    if isinstance(result, Tensor):
+        mine = result._source is not None and not any(result is value for value in given)
+        return own(result) if mine else result
+    if isinstance(result, list | tuple) and any(isinstance(part, View) for part in result):
+        parts = [_without_views(part, given) for part in result]
+        return getattr(type(result), "_make", type(result))(parts)
+    return result
+
+
+#: The functions whose results may be views. Those of any other are made their own.
+VIEWS: set[Callable[..., Any]] = {
+    *(np.diag, np.einsum, np.imag, np.meshgrid, np.moveaxis, np.real, np.real_if_close),
+    *(np.reshape, np.squeeze, np.swapaxes, np.transpose, np.trim_zeros),
+    *(np.linalg.diagonal, np.linalg.matrix_transpose, getattr(np, "unstack", np.diag)),
+}
 VERSIONS: dict[Callable[..., Any], Version] = {}
 
 

@@ -110,7 +110,8 @@ def full(
 
 def _in_order(x: Tensor, order: Any) -> Tensor:
     """Returns `x` if its elements lie in that order, or else a copy in which they do."""
-    return x.T.copy().T if _is_fortran(order, "CFAK") else x
+    _is_fortran(order, "CFAK")
+    return x.astype(x.dtype, order or "K", copy=False)
 
 
 def array(

@@ -17,7 +17,7 @@ __all__ = ["errstate", "isscalar", "ndarray", "seterr", "ufunc", "vectorize"]
 
 def isscalar(element: Any) -> bool:
     """Returns whether it is a number or text, such as an element or a full reduction."""
-    return not element.ndim if isinstance(element, Tensor) else np.isscalar(element)
+    return element._is_scalar if isinstance(element, Tensor) else np.isscalar(element)
 
 
 class _ArrayClass(type):

@@ -73,23 +73,6 @@ func Extract(w Window, shape tensor.Shape) (*tensor.Tensor, error) {
 	return out, nil
 }
 
-// TransposeSmall returns an owned transposed copy of a matrix that is small enough to be one tile.
-// For any other tensor it returns nil. It costs less than planning a Copy does.
-func TransposeSmall(t *tensor.Tensor) *tensor.Tensor {
-	shape := t.Shape()
-	if len(shape) != 2 || min(shape[0], shape[1]) < 2 || len(t.Bytes()) > oneTileBytes {
-		return nil
-	}
-	rows, cols, width := shape[1], shape[0], t.DType().Size()
-	out, err := tensor.New(t.DType(), tensor.Shape{rows, cols})
-	if err != nil {
-		return nil
-	}
-	copyTile(unsafe.Pointer(&out.Bytes()[0]), unsafe.Pointer(&t.Bytes()[0]), width,
-		axis{rows, cols * width, width}, axis{cols, width, rows * width})
-	return out
-}
-
 func (w Window) contiguous(shape tensor.Shape) bool {
 	step := 1
 	for i, n := range slices.Backward(shape) {

@@ -6,7 +6,7 @@ from ... import _array as xp
 from ..._array.linear_algebra import permuted
 from ..._array.runs import members
 from ..._array.sizes import positions, shape_vector, sizes_of, vector
-from ..._convert import cast, scalar
+from ..._convert import cast, ints, scalar
 from ..._dispatch import apply, apply_many, op
 from ..._dtypes import int64
 from ..._tensor import Tensor
@@ -51,6 +51,26 @@ def _set_slice(use: Use, g: Tensor) -> Gradients:
     if not use.wanted[4]:
         return [of_rest]
     picked = run("StridedSlice", g, *bounds, **use.op.attrs)
+    picked = expanded(picked, *[0] * (value.ndim - picked.ndim))
+    return of_rest, None, None, None, unbroadcast(picked, value)
+
+
+@rule("TwWindowGather", linear=True)
+def _window_gather(use: Use, g: Tensor) -> Gradients:
+    x, *window = use.inputs
+    if not use.attr("overlaps", True):
+        return [run("TwWindowScatter", zeros_like(x), *window, g)]
+    places = run("TwWindowCoordinates", ints(()), *window, shape_vector(x))
+    return [run("ScatterNd", places, g, shape_vector(x))]
+
+
+@rule("TwWindowScatter", linear=True)
+def _window_scatter(use: Use, g: Tensor) -> Gradients:
+    _, *window, value = use.inputs
+    of_rest = apply(use.op, g, *window, scalar(0, g.dtype)) if use.wanted[0] else None
+    if not use.wanted[4]:
+        return [of_rest]
+    picked = run("TwWindowGather", g, *window, overlaps=False)
     picked = expanded(picked, *[0] * (value.ndim - picked.ndim))
     return of_rest, None, None, None, unbroadcast(picked, value)
 

@@ -11,7 +11,7 @@ _BOOLS = """
 _INTEGERS = """
     ArgMax ArgMin BitwiseAnd BitwiseOr BitwiseXor BroadcastArgs BroadcastGradientArgs ConcatOffset
     Invert InvertPermutation LeftShift LowerBound Rank RightShift Shape ShapeN Size TwArgSort
-    TwGcd TwCountNonzero TwRepeatIndices TwWideSum UpperBound Where
+    TwGcd TwCountNonzero TwRepeatIndices TwWideSum TwWindowCoordinates UpperBound Where
 """
 _DRAWS = """
     RandomStandardNormal RandomUniform RandomUniformInt StatelessRandomGetKeyCounter
@@ -28,13 +28,15 @@ _ON_HANDLES = """
     ResourceScatterNdAdd ResourceScatterNdSub ResourceScatterNdUpdate ResourceScatterSub
     ResourceScatterUpdate ResourceStridedSliceAssign TensorListElementShape TensorListFromTensor
     TensorListGetItem TensorListLength TensorListPopBack TensorListPushBack TensorListReserve
-    TensorListResize TensorListSetItem TensorListStack
+    TensorListResize TensorListSetItem TensorListStack TwReadVariablePart TwUpdateVariable
 """
 
 CONSTANT.update(" ".join([_STEPS, _FILLS, _BOOLS, _INTEGERS, _DRAWS, _EFFECTS]).split())
 
 REFUSED.update(
     dict.fromkeys(_ON_HANDLES.split(), "it works on handles that only TensorFlow programs hold"),
+    TwAssign="only a write in place makes it; use `x[...] = value`",
+    TwClearError="only a write in place makes it; use `x.clear_error()`",
     PreventGradient="that is its purpose",
     Bitcast="it reinterprets bits",
     TwFused="only the optimiser makes it; use the ops that it stands for",

@@ -1,0 +1,163 @@
+// Making windows, and the cached values of views. See python/tensorwire/_views, and tensor.pyi.
+
+#include "tensor.h"
+
+#include <stdint.h>
+
+// What the capsule in an array's __array_struct__ points to.
+typedef struct {
+    int two, rank;
+    char kind;
+    int itemsize, flags;
+    intptr_t *shape, *strides;
+    char *data;
+} ArrayStruct;
+
+#define WRITEABLE 0x400
+
+// What bind_views was given, and the address that every layout's offset counts from.
+static PyObject *window_type, *dense_layout;
+static char *origin;
+static PyObject *struct_name, *value_name;
+
+static int is_window(PyObject *object) { return (PyObject *)Py_TYPE(object) == window_type; }
+
+PyObject *source_of(PyObject *object) { return is_window(object) ? ((Handle *)object)->source : object; }
+
+PyObject *layout_of(PyObject *object) {
+    Handle *x = (Handle *)object;
+    if (!is_window(object) && number_of(object) <= 0) return NULL;
+    if (x->layout != NULL) return x->layout;
+    PyObject *shape = known_shape(x, NULL), *layout = NULL;
+    if (shape != NULL && shape != Py_None && PyTuple_Size(shape) > 0) {
+        layout = PyObject_CallFunctionObjArgs(dense_layout, shape, NULL);
+    }
+    Py_XDECREF(shape);
+    PyErr_Clear();
+    if (x->layout != NULL) Py_XDECREF(layout);  // Another thread was quicker.
+    else x->layout = layout;
+    return x->layout;
+}
+
+// Returns the capsule that keeps `*array` valid, or NULL with an exception set.
+static PyObject *describe(PyObject *layout, ArrayStruct **array) {
+    PyObject *capsule = PyObject_GetAttr(layout, struct_name);
+    if (capsule != NULL && (*array = PyCapsule_GetPointer(capsule, NULL)) == NULL) Py_CLEAR(capsule);
+    return capsule;
+}
+
+int read_layout(PyObject *layout, Window *w, int *writable) {
+    ArrayStruct *array;
+    PyObject *capsule = describe(layout, &array);
+    int fits = capsule != NULL && array->rank <= MAX_WINDOW_RANK;
+    if (fits) {
+        w->offset = array->data - origin, w->rank = array->rank;
+        for (int i = 0; i < array->rank; i++) w->shape[i] = array->shape[i], w->strides[i] = array->strides[i];
+        if (writable != NULL) *writable = array->flags & WRITEABLE;
+    }
+    if (capsule == NULL) PyErr_Clear();
+    Py_XDECREF(capsule);
+    return fits;
+}
+
+PyObject *make_window(PyObject *x, PyObject *layout) {
+    Handle *window = (Handle *)PyType_GenericAlloc((PyTypeObject *)window_type, 0);
+    if (window == NULL) return NULL;
+    window->source = Py_NewRef(source_of(x));
+    window->layout = Py_NewRef(layout);
+    return (PyObject *)window;
+}
+
+void drop_cached(Handle *view) {
+    if (view->link == NULL) return;
+    if ((*view->link = view->next) != NULL) view->next->link = view->link;
+    PyObject *value = view->cached, *by = view->cached_by;
+    view->link = NULL, view->next = NULL, view->cached = view->cached_by = NULL;
+    Py_DECREF(value);
+    Py_XDECREF(by);
+}
+
+void note_write(Handle *x) {
+    x->version++;
+    while (x->readers != NULL) drop_cached(x->readers);
+}
+
+// The view keeps its root alive, and so the list's head outlives it.
+static void cache(Handle *view, Handle *root, long long version, PyObject *value, PyObject *by) {
+    drop_cached(view);
+    if (root->version != version || view->link != NULL) return;
+    view->cached = Py_NewRef(value), view->cached_by = Py_XNewRef(by);
+    if ((view->next = root->readers) != NULL) view->next->link = &view->next;
+    *(view->link = &root->readers) = view;
+}
+
+PyObject *window_value(PyObject *object) {
+    if (!is_window(object)) return NULL;
+    Handle *view = (Handle *)object, *source = (Handle *)view->source;
+    long long number = number_of(view->source);
+    if (number <= 0) return NULL;
+    if (view->cached != NULL && number_of(view->cached) > 0) return Py_NewRef(view->cached);
+    Window w;
+    if (DEVICE_OF(number) != 0 || !read_layout(view->layout, &w, NULL) || !(number = pybridge_ShortcutRead(number, (intptr_t)&w))) {
+        return PyObject_CallMethodObjArgs(object, value_name, NULL);
+    }
+    long long version = source->version;
+    PyObject *value = wrap_number(number, NULL);
+    if (value != NULL && source->borrowed == NULL) cache(view, source, version, value, NULL);
+    return value;
+}
+
+static PyObject *window(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
+    return check_count("window", nargs, 2) ? make_window(args[0], args[1]) : NULL;
+}
+
+static PyObject *quick_layout(PyObject *self, PyObject *x) {
+    PyObject *layout = number_of(source_of(x)) > 0 ? layout_of(x) : NULL;
+    return Py_NewRef(layout == NULL ? Py_None : layout);
+}
+
+static PyObject *offset_of(PyObject *self, PyObject *layout) {
+    ArrayStruct *array;
+    PyObject *capsule = describe(layout, &array), *offset = capsule == NULL ? NULL : PyLong_FromLongLong(array->data - origin);
+    Py_XDECREF(capsule);
+    return offset;
+}
+
+static PyObject *cache_value(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
+    long long version;
+    if (!check_count("cache_value", nargs, 5) || !to_int64(args[2], &version)) return NULL;
+    cache((Handle *)args[0], (Handle *)args[1], version, args[3], args[4] == Py_None ? NULL : args[4]);
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *written(PyObject *self, PyObject *x) {
+    note_write((Handle *)x);
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *bind_views(PyObject *self, PyObject *args) {
+    ArrayStruct *array;
+    PyObject *first, *capsule;
+    if (!PyArg_ParseTuple(args, "OOO", &window_type, &dense_layout, &first) || !(capsule = describe(first, &array))) return NULL;
+    origin = array->data;
+    Py_DECREF(capsule);
+    Py_INCREF(args);  // For good.
+    return Py_NewRef(Py_None);
+}
+
+static PyMethodDef functions[] = {
+    FUNCTION(window, METH_FASTCALL),
+    FUNCTION(quick_layout, METH_O),
+    FUNCTION(offset_of, METH_O),
+    FUNCTION(cache_value, METH_FASTCALL),
+    FUNCTION(written, METH_O),
+    FUNCTION(bind_views, METH_VARARGS),
+    {NULL, NULL, 0, NULL},
+};
+
+int add_views(PyObject *module) {
+    if (!(struct_name = PyUnicode_InternFromString("__array_struct__")) || !(value_name = PyUnicode_InternFromString("_value"))) {
+        return -1;
+    }
+    return PyModule_AddFunctions(module, functions);
+}

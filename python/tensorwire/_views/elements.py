@@ -1,0 +1,107 @@
+"""Views of the same elements as another dtype: complex numbers' parts, and bits."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from .._convert import ints
+from .._dispatch import apply_here, op
+from .._dtypes import DType
+from .._parts import cast_here
+from .._tensor import Tensor, known_shape
+from ..errors import InvalidArgumentError
+from . import viewable
+from .kinds import Converted
+
+_RESHAPE = op("Reshape")
+
+
+def _part_dtype(z: Tensor) -> DType:
+    return np.finfo(z.dtype).dtype
+
+
+def _real(z: Tensor) -> Tensor:
+    return apply_here(op("Real", Tout=_part_dtype(z)), z)
+
+
+def _imag(z: Tensor) -> Tensor:
+    return apply_here(op("Imag", Tout=_part_dtype(z)), z)
+
+
+def _with_real(z: Tensor, real: Tensor) -> Tensor:
+    return apply_here(op("Complex", Tout=z.dtype), real, _imag(z))
+
+
+def _with_imag(z: Tensor, imag: Tensor) -> Tensor:
+    return apply_here(op("Complex", Tout=z.dtype), _real(z), imag)
+
+
+def complex_part(z: Tensor, *, imaginary: bool) -> Tensor:
+    """Returns a view of one part of complex numbers, or that part of a scalar."""
+    convert, restore = (_imag, _with_imag) if imaginary else (_real, _with_real)
+    return convert(z) if z._is_scalar else Converted(viewable(z), _part_dtype(z), convert, restore)
+
+
+@functools.cache
+def _bits_as(dtype: DType) -> Callable[[Tensor], Tensor]:
+    def convert(x: Tensor) -> Tensor:
+        # A bool is stored as a byte, and the kernels take no other bytes than 0 and 1 for one.
+        x = cast_here(x, np.dtype(np.uint8)) if x.dtype.kind == "b" else x
+        bits = np.dtype(np.uint8) if dtype.kind == "b" else dtype
+        return cast_here(apply_here(op("Bitcast", type=bits), x), dtype)
+
+    return convert
+
+
+class Regrouped(Converted):
+    """A view of bytes as elements of another size, so that its last axis has another length."""
+
+    __slots__ = ()
+
+    @property
+    def _static_shape(self) -> tuple[int, ...]:
+        assert self._shape is not None
+        return self._shape
+
+    shape = _static_shape
+
+    @property
+    def _contiguous(self) -> bool:
+        return self._source._contiguous
+
+
+def _regrouped(x: Tensor, dtype: DType, shape: tuple[int, ...]) -> Tensor:
+    if dtype.itemsize > x.itemsize:
+        x = apply_here(_RESHAPE, x, ints((*shape, dtype.itemsize // x.itemsize)))
+    return apply_here(_RESHAPE, _bits_as(dtype)(x), ints(shape))
+
+
+def reinterpreted(x: Tensor, dtype: DType) -> Tensor:
+    """Returns a view of the bytes of `x` as another dtype."""
+    if dtype.itemsize == x.itemsize:
+        if x._is_scalar:
+            return _bits_as(dtype)(x)
+        return Converted(
+            viewable(x), dtype, _bits_as(dtype), lambda old, new: _bits_as(old.dtype)(new)
+        )
+    own = known_shape(x)
+    if not own or own[-1] * x.itemsize % dtype.itemsize:
+        raise InvalidArgumentError(
+            f"the last axis of {x.dtype} shape {own} is no whole number of {dtype}"
+        )
+    if x.size and own[-1] > 1 and not x[(*[0] * (x.ndim - 1), slice(None))]._contiguous:
+        raise InvalidArgumentError(
+            "the last axis must be contiguous to change the size of the dtype"
+        )
+    shape = (*own[:-1], own[-1] * x.itemsize // dtype.itemsize)
+    view = Regrouped(
+        viewable(x),
+        dtype,
+        lambda source: _regrouped(source, dtype, shape),
+        lambda old, new: _regrouped(new, old.dtype, own),
+    )
+    view._shape = shape
+    return view

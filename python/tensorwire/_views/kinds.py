@@ -1,0 +1,246 @@
+"""The kinds of view."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from .. import _bridge
+from .._array.sizes import flat_positions, home, shape_vector
+from .._convert import ints, scalar
+from .._device import TRACE, Device
+from .._dispatch import Op, apply, apply_here, op
+from .._dtypes import DType, int64
+from .._op import COPY
+from .._parts import GATHER, WHOLE, Part
+from .._scope import current_scope, device
+from .._tensor import Tensor
+from . import layouts, lowering
+from .base import View
+from .layouts import Layout
+
+_SCATTER = op("TensorScatterUpdate")
+
+
+class Window(View):
+    """A view whose sizes are all known, and whose `_layout` says which elements it shows.
+
+    The bridge makes these. A window on a window has that one's source.
+    """
+
+    # _in_base is set if the source has gaps, and `true_layout` is known all the same.
+    __slots__ = ("_in_base",)
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return self._layout.ndim  # type: ignore[no-any-return]
+
+    @property
+    def _writable(self) -> bool:
+        return self._layout.flags.writeable and self._source._writable
+
+    @property
+    def _contiguous(self) -> bool:
+        return (layout := true_layout(self)) is not None and layouts.is_contiguous(layout)
+
+    def _read(self) -> Tensor:
+        source, layout = self._source._value(), self._layout
+        if source._is_variable:
+            # A snapshot of all of it would make a write meanwhile copy all of it.
+            if 2 * layout.size < source.size and (part := lowering.part(source, layout)):
+                return source._read_part(part)
+            source = source.read()  # type: ignore[attr-defined]
+        return lowering.read(source, layout)
+
+    def _store(self, value: Tensor, combine: Op | None) -> None:
+        source, layout = self._source, self._layout
+        whole = layout.shape == source._static_shape and layouts.is_contiguous(layout)
+        if whole and (combine is not None or value._static_shape == layout.shape):
+            return source._update(WHOLE, value, combine)
+        if (part := lowering.part(source, layout)) is not None:
+            return source._update(part, value, combine)
+        value = apply_here(op("BroadcastTo"), value, ints(layout.shape))
+        return self._update(Part(GATHER, _SCATTER, (ints(()),)), value, combine)
+
+    def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
+        if part.read is not GATHER:
+            return super()._update(part, value, combine)
+        self._check_writable()
+        picks = lowering.coordinates(self._source, self._layout, *part.indices)
+        return self._source._update(part._replace(indices=(picks,)), value, combine)
+
+
+_bridge.bind_views(Window, layouts.dense, layouts.ORIGIN)
+
+
+class Member(View):
+    """The member that a packed value stands for inside `tw.device`, also after the scope."""
+
+    __slots__ = ("_device",)
+    _packed = False
+
+    def __init__(self, source: Tensor, where: Device) -> None:
+        self._source, self._device = source, where
+
+    @property
+    def device(self) -> Device:
+        """Where the member is."""
+        return self._device
+
+    @property
+    def _static_shape(self) -> tuple[int | None, ...]:
+        with device(self._device):
+            return self._source._static_shape
+
+    def _is_on(self, device: Device) -> bool:
+        return device == self._device and TRACE.get() is None
+
+    def _read(self) -> Tensor:
+        with device(self._device):
+            return self._source._value()._single(self._device)
+
+    def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
+        with device(self._device):
+            self._source._update(part, value, combine)
+
+
+class Computed(View):
+    """A view that ops describe, since a size or an index is known only to the device.
+
+    `read` only picks and rearranges elements. `part`, if given, finds them without reading them.
+    `contiguous` says that it is if its source is, and `in_base` is its `true_layout`.
+    """
+
+    __slots__ = ("_gapless", "_in_base", "_key", "_part", "_read_from", "_readonly", "_sizes")
+
+    def __init__(
+        self,
+        source: Tensor,
+        read: Callable[[Tensor], Tensor],
+        *,
+        part: Callable[[Tensor, Tensor], tuple[Part, Tensor]] | None = None,
+        key: Any = None,
+        in_base: Layout | None = None,
+        contiguous: bool = False,
+        readonly: bool = False,
+    ) -> None:
+        self._source, self._read_from, self._part, self._key = source, read, part, key
+        self._in_base, self._readonly = in_base, readonly
+        self._gapless = contiguous and source._contiguous
+        if in_base is not None:
+            self._gapless = layouts.is_contiguous(in_base)
+        self._sizes = self._value()._static_shape
+        if None not in self._sizes:
+            self._shape = self._sizes  # type: ignore[assignment]
+
+    @property
+    def _contiguous(self) -> bool:
+        return self._gapless
+
+    @property
+    def _writable(self) -> bool:
+        return not self._readonly and self._source._writable
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self._sizes)
+
+    @property
+    def _static_shape(self) -> tuple[int | None, ...]:
+        if self._shape is not None:
+            return self._shape
+        member = self._packed and current_scope().device is not None
+        value = self._value() if member else self._cached
+        return self._sizes if value is None else value._static_shape
+
+    @property  # type: ignore[misc]
+    def shape(self) -> tuple[Any, ...]:
+        """The sizes. It waits only for one that depends on data."""
+        shape = self._static_shape
+        return self._settled().shape if None in shape else shape
+
+    def _read(self) -> Tensor:
+        return self._read_from(self._source)
+
+    def _store(self, value: Tensor, combine: Op | None) -> None:
+        source = self._source
+        if combine is not None and self._part is None:
+            changed = apply(COPY, self)
+            changed._update(WHOLE, value, combine)
+            value, combine = changed, None
+        if self._part is not None:
+            return source._update(*self._part(source, value), combine)
+        # Reading from the source's own positions tells where each element came from.
+        places = self._read_from(flat_positions(source))
+        value = apply(op("BroadcastTo"), value, shape_vector(places), device=home(source))
+        places = apply_here(op("ExpandDims"), places, scalar(-1, int64))
+        flat = apply_here(_SCATTER, apply_here(op("Reshape"), source, ints((-1,))), places, value)
+        return source._update(WHOLE, apply_here(op("Reshape"), flat, shape_vector(source)))
+
+
+class Converted(View):
+    """A view that shows each element of its source as another dtype: a part of it, or its bits.
+
+    `restore` gives the source's new elements from the old ones and the view's.
+    """
+
+    __slots__ = ("_convert", "_dtype", "_restore")
+
+    def __init__(
+        self,
+        source: Tensor,
+        dtype: DType,
+        convert: Callable[[Tensor], Tensor],
+        restore: Callable[[Tensor, Tensor], Tensor],
+    ) -> None:
+        self._source, self._dtype, self._convert, self._restore = source, dtype, convert, restore
+
+    def _of(self, source: Tensor) -> Converted:
+        """Returns the same view of other elements."""
+        return Converted(source, self._dtype, self._convert, self._restore)
+
+    @property
+    def dtype(self) -> DType:
+        """The element type."""
+        return self._dtype
+
+    @property
+    def _static_shape(self) -> tuple[int | None, ...]:
+        return self._source._static_shape
+
+    @property  # type: ignore[misc]
+    def shape(self) -> tuple[Any, ...]:
+        """The sizes."""
+        return self._source.shape
+
+    @property
+    def _contiguous(self) -> bool:
+        return self._source._contiguous and self.itemsize == self._source.itemsize
+
+    def _read(self) -> Tensor:
+        return self._convert(self._source)
+
+    def _store(self, value: Tensor, combine: Op | None) -> None:
+        changed = apply(COPY, self)
+        if combine is None:
+            changed[...] = value
+        else:
+            changed._update(WHOLE, value, combine)
+        self._source._update(WHOLE, self._restore(self._source, changed))
+
+
+def true_layout(x: Tensor) -> Layout | None:
+    """Returns a layout with the sizes and strides that NumPy's view would have, if they are known.
+
+    It decides what is a view and what a copy. Its offset means nothing.
+    """
+    if type(x) is Converted:
+        return true_layout(x._source)
+    if type(x) is Window and x._source._contiguous:
+        return x._layout  # type: ignore[no-any-return]
+    if (layout := getattr(x, "_in_base", None)) is not None or type(x) is Window:
+        return layout
+    shape: Any = x._static_shape
+    return layouts.dense(shape) if x._contiguous and None not in shape else None

@@ -1,0 +1,75 @@
+"""Views and NumPy's memory: sharing an array that has gaps, and telling what overlaps."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from .. import _handoff
+from .._bridge import window
+from .._dtypes import CODES
+from .._tensor import Tensor
+from ..errors import UnimplementedError
+from . import layout_of, layouts
+from .kinds import Converted, Member, Window
+
+_BYTE = np.empty(1, np.uint8)
+
+
+def strided_view(array: NDArray[Any]) -> Tensor | None:
+    """Returns a tensor that shares the memory of a writable array, if its strides allow that."""
+    size, flags = array.itemsize, array.flags
+    plain = type(array) is np.ndarray and array.dtype in CODES and flags.aligned
+    if not plain or layouts.may_overlap(array.shape, array.strides) or not flags.writeable:
+        return None
+    if any(stride % size for stride in array.strides):
+        return None
+    strides = [stride // size for stride in array.strides]
+    reached = layouts.extent(0, array.shape, strides)
+    lowest = array[tuple(slice(-1, None) if stride < 0 else slice(1) for stride in strides)]
+    memory = _handoff.borrow(as_strided(lowest, (len(reached),), (size,)), writable=True)
+    return window(memory, layouts.at(-reached.start, array.shape, strides))
+
+
+def shares_memory(a: Any, b: Any, *, exactly: bool) -> bool:
+    """Whether a write to one may show in the other."""
+    overlap = np.shares_memory if exactly else np.may_share_memory
+    if isinstance(a, Tensor) and isinstance(b, Tensor) and a._root is b._root:
+        if exactly and not (_is_mapped(a) and _is_mapped(b)):
+            raise UnimplementedError(
+                "only the device knows which elements these views show; use np.may_share_memory"
+            )
+        if type(a) is type(b) is Converted and exactly and a._convert is not b._convert:
+            return False
+        mapped = _is_mapped(a) and _is_mapped(b)
+        return not mapped or bool(overlap(_spread(a, _BYTE), _spread(b, _BYTE)))
+    arrays = [_array(x) for x in (a, b)]
+    return not any(array is None for array in arrays) and bool(overlap(*arrays))
+
+
+def _is_mapped(x: Tensor) -> bool:
+    """Whether its layout counts the elements of its root."""
+    source = x._source
+    if type(x) is Converted:
+        return _is_mapped(source)
+    direct = source is None or (type(x) is Window and type(source) is Member)
+    return (direct or (type(x) is Window and source._source is None)) and layout_of(x) is not None
+
+
+def _spread(x: Tensor, memory: NDArray[Any]) -> NDArray[Any]:
+    """Returns the array with the layout of `x` over that memory. It may be unsafe to read."""
+    layout: Any = layout_of(x)
+    strides = [step * memory.itemsize for step in (layouts.offset_of(layout), *layout.strides)]
+    return as_strided(memory, (2, *layout.shape), strides)[1, ...]
+
+
+def _array(x: Any) -> Any:
+    if not isinstance(x, Tensor):
+        return x
+    memory = x._root._borrowed
+    if not isinstance(memory, np.ndarray):
+        return None
+    return _spread(x, memory.reshape(-1)) if _is_mapped(x) else memory
