@@ -11,7 +11,7 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from types import FrameType
+from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 _ALLOWED_BYTES = 4096
 #: Who calls each protocol by which a tensor is converted.
 _CONVERTERS = {"__array__": "NumPy", "__dlpack__": "DLPack", "__arrow_c_array__": "Arrow"}
+#: It never asks for our version, and applies a view's `strides` to what `__array__` gives. So
+#: that must have the base's memory around it.
+_AS_STRIDED = np.lib.stride_tricks.as_strided.__code__
 
 _forbidden = ContextVar("tensorwire_no_downloads", default=False)
 _followers: ContextVar[tuple[Callable[[Tensor], bool], ...]] = ContextVar(
@@ -131,7 +134,18 @@ def to_array(x: Tensor, dtype: Any, copy: bool | None) -> NDArray[Any]:
     """Implements `__array__`."""
     if copy is False and (device := x._concrete().device)._id:
         raise InvalidArgumentError(f"a tensor on {device} cannot be read without a copy")
-    return np.array(x.numpy(), dtype=dtype, copy=copy)
+    if x._source is not None and _is_called_by(_AS_STRIDED):
+        from ._views.sharing import within_base
+
+        return within_base(x)
+    # An array is read-only so that no write to it is lost. A scalar takes none, so it is copied.
+    fresh = copy is None and x._is_scalar
+    return np.array(x.numpy(), dtype=dtype, copy=True if fresh else copy)
+
+
+def _is_called_by(code: CodeType) -> bool:
+    caller = sys._getframe(2).f_back
+    return caller is not None and caller.f_code is code
 
 
 def inspected(x: Tensor) -> NDArray[Any]:

@@ -224,11 +224,13 @@ class Tensor(_bridge.Handle, ArrayMethods):
         """Is `numpy`, under the name that Matplotlib looks for."""
         return self.numpy()
 
-    def item(self, *index: int) -> Any:
+    def item(self, *index: Any) -> Any:
         """Waits and returns a Python scalar: the only element, or that at a (flat) index."""
         x = self._concrete()
         if current_scope().interpreter is not None:
             _downloads.check_item(self)
+        if len(index) == 1 and isinstance(index[0], tuple):
+            (index,) = index
         if index:
             with without_interpreter():
                 x = (x.reshape(-1)[index[0]] if len(index) == 1 else x[index])._concrete()

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import scipy.fft
+from numpy.lib.stride_tricks import as_strided
 
 import tensorwire as tw
 
@@ -59,6 +60,23 @@ def test_no_downloads_covers_variables_and_packs(tw_cluster, w0):
             np.asarray(value)
 
 
+def test_numpys_as_strided_finds_the_base_around_a_view(w0):
+    a = np.arange(24.0).reshape(4, 6)
+    for x in tw.asarray(a), tw.asarray(a, device=w0), tw.Variable(a, device=w0):
+        for view in (lambda x: x[2:, 3:], lambda x: x.T[::-2]):
+            windows = [as_strided(v, (2, 2), (-8, v.strides[0])) for v in (view(x), view(a))]
+            np.testing.assert_array_equal(*windows)
+        with pytest.raises(NotImplementedError, match="copy it first"):
+            as_strided(x.view(np.int64)[1:], (1,), (8,))
+
+
+def test_the_array_of_a_scalar_is_writable(w0):
+    total = tw.ones(2, device=w0).sum()
+    array = np.asarray(total)
+    array *= 2
+    assert (array, total) == (4, 2) and not np.asarray(tw.ones((), device=w0)).flags.writeable
+
+
 def test_what_is_spelled_out_works(w0, tmp_path):
     x = tw.ones(600, device=w0)
     with tw.no_downloads():
@@ -91,6 +109,9 @@ def test_a_profile_lists_downloads(w0):
 READS = [
     *(call for _, call in TAKERS),
     lambda x: x.numpy(),
+    lambda x: x[::2].numpy(),
+    lambda x: float(x[1:2].reshape(())),
+    lambda x: as_strided(x[1:], (1,), (8,)),
     lambda x: x.tolist(),
     lambda x: x.tobytes(),
     lambda x: pickle.dumps(x),

@@ -28,6 +28,7 @@ def pixels(call, m):
         "ax.plot(v, m), ax.axhline(v.mean())",
         "ax.scatter(*m.T[:2], c=v, s=v * 30)",
         "ax.errorbar(v, v, yerr=m.T[:2])",
+        "ax.bar(v, v, 0.1, yerr=v)",
         "ax.imshow(m, vmax=m.max() / 2)",
         "ax.contourf(m)",
     ],

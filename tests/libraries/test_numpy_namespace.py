@@ -58,6 +58,11 @@ CREATION = """
     np.hanning(4), np.triu_indices(3), np.fft.rfftfreq(4), np.fromiter(range(2), int)
     np.loadtxt(io.StringIO("1 2")), np.frombuffer(b"ab", "u1"), np.ndarray((2, 3), int).shape
     np.zeros_like(A), np.ones_like([1, 2]), np.meshgrid([1, 2], np.arange(3)), np.tile([1], 3)
+    np.array(x.T).ravel("K"), np.asarray(A.T).ravel("K"), np.array(x.T, order="C").ravel("K")
+    y = np.zeros((2, 3), order="F"); y.T.ravel()[1] = 5; y, np.asfortranarray(y) is y
+    y = x.T; np.asarray(y) is y, np.ascontiguousarray(x) is x, np.isscalar(np.array(1))
+    np.ascontiguousarray(x.T)[0] = 9; np.asarray(x.T, order="F", copy=False)[1] = 8; x
+    np.require(x.T, "f4", "C").ravel("K"), np.require(x) is x, np.require(x[0], None, "OW").base
 """
 CALLS = """
     np.sum(A, 0), np.sum(a=A), np.sum([x, x], 1), np.mean([x[0, 0], x[1, 1]]), np.cumsum([1, 2])
@@ -69,6 +74,7 @@ CALLS = """
     np.sqrt(2), np.prod(x.shape), np.max([1, 2]), np.shape([1]), np.result_type(x, 1), np.pi
     np.linalg.norm(A, axis=0), np.linalg.solve(np.eye(3), x), np.linalg.slogdet(np.eye(2))
     np.fft.fft(A), np.packbits(x > 1), np.vectorize(max)(x, 1.0), np.apply_along_axis(np.sum, 0, x)
+    np.lib.stride_tricks.as_strided(x[1], (2, 2), (-8, 16))[1] = 7; x, x.item((1, 2))
     y = np.packbits(x > 1); y[0] = 3; y
     y = np.zeros(4); np.add(A[0], 1, out=y); y[1:] += A[1, :3]; y
     np.add(x, 1, out=A) is A, np.negative(A, A) is A, np.copyto(A, 2), float(A.sum())
@@ -109,6 +115,7 @@ def test_large_arrays_are_made_and_used_on_the_device(tw_cluster, worker, downlo
         grid = np.empty((n, n))
         grid[:] = np.sum(parts, axis=0)
         np.random.default_rng(0).shuffle(grid)
+        np.lexsort([grid[0].repeat(2), grid[1].repeat(2)])
         assert np.isfinite(np.c_[grid, grid[0]]).all()
     assert downloaded() < 100 and tw_cluster.stats()[0]["bytes_received"] - before < 30_000
 

@@ -105,7 +105,7 @@ class Tape:
     @contextmanager
     def recording(self) -> Iterator[None]:
         """Returns a context in which ops come to this tape."""
-        with _interpreted_by(self), guarding(self._follows):
+        with _interpreted_by(self), guarding(self.any_follows):
             yield
 
     def _holder(self, x: Tensor) -> Tensor:

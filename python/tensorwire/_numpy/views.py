@@ -20,9 +20,9 @@ from .._ufuncs import store
 from .._views import changed_layout, layout_of, layouts, viewable
 from .._views.kinds import Converted, Window
 from .._views.sharing import shares_memory
-from ..errors import InvalidArgumentError, OutOfRangeError, UnimplementedError
+from ..errors import DTypeError, InvalidArgumentError, OutOfRangeError, UnimplementedError
 from .operands import along
-from .table import VIEWS, implement_all
+from .table import VIEWS, UnsupportedError, implement_all
 
 #: By rank, the index that gives a view of the rank that `atleast_3d` does.
 _TO_THREE = [(None, None, None), (None, ..., None), (..., None)]
@@ -36,6 +36,13 @@ def _each_at_least(ndim: int) -> Callable[..., Any]:
         return x[_TO_THREE[x.ndim] if ndim == 3 else (None,) * (ndim - x.ndim)]
 
     return lambda *arys: raised(arys[0]) if len(arys) == 1 else tuple(map(raised, arys))
+
+
+def _broadcast_arrays(*args: Any) -> tuple[Tensor, ...]:
+    try:
+        return tw.broadcast_arrays(*args)
+    except DTypeError:  # Matplotlib passes None and text among them
+        raise UnsupportedError from None
 
 
 def _array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
@@ -150,7 +157,7 @@ _VERSIONS: dict[Any, Callable[..., Any]] = {
     np.atleast_1d: _each_at_least(1),
     np.atleast_2d: _each_at_least(2),
     np.atleast_3d: _each_at_least(3),
-    np.broadcast_arrays: tw.broadcast_arrays,
+    np.broadcast_arrays: _broadcast_arrays,
     np.broadcast_to: lambda array, shape: tw.broadcast_to(array, shape),
     np.copy: lambda a, order="K": tw.asarray(a).copy(order),
     np.copyto: _copyto,

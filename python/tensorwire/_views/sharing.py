@@ -50,6 +50,13 @@ def shares_memory(a: Any, b: Any, *, exactly: bool) -> bool:
     return not any(array is None for array in arrays) and bool(overlap(*arrays))
 
 
+def within_base(x: Tensor) -> NDArray[Any]:
+    """Returns a view as NumPy would have it: a read-only view of all the elements of its base."""
+    if type(x) is not Window or not _is_mapped(x):
+        raise UnimplementedError("only the device knows the strides of this view; copy it first")
+    return _spread(x, x._source.numpy().reshape(-1))
+
+
 def _is_mapped(x: Tensor) -> bool:
     """Whether its layout counts the elements of its root."""
     source = x._source

@@ -60,7 +60,11 @@ def making_tensors(function: Callable[..., Any], operands: int | None = None) ->
             if any(map(_is_foreign, given)):
                 return function(*args, **options)
             args = _with_a_tensor(args, operands, grows or _holds_tensors(given))
-            if function is np.copy and isinstance(args[0], Tensor):
+            if (
+                function is np.lexsort and args and isinstance(args[0], list)
+            ):  # it looks only into a tuple
+                args = (tuple(args[0]), *args[1:])
+            if function is np.copy and args and isinstance(args[0], Tensor):
                 args = (asarray(args[0], device=current_scope().device), *args[1:])
         if like and args and isinstance(args[0], Tensor) and options.get("device") is None:
             options["device"] = current_scope().device

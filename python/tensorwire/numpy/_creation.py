@@ -14,6 +14,7 @@ import numpy as np
 
 import tensorwire as tw
 
+from .._memory_methods import _axes_in_order
 from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
 from ._calls import as_tensors, fits_a_tensor, making_tensors
@@ -34,6 +35,7 @@ __all__ = [
     "indices",
     "linspace",
     "ones",
+    "require",
     "tri",
     "zeros",
 ]
@@ -110,8 +112,17 @@ def full(
 
 def _in_order(x: Tensor, order: Any) -> Tensor:
     """Returns `x` if its elements lie in that order, or else a copy in which they do."""
-    _is_fortran(order, "CFAK")
-    return x.astype(x.dtype, order or "K", copy=False)
+    if _is_fortran(order, "CFAK"):
+        return x if x.flags.f_contiguous else x.copy("F")
+    return x.copy() if order in ("C", "c") and not x.flags.c_contiguous else x
+
+
+def _axes_by_stride(value: Any) -> list[int] | None:
+    """Returns an array's axes from slowest to fastest, or None if that is C order."""
+    if isinstance(value, Tensor):
+        return _axes_in_order(value, "K")
+    fortran = type(value) is np.ndarray and value.flags.fnc
+    return list(reversed(range(value.ndim))) if fortran else None
 
 
 def array(
@@ -134,8 +145,15 @@ def _converted(
     subclass = isinstance(value, np.ndarray) and type(value) is not np.ndarray
     if not _is_ours(dtype) or (subclass and subok):
         return np.array(value, dtype, copy=copy, order=order, subok=subok, ndmin=ndmin)
+    # A copy keeps the order of the axes in memory, which decides what `reshape` gives a view of.
+    axes = _axes_by_stride(value) if order in ("K", "A") else None
     try:
-        x = tw.asarray(value, dtype=dtype, device=device, copy=copy)
+        if axes is None:
+            x = tw.asarray(value, dtype=dtype, device=device, copy=copy)
+        else:
+            turned = value.transpose(axes)
+            x = tw.asarray(turned, dtype=dtype, device=device, copy=copy)
+            x = value if x is turned else x.transpose(np.argsort(axes).tolist())
     except DTypeError:  # NumPy keeps text and objects, drops a mask, and parses text as numbers
         made = np.array(value, dtype, copy=copy, order=order, ndmin=ndmin)
         if not fits_a_tensor(made.dtype):
@@ -183,6 +201,16 @@ def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
 def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
     """Is `asarray` in Fortran order, with at least one axis."""
     return _converted(a, dtype, None, "F", False, 1, _place(None, like))
+
+
+def require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = None) -> Any:
+    """Is `asanyarray`, with a copy if the result would lack one of the `flags` that are named."""
+    letters = {name[0].upper() for name in requirements or ()}
+    if {"C", "F"} <= letters or not letters <= set("ACEFOW"):
+        raise InvalidArgumentError(f"no array meets the requirements {requirements!r}")
+    order = next(iter(letters & {"C", "F"}), "A")
+    x = _converted(a, dtype, None, order, "E" not in letters, 0, _place(None, like))
+    return x if all(x.flags[letter] for letter in letters & {"O", "W"}) else x.copy(order)
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Any:
