@@ -77,9 +77,9 @@ func Export(source, array, site int64) string {
 	})
 }
 
-// Lend gives a ready local tensor memory that is its alone, and that may change between calls.
-func Lend(tensor int64) int64 {
-	return outcome(func() error { return replace(tensor, client.Lend) })
+// Unshare gives a ready local tensor memory that is its alone.
+func Unshare(tensor int64) int64 {
+	return outcome(func() error { return replace(tensor, client.Unshare) })
 }
 
 // CopyOut is Export by a copy to an address, which is quicker for a few bytes.

@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _bridge
 from ._convert import asarray
 from ._device import CPU, DeviceLike
-from ._dispatch import apply
+from ._downloads import check_constant
 from ._dtypes import as_dtype
-from ._native import checked
-from ._op import COPY
 from ._tensor import Tensor
+from ._views.sharing import can_lend, lend
 from .errors import InvalidArgumentError
 
 if TYPE_CHECKING:
@@ -107,7 +105,7 @@ def from_dlpack(
         if copy is False and "without a copy" in str(error):
             raise BufferError(str(error)) from None
         raise
-    return apply(COPY, result) if result is x else result
+    return result[...] if result is x else result
 
 
 def _ask(x: Any, dl_device: tuple[int, int] | None, copy: bool | None) -> _Capsule:
@@ -147,18 +145,17 @@ def to_dlpack(
     if dl_device is not None and tuple(dl_device) != _HOST:
         raise BufferError(f"a tensor is handed over in this process's memory, not on {dl_device}")
     versioned = _VERSION is not None and max_version is not None and max_version[0] >= 1
-    value = x._concrete()
-    obstacle = _obstacle_to_sharing(x, value, versioned)
-    if obstacle and copy is False:
-        raise BufferError(f"the tensor cannot be handed over without a copy: {obstacle}")
-    if not obstacle and not copy:
-        checked(_bridge.lend(x.wait()._h))
-    array = x.numpy()
+    shared = versioned and not copy and can_lend(x)
+    if copy is False and not shared:
+        raise BufferError(f"the tensor cannot be handed over without a copy: {_obstacle(x)}")
+    if shared:
+        check_constant(x)
+    array = lend(x) if shared else x.numpy()
     if x.dtype.name == "bfloat16":
         array = array.view(np.uint16)
     if versioned:
         # A download is fresh memory already.
-        copy = bool(copy or (obstacle and value.device == CPU))
+        copy = bool(copy) or not (shared or _is_remote(x))
         capsule = array.__dlpack__(stream=stream, max_version=max_version, copy=copy)
     else:
         capsule = array.copy().__dlpack__(stream=stream)
@@ -167,11 +164,13 @@ def to_dlpack(
     return capsule
 
 
-def _obstacle_to_sharing(x: Tensor, value: Tensor, versioned: bool) -> str | None:
-    if value.device != CPU:
-        return f"it is on {value.device}"
-    if value is not x:
-        return "it has no memory of its own"
-    if not versioned:
+def _is_remote(x: Tensor) -> bool:
+    return not x._packed and x.device != CPU
+
+
+def _obstacle(x: Tensor) -> str:
+    if _is_remote(x):
+        return f"it is on {x.device}"
+    if can_lend(x):
         return "marking memory read-only takes a consumer of DLPack 1.0, and NumPy 2.1"
-    return None
+    return "it has no memory of its own that could be shared"

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import types
 import weakref
 
 import numpy as np
@@ -19,9 +20,8 @@ versioned = pytest.mark.skipif(
 def writable(x, **options):
     """Takes a tensor as PyTorch does, with no regard for the read-only flag."""
     array = np.from_dlpack(x, **options)
-    memory = (ctypes.c_char * array.nbytes).from_address(array.ctypes.data)
-    memory.owner = array
-    return np.frombuffer(memory, array.dtype).reshape(array.shape)
+    interface = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+    return np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=array))
 
 
 def field(capsule, offset, kind):
@@ -58,7 +58,7 @@ def test_an_export_shares_memory_with_its_tensor_alone(tw_cluster, size):
     with tw.device(w0):
         assert float(tw.sum(x)) == size  # the worker keeps its copy
     theirs = writable(x)
-    after = [x.copy(), tw.Variable(x), x.to_device(w0), tw.function(lambda a: a)(x)]
+    after = [x.copy(), tw.Variable(x), x.to_device(w0), tw.function(lambda a: a.copy())(x)]
     theirs += 1
     writable(x, copy=False)[...] += 1
     writable(x, copy=True)[...] += 1
@@ -71,6 +71,43 @@ def test_an_export_shares_memory_with_its_tensor_alone(tw_cluster, size):
     gc.collect()
     tw.zeros(size)
     assert_array_equal(theirs, 3)
+
+
+@versioned
+@pytest.mark.parametrize(
+    "view", ["x", "x.T", "x[1:, ::2]", "x[2]", "x[1, 1, ...]", "x.reshape(-1)", "x[:0]"]
+)
+def test_writes_pass_both_ways_between_views_and_an_export(view):
+    def run(x, export):
+        row, earlier = x[2], x.copy()
+        first = row + 0  # a view keeps what it has read
+        theirs = export(eval(view, {"x": x}))
+        theirs += 100
+        seen = row + 0
+        x *= 2
+        x[1] = -1
+        theirs += 7
+        return [np.asarray(each).tolist() for each in (x, row, earlier, first, seen, theirs)]
+
+    grid = np.arange(12).reshape(3, 4)
+    assert run(tw.asarray(grid, copy=True), writable) == run(grid, np.from_dlpack)
+
+
+@versioned
+def test_what_must_not_change_is_exported_as_a_copy():
+    x, column = tw.ones(3), pa.array([1.0, 1.0])
+    total = x.sum()
+    for source in (tw.asarray(x.numpy()), tw.asarray(column), tw.broadcast_to(x, (2, 3)), total):
+        writable(source)[...] = 5
+    assert (x.tolist(), column.to_pylist(), float(total)) == ([1, 1, 1], [1, 1], 3)
+    assert np.from_dlpack(x[::-1]).strides == (8,)
+
+
+def test_a_tensor_from_a_tensor_is_a_view():
+    x = tw.zeros(2)
+    tw.from_dlpack(x)[0] = 1
+    tw.from_dlpack(x, copy=True)[1] = 1
+    assert x.tolist() == [1, 0]
 
 
 @versioned

@@ -1,4 +1,4 @@
-"""Views and NumPy's memory: sharing an array that has gaps, and telling what overlaps."""
+"""Views and NumPy's memory: sharing it in both directions, and telling what overlaps."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from .. import _handoff
-from .._bridge import window
+from .._bridge import unshare, window, written
 from .._dtypes import CODES
+from .._native import checked
 from .._tensor import Tensor
 from ..errors import UnimplementedError
 from . import layout_of, layouts
@@ -32,6 +33,35 @@ def strided_view(array: NDArray[Any]) -> Tensor | None:
     lowest = array[tuple(slice(-1, None) if stride < 0 else slice(1) for stride in strides)]
     memory = _handoff.borrow(as_strided(lowest, (len(reached),), (size,)), writable=True)
     return window(memory, layouts.at(-reached.start, array.shape, strides))
+
+
+def can_lend(x: Tensor) -> bool:
+    """Whether `x` is a local array, or a window on one, that another library could be given.
+
+    A negative stride aborts PyTorch.
+    """
+    if type(x) is Window:
+        return x._writable and min(x._layout.strides, default=0) >= 0 and can_lend(x._source)
+    return type(x) is Tensor and not x.device._id and not x._is_scalar
+
+
+def lend(x: Tensor) -> NDArray[Any]:
+    """Returns a read-only array over the elements of `x`, which `can_lend`.
+
+    From then on its root is like a tensor made from a writable array: the memory is shared with
+    its views and with no copy, so a library that writes to it all the same harms nothing else.
+    """
+    root = x._root
+    if not x.size:
+        return x.numpy()
+    if not isinstance(root._borrowed, np.ndarray):
+        written(root)  # what its views have cached may be in the same memory
+        checked(unshare(root.wait()._h))
+        shared = _handoff.borrow(root.numpy(), writable=True)
+        root._h, shared._h, root._borrowed = shared._h, root._h, shared._borrowed
+    array: NDArray[Any] = _array(x)
+    array.flags.writeable = False
+    return array
 
 
 def shares_memory(a: Any, b: Any, *, exactly: bool) -> bool:
