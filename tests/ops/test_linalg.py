@@ -194,6 +194,11 @@ def test_norms_neither_overflow_nor_underflow(device, dtype):
     assert_matches(np.linalg.norm(x[:1]), scales[0, 0] * 5)
 
 
+def test_the_threshold_of_a_rank_counts_rows_that_a_trace_does_not_know():
+    a = np.eye(1000, 2) * [1, 1e-14]
+    assert tw.function(lambda x: tw.linalg.matrix_rank(x[x[:, 0] >= 0]))(a).item() == 1
+
+
 def test_norms_of_nothing_are_zero(device):
     for order in (1, 2, np.inf):
         assert run(device, tw.linalg.vector_norm, np.ones(0), ord=order).item() == 0

@@ -9,6 +9,7 @@ import numpy as np
 from .. import _array as xp
 from .._array.linear_algebra import differ, moved_last, squeezed
 from .._array.members import by_member
+from .._array.sizes import Size, sizes_of
 from .._convert import TensorLike, as_tensor, promote
 from .._dispatch import apply, apply_many, op
 from .._tensor import Tensor
@@ -168,10 +169,17 @@ def _singular_values(x: Tensor) -> Tensor:
     return narrowed(real_part(apply_many(op("Svd", compute_uv=False), widened(x))[0]), x)
 
 
+def longer_side(x: Tensor) -> Size:
+    """The larger of a matrix's two sizes."""
+    rows, columns = sizes_of(x)[-2:]
+    known = isinstance(rows, int) and isinstance(columns, int)
+    return max(rows, columns) if known else xp.maximum(rows, columns)
+
+
 def _significant(values: Tensor, x: Tensor, rtol: TensorLike | None) -> Tensor:
     """Marks those of `x`'s singular values that are over `rtol` times the largest."""
     if rtol is None:
-        rtol = max(n or 0 for n in x.shape[-2:]) * float(np.finfo(values.dtype).eps)
+        rtol = longer_side(x) * float(np.finfo(values.dtype).eps)
     if not isinstance(rtol, int | float):
         rtol = xp.expand_dims(as_tensor(rtol), axis=-1)
     return xp.greater(values, xp.multiply(values[..., :1], rtol))

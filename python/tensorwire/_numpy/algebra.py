@@ -22,7 +22,7 @@ from .._array.statistics import squared_size
 from .._convert import cast
 from .._device import TRACE
 from .._dtypes import DType, kind
-from .._linalg.factorisations import EigResult, pseudo_inverse
+from .._linalg.factorisations import EigResult, longer_side, pseudo_inverse
 from .._linalg.failures import factorable, settled
 from .._linalg.precision import complex_dtype, conjugated, narrowed, real_dtype, real_part
 from .._tensor import Tensor, known_shape
@@ -136,7 +136,7 @@ def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...
     if rcond is not None and rtol is not ...:
         raise InvalidArgumentError("rcond and rtol are one option, so give only one")
     if rcond is None and rtol is None:
-        rcond = max(known_shape(x)[-2:]) * float(tw.finfo(_precision(x)).eps)
+        rcond = longer_side(x) * float(tw.finfo(_precision(x)).eps)
     elif rcond is None:
         rcond = 1e-15 if rtol is ... else rtol
     inverse = tw.linalg.pinv(_completed(_doubled(x), hermitian), rtol=rcond)
@@ -155,7 +155,7 @@ def _matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any 
     if tol is not None:
         return tw.count_nonzero(tw.linalg.svdvals(wide) > setting(tol)[..., None], axis=-1)
     if rtol is None:
-        rtol = tw.maximum(*sizes_of(x)[-2:]) * float(tw.finfo(_precision(x)).eps)
+        rtol = longer_side(x) * float(tw.finfo(_precision(x)).eps)
     return tw.linalg.matrix_rank(wide, rtol=rtol)
 
 
@@ -165,7 +165,7 @@ def least_squares(a: Tensor, b: Tensor, rcond: Any = None) -> tuple[Tensor, ...]
         raise LinAlgError(f"lstsq: cannot fit shape {b.shape} with a matrix of shape {a.shape}")
     rows, columns = sizes_of(a)
     if rcond is None:
-        rcond = tw.maximum(rows, columns) * _EPSILON
+        rcond = longer_side(a) * _EPSILON
     else:  # LAPACK takes any other for its rounding error
         rcond = np.where((rcond > 0) & (rcond < 1), rcond, _EPSILON / 2)
     matrix, wanted = _doubled(a), _doubled(b)
