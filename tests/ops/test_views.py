@@ -355,3 +355,15 @@ def test_no_other_function_gives_a_view():
                             assert part.base is None or (part.ndim and part.base is not x), name
                             assert part.flags.writeable, name
     assert called > 500
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_gradients_of_many_slices_make_one_whole_array(axis):
+    def loss(x):
+        return sum((i * part).sum() for i, part in enumerate(tw.unstack(x, axis=axis)))
+
+    with tw.profile() as profile:
+        gradient = tw.grad(loss)(GRID)
+    assert sum(name in ("ScatterNd", "StridedSliceGrad") for name in ops_of(profile)) == 1
+    np.testing.assert_array_equal(gradient, np.indices(GRID.shape)[axis])
+    np.testing.assert_array_equal(tw.function(tw.grad(loss))(GRID), gradient)

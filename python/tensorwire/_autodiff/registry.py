@@ -37,6 +37,9 @@ class Rule(NamedTuple):
     pull: Callable[..., Gradients]
     #: Whether it needs only the shapes of floats, so that a tape need not keep their values.
     linear: bool = False
+    #: For an op that reads a part of its first input: takes a `Use`, that input's gradient so far
+    #: and the output's, and gives the op and further inputs that add the one into the other.
+    add: Callable[[Use, Tensor, Tensor], tuple[Any, ...]] | None = None
 
 
 RULES: dict[str, Rule] = {}
@@ -48,11 +51,11 @@ REFUSED: dict[str, str] = {}
 _Pull = TypeVar("_Pull", bound=Callable[..., Gradients])
 
 
-def rule(*names: str, linear: bool = False) -> Callable[[_Pull], _Pull]:
+def rule(*names: str, linear: bool = False, add: Any = None) -> Callable[[_Pull], _Pull]:
     """Registers the decorated function as the rule of these ops."""
 
     def register(pull: _Pull) -> _Pull:
-        RULES.update(dict.fromkeys(names, Rule(pull, linear)))
+        RULES.update(dict.fromkeys(names, Rule(pull, linear, add)))
         return pull
 
     return register

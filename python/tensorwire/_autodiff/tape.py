@@ -6,6 +6,7 @@ of those is about to hold another value.
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._convert import ints
 from .._device import CPU, TRACE, Device
-from .._dispatch import HERE, apply, apply_many, op, overwrite
+from .._dispatch import HERE, apply, apply_in_place, apply_many, op, overwrite
 from .._downloads import guarding
 from .._dtypes import DType, kind
 from .._function.tracer import Tracer
@@ -276,13 +277,28 @@ def _pull(step: _Step) -> None:
         [cell.value for cell in step.outputs],
         [cell.followed for cell in step.inputs],
     )
-    with beside(use.outputs[0] if step.op else None):
-        pulled = step.rule.pull(use, *gradients)
     uneven = not step.mirrored or any(cell.uneven for cell in step.outputs)
+    with beside(use.outputs[0] if step.op else None):
+        if step.rule.add is not None and step.inputs[0].gradient is not None:
+            step.inputs[0].uneven |= uneven
+            _add_in_place(step.inputs[0], functools.partial(step.rule.add, use), gradients[0])
+            return
+        pulled = step.rule.pull(use, *gradients)
     for cell, g in zip(step.inputs, pulled, strict=False):
         if g is not None and cell.followed:
             cell.uneven |= uneven
             _accumulate(cell, g)
+
+
+def _add_in_place(cell: Cell, add: Callable[..., tuple[Any, ...]], g: Tensor | None) -> None:
+    """Adds to a part of a gradient at the cost of that part, as a loop over rows needs."""
+    assert cell.gradient is not None
+    total = cell.gradient = apply(COPY, cell.gradient)  # others may hold the object
+    update, *others = add(total, g)
+    if type(total) is Tensor:
+        apply_in_place(update, total, *others)
+    else:
+        cell.gradient = apply(update, total, *others, device=HERE)
 
 
 def _accumulate(cell: Cell, g: Tensor) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ... import _array as xp
 from ..._array.linear_algebra import permuted
 from ..._array.runs import members
@@ -32,7 +34,13 @@ def _only_rows(mask: Tensor, g: Tensor) -> Tensor:
     return only(expanded(mask, *range(mask.ndim, g.ndim)), g)
 
 
-@rule("StridedSlice", linear=True)
+def _add_to_slice(use: Use, total: Tensor, g: Tensor) -> tuple[Any, ...]:
+    bounds = use.inputs[1:]
+    summed = run("AddV2", apply(use.op, total, *bounds), g)
+    return op("TensorStridedSliceUpdate", **use.op.attrs), *bounds, summed
+
+
+@rule("StridedSlice", linear=True, add=_add_to_slice)
 def _strided_slice(use: Use, g: Tensor) -> Gradients:
     x, *bounds = use.inputs
     shape = cast(shape_vector(x), bounds[0].dtype)
@@ -111,7 +119,7 @@ def _gather(use: Use, g: Tensor) -> Gradients:
     return [_ungathered(g, x, indices, axes_of(along, x.ndim)[0], shared)]
 
 
-@rule("GatherNd", linear=True)
+@rule("GatherNd", linear=True, add=lambda use, _, g: (op("TensorScatterAdd"), use.inputs[1], g))
 def _gather_nd(use: Use, g: Tensor) -> Gradients:
     x, indices = use.inputs
     return [run("ScatterNd", cast(indices, int64), g, shape_vector(x))]
