@@ -8,7 +8,7 @@
 #define MODEST (1LL << 48)
 
 // What bind_shortcuts was given.
-static PyObject *get_slowly, *set_slowly;
+static PyObject *get_slowly, *set_slowly, *read_element, *write_window;
 static PyObject *start_name, *stop_name, *step_name;
 
 static int read_int(PyObject *object, long long *out) {
@@ -81,7 +81,7 @@ PyObject *get_item(PyObject *x, PyObject *key) {
         if ((number = local_number(source_of(x), 1)) && (number = pybridge_ShortcutRead(number, (intptr_t)&w))) {
             return wrap_number(number, NULL);
         }
-        break;
+        return PyObject_CallFunction(read_element, "OL", source_of(x), w.offset);
     default:
         if ((mask = local_number(key, 0)) && (number = local_number(x, 1)) && (number = pybridge_ShortcutMask(number, mask))) {
             return wrap_number(number, NULL);
@@ -90,19 +90,22 @@ PyObject *get_item(PyObject *x, PyObject *key) {
     return PyObject_CallFunctionObjArgs(get_slowly, x, key, NULL);
 }
 
+// Whether the value is that very window, as it is at the end of `x[key] += y`.
+static int is_window_itself(PyObject *source, Window *w, PyObject *value) {
+    Window own;
+    size_t bytes = w->rank * sizeof *w->shape;
+    return value != source && source_of(value) == source && read_layout(layout_of(value), &own, NULL) &&
+           own.offset == w->offset && own.rank == w->rank && !memcmp(own.shape, w->shape, bytes) &&
+           !memcmp(own.strides, w->strides, bytes);
+}
+
 // Returns whether it stored the value in a window of a plain local tensor, or -1 on an error.
-static int write_value(PyObject *source, Window *w, PyObject *value) {
+static int write_without_op(PyObject *source, Window *w, PyObject *value) {
     long long whole, target = number_of(source), done = 0;
     if (PyFloat_CheckExact(value) || read_int(value, &whole)) {
         note_write((Handle *)source);
         done = pybridge_ShortcutFill(target, (intptr_t)w, PyFloat_CheckExact(value) ? PyFloat_AsDouble(value) : (double)whole);
     } else if (local_number(source_of(value), 1)) {
-        Window own;
-        if (source_of(value) == source && value != source && read_layout(layout_of(value), &own, NULL) &&
-            own.offset == w->offset && own.rank == w->rank && !memcmp(own.shape, w->shape, w->rank * sizeof *w->shape) &&
-            !memcmp(own.strides, w->strides, w->rank * sizeof *w->strides)) {
-            return 1;  // This is how `x[key] += y` ends.
-        }
         PyObject *plain = number_of(value) > 0 ? Py_NewRef(value) : window_value(value);
         if (plain == NULL) return PyErr_Occurred() ? -1 : 0;
         note_write((Handle *)source);
@@ -113,6 +116,18 @@ static int write_value(PyObject *source, Window *w, PyObject *value) {
     return done != 0;
 }
 
+// Is `write_without_op` for a window of any plain tensor.
+static int write_value(PyObject *source, Window *w, PyObject *value) {
+    if (is_window_itself(source, w, value)) return 1;
+    int done = local_number(source, 1) ? write_without_op(source, w, value) : 0;
+    if (done != 0) return done;
+    PyObject *result = PyObject_CallFunction(
+        write_window, "OLNNO", source, w->offset, tuple_of(w->shape, w->rank), tuple_of(w->strides, w->rank), value);
+    done = result == NULL ? -1 : result == Py_True;
+    Py_XDECREF(result);
+    return done;
+}
+
 int set_item(PyObject *x, PyObject *key, PyObject *value) {
     if (value == NULL) {
         PyErr_SetString(PyExc_TypeError, "a tensor's elements cannot be deleted");
@@ -120,7 +135,7 @@ int set_item(PyObject *x, PyObject *key, PyObject *value) {
     }
     Window w;
     PyObject *layout;
-    int writable = 0, picked = local_number(source_of(x), 1) ? pick(x, key, &w, &writable, &layout) : UNUSUAL;
+    int writable = 0, picked = pick(x, key, &w, &writable, &layout);
     if (picked == VIEW) {
         if (!read_layout(layout, &w, &writable)) picked = UNUSUAL;
         Py_DECREF(layout);
@@ -133,7 +148,7 @@ int set_item(PyObject *x, PyObject *key, PyObject *value) {
 }
 
 static PyObject *bind_shortcuts(PyObject *self, PyObject *args) {
-    if (!PyArg_ParseTuple(args, "OO", &get_slowly, &set_slowly)) return NULL;
+    if (!PyArg_ParseTuple(args, "OOOO", &get_slowly, &set_slowly, &read_element, &write_window)) return NULL;
     Py_INCREF(args);  // For good.
     Py_RETURN_NONE;
 }

@@ -79,6 +79,15 @@ static PyMemberDef handle_members[] = {
     {NULL, 0, 0, 0, NULL},
 };
 
+PyObject *tuple_of(long long *numbers, long long count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (long long i = 0; tuple != NULL && i < count; i++) {
+        PyObject *number = PyLong_FromLongLong(numbers[i]);
+        if (number == NULL || PyTuple_SetItem(tuple, i, number) < 0) Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
 PyObject *known_shape(Handle *self, void *unused) {
     if (self->shape != NULL && self->shape != Py_None) return Py_NewRef(self->shape);
     if (source_of((PyObject *)self) != (PyObject *)self) {
@@ -88,11 +97,7 @@ PyObject *known_shape(Handle *self, void *unused) {
     long long sizes[MAX_RANK], number = number_of((PyObject *)self);
     long long rank = number > 0 && !forked ? pybridge_KnownShape(number, (intptr_t)sizes) : -1;
     if (rank < 0) Py_RETURN_NONE;
-    PyObject *shape = PyTuple_New(rank);
-    for (long long i = 0; shape != NULL && i < rank; i++) {
-        PyObject *size = PyLong_FromLongLong(sizes[i]);
-        if (size == NULL || PyTuple_SetItem(shape, i, size) < 0) Py_CLEAR(shape);
-    }
+    PyObject *shape = tuple_of(sizes, rank);
     if (shape == NULL) return NULL;
     Py_XDECREF(self->shape);
     return self->shape = Py_NewRef(shape);

@@ -39,6 +39,8 @@ PyObject *wrap_number(long long number, PyObject *like);
 // Returns whether ops may go straight to the core, and if so sets the scope's device or BY_INPUTS.
 int read_scope(long long *device);
 
+PyObject *tuple_of(long long *numbers, long long count);
+
 // The getter of `_known_shape`.
 PyObject *known_shape(Handle *x, void *unused);
 

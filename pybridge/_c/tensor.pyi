@@ -71,6 +71,9 @@ def quick_layout(x: object, /) -> Any:
 def window(x: Tensor, layout: object, /) -> Tensor:
     """Returns the window of a layout that was made from that of `x`."""
 
+def dtype_code(x: object, /) -> int:
+    """Returns the dtype's code for a plain tensor or a window on one, and otherwise 0."""
+
 def offset_of(layout: object, /) -> int:
     """Returns where a layout's first element is."""
 
@@ -105,7 +108,13 @@ def bind_dispatch(
     /,
 ) -> None: ...
 def bind_arrays(array: type, codes: dict[Any, int], copied_bytes: int, /) -> None: ...
-def bind_shortcuts(get: Callable[..., Tensor], set: Callable[..., None], /) -> None: ...
+def bind_shortcuts(
+    get: Callable[..., Tensor],
+    set: Callable[..., None],
+    read_element: Callable[..., Tensor],
+    write_window: Callable[..., bool],
+    /,
+) -> None: ...
 def bind_views(
     window: type[Handle], dense: Callable[[tuple[int, ...]], object], origin: object, /
 ) -> None: ...

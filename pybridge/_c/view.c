@@ -4,21 +4,22 @@
 
 #include <stdint.h>
 
-// What the capsule in an array's __array_struct__ points to.
+// The start of every NumPy array. Compiled extensions read these fields directly, so NumPy keeps them.
 typedef struct {
-    int two, rank;
-    char kind;
-    int itemsize, flags;
-    intptr_t *shape, *strides;
+    PyObject_HEAD
     char *data;
-} ArrayStruct;
+    int rank;
+    intptr_t *shape, *strides;
+    PyObject *base, *dtype;
+    int flags;
+} Array;
 
 #define WRITEABLE 0x400
 
 // What bind_views was given, and the address that every layout's offset counts from.
 static PyObject *window_type, *dense_layout;
 static char *origin;
-static PyObject *struct_name, *value_name;
+static PyObject *layout_type, *value_name;
 
 static int is_window(PyObject *object) { return (PyObject *)Py_TYPE(object) == window_type; }
 
@@ -39,25 +40,13 @@ PyObject *layout_of(PyObject *object) {
     return x->layout;
 }
 
-// Returns the capsule that keeps `*array` valid, or NULL with an exception set.
-static PyObject *describe(PyObject *layout, ArrayStruct **array) {
-    PyObject *capsule = PyObject_GetAttr(layout, struct_name);
-    if (capsule != NULL && (*array = PyCapsule_GetPointer(capsule, NULL)) == NULL) Py_CLEAR(capsule);
-    return capsule;
-}
-
 int read_layout(PyObject *layout, Window *w, int *writable) {
-    ArrayStruct *array;
-    PyObject *capsule = describe(layout, &array);
-    int fits = capsule != NULL && array->rank <= MAX_WINDOW_RANK;
-    if (fits) {
-        w->offset = array->data - origin, w->rank = array->rank;
-        for (int i = 0; i < array->rank; i++) w->shape[i] = array->shape[i], w->strides[i] = array->strides[i];
-        if (writable != NULL) *writable = array->flags & WRITEABLE;
-    }
-    if (capsule == NULL) PyErr_Clear();
-    Py_XDECREF(capsule);
-    return fits;
+    Array *array = (Array *)layout;
+    if ((PyObject *)Py_TYPE(layout) != layout_type || array->rank > MAX_WINDOW_RANK) return 0;
+    w->offset = array->data - origin, w->rank = array->rank;
+    for (int i = 0; i < array->rank; i++) w->shape[i] = array->shape[i], w->strides[i] = array->strides[i];
+    if (writable != NULL) *writable = array->flags & WRITEABLE;
+    return 1;
 }
 
 PyObject *make_window(PyObject *x, PyObject *layout) {
@@ -116,11 +105,11 @@ static PyObject *quick_layout(PyObject *self, PyObject *x) {
     return Py_NewRef(layout == NULL ? Py_None : layout);
 }
 
+static PyObject *dtype_code(PyObject *self, PyObject *x) { return PyLong_FromLong(DTYPE_OF(number_of(source_of(x)))); }
+
 static PyObject *offset_of(PyObject *self, PyObject *layout) {
-    ArrayStruct *array;
-    PyObject *capsule = describe(layout, &array), *offset = capsule == NULL ? NULL : PyLong_FromLongLong(array->data - origin);
-    Py_XDECREF(capsule);
-    return offset;
+    if ((PyObject *)Py_TYPE(layout) != layout_type) return PyErr_Format(PyExc_TypeError, "a layout is an array");
+    return PyLong_FromLongLong(((Array *)layout)->data - origin);
 }
 
 static PyObject *cache_value(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
@@ -136,11 +125,9 @@ static PyObject *written(PyObject *self, PyObject *x) {
 }
 
 static PyObject *bind_views(PyObject *self, PyObject *args) {
-    ArrayStruct *array;
-    PyObject *first, *capsule;
-    if (!PyArg_ParseTuple(args, "OOO", &window_type, &dense_layout, &first) || !(capsule = describe(first, &array))) return NULL;
-    origin = array->data;
-    Py_DECREF(capsule);
+    PyObject *first;
+    if (!PyArg_ParseTuple(args, "OOO", &window_type, &dense_layout, &first)) return NULL;
+    layout_type = (PyObject *)Py_TYPE(first), origin = ((Array *)first)->data;
     Py_INCREF(args);  // For good.
     return Py_NewRef(Py_None);
 }
@@ -148,6 +135,7 @@ static PyObject *bind_views(PyObject *self, PyObject *args) {
 static PyMethodDef functions[] = {
     FUNCTION(window, METH_FASTCALL),
     FUNCTION(quick_layout, METH_O),
+    FUNCTION(dtype_code, METH_O),
     FUNCTION(offset_of, METH_O),
     FUNCTION(cache_value, METH_FASTCALL),
     FUNCTION(written, METH_O),
@@ -156,8 +144,6 @@ static PyMethodDef functions[] = {
 };
 
 int add_views(PyObject *module) {
-    if (!(struct_name = PyUnicode_InternFromString("__array_struct__")) || !(value_name = PyUnicode_InternFromString("_value"))) {
-        return -1;
-    }
+    if (!(value_name = PyUnicode_InternFromString("_value"))) return -1;
     return PyModule_AddFunctions(module, functions);
 }

@@ -152,7 +152,8 @@ class MemoryMethods:
 
     def copy(self: Any, order: str | None = "C") -> Tensor:
         """Returns a tensor of the same value, which later writes to either do not reach."""
-        return _in_order(self, order, tw.Tensor.__copy__)
+        copy = tw.Tensor.__copy__
+        return copy(self) if order == "C" else _in_order(self, order, copy)
 
     def reshape(
         self: Any, *shape: int | Sequence[int], order: str | None = "C", copy: bool | None = None

@@ -8,6 +8,7 @@ from ._convert import COPIED_BYTES
 from ._dtypes import CODES, bool
 from ._op import op
 from ._tensor import Tensor
+from ._views import lowering
 
 _FUNCTIONS = {
     "__add__": "ADD",
@@ -20,7 +21,7 @@ _FUNCTIONS = {
     "__ge__": "GREATER_EQUAL",
 }
 
-_bridge.bind_shortcuts(indexing.getitem, indexing.setitem)
+_bridge.bind_shortcuts(indexing.getitem, indexing.setitem, lowering.read_element, lowering.write)
 _bridge.bind_arrays(np.ndarray, CODES, COPIED_BYTES)
 for _name, _constant in _FUNCTIONS.items():
     _binary = getattr(elementwise, _constant)

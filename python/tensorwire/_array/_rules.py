@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from tensorwire._bridge import dtype_code
 from tensorwire._convert import TensorLike, array_operand, as_tensor, cast, scalar
-from tensorwire._dispatch import Op, apply, apply_in_place, op
+from tensorwire._dispatch import Op, apply, apply_here, apply_in_place, op
 from tensorwire._dtypes import BY_CODE, CODES, WEAK, DType, kind, result_dtype
 from tensorwire._parts import WHOLE
 from tensorwire._tensor import DTYPE_MASK, Tensor
@@ -22,6 +23,9 @@ Rule = Callable[[DType], DType]
 BOOL, INT8, UINT64 = np.dtype("bool"), np.dtype("int8"), np.dtype("uint64")
 FLOAT16, FLOAT64 = np.dtype("float16"), np.dtype("float64")
 _IDENTITY = op("Identity")
+
+#: Up to this many elements, updating a window is quickest as a read, an op and a write.
+_SMALL_WINDOW = 1 << 14
 
 _Converter = Callable[[Any], Tensor] | None
 #: The classes whose instances all promote alike.
@@ -73,8 +77,8 @@ class Unary:
 
     def operand(self, x: TensorLike) -> Tensor:
         """Converts `x` to the dtype that the op computes in."""
-        if type(x) is Tensor and x._h & DTYPE_MASK in self._direct:
-            return x
+        if dtype_code(x) in self._direct:
+            return x  # type: ignore[return-value]
         x = as_tensor(x)
         return cast(x, self.rule(x.dtype))
 
@@ -131,6 +135,12 @@ class Binary:
                     return apply_in_place(self.op, x, y)
             elif code in self._direct_with.get(type(y), ()):
                 return apply_in_place(self.op, x, scalar(y, BY_CODE[code]))
+        elif (code := dtype_code(x)) and x._layout.size <= _SMALL_WINDOW:
+            if code in self._direct_with.get(type(y), ()):
+                y = scalar(y, BY_CODE[code])
+            if dtype_code(y) == code and code in self._direct and y._known_shape in ((), x.shape):
+                x[...] = apply_here(self.op, x, y)
+                return None
         y, y_type = _typed(y)
         dtype = _common(self.rule, x.dtype, y_type)
         y = _converted(y, y_type, dtype)
@@ -194,8 +204,7 @@ def is_weak(value: object) -> bool:
 
 def converted(rule: Rule, x: Any, y: Any) -> tuple[Tensor, Tensor]:
     """Converts both operands to the dtype that `rule` computes in."""
-    x_key = x._h & DTYPE_MASK if type(x) is Tensor else type(x)
-    y_key = y._h & DTYPE_MASK if type(y) is Tensor else type(y)
+    x_key, y_key = dtype_code(x) or type(x), dtype_code(y) or type(y)
     plan = _plans.get((rule, x_key, y_key))
     if plan is not None:
         convert_x, convert_y = plan

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from .. import _dtypes
+from .._bridge import dtype_code
 from .._convert import TensorLike, as_tensor, cast, ints, promote, scalar
-from .._dispatch import apply, op
+from .._dispatch import Op, apply, op
 from .._tensor import Tensor
 from .._views import is_transposed, viewable
 from ..errors import InvalidArgumentError
@@ -37,8 +40,10 @@ def matmul(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
     A vector counts as a row on the left and as a column on the right.
     """
-    if type(x1) is Tensor and type(x2) is Tensor and (dtype := x1.dtype) is x2.dtype:
-        a, b = x1, x2
+    a: Any
+    b: Any
+    if (code := dtype_code(x1)) and code == dtype_code(x2):
+        a, b, dtype = x1, x2, _dtypes.BY_CODE[code]
     else:
         a, b = promote(x1, x2)
         dtype = a.dtype
@@ -67,11 +72,16 @@ def _product(a: Tensor, b: Tensor, flip_a: bool = False, flip_b: bool = False) -
             a, flip_a = a.mT, not flip_a
         if is_transposed(b):
             b, flip_b = b.mT, not flip_b
+    return apply(_product_op(stacked, flip_a, flip_b), a, b)
+
+
+@functools.cache
+def _product_op(stacked: bool, flip_a: bool, flip_b: bool) -> Op:
     if not (flip_a or flip_b):
-        return apply(_BATCH_MATMUL if stacked else _MATMUL, a, b)
+        return _BATCH_MATMUL if stacked else _MATMUL
     if stacked:
-        return apply(op("BatchMatMulV2", adj_x=flip_a, adj_y=flip_b), a, b)
-    return apply(op("MatMul", transpose_a=flip_a, transpose_b=flip_b), a, b)
+        return op("BatchMatMulV2", adj_x=flip_a, adj_y=flip_b)
+    return op("MatMul", transpose_a=flip_a, transpose_b=flip_b)
 
 
 def matrix_transpose(x: TensorLike, /) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._bridge import quick_layout, window
 from .._convert import TensorLike, as_tensor, cast, ints, promote, scalar
 from .._dispatch import Op, apply, apply_here, op
 from .._dtypes import int64, kind
@@ -236,6 +237,11 @@ def reshape(x: TensorLike, /, shape: tuple[int, ...], *, copy: bool | None = Non
 
     The result is a view wherever NumPy's is, unless `copy` is true. `copy=False` raises otherwise.
     """
+    if type(x) is Tensor and not copy and (layout := quick_layout(x)) is not None:
+        try:
+            return window(x, layout.reshape(shape))
+        except (TypeError, ValueError, OverflowError):
+            pass  # and raise it in our words
     sizes = integers(shape, "a size")
     if isinstance(x, Tensor) and x._is_scalar and not sizes:
         return apply(_IDENTITY, x)

@@ -102,10 +102,10 @@ def is_same_window(a: Tensor, b: Tensor) -> bool:
 
 def is_transposed(x: Tensor) -> bool:
     """Whether `x` is a window on matrices whose elements lie column by column."""
-    if type(x) is not Window or x.ndim < 2 or 1 in x._layout.shape[-2:]:
+    if type(x) is not Window or len(shape := x._layout.shape) < 2 or 1 in shape[-2:]:
         return False
-    down, across = map(abs, x._layout.strides[-2:])
-    return bool(0 < down < across)
+    strides = x._layout.strides
+    return bool(0 < abs(strides[-2]) < abs(strides[-1]))
 
 
 def read_only(x: Tensor) -> Tensor:

@@ -77,7 +77,7 @@ class View(Tensor):
         value = self._cached
         if value is not None and self._cached_by is reader:
             return value
-        root = self._root
+        root = self._source if type(self._source) is Tensor else self._root
         version, value = root._version, self._read()
         one_member = scope.device is not None and self._packed
         if value is not root and root._notes_writes and not one_member:

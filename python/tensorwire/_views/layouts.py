@@ -24,7 +24,8 @@ Layout: TypeAlias = "np.ndarray[Any, Any]"
 ORIGIN = np.empty(1, "V0")
 
 
-def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
+@functools.lru_cache(maxsize=1024)
+def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     """Returns the strides of a row-major shape."""
     return tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
 

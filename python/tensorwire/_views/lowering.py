@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._array.slicing import slicing
-from .._convert import ints, scalar
-from .._dispatch import Op, apply_here, op
+from .._convert import as_tensor, ints, scalar
+from .._dispatch import Op, apply_here, apply_in_place, op
 from .._dtypes import int64
 from .._parts import GATHER, Part
 from .._tensor import Tensor
@@ -35,6 +35,28 @@ def read(source: Tensor, layout: Layout) -> Tensor:
     for operation, inputs in steps:
         source = apply_here(operation, source, *inputs)
     return source
+
+
+def read_element(source: Tensor, offset: int) -> Tensor:
+    """Returns one element of a plain tensor. The bridge calls this for an index of integers."""
+    return apply_here(GATHER, source, _position(source._known_shape, offset))
+
+
+@functools.lru_cache(maxsize=4096)
+def _position(frame: Shape, offset: int) -> Tensor:
+    return ints([offset // step % n for step, n in zip(dense_strides(frame), frame, strict=True)])
+
+
+def write(source: Tensor, offset: int, shape: Shape, strides: Shape, value: Any) -> bool:
+    """Stores a value in a usual window of a plain tensor, and returns whether it was one.
+
+    The bridge calls this for a basic index.
+    """
+    frame = source._known_shape
+    target = None if shape == frame else _part(frame, offset, shape, strides)
+    if target is not None:
+        apply_in_place(target.write, source, *target.indices, as_tensor(value, source.dtype))
+    return target is not None
 
 
 def part(source: Tensor, layout: Layout) -> Part | None:
