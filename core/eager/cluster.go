@@ -10,8 +10,8 @@ import (
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/function"
 	"github.com/tensorwire/tensorwire/core/remote"
-	"github.com/tensorwire/tensorwire/core/remote/stock"
 	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensorflow/stock"
 )
 
 // Cluster is a set of workers that can send tensors to each other.

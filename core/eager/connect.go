@@ -9,8 +9,8 @@ import (
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/remote"
 	"github.com/tensorwire/tensorwire/core/remote/native"
-	"github.com/tensorwire/tensorwire/core/remote/stock"
 	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensorflow/stock"
 )
 
 // Task says where a task of a cluster is.

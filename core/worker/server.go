@@ -19,9 +19,9 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/ops/files"
 	"github.com/tensorwire/tensorwire/core/remote/auth"
-	"github.com/tensorwire/tensorwire/core/remote/tfsteps"
 	"github.com/tensorwire/tensorwire/core/status"
-	"github.com/tensorwire/tensorwire/core/worker/tfdoor"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfserver"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfsteps"
 )
 
 // Config is a worker's settings.
@@ -57,7 +57,7 @@ type Server struct {
 	grpcConns       *connQueue
 	published       shelf
 	totals          totals
-	stock           *tfdoor.Door
+	stock           *tfserver.Door
 	stockSteps      tfsteps.Table // what TensorFlow's RecvTensor serves
 
 	mu       sync.Mutex

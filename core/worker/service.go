@@ -19,14 +19,14 @@ import (
 	"github.com/tensorwire/tensorwire/core/remote/wire"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
-	"github.com/tensorwire/tensorwire/core/worker/tfdoor"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfserver"
 	"github.com/tensorwire/tensorwire/proto/wiregrpc"
 	"github.com/tensorwire/tensorwire/proto/wirepb"
 	"google.golang.org/grpc/tap"
 )
 
 func (s *Server) newGRPCServer() *grpc.Server {
-	server := grpc.NewServer(append(tfdoor.ServerOptions(),
+	server := grpc.NewServer(append(tfserver.ServerOptions(),
 		// This runs before a request's body is read, so a stranger cannot make us hold one.
 		grpc.InTapHandle(func(ctx context.Context, info *tap.Info) (context.Context, error) {
 			if err := s.checkCaller(ctx, info.Header); err != nil {
@@ -46,7 +46,7 @@ func (s *Server) newGRPCServer() *grpc.Server {
 		grpc.ConnectionTimeout(greetingTimeout),
 	)...)
 	wiregrpc.RegisterExtensionServer(server, extension{server: s})
-	s.stock = tfdoor.Register(server, tfdoor.Config{
+	s.stock = tfserver.Register(server, tfserver.Config{
 		Job: cmp.Or(s.config.Job, "worker"), Task: s.config.Task, Devices: s.config.Devices,
 		Incarnation: s.incarnation, Steps: &s.stockSteps, Base: s.base, Credentials: s.config.Credentials, Log: s.log,
 	})

@@ -5,10 +5,10 @@ import (
 	"context"
 	"sync"
 
-	"github.com/tensorwire/tensorwire/core/remote/tfrpc"
-	"github.com/tensorwire/tensorwire/core/remote/tfsteps"
 	"github.com/tensorwire/tensorwire/core/rendezvous"
 	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfsteps"
 	"github.com/tensorwire/tensorwire/core/tfcodec"
 	"github.com/tensorwire/tensorwire/proto/wirepb"
 )

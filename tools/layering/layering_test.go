@@ -25,12 +25,13 @@ const (
 // counts as its parent.
 var layers = []string{
 	"proto", "core/status", "core/tensor", "core/device", "core/ops", "core/rendezvous",
-	"core/graph", "core/tfcodec", "core/exec", "core/function", "core/remote", "core/eager", "core/worker",
+	"core/graph", "core/tfcodec", "core/exec", "core/function", "core/remote", "core/tensorflow",
+	"core/eager", "core/worker",
 	"arrowio", "pybridge", "cmd",
 }
 
 // grpcLayers may import gRPC, or the packages under proto/ that do.
-var grpcLayers = []string{"proto", "core/remote", "core/worker", "cmd"}
+var grpcLayers = []string{"proto", "core/remote", "core/tensorflow", "core/worker", "cmd"}
 
 func TestRepositoryKeepsItsLayers(t *testing.T) {
 	for _, violation := range violations(t, os.DirFS("../..")) {

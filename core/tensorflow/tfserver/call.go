@@ -1,4 +1,4 @@
-package tfdoor
+package tfserver
 
 import (
 	"context"
@@ -8,8 +8,8 @@ import (
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/function"
 	"github.com/tensorwire/tensorwire/core/graph"
-	"github.com/tensorwire/tensorwire/core/remote/tfrpc"
 	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 )
 

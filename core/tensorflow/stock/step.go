@@ -8,10 +8,10 @@ import (
 	"github.com/tensorwire/tensorwire/core/graph"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/remote"
-	"github.com/tensorwire/tensorwire/core/remote/tfrpc"
 	"github.com/tensorwire/tensorwire/core/rendezvous"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
 	"github.com/tensorwire/tensorwire/core/tfcodec"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 )

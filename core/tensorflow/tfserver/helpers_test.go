@@ -1,4 +1,4 @@
-package tfdoor
+package tfserver
 
 import (
 	"context"
@@ -15,10 +15,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	_ "github.com/tensorwire/tensorwire/core/ops/all"
-	"github.com/tensorwire/tensorwire/core/remote/tfrpc"
-	"github.com/tensorwire/tensorwire/core/remote/tfsteps"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfsteps"
 	"github.com/tensorwire/tensorwire/core/tfcodec"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 )

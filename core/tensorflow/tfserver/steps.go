@@ -1,13 +1,13 @@
-package tfdoor
+package tfserver
 
 import (
 	"context"
 	"sync"
 
-	"github.com/tensorwire/tensorwire/core/remote/tfrpc"
-	"github.com/tensorwire/tensorwire/core/remote/tfsteps"
 	"github.com/tensorwire/tensorwire/core/rendezvous"
 	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfsteps"
 )
 
 // step is this worker's part in one call of a function that spans tasks, or

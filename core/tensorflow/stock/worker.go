@@ -20,8 +20,8 @@ import (
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/remote"
-	"github.com/tensorwire/tensorwire/core/remote/tfrpc"
 	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 )
 

@@ -1,13 +1,13 @@
-package tfdoor
+package tfserver
 
 import (
 	"slices"
 	"sync"
 
 	"github.com/tensorwire/tensorwire/core/device"
-	"github.com/tensorwire/tensorwire/core/remote/tfrpc"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 )
 

@@ -1,4 +1,4 @@
-package tfdoor
+package tfserver
 
 import (
 	"context"
@@ -10,9 +10,9 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/tensorwire/tensorwire/core/remote/tfrpc"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
 	"github.com/tensorwire/tensorwire/core/tfcodec"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 )

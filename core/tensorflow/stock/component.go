@@ -14,9 +14,9 @@ import (
 	"github.com/tensorwire/tensorwire/core/function"
 	"github.com/tensorwire/tensorwire/core/graph"
 	"github.com/tensorwire/tensorwire/core/remote"
-	"github.com/tensorwire/tensorwire/core/remote/tfrpc"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 	"github.com/tensorwire/tensorwire/proto/wirepb"
 )

@@ -7,9 +7,9 @@ import (
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/remote"
-	"github.com/tensorwire/tensorwire/core/remote/tfrpc"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
 	"github.com/tensorwire/tensorwire/core/tfcodec"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 )

@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/tensorwire/tensorwire/core/device"
-	"github.com/tensorwire/tensorwire/core/remote/tfrpc"
 	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 	"github.com/tensorwire/tensorwire/proto/wirepb"
 )

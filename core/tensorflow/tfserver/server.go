@@ -1,11 +1,11 @@
-// Package tfdoor serves TensorFlow's EagerService and WorkerService, so that
+// Package tfserver serves TensorFlow's EagerService and WorkerService, so that
 // stock TensorFlow clients and workers can use a Tensorwire worker.
 //
 // A stock client says nothing of the order among its effects but the order of
 // its requests. So each request's items are finished in turn before it is
 // answered, a handle that is not there yet never will be, and the first
 // failure is the call's status. Separate calls run concurrently.
-package tfdoor
+package tfserver
 
 import (
 	"context"
@@ -19,9 +19,9 @@ import (
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/ops/variable"
 	"github.com/tensorwire/tensorwire/core/remote/auth"
-	"github.com/tensorwire/tensorwire/core/remote/tfrpc"
-	"github.com/tensorwire/tensorwire/core/remote/tfsteps"
 	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfsteps"
 	"github.com/tensorwire/tensorwire/proto/tfgrpc"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 	"github.com/tensorwire/tensorwire/proto/wirepb"

@@ -1,4 +1,4 @@
-package tfdoor
+package tfserver
 
 import (
 	"context"
@@ -11,10 +11,10 @@ import (
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/graph"
 	"github.com/tensorwire/tensorwire/core/ops"
-	"github.com/tensorwire/tensorwire/core/remote/tfrpc"
 	"github.com/tensorwire/tensorwire/core/rendezvous"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
 	"github.com/tensorwire/tensorwire/core/tfcodec"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 )

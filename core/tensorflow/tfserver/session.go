@@ -1,4 +1,4 @@
-package tfdoor
+package tfserver
 
 import (
 	"context"

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/tensorwire/tensorwire/core/remote/link"
-	"github.com/tensorwire/tensorwire/core/remote/tfrpc"
 	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 )
 
