@@ -41,7 +41,8 @@ def test_a_save_beside_a_training_thread_is_of_one_instant(tw_cluster, tmp_path,
         training = pool.submit(train, tw.function(step) if traced else step)
         try:
             started.wait()
-            checkpoints = [saved(tmp_path / "x", state) for _ in range(20)]
+            views = {name: v[None].T.reshape(()) for name, v in state.items()}
+            checkpoints = [saved(tmp_path / "x", each) for each in [state, views] * 15]
         finally:
             stop.set()
         training.result()

@@ -4,12 +4,10 @@ import numpy as np
 
 import tensorwire as tw
 from tensorwire._display import cluster as cluster_display
-from tensorwire._display import tensor as tensor_display
 from tests.notebook.markup import Page
 
 
 def test_displays_and_profiles_say_what_they_can(stock_servers, monkeypatch):
-    monkeypatch.setattr(tensor_display, "_STR_PATIENCE", 60)
     monkeypatch.setattr(cluster_display, "_PATIENCE", 60)
     array = np.arange(6000, dtype=np.float32).reshape(60, 100)
     with tw.connect([server.address for server in stock_servers]) as cluster:

@@ -246,6 +246,8 @@ def reshape(x: TensorLike, /, shape: tuple[int, ...], *, copy: bool | None = Non
     if isinstance(x, Tensor) and x._is_scalar and not sizes:
         return apply(_IDENTITY, x)
     x = viewable(x)
+    if not copy and getattr(x, "_sizes", ()) is None:  # even its rank is unknown
+        return Computed(x, _with(_RESHAPE, ints(sizes)), contiguous=True)
     if not copy and reshapes_as_view(x, sizes):
         return view(
             x,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 from .. import _bridge
 from .._convert import TensorLike, as_tensor
@@ -16,6 +16,7 @@ from .._replicas import has_failed
 from .._sites import site
 from .._tensor import Tensor, known_shape, wrap
 from .._variable import Variable
+from .._views import View
 from ..errors import DTypeError, InvalidArgumentError
 from .disk import explained
 from .formats import Entry, encode_npy, encode_safetensors
@@ -28,7 +29,7 @@ def snapshot(path: str, contents: Contents) -> dict[str, Tensor]:
     if path.endswith(".npy"):
         if isinstance(contents, Mapping):
             raise DTypeError("a .npy file holds one tensor, not a dict: name it .safetensors")
-        return {"": _good_copies([_copies(contents)])[0]}
+        return {"": _shown(contents, _good_copies([_copies(contents)])[0])}
     if not isinstance(contents, Mapping):
         raise DTypeError(
             f"safetensors holds a dict of tensors, not {type(contents).__name__}: "
@@ -44,17 +45,29 @@ def snapshot(path: str, contents: Contents) -> dict[str, Tensor]:
             raise DTypeError(f"{name!r} is a dict: flatten it, with names like '{name}.weight'")
         with explained(repr(name)):
             copies[name] = _copies(value)
-    tensors = dict(zip(copies, _good_copies(list(copies.values())), strict=True))
+    values = _good_copies(list(copies.values()))
+    tensors = dict(zip(copies, map(_shown, contents.values(), values), strict=True))
     # With the widest elements first, every tensor is aligned for readers that map the file.
     return dict(sorted(tensors.items(), key=lambda item: -item[1].dtype.itemsize))
 
 
 def _copies(value: object) -> list[Tensor]:
     """Returns the plain tensors or variables of which each has the value, unless it fails."""
-    x = as_tensor(value)._value()
+    x = value._root if _shows_variable(value) else as_tensor(value)._value()
     if isinstance(x, Composite):
         return [_held(m) for m in (x._meant() if x.replicated else [x._single(CPU)])]
     return [_held(x)]
+
+
+def _shows_variable(value: object) -> TypeGuard[View]:
+    """Whether it is a view of a variable, which is read whole so that it joins the snapshot."""
+    if not isinstance(value, View):
+        return False
+    return isinstance(value._root, Variable) and value._packed == value._root._packed
+
+
+def _shown(value: object, held: Tensor) -> Tensor:
+    return value._applied_to(held)._concrete() if _shows_variable(value) else held
 
 
 def _held(x: Tensor) -> Tensor:

@@ -81,6 +81,10 @@ class Tracer(Tensor):
         """The sizes, with `None` for those that depend on data."""
         return self._static_shape
 
+    @property
+    def _is_scalar(self) -> bool:
+        return self._sizes == () and not self._zero_d
+
     def _is_on(self, device: Device) -> bool:
         return False  # a copy to where it is costs nothing, and settles the matter
 

@@ -31,6 +31,15 @@ class View(Tensor):
         """Returns the elements as they are now, as a tensor that must not be written to."""
         raise NotImplementedError
 
+    def _applied_to(self, root: Tensor) -> Tensor:
+        """Returns what this view would show of another root, such as a snapshot of its own."""
+        source = self._source
+        return self._of(source._applied_to(root) if isinstance(source, View) else root)
+
+    def _of(self, source: Tensor) -> Tensor:
+        """Returns what this view would show of another source."""
+        raise NotImplementedError
+
     def _store(self, value: Tensor, combine: Op | None) -> None:
         """Does `_update` for the whole view. The value broadcasts."""
         raise NotImplementedError

@@ -68,6 +68,11 @@ class Regrouped(Converted):
 
     shape = _static_shape
 
+    def _of(self, source: Tensor) -> Converted:
+        view = Regrouped(source, self._dtype, self._convert, self._restore)
+        view._shape = self._shape
+        return view
+
     @property
     def _contiguous(self) -> bool:
         return self._source._contiguous

@@ -44,6 +44,9 @@ class Window(View):
     def _contiguous(self) -> bool:
         return (layout := true_layout(self)) is not None and layouts.is_contiguous(layout)
 
+    def _of(self, source: Tensor) -> Tensor:
+        return _bridge.window(source, self._layout)
+
     def _read(self) -> Tensor:
         source, layout = self._source._value(), self._layout
         if source._is_variable:
@@ -161,8 +164,11 @@ class Computed(View):
         shape = self._static_shape
         return self._settled().shape if None in shape else shape
 
+    def _of(self, source: Tensor) -> Tensor:
+        return self._read_from(source)
+
     def _read(self) -> Tensor:
-        return self._read_from(self._source)
+        return self._of(self._source)
 
     def _store(self, value: Tensor, combine: Op | None) -> None:
         source = self._source
@@ -198,7 +204,6 @@ class Converted(View):
         self._source, self._dtype, self._convert, self._restore = source, dtype, convert, restore
 
     def _of(self, source: Tensor) -> Converted:
-        """Returns the same view of other elements."""
         return Converted(source, self._dtype, self._convert, self._restore)
 
     @property
