@@ -14,7 +14,8 @@ import (
 )
 
 // Executor schedules jobs. Ready jobs start oldest first, a few at a time; a
-// quick one that is ready when submitted runs on the submitter's goroutine.
+// quick one that is ready when submitted runs on the submitter's goroutine. Where
+// memory is tight, they also wait for it: see room.
 type Executor struct {
 	// OpsRun counts the kernels that were started.
 	OpsRun atomic.Int64
@@ -26,6 +27,7 @@ type Executor struct {
 	submitted  atomic.Uint64
 	unfinished Tracker
 	chainMu    sync.Mutex
+	room       room
 
 	mu       sync.Mutex
 	ready    jobHeap
@@ -45,6 +47,7 @@ type epoch struct {
 // goroutine while idle, so it needs no closing.
 func NewExecutor(base context.Context) *Executor {
 	e := new(Executor)
+	e.room.executor, e.room.changed = e, make(chan struct{}, 1)
 	e.base = graphrun.WithMonitor(base, graphrun.Monitor{Ops: &e.OpsRun, Profile: &e.Profile})
 	e.epoch.Store(e.newEpoch())
 	return e
@@ -69,6 +72,9 @@ func (e *Executor) Unfinished() *Tracker { return &e.unfinished }
 func (e *Executor) Submit(j *Job) {
 	j.executor, j.ctx, j.order = e, e.Context(), e.submitted.Add(1)
 	j.missing.Store(1)
+	if j.Step != nil {
+		j.Step.job.Store(j)
+	}
 	for _, input := range j.Inputs {
 		if !input.IsDone() {
 			j.await(input)
@@ -86,7 +92,7 @@ func (e *Executor) Submit(j *Job) {
 
 func (e *Executor) track(j *Job) {
 	if !j.tracked {
-		j.tracked = true
+		j.tracked, j.entry.job = true, j
 		e.unfinished.Add(&j.entry)
 	}
 }

@@ -141,3 +141,22 @@ func TestStepsKeepEarlyValuesAndDropLateOnes(t *testing.T) {
 		t.Errorf("outcomes %v, %d steps left", outcomes, steps.Len())
 	}
 }
+
+func TestAnEarlyValueOutlivesACancelButNotItsStep(t *testing.T) {
+	newRig(t) // checks for leaks
+	var steps Steps
+	cause := status.Errorf(status.Cancelled, "stop")
+	steps.Deliver(3, rendezvous.Key{}, one(), nil)
+	steps.Deliver(5, rendezvous.Key{}, one(), nil)
+	steps.AbortAll(cause)
+	step := steps.Declare(context.Background(), 3, nil)
+	step.Recv(rendezvous.Edge{}, func(value rendezvous.Value, err error) {
+		if value.Release(); err != nil {
+			t.Errorf("a step that was issued after the cancel got %v", err)
+		}
+	})
+	step.End()
+	if steps.Abort(5, cause); steps.Len() != 0 {
+		t.Errorf("%d steps left", steps.Len())
+	}
+}

@@ -28,6 +28,8 @@ type Job struct {
 	// InPlace says that the op's one output replaces its first input. If the job
 	// fails, the output keeps that input's elements for an op whose Access is Overwrite.
 	InPlace bool
+	// Step, if set, is the one whose part this job is. Its values then wait for memory with the job.
+	Step *Step
 	// Reporter is told how the job ended, exactly once.
 	Reporter Reporter
 
@@ -36,6 +38,7 @@ type Job struct {
 	order    uint64
 	missing  atomic.Int32
 	entry    Entry
+	claim    claim
 	tracked  bool
 	hasOld   bool // whether args[0] holds the elements that an in-place op replaces
 	args     []*tensor.Tensor
@@ -122,6 +125,9 @@ func (j *Job) attempt(quickOnly, mayRetry bool) outcome {
 	}
 	if j.Start != nil {
 		j.executor.track(j)
+		if !j.admitCall() {
+			return handled
+		}
 		args := j.args
 		j.args = nil
 		j.Start(args, j.finish)
@@ -138,13 +144,18 @@ func (j *Job) attempt(quickOnly, mayRetry bool) outcome {
 		if mayRetry && j.InPlace && !j.args[0].Exclusive() && j.Op.Access != ops.Overwrite && !call.Quick() {
 			return shortOfMemory
 		}
+		if !j.admitOp(call) {
+			return handled
+		}
 		err = j.executor.RunKernel(call, j.Site)
 	}
 	if err != nil {
 		if mayRetry && tensor.IsShortage(err) {
 			return shortOfMemory
 		}
-		j.finish(nil, err)
+		if !tensor.IsShortage(err) || !j.retryLater() {
+			j.finish(nil, err)
+		}
 		return handled
 	}
 	j.finish(call.Results, nil)
@@ -152,6 +163,7 @@ func (j *Job) attempt(quickOnly, mayRetry bool) outcome {
 }
 
 func (j *Job) finish(results []*tensor.Tensor, err error) {
+	j.settle(results)
 	if err == nil && len(results) != len(j.Outputs) {
 		err = status.Invalidf("gives %d results, not the %d expected", len(results), len(j.Outputs))
 		tensor.ReleaseAll(results)
@@ -178,6 +190,7 @@ func (j *Job) finish(results []*tensor.Tensor, err error) {
 	}
 	if j.tracked {
 		j.executor.unfinished.Remove(&j.entry)
+		j.executor.room.poke()
 	}
 }
 

@@ -3,9 +3,11 @@ package exec
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tensorwire/tensorwire/core/exec/profile"
 	"github.com/tensorwire/tensorwire/core/rendezvous"
@@ -38,6 +40,13 @@ type Step struct {
 	routes Routes
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+
+	// runner is set for a call, before job is.
+	runner Runner
+	// job is the one that has this as its Step, once it is submitted.
+	job atomic.Pointer[Job]
+	// kernels counts those that Compute is running.
+	kernels atomic.Int32
 }
 
 // Steps holds one client's open steps in this process. Step ids rise, so a
@@ -47,30 +56,24 @@ type Steps struct {
 	// Profile is told of each value that leaves the process or arrives.
 	Profile profile.Tap
 
-	mu     sync.Mutex
-	open   map[uint64]*Step
-	early  map[uint64]*Step
-	latest uint64
+	mu    sync.Mutex
+	open  map[uint64]*Step
+	early map[uint64]*Step
+	// earlyOrder lists early's steps, so that declaring one does not visit the rest.
+	earlyOrder oldestFirst[*Step]
+	latest     uint64
 }
 
 var errStepOver = status.Errorf(status.Aborted, "the step is over")
 
 // Declare opens a step, whose id must be above all earlier ones. The caller ends it.
 func (s *Steps) Declare(ctx context.Context, id uint64, routes Routes) *Step {
-	var skipped []*Step
 	s.mu.Lock()
 	step := s.early[id]
 	if step == nil {
 		step = &Step{id: id, owner: s}
 	}
-	for earlyID, other := range s.early {
-		if earlyID <= id {
-			delete(s.early, earlyID)
-		}
-		if earlyID < id {
-			skipped = append(skipped, other)
-		}
-	}
+	skipped := slices.DeleteFunc(s.passLocked(id), func(other *Step) bool { return other == step })
 	if repeated := s.open[id]; repeated != nil {
 		skipped = append(skipped, repeated)
 	}
@@ -79,12 +82,22 @@ func (s *Steps) Declare(ctx context.Context, id uint64, routes Routes) *Step {
 	if s.open == nil {
 		s.open = map[uint64]*Step{}
 	}
-	s.open[id], s.latest = step, max(s.latest, id)
+	s.open[id] = step
 	s.mu.Unlock()
 	for _, other := range skipped {
 		other.table.Abort(errStepOver)
 	}
 	return step
+}
+
+// passLocked notes that no step up to id is still to come, and returns those that had early values.
+func (s *Steps) passLocked(id uint64) (passed []*Step) {
+	for s.latest = max(s.latest, id); s.earlyOrder.reaches(id); {
+		step := s.earlyOrder.take()
+		delete(s.early, step.id)
+		passed = append(passed, step)
+	}
+	return passed
 }
 
 // Deliver takes over a value from another process, or fails the step with the
@@ -102,6 +115,7 @@ func (s *Steps) Deliver(id uint64, key rendezvous.Key, value rendezvous.Value, e
 			}
 			step = &Step{id: id, owner: s}
 			s.early[id] = step
+			s.earlyOrder.add(id, step)
 		}
 	}
 	s.mu.Unlock()
@@ -111,38 +125,39 @@ func (s *Steps) Deliver(id uint64, key rendezvous.Key, value rendezvous.Value, e
 	case err != nil:
 		step.table.Abort(err)
 	default:
+		if j := step.job.Load(); j != nil {
+			j.claim.arriving.Store(false)
+		}
 		_ = step.table.Send(rendezvous.Edge{Key: key}, value) // it fails only if the step has
 	}
 }
 
-// Abort fails an open step.
+// Abort fails a step. One that has not been declared never will be, nor any before it.
 func (s *Steps) Abort(id uint64, err error) {
 	s.mu.Lock()
-	step := s.open[id]
+	step, skipped := s.open[id], s.passLocked(id)
 	s.mu.Unlock()
 	if step != nil {
 		step.Abort(err)
 	}
+	for _, other := range skipped {
+		other.table.Abort(err)
+	}
 }
 
-// AbortAll fails every step, and drops the values that came early.
+// AbortAll fails every open step. Values that came early are for later ones, and stay.
 func (s *Steps) AbortAll(err error) {
 	s.mu.Lock()
-	open, early := slices.Collect(maps.Values(s.open)), slices.Collect(maps.Values(s.early))
+	open := slices.Collect(maps.Values(s.open))
 	s.mu.Unlock()
 	for _, step := range open {
 		step.Abort(err)
 	}
-	for _, step := range early {
-		step.table.Abort(err)
-	}
 }
 
-// Close is AbortAll, and drops whatever arrives later.
+// Close fails every step, and drops whatever came early or arrives later.
 func (s *Steps) Close(err error) {
-	s.mu.Lock()
-	s.latest = ^uint64(0)
-	s.mu.Unlock()
+	s.Abort(math.MaxUint64, err)
 	s.AbortAll(err)
 }
 
@@ -189,6 +204,9 @@ func (s *Step) Send(edge rendezvous.Edge, value rendezvous.Value) error {
 	if route := s.routes[TaskOf(edge.To)]; route != nil {
 		if recorder := s.owner.Profile.Load(); recorder != nil {
 			recorder.Sent(s.id, edge, value)
+		}
+		if _, pulled := route.(Puller); !pulled {
+			value = s.whileSent(value)
 		}
 		return route.Push(s.id, edge, value)
 	}

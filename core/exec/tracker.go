@@ -6,6 +6,7 @@ import "sync"
 type Entry struct {
 	prev, next *Entry
 	reached    chan struct{} // set on the markers that Drained adds
+	job        *Job          // set in an executor's tracker
 }
 
 // Tracker lists unfinished work in the order that it began. The zero value is ready.

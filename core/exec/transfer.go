@@ -11,10 +11,13 @@ import (
 // Runner is a process's share of a function call. Run is like Job.Start.
 type Runner interface {
 	Run(ctx context.Context, r rendezvous.Rendezvous, args []*tensor.Tensor, done func([]*tensor.Tensor, error))
+	// Demand returns an estimate of the bytes that a run holds, and whether it may never end.
+	Demand() (bytes int64, loops bool)
 }
 
 // Running returns the Job.Start that runs r in the step.
 func (s *Step) Running(r Runner) func([]*tensor.Tensor, func([]*tensor.Tensor, error)) {
+	s.runner = r
 	return func(args []*tensor.Tensor, done func([]*tensor.Tensor, error)) { r.Run(s.ctx, s, args, done) }
 }
 
@@ -30,7 +33,7 @@ func (s *Step) Receiving(edge rendezvous.Edge) func([]*tensor.Tensor, func([]*te
 			if err == nil && value == nil {
 				err = status.Invalidf("received no value")
 			}
-			done([]*tensor.Tensor{value}, err)
+			s.whenSpared(value, func() { done([]*tensor.Tensor{value}, err) })
 		})
 	}
 }

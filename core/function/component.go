@@ -35,7 +35,10 @@ type Component struct {
 	HasEffects bool
 	// HasLoop is set if it takes part in a while loop, and so may never end.
 	HasLoop bool
+	// SmallReceived is the size of the values of up to rendezvous.SmallValue bytes that a run receives, as far as it is known.
+	SmallReceived int
 
+	bytes   int64 // see Demand
 	graph   *graph.Graph
 	program func() (*graphrun.Program, error)
 }
@@ -70,6 +73,7 @@ func newComponent(name string, task device.Name, g *graph.Graph) *Component {
 		c.Results = append(c.Results, Result{r.Slot, r.Node.Device, spec})
 	}
 	for _, n := range g.Nodes {
+		c.countOutputs(n)
 		switch n.Kind {
 		case graph.Send:
 			c.SendsTo = withTask(c.SendsTo, n.Op.Attrs.Str("recv_device"))
@@ -82,6 +86,23 @@ func newComponent(name string, task device.Name, g *graph.Graph) *Component {
 	}
 	return c
 }
+
+func (c *Component) countOutputs(n *graph.Node) {
+	if n.Kind != graph.Recv && (n.Kind != graph.Compute || n.UsesVariable()) {
+		return
+	}
+	for _, out := range n.Out {
+		if !out.Shape.Known() {
+			continue
+		}
+		if c.bytes += int64(min(out.Bytes(), 1<<40)); n.Kind == graph.Recv && out.Bytes() <= rendezvous.SmallValue {
+			c.SmallReceived += out.Bytes()
+		}
+	}
+}
+
+// Demand implements exec.Runner. The estimate is the sum of the values whose sizes are known.
+func (c *Component) Demand() (bytes int64, loops bool) { return c.bytes, c.HasLoop }
 
 func withTask(tasks []device.Name, deviceName string) []device.Name {
 	if name, err := device.Parse(deviceName); err == nil && !slices.Contains(tasks, name.TaskName()) {
@@ -129,11 +150,14 @@ func (c *Component) Def() (*tfpb.FunctionDef, error) {
 	for _, r := range c.Results {
 		bindings = append(bindings, int64(r.Index), int64(r.Member))
 	}
-	def.Attr, err = tfcodec.EncodeAttrs(ops.Attrs{bindingsAttr: bindings, argDevicesAttr: devices})
+	def.Attr, err = tfcodec.EncodeAttrs(ops.Attrs{bindingsAttr: bindings, argDevicesAttr: devices, bytesAttr: c.bytes})
 	return def, err
 }
 
-const argDevicesAttr = "_tw_arg_devices"
+const (
+	argDevicesAttr = "_tw_arg_devices"
+	bytesAttr      = "_tw_bytes"
+)
 
 // Marshal returns Def's bytes.
 func (c *Component) Marshal() ([]byte, error) {
@@ -186,6 +210,7 @@ func LoadDef(def *tfpb.FunctionDef, attrs ops.Attrs, home device.Name, lookup tf
 		}
 	}
 	c := newComponent(f.Name, home.TaskName(), g)
+	c.bytes = max(c.bytes, def.GetAttr()[bytesAttr].GetI())
 	c.restoreBindings(def.GetAttr()[bindingsAttr].GetList().GetI())
 	if _, err := c.program(); err != nil {
 		return nil, err

@@ -28,6 +28,9 @@ type Edge struct {
 // Value is an owned tensor, or nil for the dead token of a branch not taken.
 type Value = *tensor.Tensor
 
+// SmallValue is the size up to which a value is sent whether or not its receiver has room.
+const SmallValue = 32 << 10
+
 // Rendezvous is one step's transport, as the ops of one process see it. Neither method blocks.
 type Rendezvous interface {
 	// Send takes over value, also when it fails.

@@ -20,6 +20,8 @@ var (
 	liveBytes   atomic.Int64
 	mappedBytes atomic.Int64
 	limit       atomic.Int64
+	// withheld is how far the ceiling was below the limit when it was last consulted.
+	withheld atomic.Int64
 
 	// growing is held while the ceiling is consulted, and guards host.
 	growing sync.Mutex
@@ -46,6 +48,9 @@ func SetLimit(bytes int64) { limit.Store(bytes) }
 
 // Limit returns the bound that SetLimit set.
 func Limit() int64 { return limit.Load() }
+
+// Capacity estimates what tensors can hold in all: the limit, or less under a low ceiling.
+func Capacity() int64 { return Limit() - withheld.Load() }
 
 // LiveBytes returns the bytes that this process's tensors hold, borrowed ones aside.
 func LiveBytes() int64 { return liveBytes.Load() }
@@ -117,6 +122,7 @@ func fitLocked(more int) bool {
 	most := int64(math.MaxInt64)
 	if host != nil {
 		most = host.Ceiling(mappedBytes.Load(), int64(more))
+		withheld.Store(max(Limit()-max(most, 1), 0))
 	}
 	excess := func() int64 { return mappedBytes.Load() + int64(more) - most }
 	if excess() > 0 {

@@ -61,6 +61,13 @@ func (s *session) Bulk(label []byte, t *tensor.Tensor, err error) {
 	link.DeliverBulk(label, t, err, &s.steps)
 }
 
+// Place implements link.Placer.
+func (s *session) Place(label []byte, dtype tensor.DType, shape tensor.Shape) (*tensor.Tensor, exec.Later, error) {
+	d := wire.NewDecoder(label)
+	step, _ := d.Address()
+	return s.steps.Place(s.executor, step, dtype, shape)
+}
+
 // bind makes an id name a future, which it takes over, or nothing.
 func (s *session) bind(id uint64, future *exec.Future) {
 	if old := s.handles[id]; old != nil {
@@ -90,7 +97,6 @@ func (s *session) define(d *wire.Decoder) {
 type item struct {
 	exec.Job
 	session    *session
-	step       *exec.Step // nil for an op
 	wantShapes bool
 	space      [4]*exec.Future // for the inputs and outputs of most ops
 }
@@ -157,8 +163,8 @@ func (it *item) refuse(err error) {
 
 // Report implements exec.Reporter.
 func (it *item) Report(_ *exec.Job, results []*tensor.Tensor, err error) {
-	if it.step != nil {
-		it.step.End()
+	if it.Step != nil {
+		it.Step.End()
 	}
 	client := it.session.client
 	b := client.Begin()
@@ -201,12 +207,12 @@ func (s *session) transfer(kind wire.Kind, d *wire.Decoder) {
 	if it == nil {
 		return
 	}
-	it.step = s.steps.Declare(s.executor.Context(), it.ID, s.routes)
+	it.Step = s.steps.Declare(s.executor.Context(), it.ID, s.routes)
 	switch {
 	case kind == wire.Send && len(it.Inputs) == 1:
-		it.Device, it.Start = edge.From, it.step.Sending(edge)
+		it.Device, it.Start = edge.From, it.Step.Sending(edge)
 	case kind == wire.Receive && len(it.Inputs) == 0:
-		it.Device, it.Start = edge.To, it.step.Receiving(edge)
+		it.Device, it.Start = edge.To, it.Step.Receiving(edge)
 	default:
 		it.refuse(status.Invalidf("half of a copy cannot take %d inputs", len(it.Inputs)))
 	}
@@ -224,8 +230,8 @@ func (s *session) call(d *wire.Decoder) {
 	case len(component.Args) != len(it.Inputs):
 		it.refuse(status.Invalidf("the function takes %d arguments, not %d", len(component.Args), len(it.Inputs)))
 	default:
-		it.step = s.steps.Declare(s.executor.Context(), it.ID, s.routes)
-		it.Start, it.Uses = it.step.Running(component), component.Uses()
+		it.Step = s.steps.Declare(s.executor.Context(), it.ID, s.routes)
+		it.Start, it.Uses = it.Step.Running(component), component.Uses()
 	}
 	s.executor.Submit(&it.Job)
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/remote/link"
 	"github.com/tensorwire/tensorwire/core/remote/wire"
 	"github.com/tensorwire/tensorwire/core/rendezvous"
@@ -96,7 +97,8 @@ func (r *peerRoute) link() (*link.Dialed, error) {
 		return l, p.err
 	}
 	var l *link.Dialed
-	l = link.Dial(&peerHandler{}, link.Target{
+	handler := new(peerHandler)
+	l = link.Dial(handler, link.Target{
 		Address: r.peer.GetAddress(), Credentials: s.server.config.Credentials, SharedMemory: s.sharedMemory,
 		Hello:   &wirepb.Hello{Session: r.peer.GetSession(), PeerLink: rand.Uint64() | 1, Open: &wirepb.OpenSession{}},
 		Timeout: s.timeout, Heartbeat: link.HeartbeatFor(s.timeout, peerPatience*s.timeout),
@@ -107,7 +109,7 @@ func (r *peerRoute) link() (*link.Dialed, error) {
 	if p.outbound == nil {
 		p.outbound = map[*peerRoute]*link.Dialed{}
 	}
-	p.outbound[r] = l
+	p.outbound[r], handler.link = l, l.Link
 	l.Start()
 	go r.closeWhenIdle(l)
 	return l, nil
@@ -198,13 +200,23 @@ type peerHandler struct {
 func (h *peerHandler) Items(batch []byte) error {
 	d := wire.NewDecoder(batch)
 	for d.More() {
-		if wire.Kind(d.Byte()) == wire.Value && h.session != nil {
+		switch kind := wire.Kind(d.Byte()); {
+		case kind == wire.Value && h.session != nil:
 			h.link.DeliverValue(&d, &h.session.steps)
-		} else {
+		case kind == wire.Keep || kind == wire.Resume:
+			h.link.HandleKeeping(kind, &d)
+		default:
 			d.Fail("only values pass between workers")
 		}
 	}
 	return d.Err()
+}
+
+func (h *peerHandler) Place(label []byte, dtype tensor.DType, shape tensor.Shape) (*tensor.Tensor, exec.Later, error) {
+	if h.session == nil {
+		return nil, nil, status.Invalidf("values flow from the worker that dials")
+	}
+	return h.session.Place(label, dtype, shape)
 }
 
 func (h *peerHandler) Bulk(label []byte, t *tensor.Tensor, err error) {

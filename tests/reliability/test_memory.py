@@ -15,12 +15,12 @@ MIB = 1 << 20
 
 
 def fill(device, size, total):
-    """Makes tensors of one size until they hold `total` bytes, and returns those that fitted."""
-    made = [tw.ones(size, dtype=tw.uint8, device=device) for _ in range(total // size)]
+    """Makes tensors of one size until they hold `total` bytes or fail, and returns them."""
     kept = []
-    for x in made:
-        with contextlib.suppress(tw.errors.ResourceExhaustedError):
-            kept.append(x.wait())
+    with contextlib.suppress(tw.errors.ResourceExhaustedError):
+        while batch := min(total // size - len(kept), 200):
+            made = [tw.ones(size, dtype=tw.uint8, device=device) for _ in range(batch)]
+            kept.extend(x.wait() for x in made)
     return kept
 
 

@@ -12,13 +12,19 @@ import (
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
+// Scheduler is a transport that also decides when a run's large kernels may take their memory.
+type Scheduler interface {
+	// Compute calls run, which runs call, and again while that lacks memory which may yet be freed.
+	Compute(ctx context.Context, call *ops.Call, run func() error) error
+}
+
 // heavyOps tracks the kernels that run on goroutines of their own. No more
 // compute at once than there are processors, since more would only take
 // memory. Slow ops do not count, since they may be waiting for something.
 type heavyOps struct {
 	running, computing int
 	queued             []event
-	// ctx, which Slow ops watch, also ends when the run fails.
+	// ctx, which Slow ops and those that wait for memory watch, also ends when the run fails.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 }
@@ -37,17 +43,20 @@ func (r *run) compute(i int32, s *step) {
 		r.fail(s.node.Fail(err))
 		return
 	}
-	if !call.Quick() {
-		own := *call
-		own.In, own.Out, own.Results = slices.Clone(call.In), slices.Clone(call.Out), nil
-		r.startHeavy(event{step: i, call: &own})
-		return
+	if call.Quick() {
+		r.budget -= kernelCost
+		for _, t := range call.Args {
+			r.budget -= len(t.Bytes()) >> 10
+		}
+		// A kernel waits for memory on a goroutine of its own.
+		if err := r.runKernel(s, call); err == nil || !tensor.IsShortage(err) {
+			r.endKernel(s, call, err)
+			return
+		}
 	}
-	r.budget -= kernelCost
-	for _, t := range call.Args {
-		r.budget -= len(t.Bytes()) >> 10
-	}
-	r.endKernel(s, call, r.runKernel(s, call))
+	own := *call
+	own.In, own.Out, own.Results = slices.Clone(call.In), slices.Clone(call.Out), nil
+	r.startHeavy(event{step: i, call: &own})
 }
 
 func (r *run) runKernel(s *step, call *ops.Call) error {
@@ -86,11 +95,12 @@ func (r *run) endKernel(s *step, call *ops.Call, err error) {
 
 func (r *run) startHeavy(e event) {
 	h := &r.heavy
+	scheduler, scheduled := r.transport.(Scheduler)
+	if h.ctx == nil && (e.call.Slow || scheduled) {
+		h.ctx, h.cancel = context.WithCancelCause(r.ctx)
+	}
 	switch {
 	case e.call.Slow:
-		if h.ctx == nil {
-			h.ctx, h.cancel = context.WithCancelCause(r.ctx)
-		}
 		e.call.Context = h.ctx
 	case h.computing >= 2 && h.computing >= runtime.GOMAXPROCS(0):
 		h.queued = append(h.queued, e)
@@ -99,8 +109,13 @@ func (r *run) startHeavy(e event) {
 		h.computing++
 	}
 	h.running++
+	ctx := h.ctx
 	go func() {
-		e.err = r.runKernel(&r.steps[e.step], e.call)
+		if run := func() error { return r.runKernel(&r.steps[e.step], e.call) }; scheduled {
+			e.err = scheduler.Compute(ctx, e.call, run)
+		} else {
+			e.err = run()
+		}
 		r.post(e, false)
 	}()
 }

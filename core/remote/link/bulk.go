@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/remote/wire"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -17,9 +18,8 @@ import (
 // and read into their final buffer, in chunks; a new socket goes on from the
 // last byte that arrived.
 const (
-	chunkBytes    = 2 << 20
-	maxHead       = 64 << 10
-	lastRoomPause = 128 * time.Millisecond
+	chunkBytes = 2 << 20
+	maxHead    = 64 << 10
 )
 
 type bulkMessage struct {
@@ -34,6 +34,9 @@ type bulkLane struct {
 	queuedBytes int
 	acked, sent uint64
 	resumeAt    int // the byte of message sent that the writer starts with
+	// kept holds, by number, the messages that the other side had no room for.
+	kept      map[uint64]bulkMessage
+	keptBytes int
 
 	// The other side's progress, and when it last changed.
 	theirBytes uint64
@@ -41,6 +44,8 @@ type bulkLane struct {
 
 	received, receivedBytes uint64
 	incoming                incoming // the reader's
+	// asked holds the memory for the kept messages that were asked for again, in that order.
+	asked []*tensor.Tensor
 }
 
 // incoming is the message being read.
@@ -49,6 +54,9 @@ type incoming struct {
 	size   int
 	tensor *tensor.Tensor
 	err    error // why there is no tensor; the bytes are then thrown away
+	// later is set instead if the sender is to keep the message, which it hears by control position keptAt.
+	later  exec.Later
+	keptAt uint64
 }
 
 func (in *incoming) discard() {
@@ -66,13 +74,17 @@ func (l *Link) SendBulk(label []byte, t *tensor.Tensor) {
 		t.Release()
 		return
 	}
+	l.BytesSent.Add(int64(len(t.Bytes())))
+	l.queueBulkLocked(bulkMessage{head, t})
+}
+
+func (l *Link) queueBulkLocked(message bulkMessage) {
 	b := &l.bulk
 	if len(b.queue) == 0 {
 		b.progressed = time.Now()
 	}
-	b.queue = append(b.queue, bulkMessage{head, t})
-	b.queuedBytes += len(t.Bytes())
-	l.BytesSent.Add(int64(len(t.Bytes())))
+	b.queue = append(b.queue, message)
+	b.queuedBytes += len(message.tensor.Bytes())
 	if b.socket != nil {
 		b.socket.signal()
 	}
@@ -97,7 +109,8 @@ func (l *Link) acknowledgeBulkLocked(messages, bytes uint64) bool {
 		b.queuedBytes -= len(message.tensor.Bytes())
 		message.tensor.Release()
 	}
-	b.queue = slices.Delete(b.queue, 0, int(messages-b.acked))
+	clear(b.queue[:messages-b.acked])
+	b.queue = b.queue[messages-b.acked:]
 	b.acked, b.theirBytes, b.progressed = messages, bytes, time.Now()
 	return true
 }
@@ -170,23 +183,25 @@ func (l *Link) readBulk(s *socket) error {
 	for s.alive() {
 		// Only this goroutine writes the counts, so it may read them unlocked.
 		if b.receivedBytes == 0 {
-			if ok, err := in.readHead(reader); !ok {
+			if ok, err := l.readHead(reader); !ok {
 				return err
 			}
 		}
-		if !l.readBody(reader) {
+		if in.later != nil && !l.awaitKept(s, in.keptAt) || !l.readBody(reader) {
 			break
 		}
-		l.BytesReceived.Add(int64(in.size))
-		whole := *in
-		*in = incoming{}
+		whole, number := *in, b.received-1
+		if *in = (incoming{}); whole.later != nil {
+			whole.later(func(t *tensor.Tensor, err error) { l.resume(number, whole.label, t, err) })
+			continue
+		}
+		l.BytesReceived.Add(int64(whole.size))
 		l.handler.Bulk(whole.label, whole.tensor, whole.err)
 	}
 	return nil
 }
 
-func (in *incoming) readHead(reader io.Reader) (ok bool, fault error) {
-	in.discard()
+func (l *Link) readHead(reader io.Reader) (ok bool, fault error) {
 	var length [4]byte
 	if _, err := io.ReadFull(reader, length[:]); err != nil {
 		return false, nil //nolint:nilerr // the socket's failure is not the link's
@@ -207,14 +222,26 @@ func (in *incoming) readHead(reader io.Reader) (ok bool, fault error) {
 	if d.Err() != nil {
 		return false, d.Err()
 	}
-	in.label, in.size = label, size
-	// The message may have overtaken a release on the control lane that makes room for it.
-	for pause := time.Millisecond; ; pause *= 2 {
-		if in.tensor, in.err = tensor.New(dtype, shape); in.err == nil || pause > lastRoomPause {
-			break
+	in := &l.bulk.incoming
+	placer, places := l.handler.(Placer)
+	switch {
+	case in.size != 0: // a new socket repeats the head
+	case d.More():
+		if in.tensor = l.takeAsked(); in.tensor == nil {
+			return false, status.Invalidf("a bulk message came again unasked")
 		}
-		time.Sleep(pause)
+		in.size = len(in.tensor.Bytes())
+	case places:
+		if in.tensor, in.later, in.err = placer.Place(label, dtype, shape); in.later != nil {
+			in.keptAt = l.askToKeep()
+		}
+	default:
+		in.tensor, in.err = tensor.New(dtype, shape)
 	}
+	if in.size != 0 && in.size != size {
+		return false, status.Invalidf("a bulk message came again with another size")
+	}
+	in.label, in.size = label, size
 	return true, nil
 }
 

@@ -9,6 +9,8 @@ package link
 
 import (
 	"io"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -114,7 +116,7 @@ func New(handler Handler, timeout time.Duration) *Link {
 // maxQueued bounds the bytes that a caller may have unacknowledged before it waits.
 const maxQueued = 64 << 20
 
-func (l *Link) queuedLocked() int { return l.control.unacked() + l.bulk.queuedBytes }
+func (l *Link) queuedLocked() int { return l.control.unacked() + l.bulk.queuedBytes + l.bulk.keptBytes }
 
 // Room returns nil if little is unacknowledged, and otherwise a channel that is closed when that is so.
 func (l *Link) Room() <-chan struct{} {
@@ -178,12 +180,15 @@ func (l *Link) Close(cause error) (lost bool) {
 	control, bulk, unsent := l.control.socket, l.bulk.socket, l.bulk.queue
 	l.control.reset()
 	l.bulk.socket, l.bulk.queue, l.bulk.queuedBytes = nil, nil, 0
+	unsent, asked := slices.AppendSeq(unsent, maps.Values(l.bulk.kept)), l.bulk.asked
+	l.bulk.kept, l.bulk.keptBytes, l.bulk.asked = nil, 0, nil
 	l.unblockLocked()
 	l.mu.Unlock()
 	close(l.closed)
 	for _, message := range unsent {
 		message.tensor.Release()
 	}
+	tensor.ReleaseAll(asked)
 	control.drop()
 	bulk.drop()
 	go func() {

@@ -11,7 +11,7 @@ func (l *Link) AddProgress(out, in *Progress) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	b := &l.bulk
-	queued := int64(b.queuedBytes)
+	queued := int64(b.queuedBytes + b.keptBytes)
 	done := min(int64(b.theirBytes), queued)
 	out.Earlier += l.BytesSent.Load() - queued
 	out.Done += done

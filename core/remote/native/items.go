@@ -18,19 +18,25 @@ import (
 )
 
 // issue calls write, with s.mu held, to queue an item. If the session is down
-// or write fails, the item fails at once.
-func (s *session) issue(item *remote.Item, write func() error) {
+// or write fails, the item fails at once. pushed is the size of the small
+// values that others will send for the item, or notAStep.
+func (s *session) issue(item *remote.Item, pushed int, write func() error) {
 	s.mu.Lock()
-	err := s.down
+	err, inline := s.down, 0
 	if err != nil {
 		err = anew(err)
-	} else if err = checkSize(item); err == nil {
+	} else if inline, err = inlineSize(item); err == nil {
 		err = write()
 	}
 	if err == nil {
-		s.pending[item.ID] = pending{item.Done, item.Writes}
+		small := inline + max(pushed, 0)
+		s.pending[item.ID] = pending{item.Done, item.Writes, small}
+		s.smallBytes += small
 		s.mu.Unlock()
 		return
+	}
+	if pushed != notAStep {
+		s.skipped = item.ID
 	}
 	for _, input := range item.Inputs {
 		if input.Consume {
@@ -39,9 +45,21 @@ func (s *session) issue(item *remote.Item, write func() error) {
 	}
 	if s.spoilLocked(item.ID, item.Writes, err); s.down == nil {
 		s.reportSpoiledLocked()
+		s.reportSkippedLocked()
 	}
 	s.mu.Unlock()
 	item.Done.Complete(nil, err)
+}
+
+const notAStep = -1
+
+// reportSkippedLocked tells the worker that steps failed here, so that it drops what others sent for them.
+func (s *session) reportSkippedLocked() {
+	if s.skipped != 0 {
+		cause := status.Errorf(status.Aborted, "the step was never issued")
+		s.link.End(wire.AppendError(wire.AppendUint(append(s.link.Begin(), byte(wire.Abort)), s.skipped), cause), link.Lazily)
+		s.skipped = 0
+	}
 }
 
 // urgencyLocked sends an item at once to a worker that has nothing to do. For a
@@ -53,7 +71,8 @@ func (s *session) urgencyLocked() link.Urgency {
 	return link.Lazily
 }
 
-func checkSize(item *remote.Item) error {
+// inlineSize returns the bytes of the values that travel inside an item.
+func inlineSize(item *remote.Item) (int, error) {
 	size := 0
 	for _, input := range item.Inputs {
 		if input.Value != nil {
@@ -61,9 +80,9 @@ func checkSize(item *remote.Item) error {
 		}
 	}
 	if size > wire.MaxItem {
-		return tooLarge("the NumPy inputs", size)
+		return 0, tooLarge("the NumPy inputs", size)
 	}
-	return nil
+	return size, nil
 }
 
 func tooLarge(what string, size int) error {
@@ -96,7 +115,7 @@ func appendHead(b []byte, item *remote.Item) []byte {
 }
 
 func (s *session) Execute(e *remote.Execution) {
-	s.issue(&e.Item, func() error { return s.writeExecutionLocked(e) })
+	s.issue(&e.Item, notAStep, func() error { return s.writeExecutionLocked(e) })
 }
 
 func (s *session) writeExecutionLocked(e *remote.Execution) error {
@@ -144,7 +163,11 @@ func (s *session) Receive(t *remote.Transfer) {
 
 func (s *session) transfer(kind wire.Kind, t *remote.Transfer, item remote.Item) {
 	item.ID, item.Site, item.Done = t.Step, t.Site, t.Done
-	s.issue(&item, func() error {
+	pushed := 0
+	if size := t.Spec.Bytes(); kind == wire.Receive && size <= wire.MaxSmallValue {
+		pushed = size
+	}
+	s.issue(&item, pushed, func() error {
 		s.introduceLocked(t.Peer)
 		b := wire.AppendBytes(wire.AppendBytes(append(s.link.Begin(), byte(kind)), t.Edge.From), t.Edge.To)
 		s.link.End(appendHead(b, &item), s.urgencyLocked())
@@ -170,7 +193,7 @@ func (s *session) AsPeer() *wirepb.Peer {
 }
 
 func (s *session) Call(c *remote.Call) {
-	s.issue(&c.Item, func() error {
+	s.issue(&c.Item, c.Component.SmallReceived, func() error {
 		if !s.components[c.Component] {
 			// Its failure shows as the call's, so no one waits for the answer.
 			request, err := registration(c.Component)
@@ -233,7 +256,7 @@ func (s *session) Request(request *wirepb.Request, done func(*wirepb.Response, e
 	s.lastRequest++
 	id := s.lastRequest
 	s.mu.Unlock()
-	s.issue(&remote.Item{ID: id, Done: answer(done)}, func() error {
+	s.issue(&remote.Item{ID: id, Done: answer(done)}, notAStep, func() error {
 		s.writeRequest(id, request, link.Now)
 		return nil
 	})
@@ -273,6 +296,8 @@ func (s *session) Items(batch []byte) error {
 		switch kind := wire.Kind(d.Byte()); kind {
 		case wire.Value:
 			s.link.DeliverValue(&d, s.worker.options.Steps)
+		case wire.Keep, wire.Resume:
+			s.link.HandleKeeping(kind, &d)
 		case wire.PeerLost:
 			s.peerLost(d.Text(), d.Text(), d.Error())
 		case wire.Done, wire.Shaped, wire.Failed, wire.Response:

@@ -18,7 +18,11 @@ import (
 )
 
 // maxPending bounds the unfinished items that a caller may have on one worker before it waits.
-const maxPending = 1 << 14
+// maxSmallBytes bounds the small values that those bring, which a worker cannot leave with their sender.
+const (
+	maxPending    = 1 << 14
+	maxSmallBytes = 16 << 20
+)
 
 // session implements remote.Session. It is up, or down while the worker is out
 // of reach, when its tensors may still be there, or it has ended.
@@ -33,7 +37,11 @@ type session struct {
 	mu      sync.Mutex
 	down    error
 	pending map[uint64]pending
-	full    chan struct{} // closed when half of maxPending is free
+	full    chan struct{} // closed when half of both bounds is free
+	// smallBytes sums that field of pending.
+	smallBytes int
+	// skipped, unless 0, is the latest step that failed here and that the worker has yet to hear of.
+	skipped uint64
 	// spoiled holds, by variable, the failed writes that the worker has yet to hear of.
 	spoiled     map[uint64]failedWrite
 	signatures  map[*ops.Op]int
@@ -43,8 +51,9 @@ type session struct {
 }
 
 type pending struct {
-	done   remote.Completion
-	writes []uint64
+	done       remote.Completion
+	writes     []uint64
+	smallBytes int
 }
 
 type failedWrite struct {
@@ -92,7 +101,7 @@ func (s *session) room() <-chan struct{} {
 	switch {
 	case s.down != nil:
 		return nil
-	case len(s.pending) < maxPending:
+	case len(s.pending) < maxPending && s.smallBytes < maxSmallBytes:
 		return s.link.Room()
 	case s.full == nil:
 		s.full = make(chan struct{})
@@ -106,12 +115,13 @@ func (s *session) take(id uint64) remote.Completion {
 	defer s.mu.Unlock()
 	item := s.pending[id]
 	delete(s.pending, id)
+	s.smallBytes -= item.smallBytes
 	s.makeRoomLocked()
 	return item.done
 }
 
 func (s *session) makeRoomLocked() {
-	if s.full != nil && len(s.pending) <= maxPending/2 {
+	if s.full != nil && len(s.pending) <= maxPending/2 && s.smallBytes <= maxSmallBytes/2 {
 		close(s.full)
 		s.full = nil
 	}
@@ -127,7 +137,7 @@ func (s *session) failAll(err, down error) {
 		s.down = down
 	}
 	unfinished := s.pending
-	s.pending = map[uint64]pending{}
+	s.pending, s.smallBytes = map[uint64]pending{}, 0
 	s.makeRoomLocked()
 	ids := slices.Sorted(maps.Keys(unfinished))
 	for _, id := range ids {
@@ -170,6 +180,7 @@ func (s *session) back() {
 	if s.ended.Load() == nil {
 		s.down = nil
 		s.reportSpoiledLocked()
+		s.reportSkippedLocked()
 	}
 }
 

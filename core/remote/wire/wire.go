@@ -24,7 +24,7 @@ const (
 	// MaxItem bounds one item, and so a function's definition.
 	MaxItem = 60 << 20
 	// MaxSmallValue is the size up to which a value travels in the dispatch stream.
-	MaxSmallValue = 32 << 10
+	MaxSmallValue = rendezvous.SmallValue
 	maxErrorText  = 16 << 10
 )
 
@@ -53,6 +53,8 @@ const (
 	Failed                    // id, error
 	Response                  // id, wirepb.Response
 	PeerLost                  // the peer's task and session, error
+	Keep                      // a bulk message's number: there is no room for it yet
+	Resume                    // a kept message's number, then 1 to send it again or 0 to drop it
 )
 
 // An input starts with a varint whose low two bits are one of these. For a
