@@ -40,7 +40,7 @@ func define(b []byte, op string) []byte {
 
 // execute appends an item of one output, whose inputs the caller appends.
 func execute(b []byte, signature, id, inputs byte) []byte {
-	return append(b, byte(wire.Execute), signature, 0, id, 0, 2, inputs)
+	return append(b, byte(wire.Execute), signature, 0, id, 0, 1<<2, inputs)
 }
 
 func inline(b []byte, t *tensor.Tensor) []byte {
