@@ -12,6 +12,6 @@ static struct PyModuleDef module = {
 
 PyMODINIT_FUNC PyInit__bridge(void) {
     PyObject *bridge = PyModule_Create(&module);
-    if (bridge != NULL && (add_tensors(bridge) < 0 || add_shortcuts(bridge) < 0)) Py_CLEAR(bridge);
+    if (bridge != NULL && (add_tensors(bridge) < 0 || add_shortcuts(bridge) < 0 || add_settings(bridge) < 0)) Py_CLEAR(bridge);
     return bridge;
 }

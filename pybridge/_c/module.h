@@ -22,9 +22,10 @@ _Static_assert(sizeof(long) == sizeof(long long), "Tensorwire needs a 64-bit lon
 
 extern PyMethodDef bridge_methods[];
 
-// These add what tensor.c and shortcut.c define, and return -1 if they fail.
+// These add what tensor.c, shortcut.c and setting.c define, and return -1 if they fail.
 int add_tensors(PyObject *module);
 int add_shortcuts(PyObject *module);
+int add_settings(PyObject *module);
 
 // Tiny tensors are released in batches, since entering Go costs more than releasing one. This ends
 // the batch, and comes before every call but an op's, so that nothing counts a dropped tensor.

@@ -45,6 +45,15 @@ class Handle:
     def __getitem__(self, key: Any, /) -> Tensor: ...
     def __setitem__(self, key: Any, value: TensorLike, /) -> None: ...
 
+class Setting:
+    """A `with` block that sets up to four context variables. See `_interrupts.Block`."""
+
+    #: A subclass supplies this. It gives the variables' values, and the result of `__enter__`.
+    choose: Callable[[], tuple[dict[ContextVar[Any], Any], Any]]
+
+    def __enter__(self) -> Any: ...
+    def __exit__(self, *failure: object) -> None: ...
+
 class Operator:
     """A binary method that issues `op` itself if both operands have one dtype among `dtypes`.
 

@@ -34,6 +34,7 @@ PyObject *layout_of(PyObject *object) {
         layout = PyObject_CallFunctionObjArgs(dense_layout, shape, NULL);
     }
     Py_XDECREF(shape);
+    if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();  // Python raises it again.
     PyErr_Clear();
     if (x->layout != NULL) Py_XDECREF(layout);  // Another thread was quicker.
     else x->layout = layout;

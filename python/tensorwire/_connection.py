@@ -5,10 +5,10 @@ import atexit
 import os
 import sys
 import threading
-import weakref
 from collections.abc import Callable
 
 from . import _bridge
+from ._interrupts import finalize
 from ._native import checked
 
 # How long a cluster that no one is closing by hand waits for its writes to published variables.
@@ -22,7 +22,7 @@ class Teardown:
         _bridge.local_bytes()  # in a forked child, this raises before any worker is started
         self.cluster = 0
         #: Run last to first, after the core has closed the cluster.
-        self.steps: list[Callable[[], None]] = []
+        self.steps: list[Callable[[], object]] = []
         self.done = False
         self._pid = os.getpid()
         self._lock = threading.RLock()
@@ -49,14 +49,6 @@ class Teardown:
         except TimeoutError:
             pass
 
-    def run_in_background(self) -> None:
-        """Is `run` for a finalizer, which must not block or take the threading module's locks."""
-        if not self.done and os.getpid() == self._pid:
-            try:  # noqa: SIM105
-                _thread.start_new_thread(self.run_unattended, ())
-            except RuntimeError:  # the interpreter is ending, and the workers notice by themselves
-                pass
-
 
 _open: set[Teardown] = set()
 
@@ -72,7 +64,11 @@ class Connection:
 
     def __init__(self, teardown: Teardown) -> None:
         self.id = teardown.cluster
-        weakref.finalize(self, teardown.run_in_background).atexit = False
+        #: Orders the reads and writes of packed variables; see `Agreement.lock`.
+        self.order = threading.RLock()
+        # A finalizer must not block, or take the threading module's locks.
+        cancel = finalize(self, _thread.start_new_thread, teardown.run_unattended, ())
+        teardown.steps.append(cancel)
         if "IPython" in sys.modules:
             from . import _ipython
 

@@ -7,15 +7,15 @@ conversions to bools and integers, which have no gradient to lose.
 from __future__ import annotations
 
 import collections
-import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ._interrupts import Block
 from ._scope import Scope, current_scope, entered
 from ._sites import is_users, library_of, locate, site
 from .errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
@@ -51,27 +51,17 @@ class Download(NamedTuple):
 TALLIES: list[collections.Counter[Download]] = []
 
 
-@contextlib.contextmanager
-def no_downloads() -> Iterator[None]:
+def no_downloads() -> Block:
     """Makes a NumPy function or a library raise where it would download more than 4 KiB.
 
     What the enclosed code spells out, such as `x.numpy()`, `x.item()` and `print(x)`, still works.
     """
-    token = _forbidden.set(True)
-    try:
-        yield
-    finally:
-        _forbidden.reset(token)
+    return Block(lambda: ({_forbidden: True}, None))
 
 
-@contextlib.contextmanager
-def guarding(follows: Callable[[Tensor], bool]) -> Iterator[None]:
-    """Refuses reads of the values that a gradient tape follows, in traces that it encloses too."""
-    token = _followers.set((*_followers.get(), follows))
-    try:
-        yield
-    finally:
-        _followers.reset(token)
+def guarding(follows: Callable[[Tensor], bool]) -> dict[ContextVar[Any], Any]:
+    """Returns the setting that refuses reads of what a tape follows, in traces within it too."""
+    return {_followers: (*_followers.get(), follows)}
 
 
 def leaving(x: Tensor) -> Tensor:

@@ -2,32 +2,35 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import itertools
+import threading
 import weakref
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from time import monotonic
 from typing import Any, Self
 
 from . import _bridge
+from ._agreement import Agreement
 from ._array.sizes import one_axis
 from ._convert import TensorLike, as_tensor
 from ._device import TRACE, Device, DeviceLike, as_device
 from ._dispatch import HERE, apply, apply_many, overwrite
 from ._dtypes import WEAK, DType
+from ._interrupts import finalize
 from ._op import COPY, Op
 from ._parts import WHOLE, Part, update_in_steps
-from ._replicas import reconcile
+from ._replicas import are_equal, reconcile, stored_are_equal, write_each
 from ._scope import current_scope
 from ._scope import device as on_device
 from ._tensor import Tensor, known_shape
-from ._variable import Agreement, Variable, is_differentiated, read_variables
-from .errors import DTypeError, Error, InvalidArgumentError
+from ._variable import Variable, is_differentiated, read_variables
+from .errors import DTypeError, InvalidArgumentError
 
 Shape = tuple[int | None, ...]
 
 #: The agreements of published packed variables, by each member's identity.
-_PUBLISHED: weakref.WeakValueDictionary[str, Agreement] = weakref.WeakValueDictionary()
+_PUBLISHED: dict[str, weakref.ref[Agreement]] = {}
 
 
 class Composite(Tensor):
@@ -42,6 +45,11 @@ class Composite(Tensor):
     def replicated(self) -> bool:
         """Whether the members are known to be equal."""
         raise NotImplementedError
+
+    @property
+    def _surely_replicated(self) -> bool:
+        """Is `replicated`, but false where that would have to ask the workers."""
+        return self.replicated
 
     @property
     def devices(self) -> list[Device]:
@@ -174,9 +182,8 @@ class Packed(Composite):
     def _rebind(self, value: Tensor) -> None:
         value = value._value()
         members, pieces = self._meant(), _pieces(value, self)
-        with self._writing(len(members) == len(self._members) and _is_uniform(value)):
-            for member, piece in zip(members, pieces, strict=True):
-                overwrite(member, piece)
+        agree = len(members) == len(self._members) and _is_uniform(value)
+        self._write_each(members, lambda i: overwrite(members[i], pieces[i]), agree)
 
     def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
         inputs = read_variables([*part.indices, value])
@@ -185,32 +192,22 @@ class Packed(Composite):
             return update_in_steps(self, part, value, combine)
         members, shares = self._meant(), _shares(part, inputs, self)
         everywhere = len(members) == len(self._members)
-        with self._writing(self._replicated and everywhere and all(map(_is_uniform, inputs))):
-            for member, share in zip(members, shares, strict=True):
-                member._update(*share, combine)
-        return None
+        agree = self._replicated and everywhere and all(map(_is_uniform, inputs))
+        return self._write_each(members, lambda i: members[i]._update(*shares[i], combine), agree)
 
-    @contextlib.contextmanager
-    def _writing(self, replicated: bool) -> Iterator[None]:
-        """Encloses the writes to the members. If only some are made, they may differ."""
-        _bridge.written(self)
+    def _write_each(
+        self, members: Sequence[Tensor], write: Callable[[int], object], agree: bool
+    ) -> None:
+        note = functools.partial(setattr, self, "_replicated")
         try:
-            yield
-        except Error:  # the first member has refused, since all would
-            replicated = self._replicated
-            raise
-        except BaseException:
-            replicated = False
-            raise
+            _bridge.written(self)
+            write_each(members, write, note, before=self._replicated, after=agree)
         finally:
-            self._replicated = replicated
             _bridge.written(self)
 
     def clear_error(self) -> None:
         """Forgets the members' failed writes, after which they may differ."""
-        with self._writing(False):
-            for member in self._members:
-                member.clear_error()
+        self._write_each(self._members, lambda i: self._members[i].clear_error(), False)
 
 
 class PackedVariable(Composite, Variable):
@@ -222,11 +219,16 @@ class PackedVariable(Composite, Variable):
     def __init__(self, value: TensorLike, *, device: None = None) -> None:
         value = as_tensor(value)._value()
         assert isinstance(value, Composite)  # Variable.__new__ saw to that
+        if isinstance(value, Variable):
+            value = value.read()
+            assert isinstance(value, Composite)
         self._join([Variable(m, device=m.device) for m in value._members], value.replicated)
 
     def _join(self, members: Sequence[Variable], replicated: bool | None) -> Self:
         """With `None`, the members belong to others, which may write to them at any time."""
-        self._members, self._agreement = tuple(members), Agreement(bool(replicated))
+        owner = next(filter(None, [member.device._owner for member in members]), None)
+        lock = threading.RLock() if owner is None else owner.order
+        self._members, self._agreement = tuple(members), Agreement(bool(replicated), lock)
         if replicated is not None:
             for member in members:
                 member._agreement = self._agreement
@@ -238,32 +240,51 @@ class PackedVariable(Composite, Variable):
 
     @property
     def replicated(self) -> bool:
-        """Whether the members are known to be equal."""
+        """Whether the members are known to be equal. If it is published, they are compared."""
         return self._owns_members and self._agreement.get()
+
+    @property
+    def _surely_replicated(self) -> bool:
+        return self._agreement.check is None and self.replicated
+
+    def _single(self, near: Device) -> Tensor:
+        if self._agreement.check is not None and current_scope().device is None:
+            return self.read()._single(near)
+        return super()._single(near)
 
     def read(self) -> Tensor:
         """Returns a packed snapshot."""
         if current_scope().device is not None:
             return self._single(HERE).read()  # type: ignore[attr-defined, no-any-return]
-        return Packed([member.read() for member in self._members], replicated=self.replicated)
+        return self._read_each(Variable.read)
+
+    def _read_part(self, part: Part) -> Tensor:
+        if current_scope().device is not None:
+            return self._single(HERE)._read_part(part)
+        return self._read_each(lambda member: member._read_part(part))
+
+    def _read_each(self, read: Callable[[Variable], Tensor]) -> Tensor:
+        agreement = self._agreement
+        with agreement.lock:
+            values = [read(member) for member in self._members]
+            agree = self._owns_members and agreement.expected()
+        if agree and agreement.check is not None and TRACE.get() is None:
+            agree = are_equal(values)
+        return Packed(values, replicated=agree)
 
     def _write(self, write: Op, value: TensorLike) -> Self:
         if type(value) not in WEAK:
-            value = as_tensor(value)._value()
+            (value,) = read_variables([as_tensor(value)])
         members: Sequence[Any] = self._meant()
-        agree = len(members) == len(self._members) and _is_uniform(value)
-        agree = agree and (write.name == "AssignVariableOp" or self.replicated)
         pieces = _pieces(value, self)
         # Nothing is written unless every member can take its piece.
         pieces = [m._conform(piece, write) for m, piece in zip(members, pieces, strict=True)]
-        for member, piece in zip(members, pieces, strict=True):
-            member._store(write, piece)
-        self._note_write(members, agree)
+        self._write_each(
+            lambda i: members[i]._store(write, pieces[i]),
+            uniform=_is_uniform(value),
+            replaces=write.name == "AssignVariableOp",
+        )
         return self
-
-    def _read_part(self, part: Part) -> Tensor:
-        pieces = [member._read_part(part) for member in self._meant()]
-        return pieces[0] if current_scope().device else Packed(pieces, replicated=self.replicated)
 
     def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
         inputs = read_variables([*part.indices, value])
@@ -271,30 +292,64 @@ class PackedVariable(Composite, Variable):
         if assigns or is_differentiated([self, *inputs]) or _may_fail_unevenly([self, *inputs]):
             return update_in_steps(self, part, value, combine)
         members: Sequence[Any] = self._meant()
-        agree = len(members) == len(self._members) and self.replicated
-        for member, share in zip(members, _shares(part, inputs, self), strict=True):
-            member._update_at_once(*share, combine)
-        return self._note_write(members, agree and all(map(_is_uniform, inputs)))
+        shares = _shares(part, inputs, self)
+        return self._write_each(
+            lambda i: members[i]._update_at_once(*shares[i], combine),
+            uniform=all(map(_is_uniform, inputs)),
+        )
 
-    def _note_write(self, members: Sequence[Variable], agree: bool) -> None:
-        for agreement in {id(m._agreement): m._agreement for m in members}.values():
-            agreement.set(agree and agreement is self._agreement)
+    def _write_each(
+        self, write: Callable[[int], object], *, uniform: bool, replaces: bool = False
+    ) -> None:
+        """Writes to the meant members. `uniform` says whether they all get the same."""
+        members: Sequence[Any] = self._meant()
+        agreement = self._agreement
+        with agreement.lock:
+            if not self._owns_members:
+                for member in members:
+                    member._agreement.set(False)
+                return write_each(members, write, lambda _: None, before=False, after=False)
+            uniform = uniform and len(members) == len(self._members)
+            # A trace that asks holds only while the answer does, so it asks only if it must.
+            asks = TRACE.get() is None or (uniform and not replaces)
+            before = asks and agreement.expected()
+            after = uniform and (replaces or before)
+            return write_each(members, write, agreement.set, before=before, after=after)
 
     def _to_members(self) -> tuple[list[Tensor], str]:
-        _PUBLISHED.update({member._identity: member._agreement for member in self._members})
-        return super()._to_members()
+        self._share()
+        replicated = self._owns_members and self._agreement.holds
+        return list(self._members), "replicated" if replicated else "packed"
+
+    def _share(self) -> None:
+        """Notes that other handles, in this process and others, can write to the members."""
+        for member in self._members:
+            member._to_members()
+            if _published(member) is None:
+                _PUBLISHED[member._identity] = weakref.ref(member._agreement)
+                finalize(member._agreement, _PUBLISHED.pop, member._identity, None)
+        if self._owns_members:
+            read, resources = self._members[0]._read, [m._resource for m in self._members]
+            lock = self._agreement.lock
+            self._agreement.check = functools.partial(stored_are_equal, read, resources, lock)
 
     def clear_error(self) -> None:
         """Forgets the members' failed writes. A replicated variable waits, and stays replicated."""
-        if TRACE.get() is None and self.replicated:
-            reconcile(self._members)
-            self._agreement.set(True)
-        else:
+        if TRACE.get() is not None or not self.replicated:
             for member in self._members:
                 member.clear_error()
+            return
+        with self._agreement.lock:
+            reconcile(self._members)
+            self._agreement.set(True)
 
     def __copy__(self) -> Variable:
         return Variable(self)
+
+
+def _published(member: Variable) -> Agreement | None:
+    known = _PUBLISHED.get(member._identity)
+    return None if known is None else known()
 
 
 def _is_uniform(value: object) -> bool:
@@ -382,12 +437,13 @@ def assemble(members: Sequence[Any], *, replicated: bool) -> Tensor:
     if not isinstance(members[0], Variable):
         return Packed(members, replicated=replicated)
     # Every handle that this process has to a published variable learns of a write through any.
-    known = [_PUBLISHED.get(member._identity) for member in members]
+    known = [_published(member) for member in members]
     variable = object.__new__(PackedVariable)._join(members, None if any(known) else replicated)
     for member, agreement in zip(members, known, strict=True):
-        member._agreement = _PUBLISHED[member._identity] = agreement or member._agreement
+        member._agreement = agreement or member._agreement
     if replicated and all(known):
         variable._agreement = members[0]._agreement
+    variable._share()
     return variable
 
 

@@ -8,7 +8,6 @@ import signal
 import subprocess
 import threading
 import time
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import IO
 
@@ -137,6 +136,7 @@ class WorkerProcess:
         self.kill()
 
     def _close_pipes(self) -> None:
+        _running.discard(self)
         for pipe in (self.popen.stdin, self.popen.stdout):
             if pipe is not None:
                 with contextlib.suppress(OSError):
@@ -150,7 +150,7 @@ def last_will(*command: str) -> WorkerProcess:
     return WorkerProcess(["/bin/sh", "-c", script, "sh", *command])
 
 
-_running: weakref.WeakSet[WorkerProcess] = weakref.WeakSet()
+_running: set[WorkerProcess] = set()
 
 
 def _let_go() -> None:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Protocol
 
 from . import _bridge
 from ._device import TRACE, Device, DeviceLike, as_device
+from ._interrupts import Block, Choice
 from ._native import checked
 
 if TYPE_CHECKING:
@@ -57,45 +57,36 @@ _scope = ContextVar("tensorwire_scope", default=Scope(None, False, None))  # noq
 current_scope = _scope.get
 
 
-@contextlib.contextmanager
-def entered(scope: Scope) -> Iterator[None]:
-    """Makes `scope` the current one."""
-    token = _scope.set(scope)
-    try:
-        yield
-    finally:
-        _scope.reset(token)
+def entered(scope: Scope, others: dict[ContextVar[Any], Any] | None = None) -> Block:
+    """Makes `scope` the current one, and sets any other context variables along with it."""
+    return Block(lambda: ({_scope: scope, **(others or {})}, None))
 
 
-@contextlib.contextmanager
-def without_interpreter() -> Iterator[None]:
+def without_interpreter() -> Block:
     """Runs the enclosed ops at once, unseen by any trace or tape."""
-    outer, token = _scope.get(), TRACE.set(None)
-    try:
-        with entered(Scope(outer.device, outer.synchronous, None)):
-            yield
-    finally:
-        TRACE.reset(token)
+    outer = _scope.get()
+    return entered(Scope(outer.device, outer.synchronous, None), {TRACE: None})
 
 
-@contextlib.contextmanager
-def device(device: DeviceLike | None, /) -> Iterator[Device | None]:
+def device(device: DeviceLike | None, /) -> Block:
     """Runs the enclosed ops on a device. `None` lifts an enclosing scope."""
-    outer = _scope.get()
-    chosen = None if device is None else as_device(device)
-    token = _scope.set(Scope(chosen, outer.synchronous, outer.interpreter))
-    try:
-        yield chosen
-    finally:
-        _scope.reset(token)
+
+    def choose() -> Choice:
+        outer = _scope.get()
+        chosen = None if device is None else as_device(device)
+        return {_scope: Scope(chosen, outer.synchronous, outer.interpreter)}, chosen
+
+    return Block(choose)
 
 
-@contextlib.contextmanager
-def synchronous() -> Iterator[None]:
+def synchronous() -> Block:
     """Makes every enclosed op finish or raise before it returns."""
-    outer = _scope.get()
-    with entered(Scope(outer.device, True, outer.interpreter)):
-        yield
+
+    def choose() -> Choice:
+        outer = _scope.get()
+        return {_scope: Scope(outer.device, True, outer.interpreter)}, None
+
+    return Block(choose)
 
 
 def sync() -> None:

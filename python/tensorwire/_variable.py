@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, Self
 
 from . import _bridge
+from ._agreement import Agreement
 from ._convert import TensorLike, as_tensor, ints
 from ._device import CPU, TRACE, Device, DeviceLike, as_device
 from ._dispatch import HERE, apply, apply_here, apply_many
@@ -29,31 +30,6 @@ _CLEAR_ERROR = op("TwMarkVariable")
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 _ROUND_TRIP = 0.02
 _KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
-
-
-class Agreement:
-    """Whether the members of a packed variable are known to be equal. They share one of these.
-
-    A trace keeps its own view, which takes effect when the function is called.
-    """
-
-    __slots__ = ("__weakref__", "holds")
-
-    def __init__(self, holds: bool = False) -> None:
-        self.holds = holds
-
-    def get(self) -> bool:
-        """Returns whether it holds at this point of the program."""
-        trace = TRACE.get()
-        return self.holds if trace is None else trace.variables.agrees(self)
-
-    def set(self, holds: bool) -> None:
-        """Records what a write has left."""
-        trace = TRACE.get()
-        if trace is None:
-            self.holds = holds
-        else:
-            trace.variables.note(self, holds, certain=trace.parent is None)
 
 
 class Variable(Tensor):
@@ -144,12 +120,23 @@ class Variable(Tensor):
 
     def clear_error(self) -> None:
         """Forgets a failed write, so that the stored value can be used again."""
+        self._alone(self._forget_error)
+
+    def _forget_error(self) -> None:
         apply_many(_CLEAR_ERROR, self._handle(), device=HERE)
-        self._agreement.set(False)
+
+    def _alone(self, write: Callable[..., None], *args: Any) -> None:
+        """Makes a write that the other members of a packed variable, if this is one, do not get."""
+        agreement = self._agreement
+        if agreement.lock is None:
+            agreement.set(False)
+            return write(*args)
+        with agreement.lock:
+            agreement.set(False)
+            return write(*args)
 
     def _write(self, write: Op, value: TensorLike) -> Self:
-        self._store(write, self._conform(value, write))
-        self._agreement.set(False)
+        self._alone(self._store, write, self._conform(value, write))
         return self
 
     def _store(self, write: Op, value: Tensor) -> None:
@@ -164,8 +151,7 @@ class Variable(Tensor):
     def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
         if (part is WHOLE and combine is None) or is_differentiated([self, value]):
             return update_in_steps(self, part, value, combine)
-        self._agreement.set(False)
-        return self._update_at_once(part, value, combine)
+        return self._alone(self._update_at_once, part, value, combine)
 
     def _update_at_once(self, part: Part, value: Tensor, combine: Op | None) -> None:
         steps = {"write": part.write.name, **part.write.attrs}
@@ -209,6 +195,11 @@ class Variable(Tensor):
 
     def _rebind(self, value: Tensor) -> None:
         self.assign(value)
+
+    def _to_members(self) -> tuple[list[Tensor], str]:
+        # If this is a member, other clients can now write to it alone.
+        self._agreement.check = self._agreement.check or (lambda: False)
+        return super()._to_members()
 
     def is_ready(self) -> bool:
         """Returns whether the writes issued so far have ended, after a round trip at most."""

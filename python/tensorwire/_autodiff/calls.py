@@ -26,7 +26,9 @@ def call(tape: Tape, traced: Traced, arguments: Arguments) -> Any:
     inputs, script = [*arguments.inputs, *captures], traced.graph.script
     synchronous = current_scope().synchronous
     if not any(map(tape.any_follows, inputs)):
-        return traced.deliver(traced.launch(inputs, synchronous), arguments.leaves)
+        return traced.deliver(
+            traced.launch(inputs, arguments.leaves, synchronous), arguments.leaves
+        )
 
     variables = tuple(isinstance(x, Variable) for x in inputs)
     values = read_variables(inputs)
@@ -40,7 +42,9 @@ def call(tape: Tape, traced: Traced, arguments: Arguments) -> Any:
     else:
         rule = Rule(functools.partial(_pull_call, traced, variables))
     written = [x for x in inputs if script.has_effects and isinstance(x, Variable)]
-    outputs = opaque(rule, values, lambda: traced.launch(inputs, synchronous), written)
+    outputs = opaque(
+        rule, values, lambda: traced.launch(inputs, arguments.leaves, synchronous), written
+    )
     return traced.deliver(outputs, arguments.leaves)
 
 

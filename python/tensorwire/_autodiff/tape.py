@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._convert import ints
@@ -103,11 +103,10 @@ class Tape:
         self._steps: list[_Step] = []
         self._mirrored = False
 
-    @contextmanager
-    def recording(self) -> Iterator[None]:
+    def recording(self) -> AbstractContextManager[None]:
         """Returns a context in which ops come to this tape."""
-        with _interpreted_by(self), guarding(self.any_follows):
-            yield
+        scope = current_scope()
+        return entered(Scope(scope.device, scope.synchronous, self), guarding(self.any_follows))
 
     def _holder(self, x: Tensor) -> Tensor:
         if not isinstance(x, Variable):

@@ -63,7 +63,7 @@ def _member(x: Tensor, patience: float) -> _Member:
 
 
 def _packed_view(x: Composite, patience: float) -> _View:
-    replicated, start = x.replicated, time.monotonic()
+    replicated, start = x._surely_replicated, time.monotonic()
     members: list[_Member] = []
     most = _MAX_MEMBERS if patience < math.inf else None
     for member in x._members[: 1 if replicated else most]:

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, overload
 
 from .._device import Device
+from .._interrupts import finalize
 from .._scope import current_scope
 from .._tensor import DEVICE_MASK, DEVICE_SHIFT, DTYPE_MASK, Tensor
 from ..errors import DTypeError
@@ -117,7 +118,7 @@ class Function:
                     functools.wraps(function)(lambda *a, **k: function(held(), *a, **k)),
                     *self._options,
                 )
-                weakref.finalize(instance, methods.pop, key, None).atexit = False
+                finalize(instance, methods.pop, key, None)
             return Method(methods[key], instance, ())
 
     def __repr__(self) -> str:

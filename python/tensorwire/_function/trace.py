@@ -7,7 +7,7 @@ import contextvars
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from .._dispatch import HERE, apply, op
 from .._downloads import inspected
 from .._dtypes import BY_CODE, CODES, DType, int64
 from .._handoff import parse_shape
+from .._interrupts import finalize
 from .._native import checked, checked_text
 from .._op import COPY, Op
 from .._packed import Composite
@@ -47,20 +48,17 @@ Capture = Tensor | Callable[[], Tensor]
 class Graph:
     """Owns a trace in the core."""
 
-    __slots__ = ("arguments", "id", "results", "script")
+    __slots__ = ("__weakref__", "arguments", "id", "results", "script")
 
     def __init__(self, name: str, parent: Graph | None) -> None:
-        self.id, self.script = 0, Script()
+        self.script = Script()
         #: For each argument, its number of members if it is packed, and otherwise 0.
         self.arguments: list[int] = []
         #: For each result, its layout if it is packed.
         self.results: list[composite.Layout | None] = []
         printable = "".join(c if c.isprintable() else "?" for c in name)
-        self.id = checked(_bridge.trace_begin(printable, parent.id if parent else 0))
-
-    def __del__(self) -> None:
-        with contextlib.suppress(AttributeError):  # the interpreter is ending
-            _bridge.release_trace(self.id)
+        self.id: int = checked(_bridge.trace_begin(printable, parent.id if parent else 0))
+        finalize(self, _bridge.release_trace, self.id)
 
 
 class Trace:
@@ -96,15 +94,9 @@ class Trace:
         """The trace of the function that this is part of."""
         return self if self.parent is None else self.parent.root
 
-    @contextlib.contextmanager
-    def recording(self) -> Iterator[None]:
+    def recording(self) -> contextlib.AbstractContextManager[None]:
         """Sends the enclosed ops here. The enclosing device scope stays in force."""
-        token = TRACE.set(self)
-        try:
-            with entered(Scope(current_scope().device, False, self)):
-                yield
-        finally:
-            TRACE.reset(token)
+        return entered(Scope(current_scope().device, False, self), {TRACE: self})
 
     def finish(self, results: Iterable[Tensor]) -> list[Tracer]:
         """Gives the graph its results, and returns them with a packed one's members in a row."""
@@ -294,7 +286,8 @@ class Trace:
     def call(self, traced: Traced, arguments: Arguments) -> Any:
         """Records a call of a traced function, and returns its results."""
         captures = [x if isinstance(x, Tensor) else self.per_call(x) for x in traced.captures]
-        return traced.deliver(traced.launch(arguments.inputs + captures, False), arguments.leaves)
+        outputs = traced.launch(arguments.inputs + captures, arguments.leaves, False)
+        return traced.deliver(outputs, arguments.leaves)
 
     def control(
         self, kind: str, callees: Sequence[Graph], inputs: Iterable[Tensor], devices: Iterable[int]

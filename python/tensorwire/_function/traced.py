@@ -9,15 +9,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _bridge
+from .._agreement import Agreement
 from .._convert import as_tensor
 from .._device import TRACE, DeviceLike
 from .._dispatch import apply
+from .._interrupts import finalize
 from .._native import checked_json, checked_text, error
 from .._op import COPY
 from .._packed import Composite
 from .._sites import site
 from .._tensor import Tensor, wrap
-from .._variable import Agreement, Variable
+from .._variable import Variable
 from ..errors import InvalidArgumentError
 from . import tree
 from .results import Call, Computed, Description
@@ -89,9 +91,15 @@ class Traced:
         self._assumed = [pair for pair in variables.assumed.items() if pair[0] not in places]
         # Where two of these turn out to be one, that they may differ has the last word.
         self._left: list[tuple[int | Agreement, bool]] = sorted(
-            [(places.get(key, key), holds) for key, holds in variables.left.items()],
+            [
+                (places.get(key, key), holds)
+                for key, holds in variables.left.items()
+                if not (holds and variables.assumed.get(key))
+            ],
             key=lambda pair: not pair[1],
         )
+        #: The lock of the packed variables that it uses, if it uses any.
+        self._order = next((key.lock for key in variables.assumed if key.lock), None)
 
     def _keep_captures(self, trace: Trace) -> None:
         self.captures = trace.captures
@@ -133,12 +141,15 @@ class Traced:
     def start(self, numbers: str, leaves: Sequence[Any], synchronous: bool) -> Any:
         """Is `run` for the inputs' numbers, each followed by a comma."""
         listed = (numbers + (self._fixed or ""))[:-1]
-        results = _bridge.call(self._instance or self._instantiate(), listed, synchronous, site())
+        if self._left or self._order:
+            results = self._call_in_order(listed, leaves, synchronous)
+        else:
+            results = _bridge.call(
+                self._instance or self._instantiate(), listed, synchronous, site()
+            )
         if results[:1] == "!":
-            for agreement, holds in self._agreements(leaves):
-                agreement.holds &= holds  # it may have made some of its writes
             raise error(int(results[1:]))
-        if self._structure is None and self._flat and not self._left:
+        if self._structure is None and self._flat:
             x = wrap(int(results))
             x._shape = self._shapes[0]
             return x
@@ -147,15 +158,31 @@ class Traced:
             x._shape = shape
         return self.deliver(outputs, leaves)
 
+    def _call_in_order(self, listed: str, leaves: Sequence[Any], synchronous: bool) -> str:
+        """Starts a call, and notes what it leaves of the agreements of variables."""
+        instance = self._instance or self._instantiate()
+        left = self._agreements(leaves) if self._left else []
+        left = [pair for pair in left if pair[0].lock]
+        with left[0][0].lock if left else self._order or contextlib.nullcontext():
+            for agreement, holds in left:  # the call may fail half way, or be interrupted
+                agreement.holds &= holds
+            results = _bridge.call(instance, listed, synchronous, site())
+            for agreement, holds in left if results[:1] != "!" else ():
+                agreement.holds = holds
+            return results
+
     def _instantiate(self) -> int:
         with self._lock:
             if not self._instance:
                 self._instance, notes = checked_json(_bridge.instantiate(self.graph.id, self.home))
+                finalize(self, _bridge.release_function, self._instance)
                 for note in notes:
                     warnings.warn(note, RuntimeWarning, stacklevel=2)
         return self._instance
 
-    def launch(self, inputs: Sequence[Tensor], synchronous: bool) -> Sequence[Tensor]:
+    def launch(
+        self, inputs: Sequence[Tensor], leaves: Sequence[Any], synchronous: bool
+    ) -> Sequence[Tensor]:
         """Starts a call or adds it to the current trace. It takes the captures too, and gives
         outputs for `deliver`.
         """
@@ -163,10 +190,12 @@ class Traced:
             for variable in self._captured_variables:
                 trace.variables.handle(variable)
             inputs = [x._handle() if isinstance(x, Variable) else x for x in inputs]
-            return trace.control("call", [self.graph], inputs, self._devices)
+            outputs = trace.control("call", [self.graph], inputs, self._devices)
+            for agreement, holds in self._agreements(leaves):
+                agreement.set(holds)
+            return outputs
         listed = ",".join([str(_number(x)) for x in inputs])
-        instance = self._instance or self._instantiate()
-        results = checked_text(_bridge.call(instance, listed, synchronous, site()))
+        results = checked_text(self._call_in_order(listed, leaves, synchronous))
         return [wrap(int(number)) for number in results.split(",")] if results else []
 
     def _agreements(self, leaves: Sequence[Any]) -> list[tuple[Agreement, bool]]:
@@ -178,17 +207,10 @@ class Traced:
 
     def deliver(self, outputs: Sequence[Tensor], leaves: Sequence[Any]) -> Any:
         """Returns the results of a call, given its outputs and its arguments' leaves."""
-        if self._left:
-            for agreement, holds in self._agreements(leaves):
-                agreement.set(holds)
         if self._flat:
             return tree.unflatten(self._structure, outputs)
         call = Call(outputs, leaves)
         return tree.unflatten(self._structure, [result.build(call) for result in self._results])
-
-    def __del__(self) -> None:
-        with contextlib.suppress(AttributeError):  # the interpreter is ending
-            _bridge.release_function(self._instance)
 
 
 def _number(x: Any) -> int:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING
 
+from .._agreement import Agreement
 from .._dtypes import DType
-from .._variable import Agreement, Variable
+from .._variable import Variable
 from .tracer import Tracer
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ class Variables:
         if agreement in self.left:
             return self.left[agreement]
         outer = self._root.enclosing
-        found = agreement.holds if outer is None else outer.variables.agrees(agreement)
+        found = agreement.now() if outer is None else outer.variables.agrees(agreement)
         return self.assumed.setdefault(agreement, found)
 
     def note(self, agreement: Agreement, holds: bool, *, certain: bool) -> None:

@@ -1,0 +1,167 @@
+"""Ctrl-C at each moment at which Python could raise it."""
+
+import contextlib
+import functools
+import gc
+import inspect
+import itertools
+import signal
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import tensorwire as tw
+from tensorwire._device import TRACE
+from tensorwire._downloads import _followers, _forbidden
+from tensorwire._scope import current_scope
+from tests import support
+
+
+def interruptions(action):
+    """Runs the action again and again, with Ctrl-C a little later each time, and yields after each.
+
+    Python looks for signals when a function starts and when a built-in one returns.
+    """
+    for moment in itertools.count():
+        left = moment
+
+        def strike(frame, event, _):
+            nonlocal left
+            resumed = frame.f_code.co_flags & inspect.CO_GENERATOR
+            if event == "c_return" or (event == "call" and not resumed):
+                left -= 1
+                if left < 0:
+                    raise KeyboardInterrupt
+
+        gc.disable()  # others' garbage may have finalizers
+        try:
+            sys.setprofile(strike)
+            action()
+            sys.setprofile(None)
+            time.sleep(0)  # which raises an interrupt that was put off
+        except KeyboardInterrupt:
+            yield  # while the traceback lives, as it does in a notebook
+        else:
+            assert left >= 0, f"the interrupt at moment {moment} was swallowed"
+            assert moment
+            return
+        finally:
+            gc.enable()
+
+
+def settings():
+    return current_scope(), TRACE.get(), _followers.get(), _forbidden.get()
+
+
+def in_blocks():
+    with tw.device("cpu"), tw.synchronous(), tw.no_downloads():
+        tw.ones(2) + 1
+
+
+class Model:
+    @tw.function
+    def twice(self, x):
+        return x + x
+
+
+ACTIONS = {
+    "blocks": in_blocks,
+    "decorator": tw.device("cpu")(lambda: tw.ones(2)),
+    "tape": lambda: tw.grad(tw.sin)(1.0),
+    "trace": lambda: tw.function(tw.sin)(1.0),
+    "method": lambda: Model().twice(1.0),
+    "branch": lambda: tw.cond(tw.asarray(True), lambda: 1.0, lambda: 2.0),
+    "view": lambda sizes=itertools.count(5000): tw.zeros(next(sizes))[1:],  # noqa: B008
+}
+
+
+@pytest.mark.parametrize("name", ACTIONS)
+def test_nothing_stays_in_force_and_no_interrupt_is_lost(name):
+    ACTIONS[name]()  # for its imports
+    before = settings()
+    for _ in interruptions(ACTIONS[name]):
+        assert settings() == before
+
+
+def test_dropping_what_holds_resources_runs_no_python():
+    with support.worker() as worker:
+        held = [tw.connect([worker.address]), Model(), tw.function(tw.sin)]
+        held += [tw.Variable(tw.replicate(1.0, held[0].devices))]
+        held[0].publish("v", held[-1])
+        held[1].twice(held[2](1.0))
+        gc.collect()
+        calls = []
+        sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+        held.clear()
+        gc.collect()
+        sys.setprofile(None)
+    assert not calls
+
+
+def members(p):
+    return [member.tolist() for member in tw.unpack(p)]
+
+
+def add(w, y):
+    w += y
+
+
+WRITES = {
+    "add": add,
+    "assign": lambda w, y: w.__setitem__(..., w + y),
+    "part": lambda w, y: add(w[1:], y),
+}
+
+
+@pytest.mark.parametrize("make", [tw.Variable, lambda p: p], ids=["variable", "tensor"])
+@pytest.mark.parametrize("write", WRITES)
+def test_an_even_write_leaves_a_value_replicated(tw_cluster, make, write):
+    w = make(tw.replicate(np.zeros(2), ["cpu", tw_cluster.devices[0]]))
+    WRITES[write](w, 1.0)
+    for _ in interruptions(functools.partial(WRITES[write], w, 1.0)):
+        first, second = members(w)
+        assert w.replicated and first == second
+
+
+def on_one(w, y):
+    with tw.device(w.devices[1]):
+        w += 1
+
+
+@pytest.mark.parametrize(
+    ("make", "write"),
+    [
+        *itertools.product([tw.Variable, lambda p: p], [add, on_one]),
+        (tw.Variable, tw.function(add)),
+        (tw.Variable, lambda w, y: tw.unpack(w)[0].assign_add(1.0)),
+    ],
+)
+def test_an_uneven_write_never_leaves_unequal_replicas(tw_cluster, make, write):
+    w = make(tw.replicate(np.zeros(1), tw_cluster.devices))
+    y = tw.scatter(np.arange(2.0), tw_cluster.devices)
+    write(w, y)
+    w[...] = 0
+    for _ in interruptions(functools.partial(write, w, y)):
+        assert not w.replicated or members(w) == [[0], [0]]
+        w[...] = 0
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tw.function], ids=["eager", "traced"])
+def test_a_real_signal_in_a_loop_of_writes(tw_cluster, wrap):
+    w = tw.Variable(tw.replicate(0.0, tw_cluster.devices))
+    step = wrap(lambda: w.assign_add(1.0))
+    step()
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        for _ in range(30):
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0.002)
+                for _ in itertools.count():
+                    step()
+            first, second = members(w)
+            assert w.replicated and first == second
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
