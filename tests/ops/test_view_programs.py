@@ -1,5 +1,6 @@
 """Random programs of views and writes leave every tensor as they leave NumPy's arrays."""
 
+import itertools
 import os
 
 import numpy as np
@@ -147,3 +148,19 @@ def test_gradients(how):
         gradients = differentiated({name: make(a) for name, a in point.items()})
         slope = sum(float(tw.sum(gradients[name] * step[name])) for name in point)
         assert slope == pytest.approx((ahead - behind) / 2, rel=1e-4, abs=1e-11), str(program)
+
+
+def test_every_window_of_a_cube():
+    """Equal sizes are where the ops for one layout could pass for those of another."""
+    cube = np.arange(27.0).reshape(3, 3, 3)
+    entries = [1, slice(None), slice(None, None, -1), slice(1, None), slice(None, None, 2)]
+    looks = [lambda a: a, lambda a: a.reshape(9, 3)[1::3].T, lambda a: a.reshape(3, 9)[:, :3]]
+    for look in looks:
+        for key in itertools.product(entries, repeat=look(cube).ndim):
+            for order in itertools.permutations(range(look(cube)[key].ndim)):
+                x, expected = tw.asarray(cube, copy=True), cube.copy()
+                with tw.synchronous():  # which takes no shortcut
+                    got, wanted = (look(a)[(*key, ...)].transpose(order) for a in (x, expected))
+                    assert got.tolist() == wanted.tolist(), (key, order)
+                    got[...] = wanted[...] = -wanted - 1
+                assert x.tolist() == expected.tolist(), (key, order)

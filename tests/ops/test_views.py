@@ -27,7 +27,7 @@ def ops_of(profile):
 EXPRESSIONS = """
     x[1]; x[1:, ::-2]; x[..., None, 2]; x[np.int64(1)]; x[np.array(1)]; x[[1]]; x[1, 2]
     x[1, 2, ...]; x[()]; x[True]; x[x > 3]; next(iter(x)); x.T; x.mT; x.transpose(1, 0)
-    x.swapaxes(0, 1); x.astype("f8", copy=False)
+    x.view("c16")[:1, :1].imag.ravel(); x.swapaxes(0, 1); x.astype("f8", copy=False)
     np.moveaxis(x, 0, 1); np.rollaxis(x, 1); x.reshape(3, 8); x.T.reshape(-1); x.T.reshape(2, 3, 4)
     x[:, ::2].reshape(-1); x[:, ::2].ravel(); x[:, :3].reshape(-1); x.ravel(); x.T.ravel()
     x.T.ravel("F"); x.T.ravel("K"); x.T.ravel("A"); x[::-1].ravel("K"); x.flatten(); x.flatten("F")

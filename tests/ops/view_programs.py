@@ -20,7 +20,7 @@ class Program:
         self.rng = rng = random.Random(seed)
         self.dtype, self.lines, self.arrays = np.dtype(dtype), [], {}
         for _ in range(2):
-            shape = [rng.choice([1, 2, 3, 4, 6]) for _ in range(rng.randint(1, 3))]
+            shape = [rng.choice([1, 2, 3, 3, 3, 4, 6]) for _ in range(rng.randint(1, 3))]
             numbers = np.arange(math.prod(shape)).reshape(shape) % 11
             numbers = numbers * (1 + 2j) if self.dtype.kind == "c" else numbers
             self.arrays[self._fresh()] = numbers.astype(dtype)

@@ -222,7 +222,8 @@ class Converted(View):
 
     @property
     def _contiguous(self) -> bool:
-        return self._source._contiguous and self.itemsize == self._source.itemsize
+        single = all(size == 1 for size in self._static_shape)
+        return single or (self._source._contiguous and self.itemsize == self._source.itemsize)
 
     def _read(self) -> Tensor:
         return self._convert(self._source)

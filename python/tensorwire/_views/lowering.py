@@ -111,9 +111,10 @@ def _reshaping(old: Shape, new: Shape) -> list[Step]:
 
 def _picking(frame: Shape, entries: list[Any], order: list[int], shape: Shape) -> list[Step]:
     depth = len(frame) - len(shape)
-    if depth > 0 and shape == frame[depth:] and entries[depth:] == [slice(0, n, 1) for n in shape]:
-        return [(GATHER, (ints(entries[:depth]),))]
     if order == sorted(order):
+        rows = depth > 0 and shape == frame[depth:]
+        if rows and entries[depth:] == [slice(0, n, 1) for n in shape]:
+            return [(GATHER, (ints(entries[:depth]),))]
         operation, *index = slicing("StridedSlice", _with_new_axes(entries, shape))
         return [(operation, tuple(index))]
     steps: list[Step] = []
