@@ -29,7 +29,7 @@ OURS = {
         UnauthenticatedError UnavailableError UnimplementedError
     """,
     tw.linalg: "eig eigvals",  # which array-api-strict does not list
-    tw.nn: "gelu log_softmax logsumexp one_hot relu sigmoid softmax",
+    tw.nn: "dropout gelu log_softmax logsumexp one_hot relu sigmoid softmax",
     tw.random: "integers normal permutation seed uniform",
     tw.testing: "assert_allclose assert_array_equal",
 }

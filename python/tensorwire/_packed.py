@@ -456,7 +456,8 @@ def _refuse_nesting(x: Tensor) -> Tensor:
     return x._meant()[0]
 
 
-def _distinct(devices: Iterable[DeviceLike]) -> list[Device]:
+def distinct(devices: Iterable[DeviceLike]) -> list[Device]:
+    """Returns the devices of a new packed value, or raises if it cannot have them."""
     if isinstance(devices, str) or not isinstance(devices, Iterable):
         raise DTypeError(f"expected a list of devices, not {devices!r}")
     found = [as_device(device) for device in devices]
@@ -485,7 +486,7 @@ def pack(xs: Iterable[TensorLike]) -> Tensor:
     if isinstance(xs, Tensor) or not isinstance(xs, Iterable):
         raise DTypeError(f"pack takes a list of tensors or variables, not {type(xs).__name__}")
     members: list[Any] = [_refuse_nesting(as_tensor(x)) for x in xs]
-    devices = _distinct([member.device for member in members])
+    devices = distinct([member.device for member in members])
     first = members[0]
     for other in members[1:]:
         if isinstance(other, Variable) != isinstance(first, Variable):
@@ -513,13 +514,13 @@ def _snapshot(x: TensorLike) -> Tensor:
 
 def replicate(x: TensorLike, devices: Iterable[DeviceLike]) -> Tensor:
     """Returns a packed value with a copy of `x` on each device."""
-    targets, value = _distinct(devices), _snapshot(x)
+    targets, value = distinct(devices), _snapshot(x)
     return _array(Packed([apply(COPY, value, device=d) for d in targets], replicated=True))
 
 
 def scatter(x: TensorLike, devices: Iterable[DeviceLike], axis: int = 0) -> Tensor:
     """Returns a packed value with a piece of `x` on each device, cut as `np.array_split` cuts."""
-    targets, value = _distinct(devices), _snapshot(x)
+    targets, value = distinct(devices), _snapshot(x)
     axis = one_axis(axis, value.ndim)
     length = value._static_shape[axis]
     each, extra = divmod(known_shape(value)[axis] if length is None else length, len(targets))

@@ -7,16 +7,20 @@ in float32 and rounded once.
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from ._array.reducing import SUM, Axes, Reduction, axis_index, inexact, widened
 from ._array.sizes import integer
 from ._convert import TensorLike, as_tensor, cast, promote, scalar
 from ._dispatch import apply, op
-from ._dtypes import DType, as_dtype, float64, int32, int64, kind
+from ._dtypes import DType, as_dtype, float32, float64, int32, int64, kind
+from ._op import COPY
 from ._tensor import Tensor
+from ._variable import read_variables
 from .errors import DTypeError, InvalidArgumentError
+from .random import _uniform_like
 
-__all__ = ["gelu", "log_softmax", "logsumexp", "one_hot", "relu", "sigmoid", "softmax"]
+__all__ = ["dropout", "gelu", "log_softmax", "logsumexp", "one_hot", "relu", "sigmoid", "softmax"]
 
 _MAX = Reduction("Max")  # that of nothing is -inf
 _RELU, _SIGMOID, _EXP, _LOG = op("Relu"), op("Sigmoid"), op("Exp"), op("Log")
@@ -107,6 +111,27 @@ def one_hot(
         scalar(1, dtype),
         scalar(0, dtype),
     )
+
+
+def dropout(x: TensorLike, rate: float | TensorLike, *, key: TensorLike | None = None) -> Tensor:
+    """Multiplies each element by 0 with probability `rate`, and otherwise by `1 / (1 - rate)`.
+
+    The mask is drawn where `x` is, and each member of a packed value draws its own. `key` is as in
+    `tw.random`.
+    """
+    from ._numpy.operands import require
+
+    (x,) = read_variables([inexact(as_tensor(x))])
+    wide = widened(x)
+    share: Any = rate if isinstance(rate, int | float) else as_tensor(rate)
+    if isinstance(share, Tensor) and (share.ndim or kind(share.dtype) == "c"):
+        raise InvalidArgumentError("dropout's rate must be a real scalar")
+    require((share >= 0) & (share <= 1), "dropout's rate must be from 0 to 1")
+    if not isinstance(share, Tensor) and share == 0:
+        return apply(COPY, x)
+    kept = apply(op("GreaterEqual"), _uniform_like(x, key), as_tensor(share, float32))
+    scale = as_tensor(1 / (1 - share + (share == 1)), wide.dtype)
+    return cast(wide * _only(kept, scale, 0), x.dtype)
 
 
 def _is_last(axis: Axes, x: Tensor) -> bool:

@@ -3,14 +3,17 @@
 With `key=`, which is integers or integer tensors such as `(seed, step)`, a draw depends on its
 arguments alone: not on the device, its threads or earlier draws. Without one, each draw advances
 this process's stream, which `seed` resets; so does each call of a traced function that draws.
+
+With a list of devices, such as `p.devices`, the result is packed, and each member is drawn
+independently on its device. With a key too, a member's draw depends on its place in the list.
 """
 
 from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,9 +21,13 @@ from ._array import sizes
 from ._array.creation import arange
 from ._array.manipulation import reshape, unstack
 from ._convert import TensorLike, as_tensor, cast, ints, scalar
-from ._device import DeviceLike
+from ._device import CPU, DeviceLike
 from ._dispatch import apply, apply_here, apply_many, op, per_call
-from ._dtypes import DType, as_dtype, float64, int32, int64, kind
+from ._dtypes import DType, as_dtype, float32, float64, int32, int64, kind
+from ._op import COPY
+from ._packed import Packed, distinct
+from ._scope import current_scope
+from ._scope import device as on_device
 from ._tensor import Tensor
 from .errors import DTypeError, InvalidArgumentError
 
@@ -28,6 +35,7 @@ __all__ = ["integers", "normal", "permutation", "seed", "uniform"]
 
 _KEY_COUNTER = op("StatelessRandomGetKeyCounter")
 _INTEGERS = op("StatelessRandomUniformIntV2")
+_FRACTIONS = op("StatelessRandomUniformV2", dtype=float32)
 _SHUFFLE = op("StatelessShuffle")
 _PHILOX = 1
 
@@ -35,6 +43,11 @@ _PHILOX = 1
 _NO_STEP = -(2**63)
 #: Keeps the stream of `seed(n)` apart from the draws of `key=(n, step)`.
 _STREAM_STEPS = -(2**62)
+
+#: Keeps the draws of a packed value's members apart from both.
+_MEMBER_STEPS = -(2**61)
+
+_Devices: TypeAlias = DeviceLike | list[Any] | tuple[DeviceLike, ...] | None
 
 
 def _signed(value: int) -> int:
@@ -73,19 +86,40 @@ def _key_words(key: Any) -> list[sizes.Size]:
     return list(unstack(reshape(key, (-1,)))) if key.ndim else [key]
 
 
+def _checked_words(key: Any) -> list[sizes.Size]:
+    if not (words := _key_words(key)):
+        raise InvalidArgumentError("a key needs at least one integer")
+    return words
+
+
 def _generator(key: TensorLike | None) -> tuple[Tensor, ...]:
     """The inputs key, counter and alg of the stateless ops."""
     if key is None:
         pair = per_call(_next_seed)
     else:
-        words = _key_words(key)
-        if not words:
-            raise InvalidArgumentError("a key needs at least one integer")
+        words = _checked_words(key)
         pair = sizes.vector([*words, _NO_STEP][:2])
         for word in words[2:]:
             digest = cast(reshape(apply_many(_KEY_COUNTER, pair)[0], ()), int64)
             pair = sizes.vector([digest, word])
     return *apply_many(_KEY_COUNTER, pair), scalar(_PHILOX, int32)
+
+
+def _member_key(key: Any, place: int) -> Any:
+    """Returns the key of one member of a packed draw."""
+    return None if key is None else (_checked_words(key), _MEMBER_STEPS + place)
+
+
+def _on_each(
+    devices: Sequence[DeviceLike], key: Any, draw: Callable[..., Tensor], *args: Any, **options: Any
+) -> Tensor:
+    """Packs a draw on each device, for which a packed parameter or key means its member there."""
+    members = []
+    for place, device in enumerate(distinct(devices)):
+        with on_device(device):
+            member = draw(*args, **options, device=device, key=_member_key(key, place))
+            members.append(apply(COPY, member))
+    return Packed(members)
 
 
 def _shape(shape: int | Sequence[int]) -> Tensor:
@@ -127,10 +161,12 @@ def uniform(
     low: float | TensorLike = 0,
     high: float | TensorLike = 1,
     dtype: DType | None = None,
-    device: DeviceLike | None = None,
+    device: _Devices = None,
     key: TensorLike | None = None,
 ) -> Tensor:
     """Draws uniformly from `[low, high)`, by default in float64. Bounds broadcast to `shape`."""
+    if isinstance(device, list | tuple):
+        return _on_each(device, key, uniform, shape, low=low, high=high, dtype=dtype)
     dtype, dims = _floating(dtype), _shape(shape)
     bounds: tuple[Any, Any] = low, high
     if numbers := all(map(_is_number, bounds)):
@@ -152,10 +188,12 @@ def normal(
     mean: float | TensorLike = 0,
     std: float | TensorLike = 1,
     dtype: DType | None = None,
-    device: DeviceLike | None = None,
+    device: _Devices = None,
     key: TensorLike | None = None,
 ) -> Tensor:
     """Draws from a normal distribution, by default in float64. Parameters broadcast to `shape`."""
+    if isinstance(device, list | tuple):
+        return _on_each(device, key, normal, shape, mean=mean, std=std, dtype=dtype)
     operation, dims = op("StatelessRandomNormalV2", dtype=_floating(dtype)), _shape(shape)
     if isinstance(std, int | float | np.floating | np.integer) and std < 0:
         raise InvalidArgumentError(f"std cannot be negative, but is {std}")
@@ -168,10 +206,12 @@ def integers(
     low: int | TensorLike = 0,
     high: int | TensorLike,
     dtype: DType | None = None,
-    device: DeviceLike | None = None,
+    device: _Devices = None,
     key: TensorLike | None = None,
 ) -> Tensor:
     """Draws integers uniformly from `[low, high)`, by default as int64. The bounds are scalars."""
+    if isinstance(device, list | tuple):
+        return _on_each(device, key, integers, shape, low=low, high=high, dtype=dtype)
     dtype, dims = int64 if dtype is None else as_dtype(dtype), _shape(shape)
     if kind(dtype) not in "iu":
         raise DTypeError(f"the dtype must be an integer one, not {dtype}")
@@ -207,10 +247,12 @@ def permutation(
     n: int | TensorLike,
     *,
     dtype: DType | None = None,
-    device: DeviceLike | None = None,
+    device: _Devices = None,
     key: TensorLike | None = None,
 ) -> Tensor:
     """Returns `arange(n)` in random order; or, given an array, that with its rows shuffled."""
+    if isinstance(device, list | tuple):
+        return _on_each(device, key, permutation, n, dtype=dtype)
     if isinstance(n, list | tuple) or getattr(n, "ndim", 0) > 0:
         rows = as_tensor(n, None if dtype is None else as_dtype(dtype))
         return apply(_SHUFFLE, rows, *_generator(key), device=device)
@@ -219,6 +261,20 @@ def permutation(
     generator = _generator(key)
     device = sizes.home(generator[0]) if device is None else device
     return apply_here(_SHUFFLE, arange(count, dtype=dtype, device=device), *generator)
+
+
+def _uniform_like(x: Any, key: Any) -> Tensor:
+    """Draws a float32 from `[0, 1)` for each element of `x`, where an op on `x` would run."""
+
+    def draw(device: Any, key: Any) -> Tensor:
+        return apply(_FRACTIONS, sizes.shape_vector(x), *_generator(key), device=device)
+
+    scoped = current_scope().device
+    if not x._packed:
+        return draw(scoped or (None if x.device == CPU else x.device), key)
+    if scoped is None:
+        return _on_each(x.devices, key, draw)
+    return draw(scoped, _member_key(key, x.devices.index(x.device)))
 
 
 def __dir__() -> list[str]:

@@ -316,8 +316,8 @@ def test_the_gradient_of_what_is_replicated_throughout_is_replicated(tw_cluster)
     assert_array_equal(tw.grad(cube)(p), 3 * X**2)
     assert_array_equal(tw.grad(cube)(tw.Variable(p)), 3 * X**2)
     lopsided = tw.grad(lambda p: tw.replicate(cube(tw.unpack(p)[0]), tw_cluster.devices))(p)
-    assert not lopsided.replicated
-    assert_array_equal(tw.unpack(lopsided), [6 * X**2, [0, 0, 0]])
+    assert lopsided.replicated
+    assert_array_equal(tw.unpack(lopsided), [3 * X**2, 3 * X**2])
 
 
 def test_a_tape_keeps_only_what_rules_need_and_nothing_afterwards(tw_cluster):

@@ -22,7 +22,8 @@ def grad(
 
     `argnums` gives the position of an argument, or several for a tuple of gradients. Each may be
     nested lists, tuples and dicts of floating-point tensors and variables; its gradient is nested
-    alike, and on the same devices. A packed scalar counts as the sum of its members.
+    alike, and on the same devices. A replicated scalar counts once, and any other packed one as the
+    sum of its members.
 
     With `has_aux`, `f` returns `(scalar, aux)` and the result is `(gradient, aux)`.
     """

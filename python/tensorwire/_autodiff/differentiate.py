@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._convert import as_tensor
+from .._collectives import all_reduce
+from .._convert import as_tensor, scalar
 from .._dispatch import apply, apply_here, op
 from .._dtypes import kind
 from .._function import tree
@@ -19,7 +20,7 @@ from ..errors import DTypeError, InvalidArgumentError
 from .rules.common import zeros_like
 from .tape import Cell, Tape, beside, is_inexact
 
-_ONES = op("OnesLike")
+_ONES, _DIVIDE = op("OnesLike"), op("RealDiv")
 
 
 class _Source:
@@ -41,16 +42,29 @@ class _Source:
         elif not isinstance(x, Variable):
             x = apply(COPY, x)
         self.value = x
+        self._replicated = isinstance(x, Composite) and x.replicated
         x._zero_d = not is_scalar(leaf)
         self._cells = [tape.watch(member) for member in _members(x)]
 
-    def gradient(self, replicated: bool) -> Tensor:
-        """Returns a new object. `replicated` says whether the differentiated scalar was."""
+    def gradient(self, copies: int | None) -> Tensor:
+        """Returns a new object. `copies` is the scalar's number of members, if it was replicated.
+
+        Each of them was seeded with 1, though together they are one value. So where nothing but
+        replicated values lay between, a member has the whole gradient and needs no collective.
+        """
         members = [_gradient_of(cell) for cell in self._cells]
-        if not isinstance(self.value, Composite):
-            return members[0]
-        uneven = any(cell.uneven for cell in self._cells)
-        return Packed(members, replicated=replicated and not uneven)
+        if copies is None:
+            return Packed(members) if isinstance(self.value, Composite) else members[0]
+        if not self._replicated:
+            members = [_divided(member, copies) for member in members]
+            return Packed(members) if isinstance(self.value, Composite) else members[0]
+        if not any(cell.uneven for cell in self._cells):
+            return Packed(members, replicated=True)
+        return _divided(all_reduce(Packed(members)), copies)
+
+
+def _divided(x: Tensor, count: int) -> Tensor:
+    return x if count == 1 else apply_here(_DIVIDE, x, scalar(count, x.dtype))
 
 
 def _members(x: Tensor) -> Sequence[Tensor]:
@@ -103,9 +117,9 @@ def differentiate(
     members = _members(value)
     tape.backward(members, [apply_here(_ONES, member) for member in members])
 
-    replicated = isinstance(value, Composite) and value.replicated
+    copies = len(members) if isinstance(value, Composite) and value.replicated else None
     gradients = [
-        tree.unflatten(structure, [source and source.gradient(replicated) for source in sources])
+        tree.unflatten(structure, [source and source.gradient(copies) for source in sources])
         for structure, sources in watched
     ]
     if type(value) is Tensor:
