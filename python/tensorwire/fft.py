@@ -8,6 +8,7 @@ zeros, to suit it. `norm` says which direction divides by that length: "backward
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Literal
 
 from . import _array as xp
@@ -20,6 +21,7 @@ from ._device import DeviceLike
 from ._dispatch import apply, op
 from ._dtypes import DType, as_dtype, kind
 from ._linalg.precision import complex_dtype, conjugated, real_dtype, widened
+from ._scope import device as device_scope
 from ._tensor import Tensor
 from .errors import DTypeError, InvalidArgumentError
 
@@ -132,7 +134,8 @@ def fftfreq(
 ) -> Tensor:
     """Returns the frequencies of `fft`'s result, for `n` samples that are `d` apart."""
     n = _checked_length(n)
-    return ifftshift(_frequencies(-(n // 2), (n + 1) // 2, n * d, dtype, device))
+    with _on(device):
+        return ifftshift(_frequencies(-(n // 2), (n + 1) // 2, n * d, dtype))
 
 
 def rfftfreq(
@@ -140,7 +143,8 @@ def rfftfreq(
 ) -> Tensor:
     """Returns the frequencies of `rfft`'s result, for `n` samples that are `d` apart."""
     n = _checked_length(n)
-    return _frequencies(0, n // 2 + 1, n * d, dtype, device)
+    with _on(device):
+        return _frequencies(0, n // 2 + 1, n * d, dtype)
 
 
 def fftshift(x: TensorLike, /, *, axes: int | _Ints = None) -> Tensor:
@@ -228,13 +232,16 @@ def _transform_each(
     return x
 
 
-def _frequencies(
-    start: int, stop: int, duration: float, dtype: DType | None, device: DeviceLike | None
-) -> Tensor:
+def _on(device: DeviceLike | None) -> AbstractContextManager[object]:
+    """Returns a scope in which a device that was given outranks the enclosing one."""
+    return nullcontext() if device is None else device_scope(device)
+
+
+def _frequencies(start: int, stop: int, duration: float, dtype: DType | None) -> Tensor:
     dtype = _dtypes.float64 if dtype is None else as_dtype(dtype)
     if kind(dtype) != "f":
         raise DTypeError(f"fft: frequencies are real floats, not {dtype}")
-    steps = xp.arange(start, stop, dtype=_dtypes.float64, device=device)
+    steps = xp.arange(start, stop, dtype=_dtypes.float64)
     return cast(xp.divide(steps, duration), dtype)
 
 

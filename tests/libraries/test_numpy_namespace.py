@@ -127,6 +127,22 @@ def test_outside_a_scope_results_are_beside_their_operands(worker):
 
 
 @pytest.mark.parametrize(
+    "call",
+    [
+        "np.fft.fftfreq(4, device=d)",
+        "np.ones_like([1], device=d)",
+        "np.linspace(0, 1j, device=d)",
+        "np.astype(np.ones(2), float, copy=False, device=d)",
+        "np.tri(2, like=np.ones(1, device=d))",
+    ],
+)
+def test_a_device_that_is_named_outranks_the_scope(worker, call):
+    for scope, named in (worker, "cpu"), ("cpu", worker):
+        with tw.device(scope):
+            assert eval(call, {"np": tnp, "d": named}).device == named
+
+
+@pytest.mark.parametrize(
     "source",
     [
         "np.array(['a', 'b'])",

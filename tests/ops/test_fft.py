@@ -67,6 +67,8 @@ def test_frequencies(device, name, n):
     ours, want = getattr(tw.fft, name), getattr(np.fft, name)(n, d=0.3)
     assert_matches(ours(n, d=0.3, device=device), want, device)
     assert_matches(ours(n, d=0.3, dtype=tw.float32, device=device), want.astype("float32"), device)
+    with tw.device("cpu"):
+        assert ours(n, device=device).device == device
 
 
 @pytest.mark.parametrize("name", ["fftshift", "ifftshift"])

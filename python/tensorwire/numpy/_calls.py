@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from .._convert import _holds_tensors, asarray
-from .._device import CPU, Device
+from .._device import CPU, Device, as_device
 from .._dtypes import CODES, is_bfloat16
 from .._numpy.table import signature
 from .._scope import current_scope
+from .._scope import device as device_scope
 from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
 
@@ -52,6 +53,10 @@ def making_tensors(function: Callable[..., Any], operands: int | None = None) ->
 
     @functools.wraps(function, updated=())
     def wrapper(*args: Any, **options: Any) -> Any:
+        if (device := options.pop("device", None)) is not None:  # NumPy knows only "cpu"
+            with device_scope(device):
+                result = wrapper(*args, **options)
+            return result.to_device(device) if _is_elsewhere(result, device) else result
         if not args and operands and (parameters := signature(function)):
             first = next(iter(parameters.parameters))
             args = (options.pop(first),) if first in options else ()
@@ -66,12 +71,16 @@ def making_tensors(function: Callable[..., Any], operands: int | None = None) ->
                 args = (tuple(args[0]), *args[1:])
             if function is np.copy and args and isinstance(args[0], Tensor):
                 args = (asarray(args[0], device=current_scope().device), *args[1:])
-        if like and args and isinstance(args[0], Tensor) and options.get("device") is None:
+        if like and args and isinstance(args[0], Tensor):
             options["device"] = current_scope().device
         result = function(*args, **options)
         return result if isinstance(result, Tensor) else as_tensors(result, given)
 
     return wrapper
+
+
+def _is_elsewhere(result: Any, device: Any) -> bool:
+    return isinstance(result, Tensor) and not result._is_on(as_device(device))
 
 
 def _is_foreign(value: object) -> bool:

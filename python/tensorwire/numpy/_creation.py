@@ -263,10 +263,7 @@ def linspace(
     """Returns `num` evenly spaced values from `start` to `stop`, which `endpoint` includes."""
     if _are_numbers(start, stop) and _is_ours(dtype) and not retstep and not axis:
         return tw.linspace(start, stop, num, dtype=dtype, device=device, endpoint=endpoint)
-    if device is None:
-        return _linspace(start, stop, num, endpoint, retstep, dtype, axis)
-    with tw.device(device):
-        return _linspace(start, stop, num, endpoint, retstep, dtype, axis)
+    return _linspace(start, stop, num, endpoint, retstep, dtype, axis, device=device)
 
 
 def eye(
@@ -296,7 +293,7 @@ def tri(N: Any, M: Any = None, k: int = 0, dtype: Any = float, *, like: Any = No
     if not _is_ours(dtype):
         return np.tri(N, M, k, dtype)
     shape = max(N, 0), max(N if M is None else M, 0)
-    return tw.tril(ones(shape, dtype, like=like), k=k)
+    return tw.asarray(tw.tril(ones(shape, dtype, like=like), k=k), device=_place(None, like))
 
 
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
