@@ -47,6 +47,15 @@ func Signature(name, attrs, resultDTypes string) int64 {
 	})
 }
 
+// OpIsStateful reports whether a bound op has effects, reads what may change, or draws.
+func OpIsStateful(id int64) bool { return signature(id).Stateful }
+
+// OpDraws reports whether a bound op may give other random numbers each time that it runs.
+func OpDraws(id int64) bool { return signature(id).Draws }
+
+// OpHasNoGradient reports whether the dtypes of a registered op rule a gradient out.
+func OpHasNoGradient(name string) bool { return ops.Lookup(name).HasNoGradient() }
+
 func bind(name, encoded, resultDTypes string) (*ops.Op, error) {
 	var written map[string]attr
 	if err := json.Unmarshal([]byte(encoded), &written); err != nil {

@@ -95,6 +95,7 @@ var hooks []func(context.Context, int64) error
 func init() {
 	ops.Register(ops.Def{
 		Name: "TestHook", Inputs: "x:T", Outputs: "y:T", Stateful: true, Slow: true, Shape: ops.SameShape,
+		Required: ops.Attrs{"hook": int64(0)},
 		Kernel: func(c *ops.Call) error {
 			c.Results[0] = c.Args[0].Retain()
 			return hooks[c.Attrs.Int("hook")](c.Context, tensor.Data[int64](c.Args[0])[0])

@@ -1,6 +1,15 @@
 package ops
 
-import "github.com/tensorwire/tensorwire/core/tensor"
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
 
 // Attrs holds an op's attributes by TensorFlow's names, and is not changed
 // once bound. A value is an int64, float64, bool, string, tensor.DType,
@@ -27,12 +36,7 @@ func (a Attrs) Bool(name string) bool { return Attr[bool](a, name) }
 func (a Attrs) Int(name string) int { return int(Attr[int64](a, name)) }
 
 // Float returns a float attribute.
-func (a Attrs) Float(name string) float64 {
-	if n, ok := a[name].(int64); ok {
-		return float64(n)
-	}
-	return Attr[float64](a, name)
-}
+func (a Attrs) Float(name string) float64 { return Attr[float64](a, name) }
 
 // Str returns a string attribute.
 func (a Attrs) Str(name string) string { return Attr[string](a, name) }
@@ -43,18 +47,84 @@ func (a Attrs) DType(name string) tensor.DType { return Attr[tensor.DType](a, na
 // Ints returns a list(int) attribute.
 func (a Attrs) Ints(name string) []int64 { return Attr[[]int64](a, name) }
 
-// Shape returns a shape attribute, which may also be given as a list of ints,
-// and UnknownRank if there is none.
-func (a Attrs) Shape(name string) tensor.Shape {
-	switch value := a[name].(type) {
-	case tensor.Shape:
-		return value
-	case []int64:
-		shape := make(tensor.Shape, len(value))
-		for i, n := range value {
-			shape[i] = int(n)
-		}
-		return shape
-	}
-	return tensor.UnknownRank
+// Shape returns a shape attribute.
+func (a Attrs) Shape(name string) tensor.Shape { return Attr[tensor.Shape](a, name) }
+
+// Has reports whether the op has an attribute of that name.
+func (d *Def) Has(attr string) bool { return d.attrTypes[attr] != nil }
+
+// Pick returns those of attrs that the op has.
+func (d *Def) Pick(attrs Attrs) Attrs {
+	picked := maps.Clone(attrs)
+	maps.DeleteFunc(picked, func(name string, _ any) bool { return !d.Has(name) })
+	return picked
 }
+
+// check returns attrs with each value in its declared type, or an error that names every fault.
+// It lets through names that start with "_", which are notes, and whatever nested ops have.
+func (d *Def) check(attrs Attrs, nested map[string]*Op) (Attrs, error) {
+	checked, code := make(Attrs, len(attrs)), status.InvalidArgument
+	var faults []string
+	for name, value := range attrs {
+		want, known := d.attrTypes[name]
+		if checked[name] = value; known {
+			if checked[name] = coerce(value, want); checked[name] == nil {
+				faults, code = append(faults, fmt.Sprintf("attribute %s must be %s, not %s",
+					name, describe(want), describe(reflect.TypeOf(value)))), status.DType
+			}
+		}
+		for _, op := range nested {
+			known = known || op.Has(name)
+		}
+		if !known && !strings.HasPrefix(name, "_") {
+			faults = append(faults, fmt.Sprintf("has no attribute %s, only %v", name, slices.Sorted(maps.Keys(d.attrTypes))))
+		}
+	}
+	for name := range d.Required {
+		if attrs[name] == nil {
+			faults = append(faults, "needs the attribute "+name)
+		}
+	}
+	if slices.Sort(faults); faults != nil {
+		return nil, status.At(status.Errorf(code, "%s", strings.Join(faults, "; ")), d.Name, "", 0)
+	}
+	return checked, nil
+}
+
+// coerce returns value as the wanted type, or nil. An int may stand for a float, a list of ints
+// for a shape, and an empty list, whose type neither Python nor the wire tells, for any list.
+func coerce(value any, want reflect.Type) any {
+	if reflect.TypeOf(value) == want {
+		return value
+	}
+	switch value := value.(type) {
+	case int64:
+		if want.Kind() == reflect.Float64 {
+			return float64(value)
+		}
+	case []int64:
+		if want == reflect.TypeFor[tensor.Shape]() {
+			return ShapeOfInts(value)
+		}
+		if want.Kind() == reflect.Slice && len(value) == 0 {
+			return reflect.MakeSlice(want, 0, 0).Interface()
+		}
+	}
+	return nil
+}
+
+// ShapeOfInts returns the shape with those sizes.
+func ShapeOfInts(sizes []int64) tensor.Shape {
+	shape := make(tensor.Shape, len(sizes))
+	for i, n := range sizes {
+		shape[i] = int(n)
+	}
+	return shape
+}
+
+// describe spells a type for people, as in "list of int".
+func describe(t reflect.Type) string {
+	return strings.ToLower(typeWords.Replace(fmt.Sprint(t)))
+}
+
+var typeWords = strings.NewReplacer("[]", "list of ", "64", "", "*", "", "tensor.", "", "ops.FuncRef", "function")

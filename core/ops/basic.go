@@ -30,9 +30,10 @@ func init() {
 	})
 	Register(Def{
 		Name: "Const", Outputs: "output:dtype", Types: map[string]tensor.DTypeSet{"dtype": tensor.Any},
+		Required: Attrs{"value": (*tensor.Tensor)(nil)},
 		Shape: func(c *Call) error {
 			value := Attr[*tensor.Tensor](c.Attrs, "value")
-			if value == nil || value.DType() != c.Out[0].DType {
+			if value.DType() != c.Out[0].DType {
 				return status.Invalidf("needs a %v tensor as its value attribute", c.Out[0].DType)
 			}
 			c.Out[0] = SpecOf(value)

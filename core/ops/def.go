@@ -9,6 +9,7 @@ package ops
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -39,8 +40,12 @@ type Def struct {
 	Inputs, Outputs string
 	// Types limits type attributes; one that is not listed may be any tensor.Plain dtype.
 	Types map[string]tensor.DTypeSet
-	// Defaults holds the attributes that may be left out.
-	Defaults Attrs
+	// Defaults and Required declare the attributes that Inputs and Outputs do not name, each
+	// by a value of its type. Defaults may also hold those that they name. Bind refuses any other.
+	Defaults, Required Attrs
+	// Nests lists string attributes that name other ops, of one output and no effects.
+	// Those take the attributes that this op does not have.
+	Nests []string
 	// Shape checks the inputs and sets the outputs' shapes, which start unknown.
 	// It runs when the op is issued or traced, where sizes and values may be
 	// unknown (ranks are not: then it is skipped), and again before every kernel,
@@ -50,6 +55,8 @@ type Def struct {
 	Kernel func(c *Call) error
 	// Stateful ops are never folded, merged, pruned or retried.
 	Stateful bool
+	// Draws says that a Stateful op gives other random numbers each time that it runs.
+	Draws bool
 	// Slow ops may take long on small inputs, so they never run on a goroutine
 	// that others wait for. They should watch c.Context.
 	Slow bool
@@ -60,8 +67,9 @@ type Def struct {
 	// Access applies to the op's resource inputs, and to its first input when it runs in place.
 	Access Access
 
-	in, out  []Arg
-	typeVars []typeVar
+	in, out   []Arg
+	typeVars  []typeVar
+	attrTypes map[string]reflect.Type
 }
 
 // Arg is one parsed entry of Def.Inputs or Def.Outputs.
@@ -91,6 +99,12 @@ func Register(def Def) {
 	if registry[def.Name] != nil {
 		panic("op registered twice: " + def.Name)
 	}
+	def.attrTypes = map[string]reflect.Type{}
+	for _, declared := range []Attrs{def.Defaults, def.Required} {
+		for name, value := range declared {
+			def.attrTypes[name] = reflect.TypeOf(value)
+		}
+	}
 	def.in, def.out = def.parseArgs(def.Inputs), def.parseArgs(def.Outputs)
 	registry[def.Name] = &def
 }
@@ -107,6 +121,15 @@ func (d *Def) InputArgs() []Arg { return d.in }
 // OutputArgs returns the parsed Outputs.
 func (d *Def) OutputArgs() []Arg { return d.out }
 
+// HasNoGradient reports whether the op takes no floats, or gives results that hold none.
+func (d *Def) HasNoGradient() bool {
+	const carriers = tensor.Inexact | 1<<tensor.Resource | 1<<tensor.Variant
+	carries := func(a Arg) bool {
+		return a.TypeListAttr != "" || carriers.Has(a.DType) || a.TypeAttr != "" && d.typeVars[a.typeVar].allowed&carriers != 0
+	}
+	return !slices.ContainsFunc(d.in, carries) || len(d.out) > 0 && !slices.ContainsFunc(d.out, carries)
+}
+
 func (d *Def) parseArgs(list string) []Arg {
 	var args []Arg
 	for entry := range strings.FieldsFuncSeq(list, func(c rune) bool { return c == ',' || c == ' ' }) {
@@ -116,12 +139,13 @@ func (d *Def) parseArgs(list string) []Arg {
 		}
 		arg := Arg{Name: name}
 		if number, rest, ok := strings.Cut(kind, "*"); ok {
-			arg.NumberAttr, kind = number, rest
+			arg.NumberAttr, kind, d.attrTypes[number] = number, rest, reflect.TypeFor[int64]()
 		}
 		if attr, ok := strings.CutPrefix(kind, "list("); ok {
 			arg.TypeListAttr = strings.TrimSuffix(attr, ")")
+			d.attrTypes[arg.TypeListAttr] = reflect.TypeFor[[]tensor.DType]()
 		} else if arg.DType, ok = tensor.ParseDType(kind); !ok {
-			arg.TypeAttr, arg.typeVar = kind, d.typeVarIndex(kind)
+			arg.TypeAttr, arg.typeVar, d.attrTypes[kind] = kind, d.typeVarIndex(kind), reflect.TypeFor[tensor.DType]()
 		}
 		args = append(args, arg)
 	}
@@ -154,8 +178,7 @@ func (a *Arg) Len(attrs Attrs) int {
 			return int(min(n, MaxListLength+1))
 		}
 	case a.TypeListAttr != "":
-		if value, ok := attrs[a.TypeListAttr]; ok {
-			dtypes, _ := value.([]tensor.DType) // an empty list may have any Go type
+		if dtypes, ok := attrs[a.TypeListAttr].([]tensor.DType); ok {
 			return len(dtypes)
 		}
 	default:

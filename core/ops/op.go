@@ -16,6 +16,8 @@ type Op struct {
 	*Def
 	// Attrs holds what was given, over the definition's defaults.
 	Attrs Attrs
+	// Nested holds the op that each of Def.Nests names, unless that is empty.
+	Nested map[string]*Op
 
 	bound Attrs       // what Bind was given
 	given typeBinding // the type attributes that were given, not defaulted
@@ -23,24 +25,51 @@ type Op struct {
 
 type typeBinding [maxTypeVars]tensor.DType
 
-// Bind looks an op up by name and binds it to attrs.
-func Bind(name string, attrs Attrs) (*Op, error) {
+// Bind looks an op up by name and binds it to attrs, which it checks.
+func Bind(name string, attrs Attrs) (_ *Op, err error) {
 	def := Lookup(name)
 	if def == nil {
 		return nil, status.Errorf(status.Unimplemented, "Tensorwire has no op named %q", name)
 	}
-	op := &Op{Def: def, bound: attrs, Attrs: make(Attrs, len(def.Defaults)+len(attrs))}
+	op := &Op{Def: def, Attrs: make(Attrs, len(def.Defaults)+len(attrs))}
+	if op.Nested, err = def.bindNested(attrs); err != nil {
+		return nil, err
+	}
+	if op.bound, err = def.check(attrs, op.Nested); err != nil {
+		return nil, err
+	}
 	maps.Copy(op.Attrs, def.Defaults)
-	maps.Copy(op.Attrs, attrs)
+	maps.Copy(op.Attrs, op.bound)
 	for i, v := range def.typeVars {
 		op.given[i] = attrs.DType(v.name)
 	}
 	return op, nil
 }
 
+func (d *Def) bindNested(attrs Attrs) (nested map[string]*Op, err error) {
+	for _, attr := range d.Nests {
+		name := attrs.Str(attr)
+		if name == "" && d.Required[attr] == nil {
+			continue
+		}
+		inner := Lookup(name)
+		if inner == nil || inner.Stateful || len(inner.out) != 1 || inner.out[0].IsList() {
+			return nil, status.At(status.Invalidf("%s must name an op of one output and no effects, not %q", attr, name), d.Name, "", 0)
+		}
+		if nested == nil {
+			nested = map[string]*Op{}
+		}
+		if nested[attr], err = Bind(name, inner.Pick(attrs)); err != nil {
+			return nil, err
+		}
+	}
+	return nested, nil
+}
+
 // Foreign describes an op that only some other runtime defines, by its results' dtypes.
+// For all we know, it has effects and draws.
 func Foreign(name string, attrs Attrs, results []tensor.DType) *Op {
-	def := &Def{Name: name, Stateful: true, in: []Arg{{Name: "inputs", TypeListAttr: "_inputs"}}}
+	def := &Def{Name: name, Stateful: true, Draws: true, in: []Arg{{Name: "inputs", TypeListAttr: "_inputs"}}}
 	for _, dtype := range results {
 		def.out = append(def.out, Arg{Name: "output", DType: dtype})
 	}

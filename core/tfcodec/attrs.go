@@ -1,6 +1,7 @@
 package tfcodec
 
 import (
+	"maps"
 	"math"
 	"strings"
 
@@ -45,20 +46,9 @@ func EncodeOpAttrs(op *ops.Op, inputs []ops.Spec) (map[string]*tfpb.AttrValue, e
 	if op.IsForeign() && len(inputs) > 0 {
 		typed["T"] = inputs[0].DType // the usual name; TensorFlow ignores it where it is not
 	}
-	for name, value := range full {
-		_, wantsFloat := op.Defaults[name].(float64)
-		_, wantsShape := op.Defaults[name].(tensor.Shape)
-		switch value.(type) {
-		case int64:
-			if wantsFloat {
-				value = full.Float(name)
-			}
-		case []int64:
-			if wantsShape || name == "shape" {
-				value = full.Shape(name)
-			}
-		}
-		typed[name] = value
+	maps.Copy(typed, full)
+	if sizes, ok := typed["shape"].([]int64); ok { // of a foreign op
+		typed["shape"] = ops.ShapeOfInts(sizes)
 	}
 	return EncodeAttrs(typed)
 }
@@ -162,8 +152,14 @@ func tryEach[A, B any](from []A, convert func(A) (B, error)) (to []B, err error)
 
 // DecodeAttrs converts attributes, leaving out those that start with "_". An empty list becomes an []int64.
 func DecodeAttrs(messages map[string]*tfpb.AttrValue) (ops.Attrs, error) {
+	return DecodeOpAttrs("", messages)
+}
+
+// DecodeOpAttrs is DecodeAttrs, but of an op that we define it keeps just the attributes
+// that the op has. TensorFlow sends others, which are hints for its own kernels.
+func DecodeOpAttrs(op string, messages map[string]*tfpb.AttrValue) (ops.Attrs, error) {
 	padding := allowance(MaxPadding)
-	return attrDecoder{padding: &padding}.attrs(messages)
+	return attrDecoder{padding: &padding}.attrs(op, messages)
 }
 
 type attrDecoder struct {
@@ -173,11 +169,10 @@ type attrDecoder struct {
 	depth int
 }
 
-func (d attrDecoder) attrs(messages map[string]*tfpb.AttrValue) (ops.Attrs, error) {
-	attrs := make(ops.Attrs, len(messages))
+func (d attrDecoder) attrs(op string, messages map[string]*tfpb.AttrValue) (ops.Attrs, error) {
+	attrs, def := make(ops.Attrs, len(messages)), ops.Lookup(op)
 	for name, message := range messages {
-		// Such names are TensorFlow's notes to itself, but for those that our reductions and Assert read.
-		if strings.HasPrefix(name, "_") && name != "_refuse_empty" && name != "_message" {
+		if closed := def != nil && def.Nests == nil; closed && !def.Has(name) || !closed && strings.HasPrefix(name, "_") {
 			continue
 		}
 		value, err := d.value(message)
@@ -238,7 +233,7 @@ func (d attrDecoder) funcRef(message *tfpb.NameAttrList) (ops.FuncRef, error) {
 	if d.depth++; d.depth > maxAttrDepth {
 		return ops.FuncRef{}, status.Invalidf("nests functions more than %d deep", maxAttrDepth)
 	}
-	attrs, err := d.attrs(message.GetAttr())
+	attrs, err := d.attrs("", message.GetAttr())
 	return ops.FuncRef{Name: message.GetName(), Attrs: attrs}, err
 }
 

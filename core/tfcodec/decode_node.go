@@ -43,7 +43,7 @@ func (b *body) node(message *tfpb.NodeDef) (d decoded, err error) {
 	if err != nil {
 		return d, err
 	}
-	attrs, err := b.attrs.attrs(message.GetAttr())
+	attrs, err := b.attrs.attrs(op, message.GetAttr())
 	if err != nil {
 		return d, err
 	}

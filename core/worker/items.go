@@ -83,7 +83,7 @@ func (s *session) define(d *wire.Decoder) {
 	var definition tfpb.NodeDef
 	d.Message(&definition)
 	var sig signature
-	attrs, err := tfcodec.DecodeAttrs(definition.GetAttr())
+	attrs, err := tfcodec.DecodeOpAttrs(definition.GetOp(), definition.GetAttr())
 	if err == nil {
 		sig.op, err = ops.Bind(definition.GetOp(), attrs)
 	}

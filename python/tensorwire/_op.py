@@ -31,6 +31,16 @@ class Op:
         self.attrs = attrs
         self.id = number
 
+    @property
+    def stateful(self) -> bool:
+        """Whether it has effects, reads what may change, or draws, so that each run matters."""
+        return self is not COPY and _bridge.op_is_stateful(self.id)
+
+    @property
+    def draws(self) -> bool:
+        """Whether each run may give other random numbers, as an op that we do not define may."""
+        return self is not COPY and _bridge.op_draws(self.id)
+
     def __repr__(self) -> str:
         return f"Op({self.name!r}, {self.attrs!r})"
 

@@ -408,13 +408,9 @@ def apply_to_members(op: Op, inputs: Sequence[Tensor], device: Device | None) ->
     return tuple([Packed(members, replicated=replicated) for members in zip(*rows, strict=True)])
 
 
-#: TensorFlow's stateful generators, which `raw_op` reaches. Each run gives other numbers.
-STATEFUL_DRAWS = ("Random", "TruncatedNormal", "Multinomial")
-
-
 def keeps_agreement(op: Op, packs: Sequence[Composite]) -> bool:
     """Returns whether the members of an op's outputs are equal, given its packed inputs."""
-    return all(p.replicated for p in packs) and not op.name.startswith(STATEFUL_DRAWS)
+    return all(p.replicated for p in packs) and not op.draws
 
 
 def call_on_members(function: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:

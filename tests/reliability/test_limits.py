@@ -154,4 +154,4 @@ def test_limits_are_refused_at_the_call(tw_cluster):
         with pytest.raises(tw.errors.ResourceExhaustedError, match="too large"):
             tw.ones((2**40, 2**40))
         with pytest.raises(tw.errors.ResourceExhaustedError, match="for one message"):
-            tw.raw_op("NoOp", note="x" * (61 * MIB), device=tw_cluster.devices[0]), tw.sync()
+            tw.raw_op("NoOp", _note="x" * (61 * MIB), device=tw_cluster.devices[0]), tw.sync()

@@ -12,7 +12,7 @@ import (
 
 func init() {
 	ops.Register(ops.Def{
-		Name: "Assert", Inputs: "condition:bool, data:list(T)", Defaults: ops.Attrs{"summarize": int64(3)}, Stateful: true,
+		Name: "Assert", Inputs: "condition:bool, data:list(T)", Defaults: ops.Attrs{"summarize": int64(3), "_message": ""}, Stateful: true,
 		Shape: func(c *ops.Call) error {
 			if shape := c.In[0].Shape; len(shape) > 0 && !shape.Compatible(tensor.Shape{1}) {
 				return status.Invalidf("the condition must be a scalar, but has shape %v", shape)

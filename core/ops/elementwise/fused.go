@@ -26,6 +26,7 @@ type Step struct {
 func init() {
 	ops.Register(ops.Def{
 		Name: FusedOp, Inputs: "inputs:list(Tin)", Outputs: "output:Tout",
+		Required: ops.Attrs{"ops": []string{}, "operands": []int64{}, "results": []tensor.DType{}},
 		Shape: func(c *ops.Call) error {
 			var steps [MaxFused]step
 			if _, _, err := compile(c, steps[:0]); err != nil {

@@ -30,7 +30,7 @@ func coefficient(x []complex128, k int) (sum complex128) {
 
 func apply(t testing.TB, name string, args ...*tensor.Tensor) *tensor.Tensor {
 	t.Helper()
-	out, err := ops.Apply(t.Context(), name, ops.Attrs{"Tcomplex": tensor.Complex128, "Treal": tensor.Float64}, args...)
+	out, err := ops.Apply(t.Context(), name, ops.Lookup(name).Pick(ops.Attrs{"Tcomplex": tensor.Complex128, "Treal": tensor.Float64}), args...)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -21,16 +21,12 @@ var indexTypes = arg.Indices("Index", "Tindices", "Taxis")
 
 func init() {
 	const bounds = "begin:Index, end:Index, strides:Index"
-	masks := ops.Attrs{
-		"begin_mask": int64(0), "end_mask": int64(0),
-		"ellipsis_mask": int64(0), "new_axis_mask": int64(0), "shrink_axis_mask": int64(0),
-	}
 	for _, def := range []ops.Def{
 		{Name: "StridedSlice", Inputs: "input:T, " + bounds, Shape: stridedSliceShape, Kernel: stridedSlice, Picks: true},
 		{Name: "StridedSliceGrad", Inputs: "shape:Index, " + bounds + ", dy:T", Shape: sliceGradShape, Kernel: sliceGrad},
 		{Name: "TensorStridedSliceUpdate", Inputs: "input:T, " + bounds + ", value:T", Shape: sliceUpdateShape, Kernel: sliceUpdate},
 	} {
-		def.Outputs, def.Types, def.Defaults = "output:T", indexTypes, masks
+		def.Outputs, def.Types, def.Defaults = "output:T", indexTypes, arg.SliceMasks
 		ops.Register(def)
 	}
 	ops.Register(ops.Def{

@@ -15,8 +15,8 @@ func init() {
 	for _, def := range []ops.Def{
 		{Name: "Reshape", Inputs: "tensor:T, shape:Tshape", Outputs: "output:T", Shape: reshapeShape},
 		{Name: "ExpandDims", Inputs: "input:T, dim:Tdim", Outputs: "output:T", Shape: expandDimsShape},
-		{Name: "Squeeze", Inputs: "input:T", Outputs: "output:T", Shape: squeezeShape},
-		{Name: "EnsureShape", Inputs: "input:T", Outputs: "output:T", Shape: ensureShape},
+		{Name: "Squeeze", Inputs: "input:T", Outputs: "output:T", Defaults: ops.Attrs{"squeeze_dims": []int64{}}, Shape: squeezeShape},
+		{Name: "EnsureShape", Inputs: "input:T", Outputs: "output:T", Required: ops.Attrs{"shape": tensor.Shape{}}, Shape: ensureShape},
 		{Name: "Snapshot", Inputs: "input:T", Outputs: "output:T", Shape: ops.SameShape},
 	} {
 		def.Types, def.Kernel = indexTypes, view

@@ -14,6 +14,7 @@ func init() {
 		Name: "_FusedMatMul", Inputs: "a:T, b:T, args:num_args*T", Outputs: "product:T",
 		Types:    map[string]tensor.DTypeSet{"T": tensor.Floats},
 		Defaults: ops.Attrs{"transpose_a": false, "transpose_b": false, "leakyrelu_alpha": 0.2},
+		Required: ops.Attrs{"fused_ops": []string{}},
 		Shape:    fusedShape, Kernel: fusedMatMul,
 	})
 }
@@ -47,7 +48,7 @@ func fusedMatMul(c *ops.Call) (err error) {
 		return err
 	}
 	if steps := ops.Attr[[]string](c.Attrs, "fused_ops"); len(steps) == 2 {
-		attrs := ops.Attrs{"alpha": c.Attrs.Float("leakyrelu_alpha")}
+		attrs := ops.Lookup(steps[1]).Pick(ops.Attrs{"alpha": c.Attrs.Float("leakyrelu_alpha")})
 		c.Results[0], err = ops.Apply(c.Context, steps[1], attrs, c.Results[0])
 	}
 	return err

@@ -48,7 +48,7 @@ func init() {
 		{Name: "TruncatedNormal", Outputs: "output:dtype", Types: floats, Kernel: stateful(truncatedNormal)},
 		{Name: "RandomUniformInt", Inputs: ", minval:Tout, maxval:Tout", Outputs: "output:Tout", Types: ints, Kernel: stateful(integers)},
 	} {
-		def.Inputs, def.Defaults, def.Stateful = "shape:T"+def.Inputs, seeds, true
+		def.Inputs, def.Defaults, def.Stateful, def.Draws = "shape:T"+def.Inputs, seeds, true, true
 		def.Shape = func(c *ops.Call) error { return drawShape(c, c.In[1:]) }
 		ops.Register(def)
 	}

@@ -17,7 +17,7 @@ func init() {
 		ops.Register(ops.Def{
 			Name: name, Inputs: "input:T, dimension:Tidx", Outputs: "output:output_type",
 			Types:    map[string]tensor.DTypeSet{"T": ordered, "Tidx": tensor.Indices, "output_type": tensor.Indices},
-			Defaults: ops.Attrs{"output_type": tensor.Int64},
+			Defaults: ops.Attrs{"output_type": tensor.Int64, "_flat": false},
 			Shape:    argShape,
 			Kernel:   func(c *ops.Call) error { return argExtreme(c, greatest) },
 		})

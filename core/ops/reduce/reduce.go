@@ -35,7 +35,7 @@ func register(name string, dtypes tensor.DTypeSet, folderOf func(tensor.DType) *
 	ops.Register(ops.Def{
 		Name: name, Inputs: "input:" + element + ", reduction_indices:Tidx", Outputs: "output:" + element,
 		Types:    map[string]tensor.DTypeSet{"T": dtypes, "Tidx": tensor.Indices},
-		Defaults: ops.Attrs{"keep_dims": false},
+		Defaults: ops.Attrs{"keep_dims": false, "_refuse_empty": false},
 		Shape:    reducedShape,
 		Kernel:   func(c *ops.Call) error { return reduce(c, folderOf, finish) },
 	})

@@ -9,7 +9,7 @@ import (
 )
 
 // The ops that run other ops on a variable's value, as one step among all its
-// clients. String attributes name those ops, which share the other attributes.
+// clients. String attributes name those ops, which take the other attributes.
 const (
 	// ReadPartOp gives read(value, args...).
 	ReadPartOp = "TwReadVariablePart"
@@ -23,6 +23,7 @@ func init() {
 	const inputs = "resource:resource, args:list(Targs)"
 	ops.Register(ops.Def{
 		Name: ReadPartOp, Inputs: inputs, Outputs: "output:dtype", Stateful: true, Picks: true,
+		Required: ops.Attrs{"read": ""}, Nests: []string{"read"},
 		Shape: func(c *ops.Call) error {
 			if c.In[0].Holds == nil {
 				return nil
@@ -35,30 +36,18 @@ func init() {
 			return err
 		},
 		Kernel: with(func(c *ops.Call, v *Variable) error {
-			return view(c, v, c.Attrs.Str("read"), c.Attrs, c.Args[1:]...)
+			return view(c, v, c.Attrs.Str("read"), c.Nested["read"].Given(), c.Args[1:]...)
 		}),
 	})
 	ops.Register(ops.Def{
-		Name: UpdateOp, Inputs: inputs, Defaults: ops.Attrs{"read": "", "combine": ""}, Stateful: true, Access: ops.Update,
-		Shape: checkUpdate, Kernel: with(update),
+		Name: UpdateOp, Inputs: inputs, Stateful: true, Access: ops.Update, Shape: checkUpdate, Kernel: with(update),
+		Required: ops.Attrs{"dtype": tensor.Invalid, "write": ""}, Defaults: ops.Attrs{"read": "", "combine": ""},
+		Nests: []string{"read", "combine", "write"},
 	})
 }
 
-// Nested returns the op that an attribute of ReadPartOp or UpdateOp names.
-func Nested(outer *ops.Op, attr string) (*ops.Op, error) {
-	op, err := ops.Bind(outer.Attrs.Str(attr), outer.Given())
-	if err == nil && (op.Stateful || len(op.OutputArgs()) != 1 || op.OutputArgs()[0].IsList()) {
-		return nil, status.Invalidf("%s must name an op of one output and no effects, not %s", attr, op.Name)
-	}
-	return op, err
-}
-
 func inferNested(c *ops.Call, attr string, first ops.Spec, others ...ops.Spec) (ops.Spec, error) {
-	op, err := Nested(c.Op, attr)
-	if err != nil {
-		return ops.Spec{}, err
-	}
-	inner := ops.Call{Op: op, In: append([]ops.Spec{first}, others...)}
+	inner := ops.Call{Op: c.Nested[attr], In: append([]ops.Spec{first}, others...)}
 	if err := inner.Infer(); err != nil {
 		return ops.Spec{}, err
 	}
@@ -67,8 +56,8 @@ func inferNested(c *ops.Call, attr string, first ops.Spec, others ...ops.Spec) (
 
 func checkUpdate(c *ops.Call) error {
 	held, args := c.In[0].Holds, slices.Clone(c.In[1:])
-	if len(args) == 0 {
-		return status.Invalidf("needs a value to store")
+	if len(args) == 0 || c.Nested["combine"] != nil && c.Nested["read"] == nil {
+		return status.Invalidf("needs a value to store, and a read for its combine")
 	}
 	if held == nil {
 		return nil
@@ -101,21 +90,17 @@ func update(c *ops.Call, v *Variable) error {
 			}
 			defer args[last].Release()
 		}
-		write, err := Nested(c.Op, "write")
-		if err != nil {
-			return nil, err
-		}
-		return updated(c, write, value, args)
+		return updated(c, c.Nested["write"], value, args)
 	})
 }
 
 func combined(c *ops.Call, value *tensor.Tensor, index []*tensor.Tensor, operand *tensor.Tensor) (*tensor.Tensor, error) {
-	part, err := ops.Apply(c.Context, c.Attrs.Str("read"), c.Given(), append([]*tensor.Tensor{value.Retain()}, retained(index)...)...)
+	part, err := ops.Apply(c.Context, c.Attrs.Str("read"), c.Nested["read"].Given(), append([]*tensor.Tensor{value.Retain()}, retained(index)...)...)
 	if err == nil {
 		part, err = cast(c, part, operand.DType())
 	}
 	if err == nil {
-		part, err = ops.Apply(c.Context, c.Attrs.Str("combine"), c.Given(), part, operand.Retain())
+		part, err = ops.Apply(c.Context, c.Attrs.Str("combine"), c.Nested["combine"].Given(), part, operand.Retain())
 	}
 	if err != nil {
 		return nil, err

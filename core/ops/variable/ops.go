@@ -15,7 +15,8 @@ const MarkOp = "TwMarkVariable"
 func init() {
 	ops.Register(ops.Def{
 		Name: "VarHandleOp", Outputs: "resource:resource", Stateful: true,
-		Defaults: ops.Attrs{"container": "", "shared_name": ""},
+		Defaults: ops.Attrs{"container": "", "shared_name": "", "shape": tensor.UnknownRank},
+		Required: ops.Attrs{"dtype": tensor.Invalid},
 		Shape:    handleShape,
 		Kernel:   makeHandle,
 	})

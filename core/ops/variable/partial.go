@@ -24,20 +24,20 @@ func init() {
 		def.Types, def.Stateful, def.Shape = indices, true, checkViewed
 		ops.Register(def)
 	}
-	write := func(name, inputs string, kernel func(*ops.Call, *Variable) error) {
-		ops.Register(ops.Def{Name: name, Inputs: inputs, Types: indices, Stateful: true, Access: ops.Update, Kernel: with(kernel)})
+	write := func(name, inputs string, defaults ops.Attrs, kernel func(*ops.Call, *Variable) error) {
+		ops.Register(ops.Def{Name: name, Inputs: inputs, Types: indices, Defaults: defaults, Stateful: true, Access: ops.Update, Kernel: with(kernel)})
 	}
 	for name, combine := range map[string]string{
 		"Update": "", "Add": "AddV2", "Sub": "Sub", "Mul": "Mul", "Div": "Div", "Min": "Minimum", "Max": "Maximum",
 	} {
-		write("ResourceScatter"+name, picking+", updates:dtype", scatterRows(combine))
+		write("ResourceScatter"+name, picking+", updates:dtype", nil, scatterRows(combine))
 	}
 	for name, combine := range map[string]string{"Update": "", "Add": "AddV2", "Sub": "Sub"} {
-		write("ResourceScatterNd"+name, "ref:resource, indices:Tindices, updates:T", func(c *ops.Call, v *Variable) error {
+		write("ResourceScatterNd"+name, "ref:resource, indices:Tindices, updates:T", nil, func(c *ops.Call, v *Variable) error {
 			return scatter(c, v, combine, c.Args[1], c.Args[2])
 		})
 	}
-	write("ResourceStridedSliceAssign", "ref:resource, begin:Index, end:Index, strides:Index, value:T",
+	write("ResourceStridedSliceAssign", "ref:resource, begin:Index, end:Index, strides:Index, value:T", arg.SliceMasks,
 		func(c *ops.Call, v *Variable) error {
 			return updateWithNamed(c, v, "TensorStridedSliceUpdate", c.Given(), c.Args[1:]...)
 		})
@@ -63,7 +63,9 @@ func view(c *ops.Call, v *Variable, name string, attrs ops.Attrs, others ...*ten
 }
 
 func viewBy(name string) func(*ops.Call, *Variable) error {
-	return func(c *ops.Call, v *Variable) error { return view(c, v, name, c.Attrs, c.Args[1:]...) }
+	return func(c *ops.Call, v *Variable) error {
+		return view(c, v, name, ops.Lookup(name).Pick(c.Attrs), c.Args[1:]...)
+	}
 }
 
 func gather(c *ops.Call, v *Variable) error {

@@ -12,13 +12,17 @@ import (
 func init() {
 	types := map[string]tensor.DTypeSet{"element_dtype": tensor.Any, "shape_type": tensor.Indices}
 	const list, changed, shaped = "input_handle:variant, ", "output_handle:variant", "element_shape:int32"
+	typed := ops.Attrs{"element_dtype": tensor.Invalid}
 	for _, def := range []ops.Def{
-		{Name: "EmptyTensorList", Inputs: "element_shape:shape_type, max_num_elements:int32", Outputs: "handle:variant", Kernel: empty},
-		{Name: "TensorListReserve", Inputs: "element_shape:shape_type, num_elements:int32", Outputs: "handle:variant", Kernel: reserve},
+		{Name: "EmptyTensorList", Inputs: "element_shape:shape_type, max_num_elements:int32", Outputs: "handle:variant", Required: typed, Kernel: empty},
+		{Name: "TensorListReserve", Inputs: "element_shape:shape_type, num_elements:int32", Outputs: "handle:variant", Required: typed, Kernel: reserve},
 		{Name: "TensorListFromTensor", Inputs: "tensor:element_dtype, element_shape:shape_type", Outputs: changed, Kernel: fromTensor},
 		{Name: "TensorListPushBack", Inputs: list + "tensor:element_dtype", Outputs: changed, Kernel: changing(pushBack)},
 		{Name: "TensorListPopBack", Inputs: list + shaped, Outputs: changed + ", tensor:element_dtype", Kernel: changing(popBack)},
-		{Name: "TensorListSetItem", Inputs: list + "index:int32, item:element_dtype", Outputs: changed, Kernel: changing(setItem)},
+		{
+			Name: "TensorListSetItem", Inputs: list + "index:int32, item:element_dtype", Outputs: changed,
+			Defaults: ops.Attrs{"resize_if_index_out_of_bounds": false}, Kernel: changing(setItem),
+		},
 		{Name: "TensorListResize", Inputs: list + "size:int32", Outputs: changed, Kernel: changing(resize)},
 		{Name: "TensorListLength", Inputs: list, Outputs: "length:int32", Kernel: reading(length)},
 	} {

@@ -25,7 +25,7 @@ func (b sketch) nested(attr string, first graph.Value, others ...graph.Value) gr
 	for i := range in {
 		specs[i] = in[i].Spec()
 	}
-	b.original = must(variable.Nested(b.original, attr))
+	b.original = b.original.Nested[attr]
 	if recipe, known := recipeFor(b.original, specs); known {
 		return recipe.build(b, in)
 	}

@@ -25,7 +25,7 @@ func (s *session) runOp(ctx context.Context, op *tfpb.Operation, on device.Name,
 	if kind != graph.Send && kind != graph.Recv && ops.Lookup(name) == nil {
 		return nil, status.Errorf(status.Unimplemented, "Tensorwire has no op named %.200q", name)
 	}
-	attrs, err := tfcodec.DecodeAttrs(op.GetAttrs())
+	attrs, err := tfcodec.DecodeOpAttrs(name, op.GetAttrs())
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,6 @@ from .._dispatch import HERE, apply, apply_here, apply_many, op
 from .._function.control import cond, while_loop
 from .._function.script import ANYWHERE, BESIDE_INPUT, Entry, Script
 from .._op import COPY, Op
-from .._packed import STATEFUL_DRAWS
 from .._parts import cast_here
 from .._scope import current_scope, device
 from .._tensor import Tensor
@@ -68,9 +67,7 @@ def pull_back(
 def can_repeat(script: Script) -> bool:
     """Whether a replay gives what the first run gave."""
     return all(
-        all(map(can_repeat, entry.callees))
-        if isinstance(entry.what, str)
-        else not entry.what.name.startswith(STATEFUL_DRAWS)
+        all(map(can_repeat, entry.callees)) if isinstance(entry.what, str) else not entry.what.draws
         for entry in script.entries
     )
 
@@ -119,6 +116,7 @@ def _updated(update: Op, value: Tensor, args: Sequence[Tensor]) -> Tensor:
     """Returns what TwUpdateVariable stores."""
     attrs = dict(update.attrs)
     del attrs["dtype"]
+    attrs.pop("overlaps", None)  # the one that a read has and its write lacks
     read, combine, write = (attrs.pop(step, None) for step in ("read", "combine", "write"))
     *index, new = args
     if combine is not None:

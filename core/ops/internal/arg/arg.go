@@ -150,3 +150,8 @@ func PutInts(t *tensor.Tensor, values []int) error {
 	}
 	return nil
 }
+
+// SliceMasks are the attributes of the ops that take a strided slice.
+var SliceMasks = ops.Attrs{
+	"begin_mask": int64(0), "end_mask": int64(0), "ellipsis_mask": int64(0), "new_axis_mask": int64(0), "shrink_axis_mask": int64(0),
+}

@@ -131,7 +131,7 @@ func TestShapeRulesGuardTheirKernels(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			rng, ran, live := rand.New(rand.NewPCG(1, 2)), 0, tensor.LiveBytes()
 			for round := 0; round < 1000 || (ran < 20 && round < 100_000); round++ {
-				op, _ := ops.Bind(name, randomAttrs(rng))
+				op, _ := ops.Bind(name, ops.Lookup(name).Pick(randomAttrs(rng)))
 				inputs := randomInputs(t, rng, op.Def)
 				if checkCall(t, rng, op, inputs) {
 					ran++

@@ -1,37 +1,22 @@
 """The ops that need no gradient rule, and those that cannot have one."""
 
+from ... import _bridge
 from ..registry import CONSTANT, REFUSED
 
 _STEPS = "Ceil Floor FloorDiv Round"
-_FILLS = "Const OnesLike StopGradient ZerosLike"
-_BOOLS = """
-    All Any Equal Greater GreaterEqual IsFinite IsInf IsNan Less LessEqual LogicalAnd LogicalNot
-    LogicalOr NotEqual TwIsIn
-"""
-_INTEGERS = """
-    ArgMax ArgMin BitwiseAnd BitwiseOr BitwiseXor BroadcastArgs BroadcastGradientArgs ConcatOffset
-    Invert InvertPermutation LeftShift LowerBound Rank RightShift Shape ShapeN Size TwArgSort
-    TwGcd TwCountNonzero TwRepeatIndices TwWideSum TwWindowCoordinates UpperBound Where
-"""
-_DRAWS = """
-    RandomStandardNormal RandomUniform RandomUniformInt StatelessRandomGetKeyCounter
-    StatelessRandomNormalV2 StatelessRandomUniformFullIntV2 StatelessRandomUniformIntV2
-    StatelessRandomUniformV2 StatelessTruncatedNormalV2 TruncatedNormal
-"""
-_EFFECTS = """
-    Assert DestroyResourceOp DisableCopyOnRead NoOp TwListFile TwMarkVariable TwReadFile TwWriteFile
-    VarHandleOp VarIsInitializedOp VariableShape
-"""
+_FILLS = "OnesLike StopGradient ZerosLike"
+_EFFECTS = "Assert DestroyResourceOp DisableCopyOnRead TwMarkVariable"
 _ON_HANDLES = """
-    EmptyTensorList OptionalFromValue OptionalGetValue OptionalNone ResourceGather ResourceGatherNd
-    ResourceScatterAdd ResourceScatterDiv ResourceScatterMax ResourceScatterMin ResourceScatterMul
-    ResourceScatterNdAdd ResourceScatterNdSub ResourceScatterNdUpdate ResourceScatterSub
-    ResourceScatterUpdate ResourceStridedSliceAssign TensorListElementShape TensorListFromTensor
-    TensorListGetItem TensorListLength TensorListPopBack TensorListPushBack TensorListReserve
-    TensorListResize TensorListSetItem TensorListStack TwReadVariablePart TwUpdateVariable
+    OptionalFromValue OptionalGetValue ResourceGather ResourceGatherNd ResourceScatterAdd
+    ResourceScatterDiv ResourceScatterMax ResourceScatterMin ResourceScatterMul ResourceScatterNdAdd
+    ResourceScatterNdSub ResourceScatterNdUpdate ResourceScatterSub ResourceScatterUpdate
+    ResourceStridedSliceAssign TensorListFromTensor TensorListGetItem TensorListPopBack
+    TensorListPushBack TensorListResize TensorListSetItem TensorListStack TwReadVariablePart
+    TwUpdateVariable
 """
 
-CONSTANT.update(" ".join([_STEPS, _FILLS, _BOOLS, _INTEGERS, _DRAWS, _EFFECTS]).split())
+CONSTANT.update(f"{_STEPS} {_FILLS} {_EFFECTS}".split())
+CONSTANT.update(filter(_bridge.op_has_no_gradient, _bridge.op_names().split(",")))
 
 REFUSED.update(
     dict.fromkeys(_ON_HANDLES.split(), "it works on handles that only TensorFlow programs hold"),
