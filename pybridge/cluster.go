@@ -6,7 +6,9 @@ import (
 	"github.com/tensorwire/tensorwire/core/eager"
 	"github.com/tensorwire/tensorwire/core/remote"
 	"github.com/tensorwire/tensorwire/core/remote/auth"
+	"github.com/tensorwire/tensorwire/core/remote/native"
 	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensorflow/stock"
 	"github.com/tensorwire/tensorwire/proto/wirepb"
 )
 
@@ -50,7 +52,7 @@ func OpenCluster(credentials string, failureTimeout, lease float64, sharedMemory
 		}
 		return clusters.add(client.NewCluster(remote.Options{
 			Credentials: loaded, FailureTimeout: duration(failureTimeout), Lease: duration(lease), SharedMemory: sharedMemory,
-		})), nil
+		}, native.Dial, stock.NewDialer())), nil
 	})
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/remote/auth"
 	"github.com/tensorwire/tensorwire/core/remote/wire"
 	"github.com/tensorwire/tensorwire/core/tensor"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfserver"
 	"github.com/tensorwire/tensorwire/core/worker"
 )
 
@@ -139,6 +140,7 @@ func runWorker(args []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	signal.Ignore(syscall.SIGPIPE) // a log whose reader is gone must not end the worker
+	o.Adapter = tfserver.New()
 	server, err := worker.Start(o.Config)
 	if err != nil {
 		return err

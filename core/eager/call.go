@@ -73,7 +73,10 @@ func (c *Context) planning(cluster *Cluster, options *function.Options) (*functi
 	if cluster == nil {
 		return c.functions, nil
 	}
-	options.Devices, options.Stock = append(options.Devices, cluster.Names()...), cluster.stockTasks()
+	options.Capabilities = map[device.Name]device.Capabilities{}
+	for _, member := range cluster.Members() {
+		options.Devices, options.Capabilities[member.Task] = append(options.Devices, member.Worker.Devices()...), member.Capabilities()
+	}
 	return cluster.functions, cluster.Err()
 }
 

@@ -11,16 +11,15 @@ import (
 	"github.com/tensorwire/tensorwire/core/function"
 	"github.com/tensorwire/tensorwire/core/remote"
 	"github.com/tensorwire/tensorwire/core/status"
-	"github.com/tensorwire/tensorwire/core/tensorflow/stock"
 )
 
 // Cluster is a set of workers that can send tensors to each other.
 type Cluster struct {
-	ctx        *Context
-	options    remote.Options
-	closed     atomic.Bool
-	functions  *function.Runtime
-	stockSteps stock.Steps
+	ctx       *Context
+	options   remote.Options
+	closed    atomic.Bool
+	functions *function.Runtime
+	dialers   []remote.Dialer
 	// unfinished lists all nodes, and durable those that write published variables.
 	unfinished, durable exec.Tracker
 
@@ -38,9 +37,9 @@ type Member struct {
 
 var errClosed = status.Errorf(status.FailedPrecondition, "the cluster is closed")
 
-// NewCluster returns an open cluster with no workers yet.
-func (c *Context) NewCluster(options remote.Options) *Cluster {
-	cluster := &Cluster{ctx: c, options: options, stockSteps: stock.NewSteps(), steps: map[uint64]*stepNode{}}
+// NewCluster returns an open cluster with no workers yet. Each will be offered to the dialers in turn.
+func (c *Context) NewCluster(options remote.Options, dialers ...remote.Dialer) *Cluster {
+	cluster := &Cluster{ctx: c, options: options, dialers: dialers, steps: map[uint64]*stepNode{}}
 	cluster.functions = function.New((*registrar)(cluster))
 	cluster.options.Steps, cluster.options.Broken = &c.steps, cluster.failSteps
 	c.mu.Lock()
@@ -73,16 +72,6 @@ func (cl *Cluster) Names() device.Set {
 	return names
 }
 
-// stockTasks returns the tasks that run stock TensorFlow.
-func (cl *Cluster) stockTasks() (tasks []device.Name) {
-	for _, member := range cl.Members() {
-		if _, ok := member.Worker.(*stock.Worker); ok {
-			tasks = append(tasks, member.Task)
-		}
-	}
-	return tasks
-}
-
 // DeviceNamed returns the device with a full name, or nil.
 func (cl *Cluster) DeviceNamed(name device.Name) *Device {
 	for _, member := range cl.Members() {
@@ -102,7 +91,7 @@ func (cl *Cluster) add(task device.Name, worker remote.Worker) {
 	c.mu.Lock()
 	devices := *c.devices.Load()
 	for i, name := range worker.Devices() {
-		d := &Device{ID: len(devices), Name: name, Cluster: cl, text: name.String(), worker: worker, index: i}
+		d := &Device{ID: len(devices), Name: name, Cluster: cl, text: name.String(), worker: worker, can: worker.Capabilities(), index: i}
 		devices, member.Devices = append(devices, d), append(member.Devices, d)
 	}
 	c.devices.Store(&devices)

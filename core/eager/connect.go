@@ -8,9 +8,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/remote"
-	"github.com/tensorwire/tensorwire/core/remote/native"
 	"github.com/tensorwire/tensorwire/core/status"
-	"github.com/tensorwire/tensorwire/core/tensorflow/stock"
 )
 
 // Task says where a task of a cluster is.
@@ -73,18 +71,12 @@ func (cl *Cluster) Connect(tasks []Task, timeout time.Duration, wait exec.Waiter
 	return failure
 }
 
-func (cl *Cluster) dial(ctx context.Context, task Task) (_ remote.Worker, err error) {
+func (cl *Cluster) dial(ctx context.Context, task Task) (worker remote.Worker, err error) {
 	defer status.Recover(&err)
-	worker, err := native.Dial(ctx, task.Address, task.name(), cl.options)
-	if status.CodeOf(err) == status.Unimplemented {
-		foreign, err := stock.Dial(ctx, task.Address, task.name(), cl.stockSteps, cl.options)
-		if err != nil {
-			return nil, err
+	for _, dial := range cl.dialers {
+		if worker, err = dial(ctx, task.Address, task.name(), cl.options); status.CodeOf(err) != status.Unimplemented {
+			break
 		}
-		return foreign, nil
 	}
-	if err != nil {
-		return nil, err
-	}
-	return worker, nil
+	return worker, err
 }

@@ -25,6 +25,7 @@ type Device struct {
 
 	text   string
 	worker remote.Worker
+	can    device.Capabilities
 	index  int // among the worker's devices
 }
 

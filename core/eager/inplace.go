@@ -7,7 +7,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
-// maxBacklog bounds the old values of one tensor that unfinished writes keep on a stock worker.
+// maxBacklog bounds the old values of one tensor that unfinished writes keep on a worker without KeepsFailedWrites.
 const maxBacklog = 64 << 20
 
 // restageTarget lets an op in place reach the elements that its first input

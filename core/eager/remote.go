@@ -103,7 +103,7 @@ func (c *Context) executeIn(session remote.Session, r *Request, where *Device, c
 	if err := staged.addAll(c, r.Caller, r.Inputs, where, session); err != nil {
 		return nil, err
 	}
-	_, forgets := session.(remote.Keeper) // TensorFlow keeps nothing of a failed op
+	forgets := !where.can.KeepsFailedWrites
 	if r.Consume && r.Inputs[0].written && r.Inputs[0].session == session {
 		if err := staged.restageTarget(r, session, forgets); err != nil {
 			return nil, err

@@ -54,7 +54,9 @@ func (c *Context) issueStep(n *stepNode, ids int, hasLocal, durable bool, start 
 		n.begin(durable)
 		n.cluster.addStep(n)
 	}
-	n.holdStep(false)
+	for _, session := range n.sessions {
+		session.BeginStep(n.id, n.sessions)
+	}
 	start()
 	c.issue.Unlock()
 	n.update(func() { n.issued = true })
@@ -143,7 +145,9 @@ func (n *stepNode) finish(err error) {
 		}
 		n.local.End()
 	}
-	n.holdStep(true)
+	for _, session := range n.sessions {
+		session.EndStep(n.id, n.sessions)
+	}
 	for _, p := range n.parts {
 		p.deliver(err)
 	}

@@ -43,8 +43,8 @@ type Options struct {
 	OutputDevices []device.Name
 	// Incarnations holds those of the devices, by full name.
 	Incarnations map[device.Name]uint64
-	// Stock lists the tasks that run stock TensorFlow, as device.Name.TaskName() does.
-	Stock []device.Name
+	// Capabilities is by device.Name.TaskName(). A task that is not listed has device.Builtin.
+	Capabilities map[device.Name]device.Capabilities
 	// Optimizations is passes.Standard() if nil.
 	Optimizations *passes.Optimizations
 	// Epoch does nothing but tell instances apart. Change it when the workers have lost their components.
@@ -54,7 +54,7 @@ type Options struct {
 func (o *Options) config() (*passes.Config, error) {
 	config := &passes.Config{
 		Placement: passes.Placement{Default: o.Default, Pinned: o.Pinned, Soft: o.SoftPlacement, PushClientInputs: o.PushClientInputs},
-		Outputs:   o.OutputDevices, Incarnations: o.Incarnations, Stock: o.Stock, Optimizations: o.Optimizations,
+		Outputs:   o.OutputDevices, Incarnations: o.Incarnations, Capabilities: o.Capabilities, Optimizations: o.Optimizations,
 	}
 	if config.Default == (device.Name{}) {
 		config.Default = device.Client
@@ -94,8 +94,8 @@ func (o *Options) specs() []ops.Spec {
 // key is the same only for options that mean the same.
 func (o *Options) key() string {
 	var key strings.Builder
-	fmt.Fprintf(&key, "%v|%v|%v %v %v|%v %q|%v|%q|%p|%d", o.Devices, o.Default, o.Pinned, o.SoftPlacement, o.PushClientInputs,
-		o.OutputDevices == nil, o.OutputDevices, o.Incarnations, o.Stock, o.Optimizations, o.Epoch)
+	fmt.Fprintf(&key, "%v|%v|%v %v %v|%v %q|%v|%v|%p|%d", o.Devices, o.Default, o.Pinned, o.SoftPlacement, o.PushClientInputs,
+		o.OutputDevices == nil, o.OutputDevices, o.Incarnations, o.Capabilities, o.Optimizations, o.Epoch)
 	for _, input := range o.Inputs {
 		fmt.Fprintf(&key, "|%v %v [%v]", input.Device, input.Members == nil, input.Members)
 		for spec := &input.Spec; spec != nil; spec = spec.Holds {

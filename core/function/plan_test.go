@@ -133,7 +133,7 @@ func TestPartialNames(t *testing.T) {
 func TestRefusedInstantiations(t *testing.T) {
 	packed := function.Options{Devices: cluster, Inputs: []function.Input{{Members: device.Set{w0, w1}}}}
 	outputs, stock := inputsOn(w0), inputsOn(client)
-	outputs.OutputDevices, stock.Stock = []device.Name{w0, w1}, []device.Name{w0.TaskName()}
+	outputs.OutputDevices, stock.Capabilities = []device.Name{w0, w1}, map[device.Name]device.Capabilities{w0.TaskName(): {}}
 	for words, c := range map[string]struct {
 		options function.Options
 		code    status.Code

@@ -104,7 +104,7 @@ func TestEveryOptionTellsInstancesApart(t *testing.T) {
 		"packed":       func(o *function.Options) { o.Inputs[0].Members = device.Set{w0, w1} },
 		"outputs":      func(o *function.Options) { o.OutputDevices = []device.Name{w1} },
 		"incarnations": func(o *function.Options) { o.Incarnations = map[device.Name]uint64{w0: 1} },
-		"stock":        func(o *function.Options) { o.Stock = []device.Name{w0.TaskName()} },
+		"stock":        func(o *function.Options) { o.Capabilities = map[device.Name]device.Capabilities{w0.TaskName(): {}} },
 		"epoch":        func(o *function.Options) { o.Epoch = 1 },
 	}) {
 		options := inputsOn(w0)

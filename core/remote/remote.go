@@ -1,5 +1,5 @@
 // Package remote is what a client needs of a worker. Package native provides
-// it for our own workers, and package stock for TensorFlow's.
+// it for our own workers, and a Dialer brings in any other kind.
 //
 // The client numbers handles and steps with one rising counter, and issues
 // items to each session in that order. So a worker can tell an id that has not
@@ -7,6 +7,7 @@
 package remote
 
 import (
+	"context"
 	"time"
 
 	"github.com/tensorwire/tensorwire/core/device"
@@ -37,10 +38,15 @@ type Options struct {
 	Broken func(a, b Session, err error)
 }
 
+// Dialer connects to a worker, which takes the given task name for this client.
+// A server that does not speak the dialer's protocol gives an Unimplemented error.
+type Dialer func(ctx context.Context, address string, task device.Name, options Options) (Worker, error)
+
 // Worker is a task of a cluster, over all its restarts.
 type Worker interface {
 	Address() string
 	Devices() device.Set
+	Capabilities() device.Capabilities
 	// Session returns the session to issue work to, once it has room for more.
 	// If the worker is unreachable, that work fails. Only wait's errors are returned.
 	Session(wait exec.Waiter) (Session, error)
@@ -70,6 +76,10 @@ type Session interface {
 	Call(c *Call)
 	Register(c *function.Component, done func(error))
 	Deregister(c *function.Component)
+	// BeginStep precedes the items of a step among these sessions, this one included.
+	// EndStep follows when all of its parts have succeeded, or after Abort.
+	BeginStep(step uint64, among []Session)
+	EndStep(step uint64, among []Session)
 	// Abort fails a step whose items were issued.
 	Abort(step uint64, err error)
 	// Release drops a handle; work that was issued before still has its value.
@@ -82,16 +92,6 @@ type Session interface {
 	Flush()
 	// Route carries a step's values from the client.
 	exec.Route
-}
-
-// Keeper is the Session of a worker that speaks TensorFlow's protocol, in which
-// a sender keeps a step's values until they are pulled or the step is ended.
-type Keeper interface {
-	exec.Puller
-	// StepID returns TensorFlow's id for a step.
-	StepID(step uint64) int64
-	// EndStep is called when all of a step's parts have succeeded, or after Abort.
-	EndStep(step uint64)
 }
 
 // Completion hears how an item ended. shapes is nil unless they were asked for.

@@ -44,7 +44,7 @@ func (s *session) Items(batch []byte) error {
 			cause := d.Error()
 			s.executor.Cancel(cause)
 			s.steps.AbortAll(cause)
-			s.stockPeers.dropSteps()
+			s.foreign.DropSteps()
 		case wire.Peer:
 			s.addPeer(&d)
 		case wire.Request:

@@ -55,9 +55,7 @@ func (s *session) addPeer(d *wire.Decoder) {
 	peer := new(wirepb.Peer)
 	if d.Message(peer); d.Err() == nil {
 		s.routes = maps.Clone(s.routes)
-		if peer.GetStock() != nil {
-			s.routes[peer.GetTask()] = &stockRoute{session: s, peer: peer}
-		} else {
+		if s.routes[peer.GetTask()] = s.foreign.Route(peer); s.routes[peer.GetTask()] == nil {
 			s.routes[peer.GetTask()] = &peerRoute{session: s, peer: peer}
 		}
 	}

@@ -49,7 +49,7 @@ func (s *session) request(d *wire.Decoder) {
 	case *wirepb.Request_List_:
 		s.respond(id, &wirepb.Response{Names: s.server.published.names()}, nil)
 	case *wirepb.Request_Hold_:
-		s.stockPeers.hold(&s.server.stockSteps, kind.Hold)
+		s.foreign.Hold(kind.Hold)
 		s.respond(id, nil, nil)
 	case *wirepb.Request_Profile_:
 		response, err := s.profile(kind.Profile)

@@ -20,8 +20,6 @@ import (
 	"github.com/tensorwire/tensorwire/core/ops/files"
 	"github.com/tensorwire/tensorwire/core/remote/auth"
 	"github.com/tensorwire/tensorwire/core/status"
-	"github.com/tensorwire/tensorwire/core/tensorflow/tfserver"
-	"github.com/tensorwire/tensorwire/core/tensorflow/tfsteps"
 )
 
 // Config is a worker's settings.
@@ -37,10 +35,11 @@ type Config struct {
 	Insecure bool
 	// DataDir, unless empty, is the one directory whose files clients may use.
 	DataDir string
-	// Job and Task name the worker to stock TensorFlow clients.
-	Job  string
-	Task int
-	Log  *slog.Logger
+	// Adapter, unless nil, serves a second protocol, to whose clients Job and Task name the worker.
+	Adapter Adapter
+	Job     string
+	Task    int
+	Log     *slog.Logger
 }
 
 // Server is a running worker.
@@ -57,8 +56,6 @@ type Server struct {
 	grpcConns       *connQueue
 	published       shelf
 	totals          totals
-	stock           *tfserver.Door
-	stockSteps      tfsteps.Table // what TensorFlow's RecvTensor serves
 
 	mu       sync.Mutex
 	sessions map[string]*session // nil once stopped
@@ -72,7 +69,7 @@ func Start(config Config) (_ *Server, err error) {
 		config: config, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)), started: time.Now(),
 		incarnation: binary.LittleEndian.Uint64(seed[:]) | 1, base: context.Background(), sessions: map[string]*session{},
 	}
-	s.config.Devices = max(config.Devices, 1)
+	s.config.Devices, s.config.Log, s.config.Adapter = max(config.Devices, 1), s.log, cmp.Or[Adapter](config.Adapter, noAdapter{})
 	if config.DataDir != "" {
 		if s.root, err = files.OpenRoot(config.DataDir); err != nil {
 			return nil, status.Invalidf("cannot use the data directory: %v", err)
@@ -122,6 +119,9 @@ func (s *Server) allSessions() []*session {
 	return slices.Collect(maps.Values(s.sessions))
 }
 
+// ErrStopping fails the work of a worker that is stopped.
+var ErrStopping = status.Errorf(status.Unavailable, "the worker is stopping")
+
 // Stop closes every connection, cancels all work and frees every tensor.
 func (s *Server) Stop() error {
 	err := s.listener.Close()
@@ -134,9 +134,9 @@ func (s *Server) Stop() error {
 	s.sessions = nil
 	s.mu.Unlock()
 	for _, session := range sessions {
-		session.close(status.Errorf(status.Unavailable, "the worker is stopping"))
+		session.close(ErrStopping)
 	}
-	s.stock.Close()
+	s.config.Adapter.Close(ErrStopping)
 	s.published.clear()
 	if s.root != nil {
 		err = errors.Join(err, s.root.Close())

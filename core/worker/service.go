@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"strings"
@@ -14,19 +13,18 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	grpcstatus "google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
 
 	"github.com/tensorwire/tensorwire/core/remote/auth"
 	"github.com/tensorwire/tensorwire/core/remote/wire"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
-	"github.com/tensorwire/tensorwire/core/tensorflow/tfserver"
 	"github.com/tensorwire/tensorwire/proto/wiregrpc"
 	"github.com/tensorwire/tensorwire/proto/wirepb"
-	"google.golang.org/grpc/tap"
 )
 
 func (s *Server) newGRPCServer() *grpc.Server {
-	server := grpc.NewServer(append(tfserver.ServerOptions(),
+	server := s.config.Adapter.NewServer(Host{s.config, s.incarnation, s.base},
 		// This runs before a request's body is read, so a stranger cannot make us hold one.
 		grpc.InTapHandle(func(ctx context.Context, info *tap.Info) (context.Context, error) {
 			if err := s.checkCaller(ctx, info.Header); err != nil {
@@ -44,12 +42,8 @@ func (s *Server) newGRPCServer() *grpc.Server {
 		}),
 		grpc.MaxRecvMsgSize(math.MaxInt32),
 		grpc.ConnectionTimeout(greetingTimeout),
-	)...)
+	)
 	wiregrpc.RegisterExtensionServer(server, extension{server: s})
-	s.stock = tfserver.Register(server, tfserver.Config{
-		Job: cmp.Or(s.config.Job, "worker"), Task: s.config.Task, Devices: s.config.Devices,
-		Incarnation: s.incarnation, Steps: &s.stockSteps, Base: s.base, Credentials: s.config.Credentials, Log: s.log,
-	})
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	return server
 }
@@ -101,6 +95,6 @@ func (s *Server) Status() *wirepb.StatusResponse {
 			LiveTensors: stats["live_tensors"], LiveBytes: stats["live_bytes"], OpsRun: stats["ops_run"],
 		})
 	}
-	response.Clients = append(response.Clients, s.stock.Clients()...)
+	response.Clients = append(response.Clients, s.config.Adapter.Clients()...)
 	return response
 }

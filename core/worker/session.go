@@ -24,11 +24,11 @@ type session struct {
 	timeout      time.Duration
 	sharedMemory bool
 
-	client     *link.Accepted
-	executor   *exec.Executor
-	steps      exec.Steps
-	peers      peers
-	stockPeers stockPeers
+	client   *link.Accepted
+	executor *exec.Executor
+	steps    exec.Steps
+	peers    peers
+	foreign  ForeignPeers
 
 	// mu is held while a batch is handled. Finishing a job never needs it.
 	mu         sync.Mutex
@@ -59,6 +59,7 @@ func newSession(server *Server, hello *wirepb.Hello, from net.Addr) (*session, e
 	for name := s.home; name.Index < server.config.Devices; name.Index++ {
 		s.devices = append(s.devices, name.String())
 	}
+	s.foreign = server.config.Adapter.NewPeers(s.home.TaskName().String())
 	s.client = &link.Accepted{Link: link.New(s, s.timeout)}
 	s.routes = exec.Routes{device.Client.TaskName().String(): s.client}
 	server.log.Info("client connected", "from", s.from, "task", open.GetTask())
@@ -94,7 +95,7 @@ func (s *session) freeLocked(cause error) {
 	s.executor.Cancel(cause)
 	s.steps.Close(cause)
 	s.peers.close(cause)
-	s.stockPeers.close(cause)
+	s.foreign.Close(cause)
 	for _, future := range s.handles {
 		future.Release()
 	}

@@ -3,12 +3,14 @@ package layering
 
 import (
 	"fmt"
+	"go/ast"
 	"go/parser"
 	"go/token"
 	"io/fs"
 	"maps"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,24 +21,41 @@ import (
 const (
 	module = "github.com/tensorwire/tensorwire/"
 	grpc   = "google.golang.org/grpc"
+	// adapters holds all that speaks TensorFlow's protocol. It lies above the client and the
+	// worker, so only the two programs, which plug it in, can name it.
+	adapters = "core/tensorflow"
+	// services is that protocol, which only the adapters may import.
+	services = "proto/tfgrpc"
 )
 
 // layers lists the packages, lowest first. Each may import only those before it, and a subpackage
 // counts as its parent.
 var layers = []string{
 	"proto", "core/status", "core/tensor", "core/device", "core/ops", "core/rendezvous",
-	"core/graph", "core/tfcodec", "core/exec", "core/function", "core/remote", "core/tensorflow",
-	"core/eager", "core/worker",
-	"arrowio", "pybridge", "cmd",
+	"core/graph", "core/tfcodec", "core/exec", "core/function", "core/remote", "core/eager", "core/worker",
+	"arrowio", adapters, "pybridge", "cmd",
 }
 
 // grpcLayers may import gRPC, or the packages under proto/ that do.
-var grpcLayers = []string{"proto", "core/remote", "core/tensorflow", "core/worker", "cmd"}
+var grpcLayers = []string{"proto", "core/remote", "core/worker", adapters, "cmd"}
 
 func TestRepositoryKeepsItsLayers(t *testing.T) {
 	for _, violation := range violations(t, os.DirFS("../..")) {
 		t.Error(violation)
 	}
+}
+
+// A worker is asked for its capabilities, never for its kind.
+func TestOnlyTheAdaptersNameTensorFlow(t *testing.T) {
+	kind := regexp.MustCompile(`(?i)stock|tensorflow`)
+	parseSources(t, os.DirFS("../../core"), parser.SkipObjectResolution, func(name string, file *ast.File) {
+		ast.Inspect(file, func(node ast.Node) bool {
+			if id, ok := node.(*ast.Ident); ok && kind.MatchString(id.Name) && !within("core/"+name, adapters) {
+				t.Errorf("core/%s names %s", name, id.Name)
+			}
+			return true
+		})
+	})
 }
 
 func TestViolationsAreFound(t *testing.T) {
@@ -51,6 +70,9 @@ func TestViolationsAreFound(t *testing.T) {
 		"core/exec/a.go":        module + "proto/stubs",
 		"core/eager/a.go":       grpc + "/codes",
 		"core/remote/shm/a.go":  grpc,
+		"core/remote/a.go":      module + services,
+		"core/tensorflow/a.go":  module + services,
+		"core/worker/a.go":      module + adapters + "/tfserver",
 		"core/extra/a.go":       "fmt",
 	} {
 		files[name] = &fstest.MapFile{Data: fmt.Appendf(nil, "package p\nimport %q", imported)}
@@ -59,7 +81,9 @@ func TestViolationsAreFound(t *testing.T) {
 		"core/eager imports gRPC through google.golang.org/grpc/codes",
 		"core/exec imports gRPC through proto/stubs",
 		"core/extra has no place in the list of layers",
+		"core/remote imports proto/tfgrpc, which is for core/tensorflow alone",
 		"core/tensor imports core/ops/blas, which is not below it",
+		"core/worker imports core/tensorflow/tfserver, which is not below it",
 	}
 	if got := violations(t, files); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
@@ -83,6 +107,9 @@ func violations(t *testing.T, root fs.FS) []string {
 			if ours && layerOf(name) > layer {
 				found = append(found, fmt.Sprintf("%s imports %s, which is not below it", pkg, name))
 			}
+			if name == services && !within(pkg, adapters) {
+				found = append(found, fmt.Sprintf("%s imports %s, which is for %s alone", pkg, name, adapters))
+			}
 			stubs := ours && within(name, "proto") && slices.ContainsFunc(imports[name], isGRPC)
 			if (stubs || isGRPC(imported)) && !slices.Contains(grpcLayers, layers[layer]) {
 				found = append(found, fmt.Sprintf("%s imports gRPC through %s", pkg, name))
@@ -92,10 +119,9 @@ func violations(t *testing.T, root fs.FS) []string {
 	return slices.Compact(found)
 }
 
-// readImports returns the sorted imports of each package's non-test files. It parses them itself,
-// because `go list` would skip the files of other platforms.
-func readImports(t *testing.T, root fs.FS) map[string][]string {
-	imports := map[string][]string{}
+// parseSources visits the non-test files. It parses them itself, because `go list` would skip
+// the files of other platforms.
+func parseSources(t *testing.T, root fs.FS, mode parser.Mode, visit func(name string, file *ast.File)) {
 	err := fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
@@ -110,10 +136,21 @@ func readImports(t *testing.T, root fs.FS) map[string][]string {
 		if err != nil {
 			return err
 		}
-		file, err := parser.ParseFile(token.NewFileSet(), name, source, parser.ImportsOnly)
-		if err != nil {
-			return err
+		file, err := parser.ParseFile(token.NewFileSet(), name, source, mode)
+		if err == nil {
+			visit(name, file)
 		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// readImports returns the sorted imports of each package.
+func readImports(t *testing.T, root fs.FS) map[string][]string {
+	imports := map[string][]string{}
+	parseSources(t, root, parser.ImportsOnly, func(name string, file *ast.File) {
 		all := imports[path.Dir(name)]
 		for _, spec := range file.Imports {
 			imported, _ := strconv.Unquote(spec.Path.Value) // The parser has checked it.
@@ -121,11 +158,7 @@ func readImports(t *testing.T, root fs.FS) map[string][]string {
 		}
 		slices.Sort(all)
 		imports[path.Dir(name)] = all
-		return nil
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
 	return imports
 }
 

@@ -4,7 +4,6 @@ package passes
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/graph"
@@ -28,7 +27,7 @@ func infallible(name string, run func(*graph.Graph)) Pass {
 // Optimizations lists passes by when they run.
 type Optimizations struct {
 	BeforePlacement, AfterPlacement []Pass
-	// AfterPartitioning is left out for the tasks that run stock TensorFlow.
+	// AfterPartitioning is left out for the tasks that lack FusedOps.
 	AfterPartitioning []Pass
 }
 
@@ -47,10 +46,10 @@ type Config struct {
 	Placement
 	// Outputs, unless nil, has a device for each result. device.Any leaves one where it is made.
 	Outputs []device.Name
-	// Incarnations holds those of the devices, which TensorFlow's transfers name.
+	// Incarnations holds those of the devices, which transfers name.
 	Incarnations map[device.Name]uint64
-	// Stock lists the tasks that run stock TensorFlow.
-	Stock []device.Name
+	// Capabilities is by task. One that is not listed has device.Builtin.
+	Capabilities map[device.Name]device.Capabilities
 	// Optimizations is Standard() if nil.
 	Optimizations *Optimizations
 	// Observe, unless nil, sees the graph after each pass. task is device.Any until it is partitioned.
@@ -169,11 +168,14 @@ func (p *pipeline) partition(optimizations []Pass) (err error) {
 	}
 	for i, part := range p.plan.Parts {
 		p.task, p.graph = part.Task, part.Graph
-		stock := slices.Contains(p.Stock, part.Task)
-		if err := p.require(Partitioning, func() error { return p.checkSupported(part.Graph, stock) }); err != nil {
+		can, listed := p.Capabilities[part.Task]
+		if !listed {
+			can = device.Builtin
+		}
+		if err := p.require(Partitioning, func() error { return p.checkSupported(part.Graph, can) }); err != nil {
 			return err
 		}
-		if !stock {
+		if can.FusedOps {
 			p.optimize(optimizations)
 		}
 		p.plan.Parts[i].Graph = p.graph
@@ -182,15 +184,15 @@ func (p *pipeline) partition(optimizations []Pass) (err error) {
 }
 
 // checkSupported refuses what a task is known to be unable to run.
-func (p *pipeline) checkSupported(g *graph.Graph, stock bool) error {
+func (p *pipeline) checkSupported(g *graph.Graph, can device.Capabilities) error {
 	for _, n := range g.Nodes {
 		switch name := n.Op.Name; {
-		case !stock && n.Foreign():
+		case !can.ForeignOps && n.Foreign():
 			return n.Fail(status.Errorf(status.Unimplemented, "Tensorwire has no op named %q", name))
-		case p.Pinned: // TensorFlow made the call, and its client is a server that can be pulled from
-		case stock && n.Kind == graph.Recv && n.Op.Attrs.Str("send_device") == device.Client.String():
+		case p.Pinned: // the caller is itself a worker, which can be pulled from
+		case !can.ReceivesFromClient && n.Kind == graph.Recv && n.Op.Attrs.Str("send_device") == device.Client.String():
 			return n.Fail(status.Errorf(status.Unimplemented,
-				"a stock TensorFlow worker cannot receive a value from the client in mid-function; compute it on a worker or pass it as an argument"))
+				"worker %v cannot receive a value from the client in mid-function; compute it on a worker or pass it as an argument", p.task))
 		}
 	}
 	return nil

@@ -266,6 +266,10 @@ func (s *session) writeRequest(id uint64, request *wirepb.Request, urgency link.
 	s.link.End(wire.AppendMessage(wire.AppendUint(append(s.link.Begin(), byte(wire.Request)), id), request), urgency)
 }
 
+// BeginStep and EndStep have nothing to do: a part frees its step's state when it ends.
+func (s *session) BeginStep(uint64, []remote.Session) {}
+func (s *session) EndStep(uint64, []remote.Session)   {}
+
 func (s *session) Abort(step uint64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

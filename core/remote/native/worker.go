@@ -37,9 +37,8 @@ type Worker struct {
 	closed bool
 }
 
-// Dial connects to a worker, which takes the given task name for this client.
-// A server that is not ours gives an Unimplemented error.
-func Dial(ctx context.Context, address string, task device.Name, options remote.Options) (*Worker, error) {
+// Dial is a remote.Dialer.
+func Dial(ctx context.Context, address string, task device.Name, options remote.Options) (remote.Worker, error) {
 	about, err := describe(ctx, address, options.Credentials)
 	if err == nil {
 		err = link.CheckProtocol(about.GetProtocol(), wire.Protocol)
@@ -74,6 +73,9 @@ func (w *Worker) Address() string { return w.address }
 
 // Devices implements remote.Worker.
 func (w *Worker) Devices() device.Set { return w.devices }
+
+// Capabilities implements remote.Worker.
+func (w *Worker) Capabilities() device.Capabilities { return device.Builtin }
 
 // Current implements remote.Worker.
 func (w *Worker) Current() remote.Session { return w.current.Load() }

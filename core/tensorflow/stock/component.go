@@ -179,7 +179,7 @@ func (s *session) launch(it *item) {
 		return
 	}
 	operation.Name, operation.Device, operation.Attrs = it.routine.definition.GetFunctionDef().GetSignature().GetName(), s.host(), callAttrs
-	operation.IsFunction, operation.IsComponentFunction, operation.FuncStepId = true, true, s.StepID(it.id)
+	operation.IsFunction, operation.IsComponentFunction, operation.FuncStepId = true, true, s.stepID(it.id)
 	request := &tfpb.RunComponentFunctionRequest{ContextId: s.contextID, Operation: operation}
 	for i := range it.outputs {
 		request.OutputNum = append(request.OutputNum, int32(i))

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tensorwire/tensorwire/core/remote"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 	"github.com/tensorwire/tensorwire/proto/wirepb"
@@ -16,7 +15,7 @@ import (
 // maxPending bounds the unfinished items that a caller may have on one worker before it waits.
 const maxPending = 1 << 12
 
-// session implements remote.Session and remote.Keeper. It is up, or down while the
+// session implements remote.Session and exec.Puller. It is up, or down while the
 // worker is out of reach, when its tensors may still be there, or it has ended.
 type session struct {
 	worker    *Worker
@@ -68,7 +67,7 @@ func (s *session) host() string { return s.listed[0].GetName() }
 
 func (s *session) AsPeer() *wirepb.Peer {
 	peer := &wirepb.Peer{Task: s.task, Address: s.worker.address, Stock: &wirepb.Peer_Stock{
-		FirstStep: int64(s.worker.steps), Incarnations: map[string]uint64{},
+		FirstStep: s.worker.firstStep, Incarnations: map[string]uint64{},
 	}}
 	for _, d := range s.listed {
 		peer.Stock.Incarnations[d.GetName()] = d.GetIncarnation()
@@ -176,5 +175,3 @@ func (s *session) end(err, unfinished error) {
 		s.stop()
 	}
 }
-
-var _ remote.Keeper = (*session)(nil)

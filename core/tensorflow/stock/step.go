@@ -14,6 +14,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
 	"github.com/tensorwire/tensorwire/core/tfcodec"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
+	"github.com/tensorwire/tensorwire/proto/wirepb"
 )
 
 var errStepOver = status.Errorf(status.Aborted, "the step is over")
@@ -45,10 +46,27 @@ func (s *session) leaveStepLocked(st *step) {
 
 // cleanup drops what a step sent that nobody received, and fails its waiting receives.
 func (s *session) cleanup(step uint64) *tfpb.QueueItem {
-	return &tfpb.QueueItem{Item: &tfpb.QueueItem_CleanupFunction{CleanupFunction: &tfpb.CleanupFunctionOp{StepId: s.StepID(step)}}}
+	return &tfpb.QueueItem{Item: &tfpb.QueueItem_CleanupFunction{CleanupFunction: &tfpb.CleanupFunctionOp{StepId: s.stepID(step)}}}
 }
 
-func (s *session) StepID(step uint64) int64 { return int64(s.worker.steps) + int64(step) }
+func (s *session) stepID(step uint64) int64 { return s.worker.firstStep + int64(step) }
+
+func (s *session) BeginStep(id uint64, among []remote.Session) { s.hold(id, among, false) }
+
+// hold tells the step's other kinds of worker for how long to keep what they
+// send, since a stock worker pulls it. The first stock session speaks for all.
+func (s *session) hold(id uint64, among []remote.Session, over bool) {
+	isStock := func(other remote.Session) bool { _, ok := other.(*session); return ok }
+	if among[slices.IndexFunc(among, isStock)] != remote.Session(s) {
+		return
+	}
+	for _, other := range among {
+		if !isStock(other) {
+			hold := &wirepb.Request_Hold_{Hold: &wirepb.Request_Hold{Step: s.stepID(id), Over: over}}
+			other.Request(&wirepb.Request{Kind: hold}, func(*wirepb.Response, error) {}) // if this fails, so does its part
+		}
+	}
+}
 
 func (s *session) Abort(id uint64, err error) {
 	s.mu.Lock()
@@ -58,7 +76,8 @@ func (s *session) Abort(id uint64, err error) {
 	}
 }
 
-func (s *session) EndStep(id uint64) {
+func (s *session) EndStep(id uint64, among []remote.Session) {
+	defer s.hold(id, among, true)
 	s.mu.Lock()
 	st := s.steps[id]
 	if st != nil {
@@ -167,7 +186,7 @@ func (s *session) Pull(ctx context.Context, id uint64, edge rendezvous.Edge, del
 		if i := slices.IndexFunc(s.listed, func(d *tfpb.DeviceAttributes) bool { return d.GetName() == edge.From }); i >= 0 {
 			edge.Incarnation = s.listed[i].GetIncarnation()
 		}
-		go func() { deliver(s.worker.conn.Load().RecvTensor(ctx, s.StepID(id), edge, tfcodec.Codec{})) }()
+		go func() { deliver(s.worker.conn.Load().RecvTensor(ctx, s.stepID(id), edge, tfcodec.Codec{})) }()
 	}
 }
 

@@ -15,8 +15,10 @@ import (
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/remote"
+	"github.com/tensorwire/tensorwire/core/remote/native"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
+	"github.com/tensorwire/tensorwire/core/tensorflow/stock"
 	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
 	"github.com/tensorwire/tensorwire/proto/tfgrpc"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
@@ -114,7 +116,7 @@ func connect(t *testing.T, f *fake) (client, error) {
 	}
 	go server.Serve(listener)
 	c := client{Context: eager.NewContext()}
-	c.cluster = c.NewCluster(remote.Options{FailureTimeout: time.Minute, Lease: time.Hour})
+	c.cluster = c.NewCluster(remote.Options{FailureTimeout: time.Minute, Lease: time.Hour}, native.Dial, stock.NewDialer())
 	t.Cleanup(func() {
 		_ = c.cluster.Close(exec.Forever)
 		server.Stop()

@@ -32,11 +32,8 @@ const (
 	goodbyeWait = 500 * time.Millisecond
 )
 
-// Steps turns one cluster's step ids into TensorFlow's, which are shared by all a worker's clients.
-type Steps int64
-
-// NewSteps picks a range of negative ids, as TensorFlow uses for functions.
-func NewSteps() Steps { return Steps(-1<<62 - rand.Int64N(1<<62)) }
+// Capabilities are those of a stock TensorFlow worker.
+var Capabilities = device.Capabilities{ForeignOps: true}
 
 // Worker implements remote.Worker.
 type Worker struct {
@@ -44,9 +41,10 @@ type Worker struct {
 	task    device.Name
 	devices device.Set
 	options remote.Options
-	steps   Steps
-	conn    atomic.Pointer[tfrpc.Conn]
-	current atomic.Pointer[session]
+	// firstStep turns the cluster's step ids into TensorFlow's, which are shared by all a worker's clients.
+	firstStep int64
+	conn      atomic.Pointer[tfrpc.Conn]
+	current   atomic.Pointer[session]
 	// ctx ends when the worker is closed.
 	ctx      context.Context
 	stop     context.CancelFunc
@@ -57,8 +55,15 @@ type Worker struct {
 	checked chan struct{} // closed when a check that begins after now has ended
 }
 
-// Dial connects to a worker, which takes the given task name for this client.
-func Dial(ctx context.Context, address string, task device.Name, steps Steps, options remote.Options) (*Worker, error) {
+// NewDialer returns the dialer for one cluster.
+func NewDialer() remote.Dialer {
+	firstStep := -1<<62 - rand.Int64N(1<<62) // negative, as TensorFlow's are for functions
+	return func(ctx context.Context, address string, task device.Name, options remote.Options) (remote.Worker, error) {
+		return dial(ctx, address, task, firstStep, options)
+	}
+}
+
+func dial(ctx context.Context, address string, task device.Name, firstStep int64, options remote.Options) (remote.Worker, error) {
 	if strings.Contains(task.Job, "-") {
 		return nil, status.Invalidf("it runs stock TensorFlow, where a job's name cannot hold a hyphen")
 	}
@@ -66,7 +71,7 @@ func Dial(ctx context.Context, address string, task device.Name, steps Steps, op
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{address: address, task: task, options: options, steps: steps, kick: make(chan struct{}, 1), checked: make(chan struct{})}
+	w := &Worker{address: address, task: task, options: options, firstStep: firstStep, kick: make(chan struct{}, 1), checked: make(chan struct{})}
 	listed, err := w.listDevices(ctx, conn)
 	switch {
 	case status.CodeOf(err) == status.Unimplemented:
@@ -118,6 +123,9 @@ func (w *Worker) Address() string { return w.address }
 
 // Devices implements remote.Worker.
 func (w *Worker) Devices() device.Set { return w.devices }
+
+// Capabilities implements remote.Worker.
+func (w *Worker) Capabilities() device.Capabilities { return Capabilities }
 
 // Current implements remote.Worker.
 func (w *Worker) Current() remote.Session { return w.current.Load() }

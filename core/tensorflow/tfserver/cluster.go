@@ -1,24 +1,23 @@
 package tfserver
 
 import (
-	"slices"
-	"sync"
-
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
+	"github.com/tensorwire/tensorwire/core/tensorflow/stock"
 	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
+	"github.com/tensorwire/tensorwire/core/worker"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 )
 
 // description marks our devices. Clients pass it on, which tells us our own kind from stock workers.
 const description = "Tensorwire"
 
-func (d *Door) describe(first device.Name) (devices []*tfpb.DeviceAttributes) {
-	for name := first; name.Index < d.config.Devices; name.Index++ {
+func (srv *Server) describe(first device.Name) (devices []*tfpb.DeviceAttributes) {
+	for name := first; name.Index < srv.config.Devices; name.Index++ {
 		devices = append(devices, &tfpb.DeviceAttributes{
 			Name: name.String(), DeviceType: name.Type, MemoryLimit: tensor.Limit(),
-			Incarnation: d.config.Incarnation, PhysicalDeviceDesc: description,
+			Incarnation: srv.config.Incarnation, PhysicalDeviceDesc: description,
 		})
 	}
 	return devices
@@ -31,15 +30,18 @@ type cluster struct {
 	own          map[string]device.Name
 	all          device.Set
 	incarnations map[device.Name]uint64
-	addresses    map[device.Name]string // by task
-	stock        []device.Name          // the tasks that run stock TensorFlow
+	addresses    map[device.Name]string              // by task
+	capabilities map[device.Name]device.Capabilities // of the tasks that run stock TensorFlow
 }
 
-func newCluster(config *Config, home device.Name, server *tfpb.ServerDef, devices []*tfpb.DeviceAttributes) (*cluster, error) {
+func newCluster(config *worker.Host, home device.Name, server *tfpb.ServerDef, devices []*tfpb.DeviceAttributes) (*cluster, error) {
 	if !device.ValidJob(home.Job) || home.Replica < 0 || home.Task < 0 {
 		return nil, status.Invalidf("job %.100q, replica %d and task %d do not name a worker", home.Job, home.Replica, home.Task)
 	}
-	c := &cluster{home: home, own: map[string]device.Name{}, incarnations: map[device.Name]uint64{}, addresses: map[device.Name]string{}}
+	c := &cluster{
+		home: home, own: map[string]device.Name{}, incarnations: map[device.Name]uint64{},
+		addresses: map[device.Name]string{}, capabilities: map[device.Name]device.Capabilities{},
+	}
 	for name := home; name.Index < config.Devices; name.Index++ {
 		c.own[name.String()], c.incarnations[name], c.all = name, config.Incarnation, append(c.all, name)
 	}
@@ -58,10 +60,9 @@ func newCluster(config *Config, home device.Name, server *tfpb.ServerDef, device
 		}
 		c.incarnations[name], c.all = attributes.GetIncarnation(), append(c.all, name)
 		if attributes.GetPhysicalDeviceDesc() != description {
-			c.stock = append(c.stock, name.TaskName())
+			c.capabilities[name.TaskName()] = stock.Capabilities
 		}
 	}
-	c.stock = slices.Compact(c.stock)
 	return c, nil
 }
 
@@ -91,45 +92,13 @@ func (c *cluster) local(text string) (device.Name, error) {
 	return name, nil
 }
 
-// peers holds a session's connections to other tasks, by address. The zero value is ready.
-type peers struct {
-	mu     sync.Mutex
-	conns  map[string]*tfrpc.Conn
-	closed bool
-}
-
 // peer returns the connection to a device's task.
 func (s *session) peer(name device.Name) (*tfrpc.Conn, error) {
 	address, known := s.cluster.Load().addresses[name.TaskName()]
 	if !known {
 		return nil, status.Invalidf("%v is not a task of the cluster", name.TaskName())
 	}
-	p := &s.peers
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.closed {
-		return nil, errClosed
-	}
-	if p.conns[address] == nil {
-		conn, err := tfrpc.Dial(address, s.door.config.Credentials)
-		if err != nil {
-			return nil, err
-		}
-		if p.conns == nil {
-			p.conns = map[string]*tfrpc.Conn{}
-		}
-		p.conns[address] = conn
-	}
-	return p.conns[address], nil
-}
-
-func (p *peers) close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, conn := range p.conns {
-		go conn.Close()
-	}
-	p.conns, p.closed = nil, true
+	return s.peers.Dial(address, s.server.config.Credentials)
 }
 
 // relayed names the task that an error came from, in the words by which

@@ -203,7 +203,7 @@ func (s *session) options(op *tfpb.Operation, def *tfpb.FunctionDef, on device.N
 	c := s.cluster.Load()
 	options := function.Options{
 		Devices: c.all, Default: on, Pinned: true, SoftPlacement: s.softPlacement,
-		Incarnations: c.incarnations, Stock: c.stock, OutputDevices: outputDevices(def, on),
+		Incarnations: c.incarnations, Capabilities: c.capabilities, OutputDevices: outputDevices(def, on),
 	}
 	if config, data := new(tfpb.ConfigProto), callConfig(op); len(data) > 0 && proto.Unmarshal(data, config) == nil {
 		options.SoftPlacement = config.GetAllowSoftPlacement()

@@ -18,8 +18,8 @@ import (
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
 	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
-	"github.com/tensorwire/tensorwire/core/tensorflow/tfsteps"
 	"github.com/tensorwire/tensorwire/core/tfcodec"
+	"github.com/tensorwire/tensorwire/core/worker"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 )
 
@@ -40,16 +40,16 @@ func parse[M proto.Message](t testing.TB, message M, text string) M {
 	return message
 }
 
-type worker struct {
+type testWorker struct {
 	*tfrpc.Conn
 	t       testing.TB
-	door    *Door
+	server  *Server
 	address string
 }
 
 // startWorkers returns workers that share context 1, and checks afterwards that they free everything.
-func startWorkers(t testing.TB, count int) []*worker {
-	var workers []*worker
+func startWorkers(t testing.TB, count int) []*testWorker {
+	var workers []*testWorker
 	t.Cleanup(func() {
 		eventually(t, "every tensor is freed", func() bool {
 			runtime.GC() // constants are collected
@@ -61,16 +61,15 @@ func startWorkers(t testing.TB, count int) []*worker {
 		if err != nil {
 			t.Fatal(err)
 		}
-		server, steps := grpc.NewServer(append(ServerOptions(), grpc.WaitForHandlers(true))...), new(tfsteps.Table)
-		w := &worker{t: t, address: listener.Addr().String(), door: Register(server, Config{
-			Job: "w", Devices: 2, Incarnation: incarnation, Steps: steps, Base: context.Background(), Log: slog.New(slog.DiscardHandler),
-		})}
+		w := &testWorker{t: t, address: listener.Addr().String(), server: New()}
+		config, steps := worker.Config{Job: "w", Devices: 2, Log: slog.New(slog.DiscardHandler)}, &w.server.steps
+		server := w.server.NewServer(worker.Host{Config: config, Incarnation: incarnation, Base: context.Background()}, grpc.WaitForHandlers(true))
 		go server.Serve(listener)
 		w.Conn, _ = tfrpc.Dial(w.address, nil)
 		t.Cleanup(func() {
 			w.Close()
 			server.Stop()
-			if w.door.Close(); steps.Len() != 0 {
+			if w.server.Close(worker.ErrStopping); steps.Len() != 0 {
 				t.Errorf("%d steps are left", steps.Len())
 			}
 		})
@@ -97,14 +96,14 @@ func eventually(t testing.TB, what string, holds func() bool) {
 	}
 }
 
-func (w *worker) create(text string) {
+func (w *testWorker) create(text string) {
 	w.t.Helper()
 	if _, err := w.Eager.CreateContext(context.Background(), parse(w.t, &tfpb.CreateContextRequest{}, text)); err != nil {
 		w.t.Fatal(err)
 	}
 }
 
-func (w *worker) request(id uint64, items ...string) *tfpb.EnqueueRequest {
+func (w *testWorker) request(id uint64, items ...string) *tfpb.EnqueueRequest {
 	w.t.Helper()
 	request := &tfpb.EnqueueRequest{ContextId: id}
 	for _, item := range items {
@@ -114,7 +113,7 @@ func (w *worker) request(id uint64, items ...string) *tfpb.EnqueueRequest {
 }
 
 // try returns the reply to the last item.
-func (w *worker) try(id uint64, items ...string) (*tfpb.QueueResponse, error) {
+func (w *testWorker) try(id uint64, items ...string) (*tfpb.QueueResponse, error) {
 	w.t.Helper()
 	response, err := w.Eager.Enqueue(context.Background(), w.request(id, items...))
 	if err != nil {
@@ -123,7 +122,7 @@ func (w *worker) try(id uint64, items ...string) (*tfpb.QueueResponse, error) {
 	return response.GetQueueResponse()[len(items)-1], nil
 }
 
-func (w *worker) do(id uint64, items ...string) *tfpb.QueueResponse {
+func (w *testWorker) do(id uint64, items ...string) *tfpb.QueueResponse {
 	w.t.Helper()
 	reply, err := w.try(id, items...)
 	if err != nil {
@@ -132,7 +131,7 @@ func (w *worker) do(id uint64, items ...string) *tfpb.QueueResponse {
 	return reply
 }
 
-func (w *worker) wantNumber(reply *tfpb.QueueResponse, want float32) {
+func (w *testWorker) wantNumber(reply *tfpb.QueueResponse, want float32) {
 	w.t.Helper()
 	value, err := tfcodec.Codec{}.DecodeTensor(reply.GetTensor()[0])
 	if err != nil {

@@ -15,10 +15,10 @@ import (
 const byValue = -1
 
 // enqueue does each of a request's items, until one fails.
-func (d *Door) enqueue(
+func (srv *Server) enqueue(
 	ctx context.Context, request *tfpb.EnqueueRequest, do func(*session, context.Context, *tfpb.QueueItem) (*tfpb.QueueResponse, error),
 ) (*tfpb.EnqueueResponse, error) {
-	s, err := d.session(request.GetContextId())
+	s, err := srv.session(request.GetContextId())
 	if err != nil {
 		return nil, err
 	}

@@ -57,7 +57,7 @@ func TestMalformedItemsGetErrors(t *testing.T) {
 		}
 	}
 	w.wantNumber(w.do(1, fetch(1, "$W0")), 2)
-	if handles := w.door.Clients()[0].GetLiveTensors(); handles != 1 {
+	if handles := w.server.Clients()[0].GetLiveTensors(); handles != 1 {
 		t.Errorf("the failures left %d handles", handles-1)
 	}
 	_, err := w.Eager.CreateContext(t.Context(), &tfpb.CreateContextRequest{})
@@ -87,9 +87,9 @@ func FuzzEnqueue(f *testing.F) {
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		w.door.CreateContext(ctx, parse(t, &tfpb.CreateContextRequest{}, `context_id: 2 server_def {job_name: "w"}`))
+		w.server.CreateContext(ctx, parse(t, &tfpb.CreateContextRequest{}, `context_id: 2 server_def {job_name: "w"}`))
 		request.ContextId = 2
-		if _, err := w.door.Enqueue(ctx, request); err != nil && strings.Contains(err.Error(), "bug in Tensorwire") {
+		if _, err := w.server.Enqueue(ctx, request); err != nil && strings.Contains(err.Error(), "bug in Tensorwire") {
 			t.Error(err)
 		}
 	})
@@ -170,7 +170,7 @@ func TestStreamsSteerFailuresToWhereTheyAreSeen(t *testing.T) {
 	wantCode(t, err, status.Unimplemented)
 }
 
-func (w *worker) pull() (*tensor.Tensor, error) {
+func (w *testWorker) pull() (*tensor.Tensor, error) {
 	edge, _ := tfrpc.ParseKey(strings.ReplaceAll(shorthand.Replace("$W0;4d;$W1;x;0:0"), `"`, ""))
 	return w.RecvTensor(w.t.Context(), 1, edge, tfcodec.Codec{})
 }
@@ -194,13 +194,13 @@ func callRelay(id int) string {
 }
 
 // wantTidy waits until a worker holds no more than so many handles and components, and no step but that of its copies.
-func (w *worker) wantTidy(handles int64, components int) {
+func (w *testWorker) wantTidy(handles int64, components int) {
 	w.t.Helper()
-	s, _ := w.door.session(1)
+	s, _ := w.server.session(1)
 	eventually(w.t, "the call is cleaned up", func() bool {
 		s.functions.mu.Lock()
 		defer s.functions.mu.Unlock()
-		return w.door.Clients()[0].GetLiveTensors() == handles && len(s.functions.components) == components && w.door.config.Steps.Len() == 1
+		return w.server.Clients()[0].GetLiveTensors() == handles && len(s.functions.components) == components && w.server.steps.Len() == 1
 	})
 }
 
@@ -241,7 +241,7 @@ func TestAnEndlessCallStopsWithItsCaller(t *testing.T) {
 			attr {key: "cond" value {func {name: "always"}}} attr {key: "body" value {func {name: "negate"}}}`, "n:output:0"))
 	ctx, cancel := context.WithCancel(t.Context())
 	go w.Eager.Enqueue(ctx, w.request(1, `operation {id: 2 name: "spin" `+input(1, "$W0")+"}"))
-	eventually(t, "the call runs", func() bool { return w.door.config.Steps.Len() == 2 })
+	eventually(t, "the call runs", func() bool { return w.server.steps.Len() == 2 })
 	cancel()
 	w.wantTidy(1, 0)
 }

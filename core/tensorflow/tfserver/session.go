@@ -11,6 +11,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/ops/variable"
 	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
 	"github.com/tensorwire/tensorwire/core/tfcodec"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 )
@@ -18,9 +19,9 @@ import (
 // session is what TensorFlow calls a context: one client's state on this
 // worker. Only its id, which the client draws at random, leads to it.
 type session struct {
-	door *Door
-	id   uint64
-	from string
+	server *Server
+	id     uint64
+	from   string
 	// home is the worker's first device, by the client's name for it.
 	home          device.Name
 	softPlacement bool
@@ -36,12 +37,12 @@ type session struct {
 	handles   handles
 	functions functions
 	seeded    seededOps
-	peers     peers
+	peers     tfrpc.Conns
 	steps     steps
 	// copies is the step of the eager _Send and _Recv ops.
 	copies *step
 
-	// These are guarded by door.mu.
+	// These are guarded by server.mu.
 	view     uint64
 	lastUsed time.Time
 	expiry   *time.Timer
@@ -50,21 +51,21 @@ type session struct {
 // maxKeepAlive keeps a number of seconds from the wire far from overflow.
 const maxKeepAlive = 1 << 31
 
-// newSession needs door.mu held.
-func newSession(caller context.Context, d *Door, request *tfpb.CreateContextRequest, c *cluster) *session {
+// newSession needs server.mu held.
+func newSession(caller context.Context, srv *Server, request *tfpb.CreateContextRequest, c *cluster) *session {
 	config := request.GetServerDef().GetDefaultSessionConfig()
 	s := &session{
-		door: d, id: request.GetContextId(), view: request.GetContextViewId(), home: c.home,
+		server: srv, id: request.GetContextId(), view: request.GetContextViewId(), home: c.home,
 		softPlacement: config.GetAllowSoftPlacement(),
 	}
 	if p, ok := peer.FromContext(caller); ok {
 		s.from = p.Addr.String()
 	}
-	s.variables = variable.Scope{Anonymous: &s.isolated, Named: &d.named, Container: s.home.Job}
+	s.variables = variable.Scope{Anonymous: &s.isolated, Named: &srv.named, Container: s.home.Job}
 	if config.GetIsolateSessionState() {
 		s.variables.Named = &s.isolated
 	}
-	s.ctx, s.cancel = context.WithCancelCause(variable.WithScope(d.config.Base, &s.variables))
+	s.ctx, s.cancel = context.WithCancelCause(variable.WithScope(srv.config.Base, &s.variables))
 	s.executor = exec.NewExecutor(s.ctx)
 	s.codec = tfcodec.Codec{DecodeResource: s.decodeResource, EncodeResource: encodeResource}
 	s.cluster.Store(c)
@@ -82,16 +83,16 @@ func (s *session) renew() { s.lastUsed = time.Now() }
 
 // expireIfIdle is all that ever frees a client that exits: it sends no CloseContext.
 func (s *session) expireIfIdle(limit time.Duration) {
-	s.door.mu.Lock()
-	defer s.door.mu.Unlock()
+	s.server.mu.Lock()
+	defer s.server.mu.Unlock()
 	if left := limit - time.Since(s.lastUsed); left > 0 && s.ctx.Err() == nil {
 		s.expiry.Reset(left)
 	} else {
-		s.door.dropLocked(s, status.Errorf(status.Aborted, "the context was idle for %v", limit))
+		s.server.dropLocked(s, status.Errorf(status.Aborted, "the context was idle for %v", limit))
 	}
 }
 
-// close needs door.mu held, and does not wait. Work that is under way frees what it holds as it stops.
+// close needs server.mu held, and does not wait. Work that is under way frees what it holds as it stops.
 func (s *session) close(cause error) {
 	if s.expiry != nil {
 		s.expiry.Stop()
@@ -99,7 +100,7 @@ func (s *session) close(cause error) {
 	s.cancel(cause)
 	s.copies.end()
 	s.steps.close()
-	s.peers.close()
+	s.peers.Close(errClosed)
 	s.functions.close()
 	s.handles.close()
 	s.isolated.Close()

@@ -25,7 +25,7 @@ type step struct {
 // newStep returns a step that the caller must end, once.
 func (s *session) newStep(id int64) *step {
 	ctx, cancel := context.WithCancelCause(s.executor.Context())
-	return &step{s, id, s.door.config.Steps.Open(id), ctx, cancel}
+	return &step{s, id, s.server.steps.Open(id), ctx, cancel}
 }
 
 // abort stops the step's work here, and fails the other tasks' receives with err.
@@ -52,7 +52,7 @@ func (s *step) Recv(edge rendezvous.Edge, deliver func(rendezvous.Value, error))
 func (s *step) receive(ctx context.Context, edge rendezvous.Edge) (_ rendezvous.Value, err error) {
 	defer status.Recover(&err)
 	if _, own := s.session.cluster.Load().own[edge.From]; own {
-		return s.session.door.config.Steps.Receive(ctx, s.id, tfrpc.FormatKey(edge))
+		return s.session.server.steps.Receive(ctx, s.id, tfrpc.FormatKey(edge))
 	}
 	from, err := parseFull(edge.From)
 	if err != nil {

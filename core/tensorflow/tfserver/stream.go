@@ -15,7 +15,7 @@ import (
 )
 
 // StreamingEnqueue is Enqueue for one request after another, until one fails.
-func (d *Door) StreamingEnqueue(calls tfgrpc.EagerService_StreamingEnqueueServer) error {
+func (srv *Server) StreamingEnqueue(calls tfgrpc.EagerService_StreamingEnqueueServer) error {
 	var state stream
 	for {
 		message := new(streamed)
@@ -27,7 +27,7 @@ func (d *Door) StreamingEnqueue(calls tfgrpc.EagerService_StreamingEnqueueServer
 			return err
 		}
 		state.upload = message.upload
-		response, err := d.enqueue(calls.Context(), &message.request, state.finish)
+		response, err := srv.enqueue(calls.Context(), &message.request, state.finish)
 		message.upload.Release()
 		if err != nil {
 			return tfrpc.ToGRPC(err)

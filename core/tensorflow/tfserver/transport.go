@@ -20,6 +20,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/tensor"
 	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
 	"github.com/tensorwire/tensorwire/core/tfcodec"
+	"github.com/tensorwire/tensorwire/core/worker"
 	"github.com/tensorwire/tensorwire/proto/tfgrpc"
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 )
@@ -35,28 +36,32 @@ const (
 	minLent = 32 << 10
 )
 
-// ServerOptions returns the settings that a door needs of its server.
-func ServerOptions() []grpc.ServerOption {
-	return []grpc.ServerOption{
+// NewServer implements worker.Adapter.
+func (srv *Server) NewServer(host worker.Host, options ...grpc.ServerOption) *grpc.Server {
+	srv.config = host
+	server := grpc.NewServer(append(options,
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(grpcproto.Name)}),
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
 		experimental.BufferPool(tfrpc.Frames), grpc.ReadBufferSize(tfrpc.ReadBuffer),
 		grpc.NumStreamWorkers(streamWorkers), grpc.WriteBufferSize(writeBuffer),
 		// TensorFlow's gRPC pings freely, and by default a server hangs up on that.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Nanosecond, PermitWithoutStream: true}),
-	}
+	)...)
+	tfgrpc.RegisterEagerServiceServer(server, srv)
+	server.RegisterService(workerService(srv), nil)
+	return server
 }
 
 // workerService is written out because RecvTensor may answer with a loan, which the generated one cannot.
-func workerService(d *Door) *grpc.ServiceDesc {
+func workerService(srv *Server) *grpc.ServiceDesc {
 	return &grpc.ServiceDesc{
 		ServiceName: tfgrpc.WorkerService_ServiceDesc.ServiceName,
 		Methods: []grpc.MethodDesc{
 			method("GetStatus", func(context.Context, *tfpb.GetStatusRequest) (any, error) {
-				first := device.Name{Job: d.config.Job, Task: d.config.Task, Type: "CPU"}
-				return &tfpb.GetStatusResponse{DeviceAttributes: d.describe(first)}, nil
+				first := device.Name{Job: srv.config.Job, Task: srv.config.Task, Type: "CPU"}
+				return &tfpb.GetStatusResponse{DeviceAttributes: srv.describe(first)}, nil
 			}),
-			method("RecvTensor", d.recvTensor),
+			method("RecvTensor", srv.recvTensor),
 		},
 	}
 }
@@ -82,15 +87,15 @@ func method[Request any](name string, serve func(context.Context, *Request) (any
 }
 
 // recvTensor waits until a value is sent, and returns it.
-func (d *Door) recvTensor(ctx context.Context, request *tfpb.RecvTensorRequest) (any, error) {
+func (srv *Server) recvTensor(ctx context.Context, request *tfpb.RecvTensorRequest) (any, error) {
 	edge, err := tfrpc.ParseKey(request.GetRendezvousKey())
 	if err != nil {
 		return nil, err
 	}
-	if edge.Incarnation != d.config.Incarnation {
+	if edge.Incarnation != srv.config.Incarnation {
 		return nil, status.Errorf(status.Aborted, "RecvTensor expects another incarnation of %.200s: the worker has restarted", edge.From)
 	}
-	value, err := d.config.Steps.Receive(ctx, request.GetStepId(), request.GetRendezvousKey())
+	value, err := srv.steps.Receive(ctx, request.GetStepId(), request.GetRendezvousKey())
 	if err != nil || value == nil {
 		return &tfpb.RecvTensorResponse{IsDead: true}, err
 	}

@@ -1,29 +1,38 @@
-package worker
+package tfserver
 
 import (
 	"cmp"
 	"context"
 	"sync"
 
+	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/rendezvous"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensorflow/tfrpc"
 	"github.com/tensorwire/tensorwire/core/tensorflow/tfsteps"
 	"github.com/tensorwire/tensorwire/core/tfcodec"
+	"github.com/tensorwire/tensorwire/core/worker"
 	"github.com/tensorwire/tensorwire/proto/wirepb"
 )
 
-// stockPeers holds a session's dealings with stock TensorFlow workers, which
+// stockPeers holds a native session's dealings with stock TensorFlow workers, which
 // pull what they receive. A value may wait for that after our part of its step
 // has ended, so the client says how long to hold a step.
 type stockPeers struct {
-	mu    sync.Mutex
-	err   error // set once closed
-	held  map[int64]*tfsteps.Step
-	conns map[string]*tfrpc.Conn // by address
+	server *Server
+	task   string
+	conns  tfrpc.Conns
+
+	mu   sync.Mutex
+	held map[int64]*tfsteps.Step
 }
 
-func (p *stockPeers) hold(table *tfsteps.Table, request *wirepb.Request_Hold) {
+// NewPeers implements worker.Adapter.
+func (srv *Server) NewPeers(task string) worker.ForeignPeers {
+	return &stockPeers{server: srv, task: task, held: map[int64]*tfsteps.Step{}}
+}
+
+func (p *stockPeers) Hold(request *wirepb.Request_Hold) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch step := p.held[request.GetStep()]; {
@@ -31,60 +40,42 @@ func (p *stockPeers) hold(table *tfsteps.Table, request *wirepb.Request_Hold) {
 		delete(p.held, request.GetStep())
 		step.Close()
 	case step == nil && !request.GetOver():
-		if p.held == nil {
-			p.held = map[int64]*tfsteps.Step{}
-		}
-		p.held[request.GetStep()] = table.Open(request.GetStep())
+		p.held[request.GetStep()] = p.server.steps.Open(request.GetStep())
 	}
 }
 
-// dropSteps frees whatever waits to be pulled.
-func (p *stockPeers) dropSteps() {
+func (p *stockPeers) DropSteps() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, step := range p.held {
 		step.Close()
 	}
-	p.held = nil
+	clear(p.held)
 }
 
-func (p *stockPeers) close(cause error) {
-	p.dropSteps()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.err = cause
-	for _, conn := range p.conns {
-		conn.Close()
-	}
+func (p *stockPeers) Close(cause error) {
+	p.DropSteps()
+	p.conns.Close(cause)
 }
 
-func (p *stockPeers) dial(address string) (*tfrpc.Conn, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if conn := p.conns[address]; conn != nil || p.err != nil {
-		return conn, p.err
+func (p *stockPeers) Route(peer *wirepb.Peer) exec.Route {
+	if peer.GetStock() == nil {
+		return nil
 	}
-	conn, err := tfrpc.Dial(address, nil) // it has no use for our token
-	if err == nil {
-		if p.conns == nil {
-			p.conns = map[string]*tfrpc.Conn{}
-		}
-		p.conns[address] = conn
-	}
-	return conn, err
+	return &stockRoute{p, peer}
 }
 
 // stockRoute leads to a stock TensorFlow worker of the client's cluster.
 type stockRoute struct {
-	session *session
-	peer    *wirepb.Peer
+	peers *stockPeers
+	peer  *wirepb.Peer
 }
 
 func (r *stockRoute) stepID(step uint64) int64 { return r.peer.GetStock().GetFirstStep() + int64(step) }
 
 // Push implements exec.Route.
 func (r *stockRoute) Push(step uint64, edge rendezvous.Edge, value rendezvous.Value) error {
-	p := &r.session.stockPeers
+	p := r.peers
 	p.mu.Lock()
 	held := p.held[r.stepID(step)]
 	p.mu.Unlock()
@@ -98,13 +89,13 @@ func (r *stockRoute) Push(step uint64, edge rendezvous.Edge, value rendezvous.Va
 		value.Release()
 		return err
 	}
-	edge.Name, edge.Incarnation = cmp.Or(edge.Name, tfrpc.CopyName), r.session.server.incarnation
+	edge.Name, edge.Incarnation = cmp.Or(edge.Name, tfrpc.CopyName), p.server.config.Incarnation
 	return held.Park(tfrpc.FormatKey(edge), value)
 }
 
 // Pull implements exec.Puller.
 func (r *stockRoute) Pull(ctx context.Context, step uint64, edge rendezvous.Edge, deliver func(rendezvous.Value, error)) {
-	conn, err := r.session.stockPeers.dial(r.peer.GetAddress())
+	conn, err := r.peers.conns.Dial(r.peer.GetAddress(), nil) // it has no use for our token
 	if err != nil {
 		deliver(nil, err)
 		return
@@ -113,7 +104,7 @@ func (r *stockRoute) Pull(ctx context.Context, step uint64, edge rendezvous.Edge
 	go func() {
 		value, err := conn.RecvTensor(ctx, r.stepID(step), edge, tfcodec.Codec{})
 		if status.CodeOf(err) == status.Unavailable && ctx.Err() == nil {
-			err = status.Prefixf(err, "worker %v cannot reach worker %s at %s", r.session.home.TaskName(), r.peer.GetTask(), r.peer.GetAddress())
+			err = status.Prefixf(err, "worker %v cannot reach worker %s at %s", r.peers.task, r.peer.GetTask(), r.peer.GetAddress())
 		}
 		deliver(value, err)
 	}()
