@@ -12,7 +12,7 @@ import (
 // GlanceAtCluster returns a JSON list with each worker's counts or its failure, within a timeout.
 func GlanceAtCluster(cluster int64, timeout float64) string {
 	return withCluster(cluster, func(c *eager.Cluster) (any, error) {
-		stats, err := c.Glance(duration(timeout), wait)
+		stats, err := c.PeekStats(duration(timeout), wait)
 		rows := make([]map[string]any, len(stats))
 		for i, worker := range stats {
 			rows[i] = map[string]any{"Task": worker.Member.Task.String(), "Address": worker.Member.Address(), "Counts": worker.Counts}

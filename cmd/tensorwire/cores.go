@@ -24,7 +24,7 @@ func shareCores(log *slog.Logger) {
 	if unix.SchedGetaffinity(0, &cores) != nil || cores.Count() < 2 {
 		return
 	}
-	least := newLeast(math.Inf(1), func(share float64, workers int) {
+	least := newSmallestShare(math.Inf(1), func(share float64, workers int) {
 		if threads := int(max(min(share, float64(runtime.GOMAXPROCS(0))), 1)); threads != parallel.Threads() {
 			parallel.SetThreads(threads)
 			log.Info("sharing the cores", "workers", workers, "threads", threads)

@@ -42,7 +42,7 @@ func limitMemory(given int64, changed func(workers int)) {
 		machine = int64(info.Totalram) * int64(info.Unit)
 	}
 	groups := slices.DeleteFunc(memoryGroups(membership()), func(g cgroup) bool { return g.amount >= float64(machine) })
-	least := newLeast(float64(machine), func(bytes float64, workers int) {
+	least := newSmallestShare(float64(machine), func(bytes float64, workers int) {
 		if limit := cmp.Or(given, int64(bytes)/5*4); limit != tensor.Limit() {
 			tensor.SetLimit(limit)
 			tensor.Trim()

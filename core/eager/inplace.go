@@ -11,10 +11,10 @@ import (
 const maxBacklog = 64 << 20
 
 // restageTarget lets an op in place reach the elements that its first input
-// kept through a failed write. With forgets, the client is what keeps them.
-func (s *staging) restageTarget(r *Request, session remote.Session, forgets bool) error {
+// kept through a failed write. With clientKeeps, the client is what keeps them.
+func (s *staging) restageTarget(r *Request, session remote.Session, clientKeeps bool) error {
 	target := r.Inputs[0]
-	if forgets {
+	if clientKeeps {
 		overwrites := r.Op.Access == ops.Overwrite
 		if (overwrites || target.backlog > maxBacklog) && !target.IsDone() {
 			if err := r.Wait(target.Done()); err != nil {

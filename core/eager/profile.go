@@ -55,9 +55,9 @@ type profiledWorker struct {
 	finished  chan struct{}
 }
 
-// within returns a Waiter that gives up once patience has passed from now. It may run on any goroutine.
-func within(patience time.Duration) exec.Waiter {
-	deadline := time.Now().Add(patience)
+// within returns a Waiter that gives up once timeout has passed from now. It may run on any goroutine.
+func within(timeout time.Duration) exec.Waiter {
+	deadline := time.Now().Add(timeout)
 	return func(done <-chan struct{}) error {
 		select {
 		case <-done:
@@ -168,11 +168,11 @@ func (p *Profile) collect(w *profiledWorker) {
 		defer close(w.finished)
 		<-w.started
 		last, _ := p.compareClocks(w, within(clockWait))
-		patience := recordingWait
+		timeout := recordingWait
 		if last.At == 0 {
-			patience = clockWait / 4 // it is told to stop all the same
+			timeout = clockWait / 4 // it is told to stop all the same
 		}
-		response, err := w.ask(&wirepb.Request_Profile{Finish: true}, within(patience))
+		response, err := w.ask(&wirepb.Request_Profile{Finish: true}, within(timeout))
 		recording := response.GetRecording()
 		switch {
 		case err != nil:

@@ -103,16 +103,16 @@ func (c *Context) executeIn(session remote.Session, r *Request, where *Device, c
 	if err := staged.addAll(c, r.Caller, r.Inputs, where, session); err != nil {
 		return nil, err
 	}
-	forgets := !where.can.KeepsFailedWrites
+	clientKeeps := !where.can.KeepsFailedWrites
 	if r.Consume && r.Inputs[0].written && r.Inputs[0].session == session {
-		if err := staged.restageTarget(r, session, forgets); err != nil {
+		if err := staged.restageTarget(r, session, clientKeeps); err != nil {
 			return nil, err
 		}
 	}
 	for _, use := range exec.UsesOf(r.Op) {
 		staged.noteUse(r.Inputs[use.Input], use)
 	}
-	consumed := r.Consume && !forgets && staged.Inputs[0].ID != 0 && r.Inputs[0].session == session && r.Inputs[0].soleOwner()
+	consumed := r.Consume && !clientKeeps && staged.Inputs[0].ID != 0 && r.Inputs[0].session == session && r.Inputs[0].soleOwner()
 	if consumed {
 		staged.Inputs[0].Consume = true
 	}
@@ -128,7 +128,7 @@ func (c *Context) executeIn(session remote.Session, r *Request, where *Device, c
 	staged.Op, staged.Device, staged.Site, staged.Outputs, staged.Done = r.Op, where.index, r.Site, len(specs), n
 	if staged.InPlace = r.Consume; r.Consume {
 		n.outputs[0].written = true
-		if forgets {
+		if clientKeeps {
 			n.outputs[0].holdPrevious(r.Inputs[0])
 		}
 	}

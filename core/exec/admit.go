@@ -36,7 +36,7 @@ func (j *Job) admitOp(call *ops.Call) bool {
 		return true
 	}
 	r, need := &j.executor.room, needOf(call)
-	if r.plenty(need) || need > tensor.Limit() {
+	if r.farFromLimit(need) || need > tensor.Limit() {
 		return true
 	}
 	if !j.tracked {
@@ -58,7 +58,7 @@ func (j *Job) admitCall() bool {
 		need, _ := j.Step.runner.Demand()
 		switch need = min(need, tensor.Limit()); {
 		case need <= smallNeed:
-		case j.executor.room.plenty(need):
+		case j.executor.room.farFromLimit(need):
 			j.reserve(need)
 		case !j.ask(need):
 			return false
@@ -121,7 +121,7 @@ func (j *Job) abandoned() bool { return j.ctx.Err() != nil || j.Step != nil && j
 // reservation runs out if it loops, or if sizes were not known in advance.
 func (j *Job) covers(need int64) bool {
 	reserved := j.claim.reserved.Load()
-	return reserved > 0 && j.claim.spent.Add(need) <= reserved || need > tensor.Limit() || j.executor.room.plenty(need)
+	return reserved > 0 && j.claim.spent.Add(need) <= reserved || need > tensor.Limit() || j.executor.room.farFromLimit(need)
 }
 
 // Compute implements graphrun.Scheduler.
@@ -171,7 +171,7 @@ func (s *Step) whileSent(value rendezvous.Value) rendezvous.Value {
 		*arrived = true
 		r.oldestLocked()
 		r.mu.Unlock()
-		r.poke()
+		r.wakeWatcher()
 	})
 	if err != nil {
 		return value
@@ -182,9 +182,9 @@ func (s *Step) whileSent(value rendezvous.Value) rendezvous.Value {
 	return sent
 }
 
-// whenSpared calls end when a copy whose value has come may end. A small value comes whether or not
+// whenItFits calls end when a copy whose value has come may end. A small value comes whether or not
 // there is room. The client bounds those of unfinished copies, so its copy waits instead.
-func (s *Step) whenSpared(value rendezvous.Value, end func()) {
+func (s *Step) whenItFits(value rendezvous.Value, end func()) {
 	if j := s.job.Load(); j != nil && value != nil && len(value.Bytes()) <= rendezvous.SmallValue {
 		need := int64(len(value.Bytes()))
 		if !j.covers(need) && !j.executor.room.admit(&waiter{job: j, kind: arrival, need: need, resume: end}) {
@@ -204,7 +204,7 @@ func (s *Steps) Place(e *Executor, id uint64, dtype tensor.DType, shape tensor.S
 	j, over := s.jobOf(id)
 	for start, pause := time.Now(), 50*time.Microsecond; j == nil && !over; pause = min(2*pause, 5*time.Millisecond) {
 		// The value is early. Its step will be younger than all that are here.
-		if r.plenty(need) || r.takeIfSpared(e.submitted.Load()+1, need) || time.Since(start) > declareWait {
+		if r.farFromLimit(need) || r.takeIfItFits(e.submitted.Load()+1, need) || time.Since(start) > declareWait {
 			t, err := tensor.New(dtype, shape)
 			if !tensor.IsShortage(err) || time.Since(start) > declareWait {
 				return t, nil, err
@@ -254,11 +254,11 @@ func (s *Steps) jobOf(id uint64) (j *Job, over bool) {
 	return nil, id <= s.latest
 }
 
-func (r *room) takeIfSpared(order uint64, need int64) bool {
+func (r *room) takeIfItFits(order uint64, need int64) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.oldestLocked()
-	spared := len(r.waiters) == 0 && r.sparesLocked(need)
+	spared := len(r.waiters) == 0 && r.fitsAheadLocked(need)
 	if spared {
 		r.noteTakenLocked(order, need)
 	}

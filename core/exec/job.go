@@ -190,7 +190,7 @@ func (j *Job) finish(results []*tensor.Tensor, err error) {
 	}
 	if j.tracked {
 		j.executor.unfinished.Remove(&j.entry)
-		j.executor.room.poke()
+		j.executor.room.wakeWatcher()
 	}
 }
 

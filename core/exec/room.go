@@ -84,8 +84,8 @@ const (
 	arrival
 )
 
-// plenty reports whether memory is so far from the limit that nothing need be counted.
-func (r *room) plenty(need int64) bool {
+// farFromLimit reports whether memory is so far from the limit that nothing need be counted.
+func (r *room) farFromLimit(need int64) bool {
 	limit := tensor.Capacity()
 	return need <= smallNeed || limit == 0 || tensor.LiveBytes()+r.reserved.Load()+need <= limit/16
 }
@@ -119,8 +119,8 @@ func (r *room) noteTakenLocked(order uint64, bytes int64) {
 	r.oldestLocked()
 }
 
-// sparesLocked reports whether work that is not the oldest may take so much.
-func (r *room) sparesLocked(need int64) bool {
+// fitsAheadLocked reports whether work that is not the oldest may take so much.
+func (r *room) fitsAheadLocked(need int64) bool {
 	live := tensor.LiveBytes()
 	return 3*min(r.ahead, live)+2*r.reserved.Load()+4*need <= tensor.Capacity()-live
 }
@@ -144,7 +144,7 @@ func (r *room) tryAdmit(w *waiter) bool {
 
 func (r *room) tryAdmitLocked(w *waiter) bool {
 	order := w.job.order
-	admitted := order <= r.oldestLocked() || w.job.claim.urgent || !r.waiters.reaches(order) && r.sparesLocked(w.need)
+	admitted := order <= r.oldestLocked() || w.job.claim.urgent || !r.waiters.reaches(order) && r.fitsAheadLocked(w.need)
 	if admitted {
 		r.grantLocked(w)
 	}
@@ -179,12 +179,12 @@ func (r *room) enqueueLocked(w *waiter) {
 	if !r.watched.Swap(true) {
 		go r.watch()
 	} else if r.waiters[0].value == w {
-		r.poke()
+		r.wakeWatcher()
 	}
 }
 
-// poke says that a waiter's turn may have come.
-func (r *room) poke() {
+// wakeWatcher says that a waiter's turn may have come.
+func (r *room) wakeWatcher() {
 	if r.watched.Load() {
 		select {
 		case r.changed <- struct{}{}:
@@ -214,7 +214,7 @@ func (r *room) watch() {
 			due = append(due, r.waiters.take())
 		} else if stalled := now.Sub(moved) >= stallTime && r.idle(); now.Sub(swept) >= stallTime || stalled && pause < stallTime/8 {
 			if stalled {
-				r.hurryLocked()
+				r.markUrgentLocked()
 			}
 			due, swept = r.sweepLocked(oldest, moved), now
 		}
@@ -261,7 +261,7 @@ func (r *room) dueLocked(w *waiter, oldest uint64, moved time.Time) bool {
 	case j.abandoned():
 		return true
 	case !w.short:
-		return j.order <= oldest || j.claim.urgent || r.sparesLocked(w.need)
+		return j.order <= oldest || j.claim.urgent || r.fitsAheadLocked(w.need)
 	case tensor.LiveBytes() < w.live:
 		return true
 	case j.order > oldest || !r.idle() || j.Step != nil && j.Step.kernels.Load() > 0:

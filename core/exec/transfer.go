@@ -33,7 +33,7 @@ func (s *Step) Receiving(edge rendezvous.Edge) func([]*tensor.Tensor, func([]*te
 			if err == nil && value == nil {
 				err = status.Invalidf("received no value")
 			}
-			s.whenSpared(value, func() { done([]*tensor.Tensor{value}, err) })
+			s.whenItFits(value, func() { done([]*tensor.Tensor{value}, err) })
 		})
 	}
 }

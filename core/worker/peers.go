@@ -99,7 +99,7 @@ func (r *peerRoute) link() (*link.Dialed, error) {
 	l = link.Dial(handler, link.Target{
 		Address: r.peer.GetAddress(), Credentials: s.server.config.Credentials, SharedMemory: s.sharedMemory,
 		Hello:   &wirepb.Hello{Session: r.peer.GetSession(), PeerLink: rand.Uint64() | 1, Open: &wirepb.OpenSession{}},
-		Timeout: s.timeout, Heartbeat: link.HeartbeatFor(s.timeout, peerPatience*s.timeout),
+		Timeout: s.timeout, Heartbeat: link.HeartbeatFor(s.timeout, inboundTimeouts*s.timeout),
 		Back:  func() {},
 		Lost:  func(err error) { r.giveUp(l, err) },
 		Ended: func(err error) { r.giveUp(l, err) },
@@ -158,8 +158,8 @@ func (r *peerRoute) giveUp(l *link.Dialed, cause error) {
 	}
 }
 
-// peerPatience is how many failure timeouts a silent inbound link is kept, long after its dialer gave up.
-const peerPatience = 4
+// inboundTimeouts is how many failure timeouts a silent inbound link is kept, long after its dialer gave up.
+const inboundTimeouts = 4
 
 func (s *session) inboundLink(hello *wirepb.Hello) (*link.Accepted, error) {
 	p, id := &s.peers, hello.GetPeerLink()
@@ -179,7 +179,7 @@ func (s *session) inboundLink(hello *wirepb.Hello) (*link.Accepted, error) {
 	}
 	p.inbound[id] = l
 	go func() {
-		l.Silent(peerPatience * s.timeout)
+		l.Silent(inboundTimeouts * s.timeout)
 		l.Close(status.Errorf(status.Unavailable, "the other worker fell silent"))
 		p.mu.Lock()
 		defer p.mu.Unlock()

@@ -12,8 +12,8 @@ import (
 	"github.com/tensorwire/tensorwire/proto/wirepb"
 )
 
-// shelf keeps published tensors and variables for all clients. The zero value is ready.
-type shelf struct {
+// publishedStore keeps published tensors and variables for all clients. The zero value is ready.
+type publishedStore struct {
 	mu    sync.Mutex
 	items map[string]published
 }
@@ -24,7 +24,7 @@ type published struct {
 }
 
 // put takes over value.
-func (s *shelf) put(name string, value *tensor.Tensor, note string, replace bool) error {
+func (s *publishedStore) put(name string, value *tensor.Tensor, note string, replace bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old, taken := s.items[name]
@@ -43,7 +43,7 @@ func (s *shelf) put(name string, value *tensor.Tensor, note string, replace bool
 var errNotPublished = status.Errorf(status.NotFound, "nothing is published under the name")
 
 // get returns an item whose value the caller owns.
-func (s *shelf) get(name string) (published, error) {
+func (s *publishedStore) get(name string) (published, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	item, ok := s.items[name]
@@ -54,7 +54,7 @@ func (s *shelf) get(name string) (published, error) {
 	return item, nil
 }
 
-func (s *shelf) remove(name string) error {
+func (s *publishedStore) remove(name string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	item, ok := s.items[name]
@@ -66,13 +66,13 @@ func (s *shelf) remove(name string) error {
 	return nil
 }
 
-func (s *shelf) names() []string {
+func (s *publishedStore) names() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Sorted(maps.Keys(s.items))
 }
 
-func (s *shelf) clear() {
+func (s *publishedStore) clear() {
 	for _, name := range s.names() {
 		_ = s.remove(name) // it may be gone already
 	}

@@ -54,7 +54,7 @@ type Server struct {
 	listener, local net.Listener
 	grpc            *grpc.Server
 	grpcConns       *connQueue
-	published       shelf
+	published       publishedStore
 	totals          totals
 
 	mu       sync.Mutex

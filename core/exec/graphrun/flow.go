@@ -31,7 +31,7 @@ func (r *run) skip(i int32, s *step) {
 	switch s.kind {
 	case graph.Enter:
 		r.enter(i, s, nil)
-	case graph.Exit, graph.NextIteration: // turnOver deals with these
+	case graph.Exit, graph.NextIteration: // nextIteration deals with these
 	default:
 		r.passDead(s)
 	}

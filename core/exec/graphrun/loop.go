@@ -68,8 +68,8 @@ func (r *run) reset(f *frame) {
 	copy(r.progress[f.firstStep:f.endStep], r.initial[f.firstStep:f.endStep])
 }
 
-// turnOver follows a frame's finished iteration with the next, or ends the loop.
-func (r *run) turnOver(index int32) {
+// nextIteration follows a frame's finished iteration with the next, or ends the loop.
+func (r *run) nextIteration(index int32) {
 	loop, f := &r.loops[index], &r.frames[index]
 	tensor.ReleaseAll(r.slots[f.firstSlot:f.endSlot])
 	again := len(loop.next) > 0

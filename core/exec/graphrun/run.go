@@ -44,8 +44,8 @@ type run struct {
 	unwatch   func() bool
 	spare     []event
 
-	hasMail atomic.Bool
-	mail    struct {
+	hasEvents atomic.Bool
+	inbox     struct {
 		sync.Mutex
 		events         []event
 		driven, closed bool
@@ -83,7 +83,7 @@ func (p *Program) Run(
 		}
 	}
 	r.ctx, r.transport, r.done, r.monitor = ctx, transport, done, monitorOf(ctx)
-	r.mail.driven, r.mail.closed = true, false
+	r.inbox.driven, r.inbox.closed = true, false
 	copy(r.progress, p.initial[:p.frames[0].endStep])
 	r.loops[0].busy = len(p.roots)
 	for i, arg := range slices.Backward(p.args) {
@@ -111,28 +111,28 @@ func (p *Program) checkStart(ctx context.Context, args []*tensor.Tensor) error {
 
 // post hands e to the driver, and drives if nobody does.
 func (r *run) post(e event, borrowed bool) {
-	r.mail.Lock()
-	if r.mail.closed {
-		r.mail.Unlock()
+	r.inbox.Lock()
+	if r.inbox.closed {
+		r.inbox.Unlock()
 		e.value.Release()
 		return
 	}
-	if r.mail.driven {
-		r.mail.events = append(r.mail.events, e)
-		r.hasMail.Store(true)
-		r.mail.Unlock()
+	if r.inbox.driven {
+		r.inbox.events = append(r.inbox.events, e)
+		r.hasEvents.Store(true)
+		r.inbox.Unlock()
 		return
 	}
-	r.mail.driven = true
-	r.mail.Unlock()
+	r.inbox.driven = true
+	r.inbox.Unlock()
 	r.handle(e)
 	r.drive(borrowed)
 }
 
 func (r *run) drive(borrowed bool) {
 	for r.budget = turn; ; r.budget-- {
-		if r.hasMail.Load() {
-			r.readMail()
+		if r.hasEvents.Load() {
+			r.readInbox()
 		}
 		working := r.err == nil && len(r.ready)+len(r.turning) > 0
 		switch last := len(r.ready) - 1; {
@@ -151,23 +151,23 @@ func (r *run) drive(borrowed bool) {
 			// Only now, so that a long loop holds up nothing else.
 			next := r.turning[0]
 			r.turning = slices.Delete(r.turning, 0, 1)
-			r.turnOver(next)
+			r.nextIteration(next)
 		case r.heavy.running == 0 && (r.err != nil || r.receiving == 0):
 			r.finish()
 			return
-		case r.rest():
+		case r.stopDriving():
 			return
 		}
 	}
 }
 
-// rest gives up driving, unless there is mail.
-func (r *run) rest() bool {
+// stopDriving does so unless the inbox has events.
+func (r *run) stopDriving() bool {
 	r.watch()
-	r.mail.Lock()
-	defer r.mail.Unlock()
-	r.mail.driven = len(r.mail.events) > 0
-	return !r.mail.driven
+	r.inbox.Lock()
+	defer r.inbox.Unlock()
+	r.inbox.driven = len(r.inbox.events) > 0
+	return !r.inbox.driven
 }
 
 // watch arranges to hear of the context's end. A run that never waits saves the cost.
@@ -178,12 +178,12 @@ func (r *run) watch() {
 	}
 }
 
-func (r *run) readMail() {
-	r.mail.Lock()
-	events := r.mail.events
-	r.mail.events = r.spare
-	r.hasMail.Store(false)
-	r.mail.Unlock()
+func (r *run) readInbox() {
+	r.inbox.Lock()
+	events := r.inbox.events
+	r.inbox.events = r.spare
+	r.hasEvents.Store(false)
+	r.inbox.Unlock()
 	for _, e := range events {
 		r.handle(e)
 	}
@@ -215,11 +215,11 @@ func (r *run) fail(err error) {
 }
 
 func (r *run) finish() {
-	r.mail.Lock()
-	late := r.mail.events
-	r.mail.events, r.mail.closed = late[:0], true
-	r.hasMail.Store(false)
-	r.mail.Unlock()
+	r.inbox.Lock()
+	late := r.inbox.events
+	r.inbox.events, r.inbox.closed = late[:0], true
+	r.hasEvents.Store(false)
+	r.inbox.Unlock()
 	for _, e := range late {
 		e.value.Release()
 	}

@@ -23,7 +23,7 @@ func (l *Link) readControl(s *socket) error {
 			continue
 		}
 		if got {
-			if s.heat(); l.serves {
+			if s.startPolling(); l.serves {
 				spin(s.dropped, requestSpin, true)
 			}
 		}

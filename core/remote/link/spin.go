@@ -34,8 +34,8 @@ var spinner struct {
 	any     atomic.Bool
 }
 
-// heat makes a socket one of those that are polled.
-func (s *socket) heat() {
+// startPolling makes a socket one of those that are polled.
+func (s *socket) startPolling() {
 	if s.polled == nil || s.hot.Load() {
 		return
 	}
@@ -62,7 +62,7 @@ func spin(done <-chan struct{}, limit time.Duration, renewed bool) {
 	defer armAll()
 	for start := time.Now(); !isClosed(done); {
 		now := time.Now()
-		admit(now)
+		updatePolled(now)
 		if len(spinner.sockets) == 0 || now.Sub(start) > limit {
 			return
 		}
@@ -81,8 +81,8 @@ func spin(done <-chan struct{}, limit time.Duration, renewed bool) {
 	}
 }
 
-// admit brings the list of polled sockets up to date.
-func admit(now time.Time) {
+// updatePolled brings the list of polled sockets up to date.
+func updatePolled(now time.Time) {
 	spinner.sockets = slices.DeleteFunc(spinner.sockets, func(s *socket) bool {
 		cold := now.Sub(s.lastPolled) > coolDown
 		if cold {

@@ -24,7 +24,7 @@ func (s *session) issue(item *remote.Item, pushed int, write func() error) {
 	s.mu.Lock()
 	err, inline := s.down, 0
 	if err != nil {
-		err = anew(err)
+		err = copyError(err)
 	} else if inline, err = inlineSize(item); err == nil {
 		err = write()
 	}
@@ -43,8 +43,8 @@ func (s *session) issue(item *remote.Item, pushed int, write func() error) {
 			s.Release(input.ID)
 		}
 	}
-	if s.spoilLocked(item.ID, item.Writes, err); s.down == nil {
-		s.reportSpoiledLocked()
+	if s.noteFailedWriteLocked(item.ID, item.Writes, err); s.down == nil {
+		s.reportFailedWritesLocked()
 		s.reportSkippedLocked()
 	}
 	s.mu.Unlock()
@@ -143,14 +143,14 @@ var markOp = sync.OnceValue(func() *ops.Op {
 	return op
 })
 
-// reportSpoiledLocked tells the worker of the writes that failed here, so that later uses fail too.
-func (s *session) reportSpoiledLocked() {
-	for id, write := range s.spoiled {
+// reportFailedWritesLocked tells the worker of the writes that failed here, so that later uses fail too.
+func (s *session) reportFailedWritesLocked() {
+	for id, write := range s.failedWrites {
 		cause := status.At(write.err, "an earlier write to the variable", "", 0)
 		item := remote.Item{ID: write.item, Inputs: []remote.Input{{ID: id}, {Err: cause}}}
 		_ = s.writeExecutionLocked(&remote.Execution{Item: item, Op: markOp()}) // it has no attributes to fail on
 	}
-	clear(s.spoiled)
+	clear(s.failedWrites)
 }
 
 func (s *session) Send(t *remote.Transfer, source remote.Input) {

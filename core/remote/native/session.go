@@ -42,12 +42,12 @@ type session struct {
 	smallBytes int
 	// skipped, unless 0, is the latest step that failed here and that the worker has yet to hear of.
 	skipped uint64
-	// spoiled holds, by variable, the failed writes that the worker has yet to hear of.
-	spoiled     map[uint64]failedWrite
-	signatures  map[*ops.Op]int
-	components  map[*function.Component]bool
-	peers       map[string]remote.Session // by task, as the worker knows them
-	lastRequest uint64
+	// failedWrites holds, by variable, the failed writes that the worker has yet to hear of.
+	failedWrites map[uint64]failedWrite
+	signatures   map[*ops.Op]int
+	components   map[*function.Component]bool
+	peers        map[string]remote.Session // by task, as the worker knows them
+	lastRequest  uint64
 }
 
 type pending struct {
@@ -64,7 +64,7 @@ type failedWrite struct {
 func newSession(w *Worker, down error) *session {
 	s := &session{
 		worker: w, id: rand.Text(), down: down, lastRequest: 1 << 63,
-		pending: map[uint64]pending{}, spoiled: map[uint64]failedWrite{}, signatures: map[*ops.Op]int{},
+		pending: map[uint64]pending{}, failedWrites: map[uint64]failedWrite{}, signatures: map[*ops.Op]int{},
 		components: map[*function.Component]bool{}, peers: map[string]remote.Session{},
 	}
 	options := w.options
@@ -84,13 +84,13 @@ func (s *session) Task() string { return s.worker.task }
 
 func (s *session) Err() error {
 	if err := s.ended.Load(); err != nil {
-		return anew(err)
+		return copyError(err)
 	}
 	return nil
 }
 
-// anew copies an error, since the client counts one value as one event.
-func anew(err error) error { return status.At(err, "", "", 0) }
+// copyError copies an error, since the client counts one value as one event.
+func copyError(err error) error { return status.At(err, "", "", 0) }
 
 func (s *session) Flush() { s.link.Flush() }
 
@@ -141,11 +141,11 @@ func (s *session) failAll(err, down error) {
 	s.makeRoomLocked()
 	ids := slices.Sorted(maps.Keys(unfinished))
 	for _, id := range ids {
-		s.spoilLocked(id, unfinished[id].writes, err)
+		s.noteFailedWriteLocked(id, unfinished[id].writes, err)
 	}
 	s.link.End(wire.AppendError(append(s.link.Begin(), byte(wire.Cancel)), err), link.Now)
 	if s.down == nil {
-		s.reportSpoiledLocked()
+		s.reportFailedWritesLocked()
 	}
 	s.mu.Unlock()
 	s.link.Unblock()
@@ -157,10 +157,10 @@ func (s *session) failAll(err, down error) {
 	}
 }
 
-func (s *session) spoilLocked(item uint64, variables []uint64, err error) {
+func (s *session) noteFailedWriteLocked(item uint64, variables []uint64, err error) {
 	for _, variable := range variables {
-		if _, known := s.spoiled[variable]; !known {
-			s.spoiled[variable] = failedWrite{item, err}
+		if _, known := s.failedWrites[variable]; !known {
+			s.failedWrites[variable] = failedWrite{item, err}
 		}
 	}
 }
@@ -179,7 +179,7 @@ func (s *session) back() {
 	defer s.mu.Unlock()
 	if s.ended.Load() == nil {
 		s.down = nil
-		s.reportSpoiledLocked()
+		s.reportFailedWritesLocked()
 		s.reportSkippedLocked()
 	}
 }

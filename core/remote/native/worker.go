@@ -26,12 +26,12 @@ const (
 
 // Worker implements remote.Worker.
 type Worker struct {
-	address  string
-	task     string
-	devices  device.Set
-	options  remote.Options
-	current  atomic.Pointer[session]
-	patience remote.Patience
+	address    string
+	task       string
+	devices    device.Set
+	options    remote.Options
+	current    atomic.Pointer[session]
+	waitBudget remote.WaitBudget
 
 	mu     sync.Mutex
 	closed bool
@@ -108,7 +108,7 @@ func (w *Worker) Session(wait exec.Waiter) (remote.Session, error) {
 // a restart goes to the new incarnation, even if the restart was not yet noticed.
 func (w *Worker) reconnect(wait exec.Waiter, again bool) (*session, error) {
 	s := w.renew()
-	limit := w.patience.Allowance()
+	limit := w.waitBudget.Limit()
 	if limit < time.Millisecond || s.Err() != nil {
 		return s, nil
 	}
@@ -131,7 +131,7 @@ func (w *Worker) reconnect(wait exec.Waiter, again bool) (*session, error) {
 		return w.reconnect(wait, false)
 	}
 	if !s.link.Connected() {
-		w.patience.Spend(time.Since(start))
+		w.waitBudget.Spend(time.Since(start))
 	}
 	return s, nil
 }

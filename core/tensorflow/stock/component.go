@@ -22,14 +22,14 @@ import (
 )
 
 const (
-	// A doomed component has its step cleaned up at every abortPause, since a cleanup
+	// A failed component has its step cleaned up at every abortPause, since a cleanup
 	// may overtake the call. After abortRounds the call is cancelled.
 	abortPause  = 25 * time.Millisecond
 	abortRounds = 40
 )
 
-// routine is a component function, bound to the incarnations of the workers that it receives from.
-type routine struct {
+// boundComponent is a component function, bound to the incarnations of the workers that it receives from.
+type boundComponent struct {
 	definition *tfpb.RegisterFunctionOp
 	sessions   []remote.Session
 	sources    []*wirepb.Peer
@@ -83,7 +83,7 @@ func define(c *function.Component) (*tfpb.RegisterFunctionOp, error) {
 func (s *session) Deregister(c *function.Component) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.routines, c)
+	delete(s.bound, c)
 }
 
 func (s *session) Call(c *remote.Call) {
@@ -98,7 +98,7 @@ func (s *session) Call(c *remote.Call) {
 		for _, result := range c.Component.Results {
 			s.addOutputLocked(it, result.Spec, result.Device.String())
 		}
-		return s.useRoutineLocked(it, c.Component, sources, func(r *routine) (err error) {
+		return s.useBoundLocked(it, c.Component, sources, func(r *boundComponent) (err error) {
 			r.definition, err = define(c.Component)
 			r.mayLoop = c.Component.HasLoop
 			return err
@@ -106,11 +106,11 @@ func (s *session) Call(c *remote.Call) {
 	})
 }
 
-// useRoutineLocked gives the item the routine for a key, and has build make it if there is none for these sources.
-func (s *session) useRoutineLocked(it *item, key any, sources []remote.Session, build func(*routine) error) error {
-	r := s.routines[key]
+// useBoundLocked gives the item the boundComponent for a key, and has build make it if there is none for these sources.
+func (s *session) useBoundLocked(it *item, key any, sources []remote.Session, build func(*boundComponent) error) error {
+	r := s.bound[key]
 	if r == nil || !slices.Equal(r.sessions, sources) {
-		r = &routine{sessions: sources}
+		r = &boundComponent{sessions: sources}
 		for _, source := range sources {
 			r.sources = append(r.sources, source.AsPeer())
 		}
@@ -123,9 +123,9 @@ func (s *session) useRoutineLocked(it *item, key any, sources []remote.Session, 
 		}
 		s.lastName++
 		def.Signature.Name += "_" + strconv.Itoa(s.lastName)
-		s.routines[key] = r
+		s.bound[key] = r
 	}
-	it.routine = r
+	it.boundComponent = r
 	return nil
 }
 
@@ -151,7 +151,7 @@ func setIncarnations(def *tfpb.FunctionDef, peers []*wirepb.Peer) error {
 	return nil
 }
 
-// register sends a function unless the worker has it. Only the lane calls it.
+// register sends a function unless the worker has it. Only the sender calls it.
 func (s *session) register(definition *tfpb.RegisterFunctionOp) error {
 	name := definition.GetFunctionDef().GetSignature().GetName()
 	if definition == nil || s.registered[name] {
@@ -171,21 +171,21 @@ var callAttrs = func() map[string]*tfpb.AttrValue {
 func (s *session) launch(it *item) {
 	s.mu.Lock()
 	operation := s.operationLocked(it)
-	it.step.onWorker, it.doomed = true, make(chan struct{})
+	it.step.onWorker, it.abort = true, make(chan struct{})
 	failure := it.failure
 	s.mu.Unlock()
 	if failure != nil {
 		s.finish(it, nil, failure)
 		return
 	}
-	operation.Name, operation.Device, operation.Attrs = it.routine.definition.GetFunctionDef().GetSignature().GetName(), s.host(), callAttrs
+	operation.Name, operation.Device, operation.Attrs = it.boundComponent.definition.GetFunctionDef().GetSignature().GetName(), s.host(), callAttrs
 	operation.IsFunction, operation.IsComponentFunction, operation.FuncStepId = true, true, s.stepID(it.id)
 	request := &tfpb.RunComponentFunctionRequest{ContextId: s.contextID, Operation: operation}
 	for i := range it.outputs {
 		request.OutputNum = append(request.OutputNum, int32(i))
 	}
 	ctx, cancel := context.WithCancel(s.ctx)
-	go s.stopIfDoomed(ctx, cancel, it)
+	go s.stopIfFailed(ctx, cancel, it)
 	go func() {
 		response, err := invoke(ctx, s, request,
 			func(c *tfrpc.Conn) rpc[*tfpb.RunComponentFunctionRequest, *tfpb.RunComponentFunctionResponse] {
@@ -201,22 +201,22 @@ func (s *session) launch(it *item) {
 		} else if cancelled {
 			time.AfterFunc(abortPause, func() { s.discard([]*item{it}) }) // it may have finished all the same
 		}
-		s.finish(it, shapes, it.blame(it.routine.explain(err)))
+		s.finish(it, shapes, it.blame(it.boundComponent.explain(err)))
 	}()
 }
 
-// stopIfDoomed ends a component that nobody waits for. It prefers to hear the
+// stopIfFailed ends a component that nobody waits for. It prefers to hear the
 // worker say so, because only then is it certain that no write is still to come.
-func (s *session) stopIfDoomed(call context.Context, cancel context.CancelFunc, it *item) {
+func (s *session) stopIfFailed(call context.Context, cancel context.CancelFunc, it *item) {
 	select {
 	case <-call.Done():
 		return
-	case <-it.doomed:
+	case <-it.abort:
 	}
 	defer cancel()
-	for round := 0; round < abortRounds && (round == 0 || !it.routine.mayLoop); round++ {
+	for round := 0; round < abortRounds && (round == 0 || !it.boundComponent.mayLoop); round++ {
 		// The call itself reports a worker that is gone.
-		_, _ = s.worker.conn.Load().Eager.Enqueue(call, &tfpb.EnqueueRequest{ContextId: s.contextID, Queue: []*tfpb.QueueItem{s.cleanup(it.id)}})
+		_, _ = s.worker.conn.Load().Eager.Enqueue(call, &tfpb.EnqueueRequest{ContextId: s.contextID, Queue: []*tfpb.QueueItem{s.stepCleanup(it.id)}})
 		select {
 		case <-call.Done():
 			return
@@ -229,7 +229,7 @@ func (s *session) stopIfDoomed(call context.Context, cancel context.CancelFunc, 
 var guessedOutput = regexp.MustCompile(`:output:\d+.* is not found`)
 
 // explain adds advice to the errors whose cause only we can know.
-func (r *routine) explain(err error) error {
+func (r *boundComponent) explain(err error) error {
 	if status.CodeOf(err) == status.InvalidArgument && guessedOutput.MatchString(err.Error()) {
 		return status.Prefixf(err, "in a function, raw_op needs TensorFlow's names for the results of an op that we lack, "+
 			`as in _output_names=["y"], unless there is one called "output"`)

@@ -58,7 +58,7 @@ func enqueueMethod(c *tfrpc.Conn) rpc[*tfpb.EnqueueRequest, *tfpb.EnqueueRespons
 	return c.Eager.Enqueue
 }
 
-// open creates the context if this is its first use. Only the lane calls it.
+// open creates the context if this is its first use. Only the sender calls it.
 func (s *session) open() error {
 	if s.created.Load() {
 		return nil
@@ -74,7 +74,7 @@ func (s *session) open() error {
 	return err
 }
 
-// introduce tells the worker how to reach the peers that it does not know. Only the lane calls it.
+// introduce tells the worker how to reach the peers that it does not know. Only the sender calls it.
 func (s *session) introduce(peers []*wirepb.Peer) error {
 	if !slices.ContainsFunc(peers, func(p *wirepb.Peer) bool { return s.addresses[p.GetTask()] != p.GetAddress() }) {
 		return nil

@@ -45,7 +45,7 @@ const (
 	fetch                 // like pure
 	effect                // alone, and once
 	mark                  // not at all: it only clears a variable's failed write
-	component             // in a call of its own, while the lane goes on
+	component             // in a call of its own, while the sender goes on
 )
 
 func (k kind) repeatable() bool { return k <= fetch }
@@ -56,18 +56,18 @@ type item struct {
 	site int64
 	kind kind
 	// name and device are for errors.
-	name, device string
-	inputs       []input
-	outputs      []*value
-	uses         []exec.Use
-	done         remote.Completion
-	signature    *signature // of an op
-	routine      *routine   // of a component
-	step         *step      // of all but ops
+	name, device   string
+	inputs         []input
+	outputs        []*value
+	uses           []exec.Use
+	done           remote.Completion
+	signature      *signature      // of an op
+	boundComponent *boundComponent // of a component
+	step           *step           // of all but ops
 
 	// The session's mu guards the rest.
 
-	// failure dooms the item: it is not sent, or if it has been, its answer is ignored.
+	// An item with a failure is not sent, or if it has been, its answer is ignored.
 	failure error
 	// missing counts what keeps it out of the queue, and followers are kept out by it.
 	missing   int
@@ -77,8 +77,8 @@ type item struct {
 	// payload is an upload's tensor, which is missing while awaitsPayload is set.
 	payload       *tensor.Tensor
 	awaitsPayload bool
-	// doomed, unless nil, is closed to stop a running component.
-	doomed chan struct{}
+	// abort, unless nil, is closed to stop a running component.
+	abort chan struct{}
 }
 
 func newItem(from *remote.Item, k kind, device string) *item {
@@ -150,7 +150,7 @@ func (s *session) issue(it *item, prepare func() error) {
 		it.failure = it.blame(err)
 	}
 	if s.down != nil && it.failure == nil {
-		it.failure = anew(s.down)
+		it.failure = copyError(s.down)
 	}
 	failure := it.failure
 	if failure == nil {
@@ -172,12 +172,12 @@ func (s *session) queueLocked(it *item) {
 	first := len(s.queue)
 	s.queue = append(s.queue, it)
 	for i := first; i < len(s.queue); i++ {
-		// The lane takes its items in order, but does not wait for a component.
+		// The sender takes its items in order, but does not wait for a component.
 		if next := s.queue[i]; next.kind != component {
 			s.queue = append(s.queue, next.pass()...)
 		}
 	}
-	s.wakeLane()
+	s.wakeSender()
 }
 
 // pass returns the followers that waited for nothing else.
@@ -198,7 +198,7 @@ func (s *session) supplyLocked(it *item, payload *tensor.Tensor) {
 	s.queueLocked(it) // an upload has no inputs
 }
 
-func (s *session) doomLocked(it *item, err error) {
+func (s *session) failLocked(it *item, err error) {
 	if it.failure != nil {
 		return
 	}
@@ -206,8 +206,8 @@ func (s *session) doomLocked(it *item, err error) {
 	if it.awaitsPayload {
 		s.supplyLocked(it, nil)
 	}
-	if it.doomed != nil {
-		close(it.doomed)
+	if it.abort != nil {
+		close(it.abort)
 	}
 }
 
@@ -226,7 +226,7 @@ func (it *item) obstacleLocked() error {
 			return v.failedWrite
 		}
 	}
-	if it.kind == fetch || it.routine != nil && it.routine.sendsArgument {
+	if it.kind == fetch || it.boundComponent != nil && it.boundComponent.sendsArgument {
 		return it.blame(tfrpc.CheckSize(it.inputs[0].spec.Bytes()))
 	}
 	return nil
@@ -326,7 +326,7 @@ func (s *session) disownLocked(v *value, owner *item) {
 		v.after = nil
 	}
 	if v.owners--; v.owners == 0 && v.stored {
-		s.addChoreLocked(deletion(v.handle), v.spec.Bytes())
+		s.addCleanupLocked(deletion(v.handle), v.spec.Bytes())
 	}
 }
 

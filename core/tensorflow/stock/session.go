@@ -30,7 +30,7 @@ type session struct {
 	stop context.CancelFunc
 	wake chan struct{}
 
-	// These belong to the lane.
+	// These belong to the sender.
 	addresses  map[string]string // by task, as the worker knows them
 	registered map[string]bool
 	lastOpID   int64
@@ -41,11 +41,11 @@ type session struct {
 	values     map[uint64]*value
 	pending    map[uint64]*item
 	full       chan struct{} // closed when half of maxPending is free
-	queue      []*item       // those that wait for the lane alone
-	chores     chores
+	queue      []*item       // those that wait for the sender alone
+	cleanups   pendingCleanups
 	steps      map[uint64]*step
 	signatures map[signatureKey]*signature
-	routines   map[any]*routine
+	bound      map[any]*boundComponent
 	lastName   int
 }
 
@@ -54,10 +54,10 @@ func newSession(w *Worker, listed []*tfpb.DeviceAttributes) *session {
 		worker: w, task: w.task.String(), listed: listed, contextID: rand.Uint64() | 1, wake: make(chan struct{}, 1),
 		addresses: map[string]string{w.task.String(): w.address}, registered: map[string]bool{},
 		values: map[uint64]*value{}, pending: map[uint64]*item{}, steps: map[uint64]*step{},
-		signatures: map[signatureKey]*signature{}, routines: map[any]*routine{},
+		signatures: map[signatureKey]*signature{}, bound: map[any]*boundComponent{},
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	go s.lane()
+	go s.sendQueue()
 	return s
 }
 
@@ -77,15 +77,15 @@ func (s *session) AsPeer() *wirepb.Peer {
 
 func (s *session) Err() error {
 	if err := s.ended.Load(); err != nil {
-		return anew(err)
+		return copyError(err)
 	}
 	return nil
 }
 
-// anew copies an error, since the client counts one value as one event.
-func anew(err error) error { return status.At(err, "", "", 0) }
+// copyError copies an error, since the client counts one value as one event.
+func copyError(err error) error { return status.At(err, "", "", 0) }
 
-// Flush has nothing to do: the lane sends whenever it is free.
+// Flush has nothing to do: the sender sends whenever it is free.
 func (s *session) Flush() {}
 
 func (s *session) Request(request *wirepb.Request, done func(*wirepb.Response, error)) {
@@ -130,7 +130,7 @@ func (s *session) makeRoomLocked() {
 
 func (s *session) Cancel(err error) { s.failAll(err, nil) }
 
-// failAll reports the unfinished items as failed. They still pass through the lane,
+// failAll reports the unfinished items as failed. They still pass through the sender,
 // which keeps each variable's order. Unless down is nil, later items fail with that.
 func (s *session) failAll(err, down error) {
 	s.mu.Lock()
@@ -143,7 +143,7 @@ func (s *session) failAll(err, down error) {
 	}
 	slices.SortFunc(unfinished, func(a, b *item) int { return int(a.id - b.id) })
 	for _, it := range unfinished {
-		s.doomLocked(it, err)
+		s.failLocked(it, err)
 	}
 	clear(s.pending)
 	s.makeRoomLocked()
@@ -164,7 +164,7 @@ func (s *session) back() bool {
 		return false
 	}
 	s.down = nil
-	s.wakeLane()
+	s.wakeSender()
 	return true
 }
 

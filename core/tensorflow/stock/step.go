@@ -40,12 +40,12 @@ func (s *session) openStepLocked(it *item) {
 
 func (s *session) leaveStepLocked(st *step) {
 	if st.holders--; st.holders == 0 && st.onWorker {
-		s.addChoreLocked(s.cleanup(st.item.id), 0)
+		s.addCleanupLocked(s.stepCleanup(st.item.id), 0)
 	}
 }
 
-// cleanup drops what a step sent that nobody received, and fails its waiting receives.
-func (s *session) cleanup(step uint64) *tfpb.QueueItem {
+// stepCleanup drops what a step sent that nobody received, and fails its waiting receives.
+func (s *session) stepCleanup(step uint64) *tfpb.QueueItem {
 	return &tfpb.QueueItem{Item: &tfpb.QueueItem_CleanupFunction{CleanupFunction: &tfpb.CleanupFunctionOp{StepId: s.stepID(step)}}}
 }
 
@@ -72,7 +72,7 @@ func (s *session) Abort(id uint64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if it := s.pending[id]; it != nil {
-		s.doomLocked(it, err)
+		s.failLocked(it, err)
 	}
 }
 
@@ -130,7 +130,7 @@ type copyKey struct {
 
 // useCopyLocked makes the item receive from its one source, or send if it has none.
 func (s *session) useCopyLocked(it *item, t *remote.Transfer, sources []remote.Session) error {
-	return s.useRoutineLocked(it, copyKey{t.Edge.From, t.Edge.To, t.Spec.DType}, sources, func(r *routine) error {
+	return s.useBoundLocked(it, copyKey{t.Edge.From, t.Edge.To, t.Spec.DType}, sources, func(r *boundComponent) error {
 		attrs := ops.Attrs{"tensor_name": tfrpc.CopyName, "send_device": t.Edge.From, "recv_device": t.Edge.To, "client_terminated": false}
 		g, spec := &graph.Graph{}, ops.Spec{DType: t.Spec.DType, Shape: tensor.UnknownRank}
 		var half *graph.Node

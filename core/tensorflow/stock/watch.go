@@ -68,15 +68,15 @@ func (w *Worker) watch() {
 				}
 			}()
 		}
-		if err := w.patiently(ticker.C, conn.Ping); err != nil {
+		if err := w.untilSilent(ticker.C, conn.Ping); err != nil {
 			_ = w.lose(conn, err)
 		}
 	}
 }
 
-// patiently gives up on a call before the failure timeout has passed since the last
+// untilSilent gives up on a call before the failure timeout has passed since the last
 // heartbeat. It counts ticks, so that time which this process spent stopped does not count.
-func (w *Worker) patiently(ticks <-chan time.Time, call func(context.Context) error) error {
+func (w *Worker) untilSilent(ticks <-chan time.Time, call func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(w.ctx)
 	defer cancel()
 	answer := make(chan error, 1)
@@ -110,7 +110,7 @@ func (w *Worker) check(ticks <-chan time.Time) {
 		conn = fresh
 	}
 	var listed []*tfpb.DeviceAttributes
-	err := w.patiently(ticks, func(ctx context.Context) (err error) {
+	err := w.untilSilent(ticks, func(ctx context.Context) (err error) {
 		if listed, err = w.listDevices(ctx, conn); err != nil {
 			return err
 		}

@@ -46,10 +46,10 @@ type Worker struct {
 	conn      atomic.Pointer[tfrpc.Conn]
 	current   atomic.Pointer[session]
 	// ctx ends when the worker is closed.
-	ctx      context.Context
-	stop     context.CancelFunc
-	kick     chan struct{}
-	patience remote.Patience
+	ctx        context.Context
+	stop       context.CancelFunc
+	kick       chan struct{}
+	waitBudget remote.WaitBudget
 
 	mu      sync.Mutex
 	checked chan struct{} // closed when a check that begins after now has ended
@@ -156,7 +156,7 @@ func (w *Worker) Session(wait exec.Waiter) (remote.Session, error) {
 // awaitCheck gives the worker one chance to answer. So work that is issued after
 // a restart goes to the new incarnation, even if the restart was not yet noticed.
 func (w *Worker) awaitCheck(wait exec.Waiter) error {
-	start, limit := time.Now(), w.patience.Allowance()
+	start, limit := time.Now(), w.waitBudget.Limit()
 	if limit < time.Millisecond || w.ctx.Err() != nil {
 		return nil
 	}
@@ -168,7 +168,7 @@ func (w *Worker) awaitCheck(wait exec.Waiter) error {
 		case <-time.After(limit):
 		}
 		if !w.healthy() {
-			w.patience.Spend(time.Since(start))
+			w.waitBudget.Spend(time.Since(start))
 		}
 	}()
 	return wait(over)

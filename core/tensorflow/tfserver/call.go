@@ -145,7 +145,7 @@ func (c *call) cleanUp(component *function.Component, dropResults bool) {
 		}
 	}
 	if !here {
-		c.tidy(component.Task, items...)
+		c.cleanUpOn(component.Task, items...)
 	}
 }
 

@@ -254,13 +254,13 @@ func outputDevices(def *tfpb.FunctionDef, on device.Name) []device.Name {
 	return devices
 }
 
-// tidyTimeout bounds a request that only frees something on another task.
-const tidyTimeout = time.Minute
+// cleanupTimeout bounds a request that only frees something on another task.
+const cleanupTimeout = time.Minute
 
-// tidy has another task finish items, without waiting. If it cannot, it frees the same when its context ends.
-func (s *session) tidy(task device.Name, items ...*tfpb.QueueItem) {
+// cleanUpOn has another task finish items, without waiting. If it cannot, it frees the same when its context ends.
+func (s *session) cleanUpOn(task device.Name, items ...*tfpb.QueueItem) {
 	go func() {
-		ctx, cancel := context.WithTimeout(s.ctx, tidyTimeout)
+		ctx, cancel := context.WithTimeout(s.ctx, cleanupTimeout)
 		defer cancel()
 		_, _ = s.ask(ctx, task, items...)
 	}()
@@ -285,6 +285,6 @@ func (r registrar) Register(c *function.Component) error {
 
 func (r registrar) Deregister(c *function.Component) {
 	if c.Task != r.home.TaskName() {
-		r.tidy(c.Task, &tfpb.QueueItem{Item: &tfpb.QueueItem_RemoveFunction{RemoveFunction: &tfpb.RemoveFunctionOp{FunctionName: c.Name}}})
+		r.cleanUpOn(c.Task, &tfpb.QueueItem{Item: &tfpb.QueueItem_RemoveFunction{RemoveFunction: &tfpb.RemoveFunctionOp{FunctionName: c.Name}}})
 	}
 }

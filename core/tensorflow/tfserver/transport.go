@@ -32,8 +32,8 @@ const (
 	streamWorkers = 4
 	// writeBuffer gathers gRPC's 16 KiB frames, so that a large tensor wakes its reader seldom.
 	writeBuffer = 1 << 20
-	// minLent is the size from which a tensor is sent from, and read into, its own memory.
-	minLent = 32 << 10
+	// minZeroCopy is the size from which a tensor is sent from, and read into, its own memory.
+	minZeroCopy = 32 << 10
 )
 
 // NewServer implements worker.Adapter.
@@ -52,7 +52,7 @@ func (srv *Server) NewServer(host worker.Host, options ...grpc.ServerOption) *gr
 	return server
 }
 
-// workerService is written out because RecvTensor may answer with a loan, which the generated one cannot.
+// workerService is written out because RecvTensor may answer with a zeroCopyResponse, which the generated one cannot.
 func workerService(srv *Server) *grpc.ServiceDesc {
 	return &grpc.ServiceDesc{
 		ServiceName: tfgrpc.WorkerService_ServiceDesc.ServiceName,
@@ -99,8 +99,8 @@ func (srv *Server) recvTensor(ctx context.Context, request *tfpb.RecvTensorReque
 	if err != nil || value == nil {
 		return &tfpb.RecvTensorResponse{IsDead: true}, err
 	}
-	if size := len(value.Bytes()); size >= minLent && size <= tfrpc.MaxTensor {
-		return lend(value), nil
+	if size := len(value.Bytes()); size >= minZeroCopy && size <= tfrpc.MaxTensor {
+		return newZeroCopyResponse(value), nil
 	}
 	defer value.Release()
 	message, err := encode(tfcodec.Codec{EncodeResource: encodeResource}, value)
@@ -114,27 +114,27 @@ func encode(c tfcodec.Codec, t *tensor.Tensor) (*tfpb.TensorProto, error) {
 	return c.EncodeTensor(t)
 }
 
-// loan is a RecvTensorResponse whose content gRPC reads from the tensor itself.
+// zeroCopyResponse is a RecvTensorResponse whose content gRPC reads from the tensor itself.
 // It is also the mem.BufferPool that the content is returned to.
-type loan struct {
+type zeroCopyResponse struct {
 	tensor  *tensor.Tensor
 	content []byte
 	// abandoned releases the tensor if gRPC drops the content, as it does when a connection breaks.
 	abandoned runtime.Cleanup
 }
 
-func lend(t *tensor.Tensor) *loan {
-	l := &loan{tensor: t, content: slices.Clip(t.Bytes())}
+func newZeroCopyResponse(t *tensor.Tensor) *zeroCopyResponse {
+	l := &zeroCopyResponse{tensor: t, content: slices.Clip(t.Bytes())}
 	l.abandoned = runtime.AddCleanup(l, (*tensor.Tensor).Release, t)
 	return l
 }
 
-func (*loan) Get(length int) *[]byte {
+func (*zeroCopyResponse) Get(length int) *[]byte {
 	data := make([]byte, length)
 	return &data
 }
 
-func (l *loan) Put(*[]byte) {
+func (l *zeroCopyResponse) Put(*[]byte) {
 	l.abandoned.Stop()
 	l.tensor.Release()
 }
@@ -142,7 +142,7 @@ func (l *loan) Put(*[]byte) {
 // The numbers of RecvTensorResponse.tensor and TensorProto.tensor_content.
 const tensorField, contentField = 1, 4
 
-func (l *loan) marshal() (mem.BufferSlice, error) {
+func (l *zeroCopyResponse) marshal() (mem.BufferSlice, error) {
 	inner, err := proto.Marshal(&tfpb.TensorProto{Dtype: tfpb.DataType(l.tensor.DType()), TensorShape: tfcodec.EncodeShape(l.tensor.Shape())})
 	if err != nil {
 		return nil, err
@@ -156,7 +156,7 @@ func (l *loan) marshal() (mem.BufferSlice, error) {
 type codec struct{ encoding.CodecV2 }
 
 func (c codec) Marshal(message any) (mem.BufferSlice, error) {
-	if l, ok := message.(*loan); ok {
+	if l, ok := message.(*zeroCopyResponse); ok {
 		return l.marshal()
 	}
 	return c.CodecV2.Marshal(message)

@@ -14,13 +14,13 @@ import (
 )
 
 func TestUploadsAreReadAsOrdinaryDecodingReadsThem(t *testing.T) {
-	content := make([]byte, 4*minLent)
+	content := make([]byte, 4*minZeroCopy)
 	for i := range content {
 		content[i] = byte(i % 251)
 	}
 	whole, _ := proto.Marshal(&tfpb.EnqueueRequest{ContextId: 1, Queue: []*tfpb.QueueItem{{Item: &tfpb.QueueItem_SendTensor{
 		SendTensor: &tfpb.SendTensorOp{OpId: 5, DeviceName: "CPU:0", Tensors: []*tfpb.TensorProto{{
-			Dtype: tfpb.DataType_DT_INT32, TensorShape: tfcodec.EncodeShape(tensor.Shape{minLent}), TensorContent: content,
+			Dtype: tfpb.DataType_DT_INT32, TensorShape: tfcodec.EncodeShape(tensor.Shape{minZeroCopy}), TensorContent: content,
 		}}},
 	}}}})
 	read := func(data []byte) bool {

@@ -14,8 +14,8 @@ const (
 	// A batch is bounded, since its results come together, and what it drops is freed only after it.
 	maxBatchItems = 256
 	maxBatchBytes = 32 << 20
-	// choreDelay is how long chores wait for a batch to ride on.
-	choreDelay = 10 * time.Millisecond
+	// cleanupDelay is how long cleanups wait for a batch to ride on.
+	cleanupDelay = 10 * time.Millisecond
 	// byValue, as an op's id, makes the worker return its outputs and store nothing.
 	byValue = -1
 )
@@ -24,47 +24,47 @@ var syncItem = &tfpb.QueueItem{Item: &tfpb.QueueItem_SyncRemoteExecutorForStream
 	SyncRemoteExecutorForStream: &tfpb.SyncRemoteExecutorForStream{},
 }}
 
-// chores are deletions and the like, which cannot fail and which nobody waits for.
-type chores struct {
+// pendingCleanups are deletions and the like, which cannot fail and which nobody waits for.
+type pendingCleanups struct {
 	items []*tfpb.QueueItem
 	bytes int // that they free
 	due   bool
 }
 
-func (s *session) addChoreLocked(chore *tfpb.QueueItem, bytes int) {
+func (s *session) addCleanupLocked(cleanup *tfpb.QueueItem, bytes int) {
 	if s.ended.Load() != nil {
 		return
 	}
-	s.chores.items, s.chores.bytes = append(s.chores.items, chore), s.chores.bytes+bytes
-	if s.chores.bytes > maxBatchBytes {
-		s.chores.due = true
-		s.wakeLane()
-	} else if len(s.chores.items) == 1 {
-		time.AfterFunc(choreDelay, func() {
+	s.cleanups.items, s.cleanups.bytes = append(s.cleanups.items, cleanup), s.cleanups.bytes+bytes
+	if s.cleanups.bytes > maxBatchBytes {
+		s.cleanups.due = true
+		s.wakeSender()
+	} else if len(s.cleanups.items) == 1 {
+		time.AfterFunc(cleanupDelay, func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			if s.chores.due = len(s.chores.items) > 0; s.chores.due {
-				s.wakeLane()
+			if s.cleanups.due = len(s.cleanups.items) > 0; s.cleanups.due {
+				s.wakeSender()
 			}
 		})
 	}
 }
 
-func (s *session) wakeLane() {
+func (s *session) wakeSender() {
 	select {
 	case s.wake <- struct{}{}:
 	default:
 	}
 }
 
-// lane sends the queue in order, one request at a time. Items gather while a request is under way.
-func (s *session) lane() {
+// sendQueue sends the queue in order, one request at a time. Items gather while a request is under way.
+func (s *session) sendQueue() {
 	for {
 		over := s.ctx.Err() != nil
-		batch, chores := s.take()
+		batch, cleanups := s.take()
 		switch {
-		case len(batch)+len(chores) > 0:
-			s.run(batch, chores)
+		case len(batch)+len(cleanups) > 0:
+			s.run(batch, cleanups)
 		case over:
 			return
 		default:
@@ -77,7 +77,7 @@ func (s *session) lane() {
 }
 
 // take returns what goes in the next request.
-func (s *session) take() (batch []*item, riders []*tfpb.QueueItem) {
+func (s *session) take() (batch []*item, cleanups []*tfpb.QueueItem) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	n, bytes := 0, 0
@@ -87,16 +87,16 @@ func (s *session) take() (batch []*item, riders []*tfpb.QueueItem) {
 			break
 		}
 	}
-	if s.down == nil && (n > 0 || s.chores.due) {
-		riders, s.chores = s.chores.items, chores{}
+	if s.down == nil && (n > 0 || s.cleanups.due) {
+		cleanups, s.cleanups = s.cleanups.items, pendingCleanups{}
 	}
-	if n == 0 && len(riders) == 0 {
+	if n == 0 && len(cleanups) == 0 {
 		n = min(len(s.queue), 1)
 	}
 	batch = slices.Clone(s.queue[:n])
 	clear(s.queue[:n])
 	s.queue = s.queue[n:]
-	return batch, riders
+	return batch, cleanups
 }
 
 // sizeLocked estimates the bytes that an item moves and makes. A fetch must know them before it is sent.
@@ -117,7 +117,7 @@ func (it *item) sizeLocked() (bytes int, known bool) {
 }
 
 // run sends those items of a batch that can run, and finishes them all, except for a component.
-func (s *session) run(batch []*item, chores []*tfpb.QueueItem) {
+func (s *session) run(batch []*item, cleanups []*tfpb.QueueItem) {
 	batch = slices.DeleteFunc(batch, func(it *item) bool {
 		s.mu.Lock()
 		err := it.obstacleLocked()
@@ -132,11 +132,11 @@ func (s *session) run(batch []*item, chores []*tfpb.QueueItem) {
 		return over
 	})
 	switch {
-	case len(batch)+len(chores) == 0:
+	case len(batch)+len(cleanups) == 0:
 	case len(batch) == 1 && batch[0].kind == component:
 		s.launch(batch[0])
 	default:
-		s.send(batch, chores)
+		s.send(batch, cleanups)
 	}
 }
 
@@ -147,19 +147,19 @@ func (s *session) prepare(it *item) (err error) {
 		return err
 	}
 	switch {
-	case it.routine != nil:
-		if err := s.introduce(it.routine.sources); err != nil {
+	case it.boundComponent != nil:
+		if err := s.introduce(it.boundComponent.sources); err != nil {
 			return err
 		}
-		return s.register(it.routine.definition)
+		return s.register(it.boundComponent.definition)
 	case it.signature != nil:
 		return s.register(it.signature.standIn)
 	}
 	return nil
 }
 
-func (s *session) send(batch []*item, chores []*tfpb.QueueItem) {
-	messages := slices.Grow(chores, len(batch)+1)
+func (s *session) send(batch []*item, cleanups []*tfpb.QueueItem) {
+	messages := slices.Grow(cleanups, len(batch)+1)
 	s.mu.Lock()
 	for _, it := range batch {
 		messages = append(messages, s.messageLocked(it))
@@ -171,12 +171,12 @@ func (s *session) send(batch []*item, chores []*tfpb.QueueItem) {
 	answers, err := s.enqueue(messages...)
 	if err == nil {
 		for i, it := range batch {
-			shapes, err := s.accept(it, answers[len(chores)+i])
+			shapes, err := s.accept(it, answers[len(cleanups)+i])
 			s.finish(it, shapes, it.blame(err))
 		}
 		return
 	}
-	if len(batch) == 1 && len(chores) == 0 {
+	if len(batch) == 1 && len(cleanups) == 0 {
 		s.finish(batch[0], nil, batch[0].blame(err))
 		return
 	}

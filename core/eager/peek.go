@@ -13,11 +13,11 @@ import (
 // values to show. Its own failures are never logged as unseen.
 const QuietSite = 1
 
-// Glance is Stats at once: it waits for no work, and only so long for an answer.
-func (cl *Cluster) Glance(patience time.Duration, wait exec.Waiter) ([]WorkerStats, error) {
+// PeekStats is Stats at once: it waits for no work, and only so long for an answer.
+func (cl *Cluster) PeekStats(timeout time.Duration, wait exec.Waiter) ([]WorkerStats, error) {
 	members := cl.Members()
 	stats, done := make([]WorkerStats, len(members)), make(chan struct{})
-	briefly := within(patience)
+	briefly := within(timeout)
 	var asking sync.WaitGroup
 	for i, member := range members {
 		asking.Go(func() {

@@ -6,11 +6,11 @@ import (
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
-// hurryLocked keeps the promise that a waiting job holds up nothing else, when the oldest waits for
+// markUrgentLocked keeps the promise that a waiting job holds up nothing else, when the oldest waits for
 // another process or loops. It marks as urgent the jobs that lead to one result: the oldest that the
 // client can see and that depends on nothing stuck. Other work would only fill memory with values
 // that cannot be used yet.
-func (r *room) hurryLocked() {
+func (r *room) markUrgentLocked() {
 	jobs := r.executor.unfinished.jobs()
 	held := map[*Job]bool{}
 	for _, p := range r.waiters {

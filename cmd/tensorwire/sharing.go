@@ -22,8 +22,8 @@ const (
 	firstCountWait = 500 * time.Millisecond
 )
 
-// least follows the smallest of this worker's equal shares of several amounts.
-type least struct {
+// smallestShare follows the smallest of this worker's equal shares of several amounts.
+type smallestShare struct {
 	mu     sync.Mutex
 	shares []share
 	report func(amount float64, workers int)
@@ -34,15 +34,15 @@ type share struct {
 	workers int
 }
 
-// newLeast starts with an amount that is not shared. It calls report now and at each change.
-func newLeast(own float64, report func(amount float64, workers int)) *least {
+// newSmallestShare starts with an amount that is not shared. It calls report now and at each change.
+func newSmallestShare(own float64, report func(amount float64, workers int)) *smallestShare {
 	report(own, 1)
-	return &least{shares: []share{{own, 1}}, report: report}
+	return &smallestShare{shares: []share{{own, 1}}, report: report}
 }
 
 // divide shares an amount with this user's other workers that give the same name.
 // It returns once they are counted. Where that cannot be done, the worker counts as alone.
-func (l *least) divide(name string, amount float64) {
+func (l *smallestShare) divide(name string, amount float64) {
 	l.mu.Lock()
 	i := len(l.shares)
 	l.shares = append(l.shares, share{amount, 1})
@@ -64,7 +64,7 @@ func (l *least) divide(name string, amount float64) {
 	known := sync.OnceFunc(func() { close(counted) })
 	go func() {
 		defer known()
-		census(fmt.Sprintf("@tensorwire-%d-%s", os.Geteuid(), name), func(workers int) {
+		countWorkers(fmt.Sprintf("@tensorwire-%d-%s", os.Geteuid(), name), func(workers int) {
 			set(workers)
 			known()
 		})
@@ -75,8 +75,8 @@ func (l *least) divide(name string, amount float64) {
 	}
 }
 
-// census reports the number of workers under a name, until it finds that it cannot.
-func census(name string, report func(workers int)) {
+// countWorkers reports the number of workers under a name, until it finds that it cannot.
+func countWorkers(name string, report func(workers int)) {
 	address := &net.UnixAddr{Net: "unixpacket", Name: name}
 	var delay time.Duration
 	for failures := 0; failures < 50; failures++ {
