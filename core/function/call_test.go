@@ -10,6 +10,8 @@ import (
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
+// These run a whole function in one process, which only tests do.
+
 // Runner starts one component of a call, wherever its task is, and calls done
 // exactly once. It must not wait for the component, and must stop it when ctx ends.
 type Runner func(ctx context.Context, c *Component, done func(error))
