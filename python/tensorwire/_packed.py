@@ -12,6 +12,8 @@ from typing import Any, Self
 
 from . import _bridge
 from ._agreement import Agreement
+from ._array._rules import check_fits
+from ._array.picking import without_extra_axes
 from ._array.sizes import one_axis
 from ._convert import TensorLike, as_tensor
 from ._device import TRACE, Device, DeviceLike, as_device
@@ -289,10 +291,13 @@ class PackedVariable(Composite, Variable):
     def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
         inputs = read_variables([*part.indices, value])
         assigns = part is WHOLE and combine is None
-        if assigns or is_differentiated([self, *inputs]) or _may_fail_unevenly([self, *inputs]):
+        if assigns or is_differentiated([self, *inputs]):
             return update_in_steps(self, part, value, combine)
         members: Sequence[Any] = self._meant()
         shares = _shares(part, inputs, self)
+        if _may_fail_unevenly([self, *inputs]):
+            for member, share in zip(members, shares, strict=True):
+                _check_share(member, *share)
         return self._write_each(
             lambda i: members[i]._update_at_once(*shares[i], combine),
             uniform=all(map(_is_uniform, inputs)),
@@ -376,6 +381,12 @@ def _may_fail_unevenly(values: Sequence[Tensor]) -> bool:
     """Whether the call could refuse a write to one member after it has written to another."""
     packs = [x for x in values if isinstance(x, Composite)]
     return any(len({member._static_shape for member in p._meant()}) > 1 for p in packs)
+
+
+def _check_share(member: Variable, part: Part, value: Tensor) -> None:
+    """Raises what the call would for a write of a value to a part of a variable."""
+    target = member if part is WHOLE else member._read_part(part)
+    check_fits(target, without_extra_axes(value, target.ndim)._static_shape, member.dtype)
 
 
 def _check_alike(packs: Sequence[Composite]) -> list[Device]:

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from . import _bridge
 from ._agreement import Agreement
+from ._array._rules import check_fits
 from ._convert import TensorLike, as_tensor, ints
 from ._device import CPU, TRACE, Device, DeviceLike, as_device
 from ._dispatch import HERE, apply, apply_here, apply_many
@@ -23,6 +24,7 @@ from .errors import DTypeError, Error, FailedPreconditionError, InvalidArgumentE
 _ASSIGN = op("AssignVariableOp")
 _ASSIGN_ADD = op("AssignAddVariableOp")
 _ASSIGN_SUB = op("AssignSubVariableOp")
+_ADD, _SUB = op("AddV2"), op("Sub")
 _BROADCAST_TO = op("BroadcastTo")
 _CLEAR_ERROR = op("TwMarkVariable")
 
@@ -140,7 +142,15 @@ class Variable(Tensor):
         return self
 
     def _store(self, write: Op, value: Tensor) -> None:
-        apply_many(write, self._handle(), value, device=HERE)
+        if write is _ASSIGN or self._matches(value):
+            apply_many(write, self._handle(), value, device=HERE)
+        else:
+            self._update_at_once(WHOLE, value, _ADD if write is _ASSIGN_ADD else _SUB)
+
+    def _matches(self, x: Tensor) -> bool:
+        """Whether a value has the variable's shape, as far as is known."""
+        shape = x._static_shape
+        return shape == self._shape or (None in shape and len(shape) == len(self._shape))
 
     def _read_part(self, part: Part) -> Tensor:
         if current_scope().interpreter is not None:
@@ -164,7 +174,7 @@ class Variable(Tensor):
         apply_many(update, self._handle(), *inputs, device=HERE)
 
     def _conform(self, value: TensorLike, write: Op) -> Tensor:
-        """Returns the value in the variable's dtype and shape, if that loses no kind of number."""
+        """Returns the value as `_store` takes it, if that loses no kind of number."""
         given = WEAK.get(type(value))
         if given is None:
             value = as_tensor(value)
@@ -174,11 +184,15 @@ class Variable(Tensor):
         if _KIND_ORDER[kind(given)] > _KIND_ORDER[kind(self._dtype)]:
             raise DTypeError(f"a variable of dtype {self._dtype} cannot take {given} values")
         x = as_tensor(value, self._dtype)
-        shape = x._static_shape
-        if shape == self._shape or (None in shape and len(shape) == len(self._shape)):
+        if self._matches(x):
             return x
-        if shape and write is _ASSIGN:
-            raise InvalidArgumentError(f"the variable has shape {self._shape}, not {shape}")
+        if write is _ASSIGN and x.ndim:
+            raise InvalidArgumentError(
+                f"the variable has shape {self._shape}, not {x._static_shape}"
+            )
+        if write is not _ASSIGN and not is_differentiated([self, x]):
+            check_fits(self, x._static_shape, self._dtype)
+            return x  # which the update broadcasts, with no copy of the variable's size
         return apply(_BROADCAST_TO, x, ints(self._shape), device=self.device)
 
     def __iadd__(self, value: Any) -> Self:  # type: ignore[misc]

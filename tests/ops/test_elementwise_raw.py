@@ -107,12 +107,15 @@ def test_select_takes_whole_rows(device, shape):
     check(device, raw("Select"), select, sample(bool, shape), x, -x)
 
 
-@pytest.mark.covers("Complex", "Angle")
+@pytest.mark.covers("Complex", "Angle", "TwWithReal", "TwWithImag")
 @pytest.mark.parametrize("dtype", COMPLEX, ids=str)
 def test_complex_parts(device, dtype):
     z = sample(dtype, 9)
     check(device, raw("Angle", Tout=z.real.dtype), np.angle, z)
     check(device, raw("Complex", Tout=dtype), lambda re, im: z, z.real, z.imag, ulps=0)
+    x, y = np.array([1 + 2j, 3 + 4j], dtype), np.array(5 + 6j, dtype)
+    check(device, raw("TwWithReal"), lambda x, y: y.real + 1j * x.imag, x, y, ulps=0)
+    check(device, raw("TwWithImag"), lambda x, y: x.real + 1j * y.imag, x, y, ulps=0)
 
 
 @pytest.mark.covers("TwFused")

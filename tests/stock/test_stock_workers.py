@@ -288,3 +288,12 @@ def test_a_tensor_over_2_gib_cannot_travel(stock_cluster):
         with pytest.raises(tw.errors.UnimplementedError, match="2 GiB"):
             attempt()
     assert huge[1, :5].wait().shape == (5,)
+
+
+def test_a_variable_takes_broadcast_sums_and_parts_of_complex_numbers(stock_cluster):
+    v = tw.Variable(np.zeros((2, 2), np.complex64), device=stock_cluster.devices[0])
+    v += 1j
+    v -= [1, 2]
+    v.real[0] = 5
+    v.imag[:, 1] = 7
+    assert v.tolist() == [[5 + 1j, 5 + 7j], [-1 + 1j, -2 + 7j]]

@@ -142,6 +142,8 @@ case("SelectV2", lambda x, y: tw.where(np.eye(3) > 0, x, y), real(), cplx())
 case("Select", lambda x, y: raw("Select", np.array([True, False]), x, y), real(2, 3), real(2, 3))
 case("Maximum", tw.clip, real(9), -positive(), positive(9))
 case("Cast", lambda x: tw.astype(x, tw.complex128) * 2j, real(3))
+for _name in "TwWithReal", "TwWithImag":
+    case(_name, lambda x, y, n=_name: raw(n, x * (1 + 2j), y * (3 - 1j)), real(2, 3), real(3))
 case("Complex", named("Complex", Tout=tw.complex128), real(2, 3), real(3))
 case("Conj", tw.conj, cplx(3))
 case("Real", tw.real, cplx(3))

@@ -53,6 +53,9 @@ func init() {
 		portable: pairLoops, defaults: ops.Attrs{"Tout": tensor.Complex64}, shape: partsShape,
 	})
 	register(&function{name: "Conj", inputs: "input:T", output: "output:T", types: tensor.Complexes, portable: conjLoops})
+	// These give x with one part taken from y, so that a variable's update can leave the other part alone.
+	binary("TwWithReal", tensor.Complexes, withPartLoops(0))
+	binary("TwWithImag", tensor.Complexes, withPartLoops(1))
 }
 
 func finite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }
@@ -154,6 +157,19 @@ func pair[T float](n int, po, px, py, _ unsafe.Pointer) {
 	for i := range out {
 		out[i] = [2]T{x[i], y[i]}
 	}
+}
+
+func withPartLoops(which int) func(tensor.DType) loop {
+	return func(d tensor.DType) loop {
+		return loops{c64: withPart[float32](which), c128: withPart[float64](which)}.of(d)
+	}
+}
+
+func withPart[T float](which int) loop {
+	return each2(func(x, y [2]T) [2]T {
+		x[which] = y[which]
+		return x
+	})
 }
 
 func conjLoops(d tensor.DType) loop { return loops{c64: conj[float32], c128: conj[float64]}.of(d) }

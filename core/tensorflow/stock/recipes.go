@@ -18,6 +18,8 @@ var recipes = map[string]recipe{
 	"TwSort":          {build: sort, when: rankedReals},
 	"TwArgSort":       {build: sort, when: rankedReals},
 	"TwIsIn":          {build: isIn, when: of(tensor.Reals | tensor.Bools)},
+	"TwWithReal":      {build: inDoubles(partsFrom(1, 0))},
+	"TwWithImag":      {build: inDoubles(partsFrom(0, 1))},
 	"TwRepeatIndices": {build: repeatIndices},
 
 	"TwWideSum":         {build: wideSum},
@@ -139,6 +141,16 @@ func logToBase(logOfBase float64) formula {
 		// A complex division would turn an infinite part into NaNs.
 		part := func(name string) graph.Value { return scale(b.all(name, ops.Attrs{"Tout": tensor.Float64}, log)[0]) }
 		return b.all("Complex", ops.Attrs{"Tout": tensor.Complex128}, part("Real"), part("Imag"))[0]
+	}
+}
+
+// partsFrom joins the real part of one input and the imaginary part of another.
+func partsFrom(re, im int) formula {
+	return func(b sketch, in []graph.Value) graph.Value {
+		part := func(name string, z graph.Value) graph.Value {
+			return b.all(name, ops.Attrs{"Tout": tensor.Float64}, z)[0]
+		}
+		return b.all("Complex", ops.Attrs{"Tout": tensor.Complex128}, part("Real", in[re]), part("Imag", in[im]))[0]
 	}
 }
 

@@ -32,9 +32,15 @@ func (b sketch) nested(attr string, first graph.Value, others ...graph.Value) gr
 	return b.itself(in...)
 }
 
-// updateVariable is one step among this client's accesses, but not among other clients'.
+var atomicUpdates = map[string]string{"AddV2": "AssignAddVariableOp", "Sub": "AssignSubVariableOp"}
+
+// updateVariable is one step among this client's accesses. Only atomicUpdates are so among other clients' too.
 func updateVariable(b sketch, in []graph.Value) graph.Value {
 	value, args := b.read(in[0]), in[1:]
+	if atomic, ok := atomicUpdates[b.original.Attrs.Str("write")]; ok {
+		b.all(atomic, nil, in[0], b.op("BroadcastTo", args[0], b.op("Shape", value)))
+		return graph.Value{}
+	}
 	if last := len(args) - 1; b.original.Attrs.Str("combine") != "" {
 		part := b.cast(b.nested("read", value, args[:last]...), args[last].Spec().DType)
 		args[last] = b.cast(b.nested("combine", part, args[last]), value.Spec().DType)

@@ -15,7 +15,7 @@ from .._dtypes import bool as bool_
 from .._dtypes import int64
 from .._op import COPY
 from .._parts import GATHER, WHOLE, Part
-from .._tensor import Tensor
+from .._tensor import Tensor, known_shape
 from .._views import Computed, is_same_window, layout_of, shuffling, true_layout, view, viewable
 from .._views.layouts import Layout
 from ..errors import DTypeError, InvalidArgumentError
@@ -211,6 +211,21 @@ def add_at(x: Tensor, key: Any, value: Any) -> None:
         return
     value = as_tensor(value, x.dtype)
     x._update(*_scattering(x, _coordinates(x, entries), value, _SCATTER_ADD))
+
+
+def scatter_at(x: Tensor, key: Any, value: Tensor, operation: Op) -> None:
+    """Applies a scatter op to `x[key]`, for a value of the dtype of `x`."""
+    x._update(*_scattering(x, _coordinates(x, keys.entries_of(key)[0]), value, operation))
+
+
+def places_at(x: Tensor, key: Any) -> Tensor:
+    """Returns the row-major position of each element of `x[key]`, whose indices are in range."""
+    coordinates, shape = _coordinates(x, keys.entries_of(key)[0]), known_shape(x)
+    depth: Any = coordinates._static_shape[-1]
+    steps = np.array([math.prod(shape[axis + 1 :]) for axis in range(depth)], int64)
+    starts = (coordinates % np.array(np.maximum(shape[:depth], 1), int64) * steps).sum(axis=-1)
+    rest = shape[depth:]
+    return starts[(..., *[None] * len(rest))] + reshape(positions(math.prod(rest), None), rest)
 
 
 def _scattering(

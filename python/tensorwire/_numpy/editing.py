@@ -10,6 +10,7 @@ import numpy as np
 import tensorwire as tw
 
 from .._array import keys
+from .._array.picking import store_where
 from .._array.sizes import home, known_size, one_axis, positions
 from .._tensor import Tensor, known_shape
 from .._ufuncs import check_cast
@@ -137,7 +138,7 @@ def _putmask(a: Any, mask: Any, values: Any) -> None:
     x = _target(a)
     chosen, new = _mask_for(x, mask), _values_for(x, values)
     if new.size != 0:
-        x[...] = tw.where(chosen, new[0] if new.size == 1 else resize(new, x.shape), x)
+        store_where(x, chosen, new[0] if new.size == 1 else resize(new, x.shape))
 
 
 @implements(np.place)
@@ -149,10 +150,10 @@ def _place(arr: Any, mask: Any, vals: Any) -> None:
         require(~chosen, "place has no values for the elements that the mask chooses")
         return
     if count == 1:
-        x[...] = tw.where(chosen, new[0], x)
+        store_where(x, chosen, new[0])
         return
     turns = (tw.cumulative_sum(flat(chosen)) - 1) % count
-    x[...] = tw.where(chosen, tw.reshape(new[turns], x.shape), x)
+    store_where(x, chosen, tw.reshape(new[turns], x.shape))
 
 
 @implements(np.put_along_axis)

@@ -131,7 +131,10 @@ def _left_to_numpy(
         results = getattr(ufunc, method)(*_array(inputs), **outputs, **options)
     for target, value in zip(targets, written, strict=True):
         if isinstance(target, Tensor):
-            target[...] = value
+            key = _array(inputs[1]) if method == "at" else ...
+            if method == "__call__" and "where" in options:
+                key = np.broadcast_to(options["where"], value.shape).astype(bool)
+            target[key] = value[key]
     if results is None or not targets:
         return results
     if len(targets) == 1:

@@ -9,7 +9,7 @@ import numpy as np
 
 import tensorwire as tw
 
-from .._array.indexing import add_at
+from .._array.indexing import add_at, places_at, scatter_at
 from .._array.sizes import home, positions, shape_vector
 from .._convert import as_tensor, cast
 from .._device import CPU
@@ -29,6 +29,7 @@ _ASSOCIATIVE_ON_BOOLS = frozenset(
 )
 #: Of integers, these give the same low bits in any width.
 _MODULAR = frozenset([np.add, np.subtract, np.multiply, np.bitwise_and, np.bitwise_or])
+_WIDE_FLOATS = (np.float32, np.float64)
 _SCATTERS: dict[np.ufunc, Op] = {np.maximum: op("TwScatterMax"), np.minimum: op("TwScatterMin")}
 
 
@@ -51,11 +52,14 @@ def apply_at(
     modular = ufunc in _MODULAR and kind(x.dtype) in "iu" and kind(values.dtype) in "biu"
     # Otherwise it matters that each step's result is cast back.
     exact = loop == x.dtype or modular or kinds in ("ff", "cc")
+    shared = x._root._is_variable
     if exact and ufunc in (np.add, np.subtract) and x.dtype != tw.bool:
         values = cast(values, x.dtype)
         add_at(x, key, values if ufunc is np.add else -values)
-    elif exact and ufunc in _SCATTERS and kind(x.dtype) != "c":
+    elif exact and ufunc in _SCATTERS and kind(x.dtype) != "c" and not shared:
         _scatter(ufunc, x, key, cast(values, x.dtype))
+    elif exact and ufunc in _SCATTERS and (kind(x.dtype) in "biu" or x.dtype in _WIDE_FLOATS):
+        scatter_at(x, key, cast(values, x.dtype), _SCATTERS[ufunc])
     elif exact and is_associative(ufunc, x.dtype):
         _by_doubling(function, x, key, cast(values, x.dtype if modular else loop))
     else:
@@ -64,6 +68,8 @@ def apply_at(
 
 def _places(x: Tensor, key: Any) -> Tensor:
     """Returns the flat position of each element of `x[key]`."""
+    if x._root._is_variable:  # which may fill its worker's memory
+        return places_at(x, key)
     shape = known_shape(x)
     numbers = tw.reshape(positions(math.prod(shape), home(x)), shape)
     if home(x) is None:  # this takes them to where a traced or packed value is

@@ -9,6 +9,7 @@ import numpy as np
 import tensorwire as tw
 
 from .._array._rules import check_fits
+from .._array.picking import store_where
 from .._convert import as_tensor, cast
 from .._dtypes import DType, is_bfloat16
 from .._tensor import Tensor
@@ -34,7 +35,8 @@ def store(result: Tensor, out: Any, casting: Any = "same_kind", where: Any = Tru
         return out
     check_cast(result.dtype, out.dtype, casting)
     if where is not True:
-        result = tw.where(as_tensor(where), cast(result, out.dtype), out)
+        store_where(out, as_tensor(where, tw.bool), cast(result, out.dtype))
+        return out
     check_fits(out, result._static_shape, out.dtype)
     out[...] = result
     return out

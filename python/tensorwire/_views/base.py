@@ -97,9 +97,15 @@ class View(Tensor):
         self._check_writable()
         if part is WHOLE:
             return self._store(value, combine)
+        if self._root._is_variable:
+            return self._update_only(part, value, combine)
         changed = apply(COPY, self)
         changed._update(part, value, combine)
         return self._store(changed, None)
+
+    def _update_only(self, part: Part, value: Tensor, combine: Op | None) -> None:
+        """Does `_update` with no write to elements outside the part, as a variable needs."""
+        raise NotImplementedError
 
     def _check_writable(self) -> None:
         if not self._writable:

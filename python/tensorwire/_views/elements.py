@@ -7,10 +7,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._array.picking import SCATTER, update_places, within
+from .._array.sizes import flat_positions
 from .._convert import ints
-from .._dispatch import apply_here, op
+from .._dispatch import Op, apply, apply_here, op
 from .._dtypes import DType
-from .._parts import cast_here
+from .._op import COPY
+from .._parts import Part, cast_here
 from .._tensor import Tensor, known_shape
 from ..errors import InvalidArgumentError
 from . import viewable
@@ -42,7 +45,10 @@ def _with_imag(z: Tensor, imag: Tensor) -> Tensor:
 def complex_part(z: Tensor, *, imaginary: bool) -> Tensor:
     """Returns a view of one part of complex numbers, or that part of a scalar."""
     convert, restore = (_imag, _with_imag) if imaginary else (_real, _with_real)
-    return convert(z) if z._is_scalar else Converted(viewable(z), _part_dtype(z), convert, restore)
+    if z._is_scalar:
+        return convert(z)
+    join = op("TwWithImag" if imaginary else "TwWithReal")
+    return Converted(viewable(z), _part_dtype(z), convert, restore, join)
 
 
 @functools.cache
@@ -76,6 +82,16 @@ class Regrouped(Converted):
     @property
     def _contiguous(self) -> bool:
         return self._source._contiguous
+
+    def _update_only(self, part: Part, value: Tensor, combine: Op | None) -> None:
+        source, changed = self._source, apply(COPY, self)
+        changed._update(part, value, combine)
+        starts = within(flat_positions(self), part)[0] * self.itemsize
+        # The source's elements that hold any of those bytes.
+        places = (
+            starts[..., None] + np.arange(0, self.itemsize, source.itemsize)
+        ) // source.itemsize
+        update_places(source, places, SCATTER, self._restore(source, changed).reshape(-1)[places])
 
 
 def _regrouped(x: Tensor, dtype: DType, shape: tuple[int, ...]) -> Tensor:

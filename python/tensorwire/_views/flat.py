@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._array.picking import SCATTER, update_places
+from .._array.sizes import flat_positions
 from .._convert import as_tensor
 from .._tensor import Tensor, known_shape
 from ..errors import OutOfRangeError
@@ -61,6 +63,9 @@ class Flat:
             shape = line[key].shape
             if shape != values.shape:
                 values = np.resize(values, shape)  # type: ignore[assignment]
+        if not direct and base._root._is_variable:
+            update_places(base, flat_positions(base).reshape(-1)[key], SCATTER, values)
+            return
         line[key] = values
         if not direct:
             base[...] = line.reshape(base.shape)

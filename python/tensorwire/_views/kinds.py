@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _bridge
+from .._array._rules import check_fits
+from .._array.picking import update_places, within, without_extra_axes
 from .._array.sizes import flat_positions, home, shape_vector
 from .._convert import ints, scalar
 from .._device import TRACE, Device
@@ -20,6 +22,8 @@ from .base import View
 from .layouts import Layout
 
 _SCATTER = op("TensorScatterUpdate")
+#: The operands with which these ops leave a float as it is, even a zero's sign.
+_NEUTRAL = {"AddV2": -0.0, "TensorScatterAdd": -0.0, "Sub": 0.0}
 
 
 class Window(View):
@@ -72,6 +76,9 @@ class Window(View):
         self._check_writable()
         picks = lowering.coordinates(self._source, self._layout, *part.indices)
         return self._source._update(part._replace(indices=(picks,)), value, combine)
+
+    def _update_only(self, part: Part, value: Tensor, combine: Op | None) -> None:
+        update_places(self, *within(flat_positions(self), part), value, combine)
 
 
 _bridge.bind_views(Window, layouts.dense, layouts.ORIGIN)
@@ -172,6 +179,8 @@ class Computed(View):
 
     def _store(self, value: Tensor, combine: Op | None) -> None:
         source = self._source
+        if self._part is None and self._root._is_variable:
+            return self._update_only(WHOLE, value, combine)
         if combine is not None and self._part is None:
             changed = apply(COPY, self)
             changed._update(WHOLE, value, combine)
@@ -185,14 +194,19 @@ class Computed(View):
         flat = apply_here(_SCATTER, apply_here(op("Reshape"), source, ints((-1,))), places, value)
         return source._update(WHOLE, apply_here(op("Reshape"), flat, shape_vector(source)))
 
+    def _update_only(self, part: Part, value: Tensor, combine: Op | None) -> None:
+        places = self._read_from(flat_positions(self._source))
+        update_places(self._source, *within(places, part), value, combine)
+
 
 class Converted(View):
     """A view that shows each element of its source as another dtype: a part of it, or its bits.
 
-    `restore` gives the source's new elements from the old ones and the view's.
+    `restore` gives the source's new elements from the old ones and the view's. For a part of
+    complex numbers, `join` is the op that takes that part from its second operand.
     """
 
-    __slots__ = ("_convert", "_dtype", "_restore")
+    __slots__ = ("_convert", "_dtype", "_join", "_restore")
 
     def __init__(
         self,
@@ -200,11 +214,13 @@ class Converted(View):
         dtype: DType,
         convert: Callable[[Tensor], Tensor],
         restore: Callable[[Tensor, Tensor], Tensor],
+        join: Op | None = None,
     ) -> None:
         self._source, self._dtype, self._convert, self._restore = source, dtype, convert, restore
+        self._join = join
 
     def _of(self, source: Tensor) -> Converted:
-        return Converted(source, self._dtype, self._convert, self._restore)
+        return Converted(source, self._dtype, self._convert, self._restore, self._join)
 
     @property
     def dtype(self) -> DType:
@@ -229,12 +245,28 @@ class Converted(View):
         return self._convert(self._source)
 
     def _store(self, value: Tensor, combine: Op | None) -> None:
+        if self._join is not None and self._root._is_variable:
+            value = without_extra_axes(value, self.ndim)
+            check_fits(self, value._static_shape, self._dtype)
+            return self._update_only(WHOLE, value, combine)
         changed = apply(COPY, self)
         if combine is None:
             changed[...] = value
         else:
             changed._update(WHOLE, value, combine)
-        self._source._update(WHOLE, self._restore(self._source, changed))
+        return self._source._update(WHOLE, self._restore(self._source, changed))
+
+    def _update_only(self, part: Part, value: Tensor, combine: Op | None) -> None:
+        source, plain = self._source, part._replace(write=_SCATTER) if part.read is GATHER else part
+        how = combine.name if combine else part.write.name
+        if self._join is not None and how in _NEUTRAL and value.dtype == self._dtype:
+            others = scalar(complex(_NEUTRAL[how], _NEUTRAL[how]), source.dtype)
+            return source._update(part, self._restore(others, value), combine)
+        if combine is not None or plain.write.name != part.write.name:
+            changed = apply(COPY, self)
+            changed._update(part, value, combine)
+            value = changed if part is WHOLE else changed._read_part(part)
+        return source._update(plain, self._restore(scalar(0, source.dtype), value), self._join)
 
 
 def true_layout(x: Tensor) -> Layout | None:

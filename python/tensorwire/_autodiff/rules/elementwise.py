@@ -198,6 +198,12 @@ def _complex(use: Use, g: Tensor) -> Gradients:
     return unbroadcast(xp.real(g), use.inputs[0]), unbroadcast(xp.imag(g), use.inputs[1])
 
 
+@rule("TwWithReal", "TwWithImag", linear=True)
+def _with_part(use: Use, g: Tensor) -> Gradients:
+    (x, y), zero = use.inputs, scalar(0, g.dtype)
+    return unbroadcast(run(use.op.name, g, zero), x), unbroadcast(run(use.op.name, zero, g), y)
+
+
 @rule("Real", linear=True)
 def _real(use: Use, g: Tensor) -> Gradients:
     return [cast(g, use.inputs[0].dtype)]
