@@ -34,4 +34,7 @@ require (
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260817212433-ac3dfec99bb1 // indirect
 )
 
-tool github.com/go-python/gopy
+tool (
+	github.com/go-python/gopy
+	golang.org/x/tools/cmd/goimports
+)

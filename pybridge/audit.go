@@ -5,7 +5,7 @@ import (
 )
 
 // RemoteTensors lists the numbers of the tensors and variables that Python holds on workers.
-func RemoteTensors() string {
+func RemoteTensors() []int64 {
 	table.Lock()
 	defer table.Unlock()
 	var numbers []int64
@@ -14,22 +14,22 @@ func RemoteTensors() string {
 			numbers = append(numbers, s.number)
 		}
 	}
-	return joinInts(numbers)
+	return numbers
 }
 
-// Settle waits at most timeout for all issued work. It returns 1 if that has ended, and otherwise 0.
-func Settle(timeout float64) int64 {
-	return number(func() (int64, error) {
-		const noSite = -1
-		err := client.SyncSite(waitAtMost(timeout), noSite)
-		if status.CodeOf(err) == status.DeadlineExceeded {
-			return 0, nil
-		}
-		return 1, err
-	})
+// Settle waits at most timeout for all issued work, and returns whether that has ended.
+func Settle(timeout float64) (_ bool, err error) {
+	defer guard(&err)
+	const noSite = -1
+	err = client.SyncSite(waitAtMost(timeout), noSite)
+	if status.CodeOf(err) == status.DeadlineExceeded {
+		return false, nil
+	}
+	return true, err
 }
 
 // TakeUnseen is Sync without the wait.
-func TakeUnseen() int64 {
-	return outcome(func() error { return client.Sync(func(<-chan struct{}) error { return nil }) })
+func TakeUnseen() (err error) {
+	defer guard(&err)
+	return client.Sync(func(<-chan struct{}) error { return nil })
 }

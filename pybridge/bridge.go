@@ -1,16 +1,17 @@
-// Package pybridge is the flat API that gopy exports as tensorwire._bridge.
+// Package pybridge is the API that gopy exports as tensorwire._bridge.
 //
-// Everything is named by an integer. A function that returns an integer
-// reports a failure as a negative number, and one that returns text as "!"
-// and that number; TakeError turns the number into the error. No panic leaves
-// this package, and every wait notices Ctrl-C.
+// Long-lived objects are named by integers. Arguments and results are numbers, strings, slices,
+// maps and structs, which _c/values.go converts. A function that can fail starts with
+// `defer guard(&err)`, and Python gets its error as an exception. Every wait notices Ctrl-C.
+//
+// The functions marked //export run for every op. The C code calls them directly, with the
+// prototypes of _c/tensor.h, and a negative result says that TakeFailure has an error.
 package pybridge
 
 import (
-	"encoding/json"
-	"strconv"
-	"strings"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/tensorwire/tensorwire/core/eager"
 	"github.com/tensorwire/tensorwire/core/ops"
@@ -34,101 +35,46 @@ func Start(mainThread int64, openBLAS string) {
 	}
 }
 
-// OpNames lists the registered ops, separated by commas.
-func OpNames() string { return strings.Join(ops.Names(), ",") }
+// OpNames lists the registered ops.
+func OpNames() []string { return ops.Names() }
 
-var failures registry[error]
+// failures holds, by thread, the error of the call that has just returned. gopy passes on only its text.
+var failures sync.Map
 
-// failure returns the negative number that stands for err.
-func failure(err error) int64 {
-	if status.CodeOf(err) == interrupted {
-		return -1 // Python has its exception already, and never reads this
+// fail keeps err for TakeFailure, and returns -1.
+func fail(err error) int64 {
+	if status.CodeOf(err) != interrupted { // then Python has its exception already
+		failures.Store(unix.Gettid(), err)
 	}
-	return -1 - failures.add(err)
+	return -1
 }
 
-// TakeError returns a failure as JSON, once, and counts it as seen.
-func TakeError(number int64) string {
-	err, ok := failures.remove(-1 - number)
+// TakeFailure returns the error of this thread's last call, once, and counts it as seen.
+func TakeFailure() *status.Error {
+	kept, _ := failures.LoadAndDelete(unix.Gettid())
+	err, ok := kept.(error)
 	if !ok {
-		err = status.Errorf(status.Internal, "error %d was lost", number)
+		err = status.Errorf(status.Internal, "an error was lost")
 	}
 	client.Seen(err)
-	text, _ := json.Marshal(status.Convert(err)) // it has only numbers and strings
-	return string(text)
+	return status.Convert(err)
 }
 
-// guard, when deferred, turns a panic into the function's failure.
-func guard(result *int64) {
+// guard, when deferred, turns a panic into the function's error, and keeps that for TakeFailure.
+func guard(err *error) {
 	if r := recover(); r != nil {
-		*result = failure(status.FromPanic(r))
+		*err = status.FromPanic(r)
+	}
+	if *err != nil {
+		fail(*err)
 	}
 }
 
-// number runs a function that is not on the hot path.
-func number(run func() (int64, error)) (result int64) {
-	defer guard(&result)
-	result, err := run()
-	if err != nil {
-		return failure(err)
+// guardNumber is guard for a function that C calls.
+func guardNumber(result *int64) {
+	if r := recover(); r != nil {
+		*result = fail(status.FromPanic(r))
 	}
-	return result
-}
-
-// outcome runs a function that has no result, and returns 0 if it succeeds.
-func outcome(run func() error) int64 {
-	return number(func() (int64, error) { return 0, run() })
-}
-
-// text runs a function that returns text.
-func text(run func() (string, error)) (result string) {
-	code := outcome(func() (err error) {
-		result, err = run()
-		return err
-	})
-	if code < 0 {
-		return "!" + strconv.FormatInt(code, 10)
-	}
-	return result
-}
-
-// document runs a function whose result goes to Python as JSON.
-func document(run func() (any, error)) string {
-	return text(func() (string, error) {
-		value, err := run()
-		if err != nil {
-			return "", err
-		}
-		encoded, err := json.Marshal(value)
-		return string(encoded), err
-	})
-}
-
-// parseInts reads integers that are separated by commas.
-func parseInts[T int | int64](list string) ([]T, error) {
-	if list == "" {
-		return nil, nil
-	}
-	values := make([]T, 0, strings.Count(list, ",")+1)
-	for item := range strings.SplitSeq(list, ",") {
-		value, err := strconv.ParseInt(item, 10, 64)
-		if err != nil {
-			return nil, status.Invalidf("%q is not a 64-bit integer", item)
-		}
-		values = append(values, T(value))
-	}
-	return values, nil
-}
-
-func joinInts[T int | int64](values []T) string {
-	var list []byte
-	for i, value := range values {
-		if i > 0 {
-			list = append(list, ',')
-		}
-		list = strconv.AppendInt(list, int64(value), 10)
-	}
-	return string(list)
 }
 
 // registry names long-lived objects by positive numbers that are never reused.

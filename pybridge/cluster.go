@@ -23,147 +23,180 @@ func clusterOf(id int64) (*eager.Cluster, error) {
 	return cluster, nil
 }
 
-func withCluster(id int64, use func(*eager.Cluster) (any, error)) string {
-	return document(func() (any, error) {
-		cluster, err := clusterOf(id)
-		if err != nil {
-			return nil, err
-		}
-		return use(cluster)
-	})
-}
-
-func withMember(id int64, address string, use func(*eager.Cluster, *eager.Member) (any, error)) string {
-	return withCluster(id, func(cluster *eager.Cluster) (any, error) {
-		member, err := cluster.Member(address)
-		if err != nil {
-			return nil, err
-		}
-		return use(cluster, member)
-	})
+func memberOf(cluster int64, address string) (*eager.Cluster, *eager.Member, error) {
+	c, err := clusterOf(cluster)
+	if err != nil {
+		return nil, nil, err
+	}
+	member, err := c.Member(address)
+	return c, member, err
 }
 
 // OpenCluster returns the number of a cluster with no workers yet. Times are seconds.
-func OpenCluster(credentials string, failureTimeout, lease float64, sharedMemory bool) int64 {
-	return number(func() (int64, error) {
-		loaded, err := auth.Load(credentials)
-		if err != nil {
-			return 0, err
-		}
-		return clusters.add(client.NewCluster(remote.Options{
-			Credentials: loaded, FailureTimeout: duration(failureTimeout), Lease: duration(lease), SharedMemory: sharedMemory,
-		}, native.Dial, stock.NewDialer())), nil
-	})
+func OpenCluster(credentials string, failureTimeout, lease float64, sharedMemory bool) (_ int64, err error) {
+	defer guard(&err)
+	loaded, err := auth.Load(credentials)
+	if err != nil {
+		return 0, err
+	}
+	return clusters.add(client.NewCluster(remote.Options{
+		Credentials: loaded, FailureTimeout: duration(failureTimeout), Lease: duration(lease), SharedMemory: sharedMemory,
+	}, native.Dial, stock.NewDialer())), nil
 }
 
-// Connect adds tasks, given as a JSON list of objects with Job, Index and
-// Address. It returns, by address, the numbers and names of all the cluster's devices.
-func Connect(cluster int64, tasks string, timeout float64) string {
-	return withCluster(cluster, func(c *eager.Cluster) (any, error) {
-		var list []eager.Task
-		if err := json.Unmarshal([]byte(tasks), &list); err != nil {
-			return nil, status.Invalidf("cannot read the tasks: %v", err)
+// NamedDevice is a device's number and its full name.
+type NamedDevice struct {
+	Number int
+	Name   string
+}
+
+// Connect adds tasks, and returns all the cluster's devices by their worker's address.
+func Connect(cluster int64, tasks []eager.Task, timeout float64) (_ map[string][]NamedDevice, err error) {
+	defer guard(&err)
+	c, err := clusterOf(cluster)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.Connect(tasks, duration(timeout), wait); err != nil {
+		return nil, err
+	}
+	devices := map[string][]NamedDevice{}
+	for _, member := range c.Members() {
+		for _, d := range member.Devices {
+			devices[member.Address()] = append(devices[member.Address()], NamedDevice{d.ID, d.String()})
 		}
-		if err := c.Connect(list, duration(timeout), wait); err != nil {
-			return nil, err
-		}
-		devices := map[string][][2]any{}
-		for _, member := range c.Members() {
-			for _, d := range member.Devices {
-				devices[member.Address()] = append(devices[member.Address()], [2]any{d.ID, d.String()})
-			}
-		}
-		return devices, nil
-	})
+	}
+	return devices, nil
 }
 
 // RemoveWorker disconnects the worker at an address.
-func RemoveWorker(cluster int64, address string) string {
-	return withMember(cluster, address, func(c *eager.Cluster, member *eager.Member) (any, error) {
+func RemoveWorker(cluster int64, address string) (err error) {
+	defer guard(&err)
+	c, member, err := memberOf(cluster, address)
+	if err == nil {
 		c.Remove(member)
-		return true, nil
-	})
+	}
+	return err
 }
 
 // WorkerExited says that a launcher saw the worker at an address end.
 func WorkerExited(cluster int64, address, reason string) {
-	if c, open := clusters.get(cluster); open {
-		if member, err := c.Member(address); err == nil {
-			member.Exited(reason)
-		}
+	if _, member, err := memberOf(cluster, address); err == nil {
+		member.Exited(reason)
 	}
 }
 
 // Cancel fails a cluster's unfinished work.
-func Cancel(cluster int64) string {
-	return withCluster(cluster, func(c *eager.Cluster) (any, error) {
+func Cancel(cluster int64) (err error) {
+	defer guard(&err)
+	c, err := clusterOf(cluster)
+	if err == nil {
 		c.Cancel()
-		return true, nil
-	})
+	}
+	return err
 }
 
 // CloseCluster closes a cluster, after waiting for writes to published variables for at most timeout, unless that is negative.
-func CloseCluster(cluster int64, timeout float64) int64 {
-	return outcome(func() error {
-		if c, open := clusters.remove(cluster); open {
-			return c.Close(waitAtMost(timeout))
+func CloseCluster(cluster int64, timeout float64) (err error) {
+	defer guard(&err)
+	if c, open := clusters.remove(cluster); open {
+		return c.Close(waitAtMost(timeout))
+	}
+	return nil
+}
+
+// WorkerStats is a worker's counts for this client, or why there are none.
+type WorkerStats struct {
+	Task, Address string
+	Counts        map[string]int64
+	Failure       *status.Error
+}
+
+func statsOf(workers []eager.WorkerStats) []WorkerStats {
+	rows := make([]WorkerStats, len(workers))
+	for i, worker := range workers {
+		rows[i] = WorkerStats{Task: worker.Member.Task.String(), Address: worker.Member.Address(), Counts: worker.Counts}
+		if worker.Err != nil {
+			rows[i].Failure = status.Convert(worker.Err)
 		}
-		return nil
-	})
+	}
+	return rows
 }
 
-// Stats returns a JSON list with each worker's counts for this client.
-func Stats(cluster int64) string {
-	return withCluster(cluster, func(c *eager.Cluster) (any, error) {
-		stats, err := c.Stats(wait)
-		rows := make([]map[string]any, len(stats))
-		for i, worker := range stats {
-			if status.CodeOf(worker.Err) == status.Unimplemented {
-				return nil, worker.Err
-			}
-			rows[i] = map[string]any{"task": worker.Member.Task.String(), "address": worker.Member.Address(), "alive": worker.Err == nil}
-			for name, count := range worker.Counts {
-				rows[i][name] = count
-			}
+// Stats waits for this client's work, and returns each worker's counts.
+func Stats(cluster int64) (_ []WorkerStats, err error) {
+	defer guard(&err)
+	c, err := clusterOf(cluster)
+	if err != nil {
+		return nil, err
+	}
+	workers, err := c.Stats(wait)
+	for _, worker := range workers {
+		if status.CodeOf(worker.Err) == status.Unimplemented {
+			return nil, worker.Err
 		}
-		return rows, err
-	})
+	}
+	return statsOf(workers), err
 }
 
-// Publish stores a tensor or a variable's handle on its worker. The note is a JSON object with the device's index.
-func Publish(tensor int64, name, note string, replace bool) int64 {
-	return number(func() (int64, error) {
-		return using(tensor, func(h *eager.Handle) (int64, error) { return 0, client.Publish(h, name, note, replace, wait) })
-	})
+// Note is what a worker keeps, as JSON, with a published value for other clients to read.
+type Note struct {
+	// Device is an index among the worker's devices.
+	Device int
+	Layout string `json:"layout"`
+	// Variable is a variable's identity, and empty for a tensor.
+	Variable string `json:"variable"`
 }
 
-// Lookup returns, as a JSON list, the number of what a worker has under a name, and its note.
-func Lookup(cluster int64, address, name string) string {
-	return withMember(cluster, address, func(_ *eager.Cluster, member *eager.Member) (any, error) {
-		h, note, err := member.Lookup(name, func(note string) int {
-			var fields struct{ Device int }
-			_ = json.Unmarshal([]byte(note), &fields) // the first device will do
-			return fields.Device
-		}, wait)
-		if err != nil {
-			return nil, err
-		}
-		return []any{store(h), note}, nil
-	})
+// Publish stores a tensor or a variable's handle on its worker.
+func Publish(tensor int64, name string, note Note, replace bool) (err error) {
+	defer guard(&err)
+	text, _ := json.Marshal(note) // it has only numbers and strings
+	_, err = using(tensor, func(h *eager.Handle) (any, error) { return nil, client.Publish(h, name, string(text), replace, wait) })
+	return err
 }
 
-// Published returns the names that a worker has, as a JSON list.
-func Published(cluster int64, address string) string {
-	return withMember(cluster, address, func(_ *eager.Cluster, member *eager.Member) (any, error) {
-		response, err := member.Ask(&wirepb.Request{Kind: &wirepb.Request_List_{List: &wirepb.Request_List{}}}, wait)
-		return append([]string{}, response.GetNames()...), err
-	})
+// Found is a published value.
+type Found struct {
+	Tensor int64
+	Note   Note
+}
+
+// Lookup returns what a worker has under a name.
+func Lookup(cluster int64, address, name string) (found Found, err error) {
+	defer guard(&err)
+	_, member, err := memberOf(cluster, address)
+	if err != nil {
+		return found, err
+	}
+	h, _, err := member.Lookup(name, func(note string) int {
+		_ = json.Unmarshal([]byte(note), &found.Note) // the first device will do
+		return found.Note.Device
+	}, wait)
+	if err == nil {
+		found.Tensor = store(h)
+	}
+	return found, err
+}
+
+func ask(cluster int64, address string, request *wirepb.Request) (*wirepb.Response, error) {
+	_, member, err := memberOf(cluster, address)
+	if err != nil {
+		return nil, err
+	}
+	return member.Ask(request, wait)
+}
+
+// Published returns the names that a worker has.
+func Published(cluster int64, address string) (_ []string, err error) {
+	defer guard(&err)
+	response, err := ask(cluster, address, &wirepb.Request{Kind: &wirepb.Request_List_{List: &wirepb.Request_List{}}})
+	return response.GetNames(), err
 }
 
 // Unpublish drops a name from a worker.
-func Unpublish(cluster int64, address, name string) string {
-	return withMember(cluster, address, func(_ *eager.Cluster, member *eager.Member) (any, error) {
-		_, err := member.Ask(&wirepb.Request{Kind: &wirepb.Request_Unpublish{Unpublish: name}}, wait)
-		return true, err
-	})
+func Unpublish(cluster int64, address, name string) (err error) {
+	defer guard(&err)
+	_, err = ask(cluster, address, &wirepb.Request{Kind: &wirepb.Request_Unpublish{Unpublish: name}})
+	return err
 }

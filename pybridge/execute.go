@@ -1,6 +1,9 @@
 package pybridge
 
+import "C"
+
 import (
+	"cmp"
 	"sync"
 
 	"github.com/tensorwire/tensorwire/core/eager"
@@ -39,45 +42,44 @@ func (s *scratch) execute(op int64, inputs []int64, device, site int64) ([]*eage
 	return outputs, err
 }
 
-// Execute issues an op of one output. The inputs' numbers are at an address.
-func Execute(op, address, count, device, site int64) (result int64) {
-	defer guard(&result)
+// goExecute issues an op of one output. The inputs' numbers are at an address.
+//
+//export goExecute
+func goExecute(op, address, count, device, site int64) (result int64) {
+	defer guardNumber(&result)
 	inputs := numbersAt(address, count)
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)
 	outputs, err := s.execute(op, inputs, device, site)
 	if err != nil {
-		return failure(err)
+		return fail(err)
 	}
 	if len(outputs) != 1 {
 		eager.ReleaseAll(outputs)
-		return failure(status.Errorf(status.Internal, "%s has %d outputs, not one", signature(op).Name, len(outputs)))
+		return fail(status.Errorf(status.Internal, "%s has %d outputs, not one", signature(op).Name, len(outputs)))
 	}
 	return store(outputs[0])
 }
 
-// ExecuteList issues any op. Inputs and outputs are separated by commas.
-func ExecuteList(op int64, inputs string, device, site int64) string {
-	return text(func() (string, error) {
-		numbers, err := parseInts[int64](inputs)
-		if err != nil {
-			return "", err
-		}
-		outputs, err := new(scratch).execute(op, numbers, device, site)
-		return storeAll(outputs), err
-	})
+// Execute issues any op, and returns its outputs.
+func Execute(op int64, inputs []int64, device, site int64) (_ []int64, err error) {
+	defer guard(&err)
+	outputs, err := new(scratch).execute(op, inputs, device, site)
+	return storeAll(outputs), err
 }
 
-// ExecuteInPlace is Execute on the first input's device, and makes that input
+// goExecuteInPlace is goExecute on the first input's device, and makes that input
 // hold the output, which has its dtype.
-func ExecuteInPlace(op, address, count, site int64) (result int64) {
-	defer guard(&result)
+//
+//export goExecuteInPlace
+func goExecuteInPlace(op, address, count, site int64) (result int64) {
+	defer guardNumber(&result)
 	inputs := numbersAt(address, count)
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)
 	others, err := loadAll(s.inputs[1:1], inputs[1:])
 	if err != nil {
-		return failure(err)
+		return fail(err)
 	}
 	defer eager.ReleaseAll(others)
 	err = replace(inputs[0], func(h *eager.Handle) (*eager.Handle, error) {
@@ -90,44 +92,56 @@ func ExecuteInPlace(op, address, count, site int64) (result int64) {
 		return outputs[0], nil
 	})
 	if err != nil {
-		return failure(err)
+		return fail(err)
 	}
 	return 0
 }
 
 // Copy starts a copy of a tensor to a device; a negative device is the tensor's own.
-func Copy(tensor, device, site int64) int64 {
-	return number(func() (int64, error) {
-		return using(tensor, func(h *eager.Handle) (int64, error) {
-			to, err := deviceOrNil(device)
-			if err != nil {
-				return 0, err
-			}
-			if to == nil {
-				to = h.Device()
-			}
-			copied, err := client.Copy(caller(site), h, to)
-			if err != nil {
-				return 0, err
-			}
-			return store(copied), nil
-		})
-	})
-}
-
-// WaitForEffects waits for all issued work, and fails with an unseen error of the work issued from site.
-func WaitForEffects(site int64) int64 {
-	return outcome(func() error { return client.SyncSite(wait, site) })
-}
-
-// ResolveDevice returns the number of the device that a name means. A cluster of 0 stands for all open ones.
-func ResolveDevice(name string, cluster int64) int64 {
-	return number(func() (int64, error) {
-		within, _ := clusters.get(cluster)
-		d, err := client.Resolve(name, within)
+func Copy(tensor, device, site int64) (_ int64, err error) {
+	defer guard(&err)
+	return using(tensor, func(h *eager.Handle) (int64, error) {
+		to, err := deviceOrNil(device)
 		if err != nil {
 			return 0, err
 		}
-		return int64(d.ID), nil
+		return stored(client.Copy(caller(site), h, cmp.Or(to, h.Device())))
 	})
+}
+
+//export goCopy
+func goCopy(tensor, device, site int64) int64 {
+	if number, err := Copy(tensor, device, site); err == nil {
+		return number
+	}
+	return -1
+}
+
+// ReadTogether reads variables with no other thread's write between them.
+func ReadTogether(variables []int64, site int64) (_ []int64, err error) {
+	defer guard(&err)
+	handles, err := loadAll(nil, variables)
+	if err != nil {
+		return nil, err
+	}
+	defer eager.ReleaseAll(handles)
+	values, err := client.ReadTogether(caller(site), handles)
+	return storeAll(values), err
+}
+
+// WaitForEffects waits for all issued work, and fails with an unseen error of the work issued from site.
+func WaitForEffects(site int64) (err error) {
+	defer guard(&err)
+	return client.SyncSite(wait, site)
+}
+
+// ResolveDevice returns the number of the device that a name means. A cluster of 0 stands for all open ones.
+func ResolveDevice(name string, cluster int64) (_ int64, err error) {
+	defer guard(&err)
+	within, _ := clusters.get(cluster)
+	d, err := client.Resolve(name, within)
+	if err != nil {
+		return 0, err
+	}
+	return int64(d.ID), nil
 }

@@ -39,53 +39,51 @@ func planning(id, home int64) (*trace, function.Options, error) {
 	return t, function.Options{Default: where.Name, Inputs: t.inputs}, nil
 }
 
-// Instantiate places, partitions and registers a finished trace, whose default
-// device is home. It returns a JSON list of the function's number and the warnings.
-func Instantiate(id, home int64) string {
-	return document(func() (any, error) {
-		t, options, err := planning(id, home)
-		if err != nil {
-			return nil, err
-		}
-		f, err := client.Instantiate(t.closure.Function, t.cluster, options, wait)
-		if err != nil {
-			return nil, err
-		}
-		return []any{functions.add(callable{f, t.inputs}), append([]string{}, f.Instance.Warnings...)}, nil
-	})
+// Instance is an instantiated function's number, and what went wrong in optimising it.
+type Instance struct {
+	Number   int64
+	Warnings []string
 }
 
-// Explain returns as JSON the plan that Instantiate would make.
-func Explain(id, home int64) string {
-	return document(func() (any, error) {
-		t, options, err := planning(id, home)
-		if err != nil {
-			return nil, err
-		}
-		return client.Explain(t.closure.Function, t.cluster, options)
-	})
+// Instantiate places, partitions and registers a finished trace, whose default device is home.
+func Instantiate(id, home int64) (_ Instance, err error) {
+	defer guard(&err)
+	t, options, err := planning(id, home)
+	if err != nil {
+		return Instance{}, err
+	}
+	f, err := client.Instantiate(t.closure.Function, t.cluster, options, wait)
+	if err != nil {
+		return Instance{}, err
+	}
+	return Instance{functions.add(callable{f, t.inputs}), f.Instance.Warnings}, nil
+}
+
+// Explain returns the plan that Instantiate would make.
+func Explain(id, home int64) (_ *function.Explanation, err error) {
+	defer guard(&err)
+	t, options, err := planning(id, home)
+	if err != nil {
+		return nil, err
+	}
+	return client.Explain(t.closure.Function, t.cluster, options)
 }
 
 // Call starts a function, and with synchronous waits until it has ended.
-// Arguments and results are separated by commas, with the members of a packed one in a row.
-func Call(id int64, arguments string, synchronous bool, site int64) string {
-	return text(func() (string, error) {
-		f, ok := functions.get(id)
-		if !ok {
-			return "", status.Errorf(status.Internal, "the function was released")
-		}
-		numbers, err := parseInts[int64](arguments)
-		if err != nil {
-			return "", err
-		}
-		handles, err := loadAll(make([]*eager.Handle, 0, len(numbers)), numbers)
-		if err != nil {
-			return "", err
-		}
-		defer eager.ReleaseAll(handles)
-		results, err := f.Call(caller(site), f.group(handles), synchronous)
-		return storeAll(slices.Concat(results...)), err
-	})
+// The members of a packed argument or result are in a row.
+func Call(id int64, arguments []int64, synchronous bool, site int64) (_ []int64, err error) {
+	defer guard(&err)
+	f, ok := functions.get(id)
+	if !ok {
+		return nil, status.Errorf(status.Internal, "the function was released")
+	}
+	handles, err := loadAll(make([]*eager.Handle, 0, len(arguments)), arguments)
+	if err != nil {
+		return nil, err
+	}
+	defer eager.ReleaseAll(handles)
+	results, err := f.Call(caller(site), f.group(handles), synchronous)
+	return storeAll(slices.Concat(results...)), err
 }
 
 // ReleaseFunction drops a function. Its calls go on.

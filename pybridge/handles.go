@@ -1,5 +1,7 @@
 package pybridge
 
+import "C"
+
 import (
 	"sync"
 
@@ -62,12 +64,20 @@ func storeLocked(h *eager.Handle) int64 {
 	return s.number
 }
 
-func storeAll(handles []*eager.Handle) string {
+// stored is store for the result of a call that can fail.
+func stored(h *eager.Handle, err error) (int64, error) {
+	if err != nil {
+		return 0, err
+	}
+	return store(h), nil
+}
+
+func storeAll(handles []*eager.Handle) []int64 {
 	numbers := make([]int64, len(handles))
 	for i, h := range handles {
 		numbers[i] = store(h)
 	}
-	return joinInts(numbers)
+	return numbers
 }
 
 // slotLocked returns a tensor's slot, or nil if its number is stale.
@@ -162,8 +172,10 @@ func replace(number int64, change func(*eager.Handle) (*eager.Handle, error)) er
 	return err
 }
 
-// Release drops a tensor.
-func Release(tensor int64) {
+// goRelease drops a tensor.
+//
+//export goRelease
+func goRelease(tensor int64) {
 	defer func() { _ = recover() }() // a finalizer has no one to tell
 	s, err := lockSlot(tensor)
 	if err != nil {
@@ -175,8 +187,10 @@ func Release(tensor int64) {
 	arrowio.ReturnBorrowed()
 }
 
-// ReleaseBatch drops the tiny tensors whose numbers are at an address.
-func ReleaseBatch(address, count int64) {
+// goReleaseBatch drops the tiny tensors whose numbers are at an address.
+//
+//export goReleaseBatch
+func goReleaseBatch(address, count int64) {
 	defer func() { _ = recover() }()
 	handles := make([]*eager.Handle, 0, 32) // as many as _c/tensor.c passes
 	table.Lock()
@@ -197,27 +211,17 @@ func vacateLocked(s *slot) *eager.Handle {
 	return h
 }
 
-// Alias returns another number for a tensor's present value.
-func Alias(tensor int64) int64 {
-	return number(func() (int64, error) {
-		h, err := load(tensor)
-		if err != nil {
-			return 0, err
-		}
-		return store(h), nil
-	})
+// Shape returns a tensor's sizes as far as they are known.
+func Shape(number int64) (_ tensor.Shape, err error) {
+	defer guard(&err)
+	return using(number, func(h *eager.Handle) (tensor.Shape, error) { return h.Spec().Shape, nil })
 }
 
-// Shape returns a tensor's sizes as far as they are known: -1 for an unknown one, and -2 alone for an unknown rank.
-func Shape(tensor int64) string {
-	return text(func() (string, error) {
-		return using(tensor, func(h *eager.Handle) (string, error) { return joinInts(h.Spec().Shape), nil })
-	})
-}
-
-// KnownShape writes a tensor's sizes to an address with room for any rank, and
+// goKnownShape writes a tensor's sizes to an address with room for any rank, and
 // returns the rank. It never waits, and returns -1 unless all sizes are known.
-func KnownShape(number, address int64) int64 {
+//
+//export goKnownShape
+func goKnownShape(number, address int64) int64 {
 	table.Lock()
 	defer table.Unlock()
 	s := slotLocked(number)
@@ -231,34 +235,33 @@ func KnownShape(number, address int64) int64 {
 	return int64(copy(intsAt(address, tensor.MaxRank), shape))
 }
 
-// Holds returns the dtype's number and then the sizes of a variable's value.
-func Holds(variable int64) string {
-	return text(func() (string, error) {
-		return using(variable, func(h *eager.Handle) (string, error) {
-			held := h.Spec().Holds
-			if held == nil {
-				return "", status.Invalidf("the tensor is not a variable's handle")
-			}
-			return joinInts(append([]int{int(held.DType)}, held.Shape...)), nil
-		})
+// Held describes a variable's value.
+type Held struct {
+	DType tensor.DType
+	Shape []int
+}
+
+// Holds describes the value of the variable that a handle stands for.
+func Holds(variable int64) (_ Held, err error) {
+	defer guard(&err)
+	return using(variable, func(h *eager.Handle) (Held, error) {
+		held := h.Spec().Holds
+		if held == nil {
+			return Held{}, status.Invalidf("the tensor is not a variable's handle")
+		}
+		return Held{held.DType, held.Shape}, nil
 	})
 }
 
-// IsDone returns 1 if a tensor is ready or failed, and 0 if it is pending.
-func IsDone(tensor int64) int64 {
-	return number(func() (int64, error) {
-		return using(tensor, func(h *eager.Handle) (int64, error) {
-			if h.IsDone() {
-				return 1, nil
-			}
-			return 0, nil
-		})
-	})
+// IsDone returns whether a tensor is ready or failed.
+func IsDone(tensor int64) (_ bool, err error) {
+	defer guard(&err)
+	return using(tensor, func(h *eager.Handle) (bool, error) { return h.IsDone(), nil })
 }
 
 // Wait waits for a tensor, without a limit if timeout is negative, and fails with its error.
-func Wait(tensor int64, timeout float64) int64 {
-	return number(func() (int64, error) {
-		return using(tensor, func(h *eager.Handle) (int64, error) { return 0, h.Wait(waitAtMost(timeout)) })
-	})
+func Wait(tensor int64, timeout float64) (err error) {
+	defer guard(&err)
+	_, err = using(tensor, func(h *eager.Handle) (any, error) { return nil, h.Wait(waitAtMost(timeout)) })
+	return err
 }

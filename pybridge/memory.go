@@ -1,5 +1,7 @@
 package pybridge
 
+import "C"
+
 import (
 	"runtime"
 	"slices"
@@ -23,75 +25,73 @@ func intsAt(address, count int64) []int {
 	return unsafe.Slice((*int)(unsafe.Add(nil, address)), count)
 }
 
-func storeLocal(t *tensor.Tensor, err error) (int64, error) {
+// goCopyIn makes a local tensor from copies of the sizes and the bytes at two addresses.
+//
+//export goCopyIn
+func goCopyIn(dtype, sizes, rank, address, length int64) (result int64) {
+	defer guardNumber(&result)
+	t, err := tensor.FromBytes(tensor.DType(dtype), slices.Clone(intsAt(sizes, rank)), bytesAt(address, length))
+	if err != nil {
+		return fail(err)
+	}
+	return store(client.Local(t))
+}
+
+// Borrow makes a local tensor that shares the memory of the uint8 ArrowArray at an address.
+// If it is writable, ops in place write to that memory.
+func Borrow(dtype int64, shape []int, array int64, writable bool) (_ int64, err error) {
+	defer guard(&err)
+	t, err := arrowio.Import(uintptr(array), tensor.DType(dtype), shape)
 	if err != nil {
 		return 0, err
+	}
+	if writable {
+		return store(client.Shared(t)), nil
 	}
 	return store(client.Local(t)), nil
 }
 
-// CopyIn makes a local tensor from copies of the sizes and the bytes at two addresses.
-func CopyIn(dtype, sizes, rank, address, length int64) int64 {
-	return number(func() (int64, error) {
-		return storeLocal(tensor.FromBytes(tensor.DType(dtype), slices.Clone(intsAt(sizes, rank)), bytesAt(address, length)))
-	})
-}
-
-// Borrow makes a local tensor that shares the memory of the uint8 ArrowArray at an address.
-// If writable is not 0, ops in place write to that memory.
-func Borrow(dtype int64, shape string, array, writable int64) int64 {
-	return number(func() (int64, error) {
-		sizes, err := parseInts[int](shape)
-		if err != nil {
-			return 0, err
+// fetch waits for a tensor, and returns its owned value.
+func fetch(number, site int64) (*tensor.Tensor, error) {
+	return using(number, func(h *eager.Handle) (*tensor.Tensor, error) {
+		if !tensor.Plain.Has(h.DType()) {
+			return nil, status.Errorf(status.DType, "a %v tensor has no NumPy form", h.DType())
 		}
-		t, err := arrowio.Import(uintptr(array), tensor.DType(dtype), sizes)
-		if err == nil && writable != 0 {
-			return store(client.Shared(t)), nil
-		}
-		return storeLocal(t, err)
-	})
-}
-
-// fetch waits for a tensor, hands its owned value to take, and returns its shape.
-func fetch(number, site int64, take func(*tensor.Tensor) error) string {
-	return text(func() (string, error) {
-		return using(number, func(h *eager.Handle) (string, error) {
-			if !tensor.Plain.Has(h.DType()) {
-				return "", status.Errorf(status.DType, "a %v tensor has no NumPy form", h.DType())
-			}
-			t, err := client.Fetch(caller(site), h)
-			if err != nil {
-				return "", err
-			}
-			return joinInts(t.Shape()), take(t)
-		})
+		return client.Fetch(caller(site), h)
 	})
 }
 
 // Export waits for a tensor, shares its bytes through the ArrowArray at an address, and returns its shape.
-func Export(source, array, site int64) string {
-	return fetch(source, site, func(t *tensor.Tensor) error {
-		arrowio.Export(t, uintptr(array))
-		return nil
-	})
+func Export(source, array, site int64) (_ []int, err error) {
+	defer guard(&err)
+	t, err := fetch(source, site)
+	if err != nil {
+		return nil, err
+	}
+	shape := t.Shape()
+	arrowio.Export(t, uintptr(array))
+	return shape, nil
 }
 
 // Unshare gives a ready local tensor memory that is its alone.
-func Unshare(tensor int64) int64 {
-	return outcome(func() error { return replace(tensor, client.Unshare) })
+func Unshare(tensor int64) (err error) {
+	defer guard(&err)
+	return replace(tensor, client.Unshare)
 }
 
 // CopyOut is Export by a copy to an address, which is quicker for a few bytes.
-func CopyOut(source, address, length, site int64) string {
-	return fetch(source, site, func(t *tensor.Tensor) error {
-		defer t.Release()
-		if len(t.Bytes()) != int(length) {
-			return errStale
-		}
-		copy(bytesAt(address, length), t.Bytes())
-		return nil
-	})
+func CopyOut(source, address, length, site int64) (err error) {
+	defer guard(&err)
+	t, err := fetch(source, site)
+	if err != nil {
+		return err
+	}
+	defer t.Release()
+	if len(t.Bytes()) != int(length) {
+		return errStale
+	}
+	copy(bytesAt(address, length), t.Bytes())
+	return nil
 }
 
 // LocalBytes returns the bytes that this process's tensors hold.

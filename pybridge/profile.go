@@ -8,23 +8,21 @@ import (
 var profiles registry[*eager.Profile]
 
 // StartProfile returns the number of a profile that keeps at most limit events of each process.
-func StartProfile(limit int64) int64 {
-	return number(func() (int64, error) {
-		p, err := client.StartProfile(limit, wait)
-		if err != nil {
-			return 0, err
-		}
-		return profiles.add(p), nil
-	})
+func StartProfile(limit int64) (_ int64, err error) {
+	defer guard(&err)
+	p, err := client.StartProfile(limit, wait)
+	if err != nil {
+		return 0, err
+	}
+	return profiles.add(p), nil
 }
 
-// FinishProfile ends a profile, and returns its eager.Report as JSON.
-func FinishProfile(id int64) string {
-	return document(func() (any, error) {
-		p, active := profiles.remove(id)
-		if !active {
-			return nil, status.Errorf(status.FailedPrecondition, "the profile has ended")
-		}
-		return p.Finish(wait)
-	})
+// FinishProfile ends a profile.
+func FinishProfile(id int64) (_ *eager.Report, err error) {
+	defer guard(&err)
+	p, active := profiles.remove(id)
+	if !active {
+		return nil, status.Errorf(status.FailedPrecondition, "the profile has ended")
+	}
+	return p.Finish(wait)
 }

@@ -37,12 +37,10 @@ var progressCallback atomic.Int64
 // thread waits and large tensors move, it is called now and then with 1, and at the end with 0.
 func OnProgress(callback int64) { progressCallback.Store(callback) }
 
-// Progress returns as JSON the counts of the uploads, and of the downloads.
-func Progress() string {
-	return document(func() (any, error) {
-		up, down := client.Progress()
-		return []link.Progress{up, down}, nil
-	})
+// Transfers returns the counts of the uploads, and of the downloads.
+func Transfers() []link.Progress {
+	up, down := client.Progress()
+	return []link.Progress{up, down}
 }
 
 // progressBars is one wait's use of the callback.

@@ -1,5 +1,7 @@
 package pybridge
 
+import "C"
+
 import (
 	"math"
 	"slices"
@@ -60,14 +62,18 @@ func update(target int64, shortcut func(*tensor.Tensor) bool) int64 {
 	return 0
 }
 
-// ShortcutRead returns the part that the window at an address picks.
-func ShortcutRead(source, window int64) int64 {
+// goShortcutRead returns the part that the window at an address picks.
+//
+//export goShortcutRead
+func goShortcutRead(source, window int64) int64 {
 	picks := windowAt(window)
 	return derive(source, picks.Read)
 }
 
-// ShortcutMask returns the elements that a mask picks.
-func ShortcutMask(source, mask int64) int64 {
+// goShortcutMask returns the elements that a mask picks.
+//
+//export goShortcutMask
+func goShortcutMask(source, mask int64) int64 {
 	return derive(source, func(t *tensor.Tensor) *tensor.Tensor {
 		if flags := valueLocked(mask, (*eager.Context).Readable); flags != nil {
 			return index.Masked(t, flags)
@@ -76,8 +82,10 @@ func ShortcutMask(source, mask int64) int64 {
 	})
 }
 
-// ShortcutZeros returns zeros with the sizes at an address.
-func ShortcutZeros(dtype, address, count int64) int64 {
+// goShortcutZeros returns zeros with the sizes at an address.
+//
+//export goShortcutZeros
+func goShortcutZeros(dtype, address, count int64) int64 {
 	table.Lock()
 	defer unlockTable()
 	shape := slices.Clone(intsAt(address, count))
@@ -91,8 +99,10 @@ func ShortcutZeros(dtype, address, count int64) int64 {
 	return storeLocked(client.Local(t))
 }
 
-// ShortcutWrite stores another tensor, of the same dtype, where the window at an address says.
-func ShortcutWrite(target, window, value int64) int64 {
+// goShortcutWrite stores another tensor, of the same dtype, where the window at an address says.
+//
+//export goShortcutWrite
+func goShortcutWrite(target, window, value int64) int64 {
 	picks := windowAt(window)
 	return update(target, func(t *tensor.Tensor) bool {
 		from := valueLocked(value, (*eager.Context).Readable)
@@ -100,8 +110,10 @@ func ShortcutWrite(target, window, value int64) int64 {
 	})
 }
 
-// ShortcutFill is ShortcutWrite for a number, which for an integer tensor must be whole.
-func ShortcutFill(target, window int64, value float64) int64 {
+// goShortcutFill is goShortcutWrite for a number, which for an integer tensor must be whole.
+//
+//export goShortcutFill
+func goShortcutFill(target, window int64, value float64) int64 {
 	picks := windowAt(window)
 	whole := value == math.Trunc(value)
 	return update(target, func(t *tensor.Tensor) bool {

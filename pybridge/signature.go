@@ -1,8 +1,6 @@
 package pybridge
 
 import (
-	"encoding/json"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -20,31 +18,35 @@ var signatures struct {
 
 func signature(id int64) *ops.Op { return (*signatures.list.Load())[id] }
 
-// attr is an attribute as Python writes it: a kind, and one value or a list.
-type attr struct {
+// Attr is an attribute: one value of a kind, or a list of them.
+type Attr struct {
+	Name string
+	// Kind is "int", "bool", "dtype" or "tensor", whose values are in Ints, or else "float", "bytes" or "shape".
 	Kind   string
 	List   bool
-	Values []string
+	Ints   []int64
+	Floats []float64
+	Bytes  [][]byte
+	Shapes []tensor.Shape
 }
 
-// Signature binds an op to attributes, given as JSON, and returns its number.
-// resultDTypes, unless it is "?", describes an op that we may not define.
-func Signature(name, attrs, resultDTypes string) int64 {
-	return number(func() (int64, error) {
-		op, err := bind(name, attrs, resultDTypes)
-		if err != nil {
-			return 0, err
-		}
-		signatures.Lock()
-		defer signatures.Unlock()
-		var list []*ops.Op
-		if old := signatures.list.Load(); old != nil {
-			list = *old
-		}
-		list = append(list, op)
-		signatures.list.Store(&list)
-		return int64(len(list) - 1), nil
-	})
+// Signature binds an op to attributes, and returns its number.
+// If the op may be foreign, one that only a worker defines, results gives its outputs' dtypes.
+func Signature(name string, attrs []Attr, foreign bool, results []tensor.DType) (_ int64, err error) {
+	defer guard(&err)
+	op, err := bind(name, attrs, foreign, results)
+	if err != nil {
+		return 0, err
+	}
+	signatures.Lock()
+	defer signatures.Unlock()
+	var list []*ops.Op
+	if old := signatures.list.Load(); old != nil {
+		list = *old
+	}
+	list = append(list, op)
+	signatures.list.Store(&list)
+	return int64(len(list) - 1), nil
 }
 
 // OpIsStateful reports whether a bound op has effects, reads what may change, or draws.
@@ -56,78 +58,61 @@ func OpDraws(id int64) bool { return signature(id).Draws }
 // OpHasNoGradient reports whether the dtypes of a registered op rule a gradient out.
 func OpHasNoGradient(name string) bool { return ops.Lookup(name).HasNoGradient() }
 
-func bind(name, encoded, resultDTypes string) (*ops.Op, error) {
-	var written map[string]attr
-	if err := json.Unmarshal([]byte(encoded), &written); err != nil {
-		return nil, err
-	}
+func bind(name string, given []Attr, foreign bool, results []tensor.DType) (*ops.Op, error) {
 	attrs := ops.Attrs{}
-	for key, a := range written {
+	for _, a := range given {
 		var err error
-		if attrs[key], err = a.value(); err != nil {
-			return nil, status.Invalidf("attribute %s of %s: %v", key, name, err)
+		if attrs[a.Name], err = a.value(); err != nil {
+			return nil, status.Invalidf("attribute %s of %s: %v", a.Name, name, err)
 		}
 	}
 	if ops.Lookup(name) != nil {
 		return ops.Bind(name, attrs)
 	}
-	if resultDTypes == "?" {
+	if !foreign {
 		return nil, status.Errorf(status.NotFound,
 			"Tensorwire has no op named %q; to send it to a worker that has, pass result_dtypes", name)
 	}
-	codes, err := parseInts[int](resultDTypes)
-	results := make([]tensor.DType, len(codes))
-	for i, code := range codes {
-		results[i] = tensor.DType(code)
-	}
-	return ops.Foreign(name, attrs, results), err
+	return ops.Foreign(name, attrs, results), nil
 }
 
-func (a attr) value() (any, error) {
+func (a Attr) value() (value any, err error) {
 	switch a.Kind {
 	case "int":
-		return convert(a, func(s string) (int64, error) { return strconv.ParseInt(s, 10, 64) })
+		return oneOrAll(a, a.Ints), nil
 	case "float":
-		return convert(a, func(s string) (float64, error) { return strconv.ParseFloat(s, 64) })
-	case "bool":
-		return convert(a, strconv.ParseBool)
-	case "dtype":
-		return convert(a, func(s string) (tensor.DType, error) {
-			code, err := strconv.ParseUint(s, 10, 8)
-			return tensor.DType(code), err
-		})
+		return oneOrAll(a, a.Floats), nil
 	case "shape":
-		return convert(a, func(s string) (tensor.Shape, error) { return parseInts[int](s) })
+		return oneOrAll(a, a.Shapes), nil
+	case "bool":
+		return oneOrAll(a, mapped(a.Ints, func(n int64) bool { return n != 0 })), nil
+	case "dtype":
+		return oneOrAll(a, mapped(a.Ints, func(n int64) tensor.DType { return tensor.DType(n) })), nil
 	case "tensor":
-		return convert(a, tensorAttr)
+		tensors := make([]*tensor.Tensor, len(a.Ints))
+		for i, number := range a.Ints {
+			t, err := using(number, func(h *eager.Handle) (*tensor.Tensor, error) { return client.Fetch(caller(0), h) })
+			if err != nil {
+				return nil, err
+			}
+			tensors[i] = tensor.Collected(t)
+		}
+		return oneOrAll(a, tensors), nil
 	}
-	return convert(a, func(s string) (string, error) { return s, nil })
+	return oneOrAll(a, mapped(a.Bytes, func(b []byte) string { return string(b) })), nil
 }
 
-func tensorAttr(number string) (*tensor.Tensor, error) {
-	id, err := strconv.ParseInt(number, 10, 64)
-	if err != nil {
-		return nil, err
-	}
-	return using(id, func(h *eager.Handle) (*tensor.Tensor, error) {
-		value, err := client.Fetch(caller(0), h)
-		if err != nil {
-			return nil, err
-		}
-		return tensor.Collected(value), nil
-	})
-}
-
-func convert[T any](a attr, parse func(string) (T, error)) (any, error) {
-	values := make([]T, len(a.Values))
-	for i, text := range a.Values {
-		var err error
-		if values[i], err = parse(text); err != nil {
-			return nil, err
-		}
-	}
+func oneOrAll[T any](a Attr, values []T) any {
 	if a.List {
-		return values, nil
+		return values
 	}
-	return values[0], nil
+	return values[0]
+}
+
+func mapped[From, To any](values []From, convert func(From) To) []To {
+	converted := make([]To, len(values))
+	for i, value := range values {
+		converted[i] = convert(value)
+	}
+	return converted
 }

@@ -1,9 +1,6 @@
 package pybridge
 
 import (
-	"strconv"
-	"strings"
-
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/eager"
 	"github.com/tensorwire/tensorwire/core/function"
@@ -55,77 +52,69 @@ func (f *family) device(id int64) (*eager.Device, error) {
 	return d, f.join(d.Cluster)
 }
 
-func (f *family) names(devices string) (names device.Set, err error) {
-	ids, err := parseInts[int64](devices)
-	for _, id := range ids {
+func (f *family) names(devices []int64) (names device.Set, _ error) {
+	for _, id := range devices {
 		d, err := f.device(id)
 		if err != nil {
 			return nil, err
 		}
 		names = append(names, d.Name)
 	}
-	return names, err
+	return names, nil
 }
 
-func (f *family) load(list string) ([]graph.Value, error) {
-	places, err := parseInts[int](list)
-	values := make([]graph.Value, len(places))
-	for i, place := range places {
-		values[i] = f.values[place]
+func (f *family) load(places []int64) []graph.Value {
+	return mapped(places, func(place int64) graph.Value { return f.values[place] })
+}
+
+// Value describes a value of a trace.
+type Value struct {
+	Place int
+	DType tensor.DType
+	Shape tensor.Shape
+}
+
+// extend adds to a trace, and describes the new values.
+func extend(id int64, add func(*trace) ([]graph.Value, error)) ([]Value, error) {
+	t, err := traceOf(id)
+	if err != nil {
+		return nil, err
 	}
-	return values, err
-}
-
-// extend adds to a trace, and describes the new values as "place:dtype:shape", separated by semicolons.
-func extend(id int64, add func(*trace) ([]graph.Value, error)) string {
-	return text(func() (string, error) {
-		t, err := traceOf(id)
-		if err != nil {
-			return "", err
-		}
-		values, err := add(t)
-		if err != nil {
-			return "", err
-		}
-		described := make([]string, len(values))
-		for i, v := range values {
-			spec := v.Spec()
-			described[i] = strconv.Itoa(len(t.values)) + ":" + strconv.Itoa(int(spec.DType)) + ":" + joinInts(spec.Shape)
-			t.values = append(t.values, v)
-		}
-		return strings.Join(described, ";"), nil
-	})
+	values, err := add(t)
+	if err != nil {
+		return nil, err
+	}
+	return mapped(values, func(v graph.Value) Value {
+		t.values = append(t.values, v)
+		return Value{len(t.values) - 1, v.Spec().DType, v.Spec().Shape}
+	}), nil
 }
 
 func one(v graph.Value, err error) ([]graph.Value, error) { return []graph.Value{v}, err }
 
 // TraceBegin starts the trace of a function, or with a parent other than 0 that of a branch or a part of a loop.
-func TraceBegin(name string, parent int64) int64 {
-	return number(func() (int64, error) {
-		if parent == 0 {
-			return traces.add(&trace{family: &family{}, builder: graph.NewBuilder(name)}), nil
-		}
-		outer, err := traceOf(parent)
-		if err != nil {
-			return 0, err
-		}
-		return traces.add(&trace{family: outer.family, builder: outer.builder.Nested(name)}), nil
-	})
+func TraceBegin(name string, parent int64) (_ int64, err error) {
+	defer guard(&err)
+	if parent == 0 {
+		return traces.add(&trace{family: &family{}, builder: graph.NewBuilder(name)}), nil
+	}
+	outer, err := traceOf(parent)
+	if err != nil {
+		return 0, err
+	}
+	return traces.add(&trace{family: outer.family, builder: outer.builder.Nested(name)}), nil
 }
 
 // TraceArgument adds the next argument, whose kind is "tensor", "variable" or
 // "packed". Only the last is on several devices.
-func TraceArgument(id int64, kind string, dtype int64, shape, devices string) string {
+func TraceArgument(id int64, kind string, dtype int64, shape tensor.Shape, devices []int64) (_ []Value, err error) {
+	defer guard(&err)
 	return extend(id, func(t *trace) ([]graph.Value, error) {
-		sizes, err := parseInts[int](shape)
-		if err != nil {
-			return nil, err
-		}
 		names, err := t.names(devices)
 		if err != nil {
 			return nil, err
 		}
-		spec := ops.Spec{DType: tensor.DType(dtype), Shape: sizes}
+		spec := ops.Spec{DType: tensor.DType(dtype), Shape: shape}
 		input := function.Input{Device: names[0]}
 		switch kind {
 		case "variable":
@@ -143,7 +132,8 @@ func TraceArgument(id int64, kind string, dtype int64, shape, devices string) st
 }
 
 // TraceConstant waits for a tensor, and adds a copy of its value.
-func TraceConstant(id, source, site int64) string {
+func TraceConstant(id, source, site int64) (_ []Value, err error) {
+	defer guard(&err)
 	return extend(id, func(t *trace) ([]graph.Value, error) {
 		return using(source, func(h *eager.Handle) ([]graph.Value, error) {
 			value, err := client.Fetch(caller(site), h)
@@ -158,12 +148,10 @@ func TraceConstant(id, source, site int64) string {
 
 // TraceOp adds an op, which runs with the value beside, or else on device, or
 // else where its inputs are. A negative number stands for none.
-func TraceOp(id, op int64, inputs string, device, beside, site int64) string {
+func TraceOp(id, op int64, inputs []int64, device, beside, site int64) (_ []Value, err error) {
+	defer guard(&err)
 	return extend(id, func(t *trace) ([]graph.Value, error) {
-		values, err := t.load(inputs)
-		if err != nil {
-			return nil, err
-		}
+		values := t.load(inputs)
 		at := graph.At{Site: site}
 		if beside >= 0 {
 			at.With = t.values[beside]
@@ -179,26 +167,20 @@ func TraceOp(id, op int64, inputs string, device, beside, site int64) string {
 }
 
 // TracePack makes one packed value of several.
-func TracePack(id int64, members string, site int64) string {
+func TracePack(id int64, members []int64, site int64) (_ []Value, err error) {
+	defer guard(&err)
 	return extend(id, func(t *trace) ([]graph.Value, error) {
-		values, err := t.load(members)
-		if err != nil {
-			return nil, err
-		}
-		return one(t.builder.Pack(values, graph.At{Site: site}))
+		return one(t.builder.Pack(t.load(members), graph.At{Site: site}))
 	})
 }
 
 // TraceMember selects a member of a packed value, whose shape may be better known than the whole's.
-func TraceMember(id, packed, index int64, shape string, site int64) string {
+func TraceMember(id, packed, index int64, shape tensor.Shape, site int64) (_ []Value, err error) {
+	defer guard(&err)
 	return extend(id, func(t *trace) ([]graph.Value, error) {
-		sizes, err := parseInts[int](shape)
-		if err != nil {
-			return nil, err
-		}
 		member, err := t.builder.Member(t.values[packed], int(index), graph.At{Site: site})
 		if err == nil {
-			member.Node.Out[0].Shape = sizes
+			member.Node.Out[0].Shape = shape
 		}
 		return one(member, err)
 	})
@@ -206,16 +188,14 @@ func TraceMember(id, packed, index int64, shape string, site int64) string {
 
 // TraceControl adds a "call" of one finished trace, a "cond" of two branches
 // whose first input chooses, or a "while" of a condition and a body.
-func TraceControl(id int64, kind, callees, inputs string, site int64) string {
+func TraceControl(id int64, kind string, callees, inputs []int64, site int64) (_ []Value, err error) {
+	defer guard(&err)
 	return extend(id, func(t *trace) ([]graph.Value, error) {
 		closures, err := t.callees(callees)
 		if err != nil {
 			return nil, err
 		}
-		values, err := t.load(inputs)
-		if err != nil {
-			return nil, err
-		}
+		values := t.load(inputs)
 		at := graph.At{Site: site}
 		switch kind {
 		case "cond":
@@ -227,8 +207,7 @@ func TraceControl(id int64, kind, callees, inputs string, site int64) string {
 	})
 }
 
-func (t *trace) callees(list string) (closures []graph.Closure, err error) {
-	ids, err := parseInts[int64](list)
+func (t *trace) callees(ids []int64) (closures []graph.Closure, _ error) {
 	for _, id := range ids {
 		callee, err := traceOf(id)
 		if err != nil {
@@ -239,42 +218,36 @@ func (t *trace) callees(list string) (closures []graph.Closure, err error) {
 		}
 		closures = append(closures, callee.closure)
 	}
-	return closures, err
+	return closures, nil
 }
 
 // TraceFinish gives a trace its results. It can then be called or instantiated.
-func TraceFinish(id int64, results string) int64 {
-	return outcome(func() error {
-		t, err := traceOf(id)
-		if err != nil {
-			return err
-		}
-		values, err := t.load(results)
-		if err == nil {
-			t.closure, err = t.builder.Finish(values)
-		}
-		return err
-	})
+func TraceFinish(id int64, results []int64) (err error) {
+	defer guard(&err)
+	t, err := traceOf(id)
+	if err == nil {
+		t.closure, err = t.builder.Finish(t.load(results))
+	}
+	return err
 }
 
 // TraceResolve returns the number of the device that a name means in a trace
 // whose default device is home. With soft, that stands in for a name that matches nothing.
-func TraceResolve(id int64, name string, home int64, soft bool) int64 {
-	return number(func() (int64, error) {
-		t, err := traceOf(id)
-		if err != nil {
-			return 0, err
-		}
-		near, err := t.device(home)
-		if err != nil {
-			return 0, err
-		}
-		d, err := client.ResolveNear(name, t.cluster, near, soft)
-		if err != nil {
-			return 0, err
-		}
-		return int64(d.ID), nil
-	})
+func TraceResolve(id int64, name string, home int64, soft bool) (_ int64, err error) {
+	defer guard(&err)
+	t, err := traceOf(id)
+	if err != nil {
+		return 0, err
+	}
+	near, err := t.device(home)
+	if err != nil {
+		return 0, err
+	}
+	d, err := client.ResolveNear(name, t.cluster, near, soft)
+	if err != nil {
+		return 0, err
+	}
+	return int64(d.ID), nil
 }
 
 // ReleaseTrace drops a trace, finished or not.

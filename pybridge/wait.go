@@ -104,4 +104,7 @@ func caller(site int64) eager.Caller {
 }
 
 // Sync waits for all issued work, and fails with the earliest error that no one has seen.
-func Sync() int64 { return outcome(func() error { return client.Sync(wait) }) }
+func Sync() (err error) {
+	defer guard(&err)
+	return client.Sync(wait)
+}

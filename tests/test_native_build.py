@@ -56,7 +56,8 @@ func (t *table) Method(x []byte) {}
 
 
 @pytest.mark.parametrize(
-    "signature", ["(x int)", "(x []int64)", "(x ...int64)", "(int64)", "() error", "() (a, b bool)"]
+    "signature",
+    ["(x int)", "(x []chan int64)", "(x ...int64)", "(int64)", "() error", "() (a, b bool)"],
 )
 def test_signature_that_is_not_flat_is_refused(tmp_path, signature):
     with pytest.raises(BuildError, match="pybridge.Bad cannot be exported"):

@@ -4,45 +4,45 @@ import (
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/graph"
 	"github.com/tensorwire/tensorwire/core/graph/passes"
+	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
-// Explanation is the plan of a function, for people. It marshals to JSON.
+// Explanation is the plan of a function, for people.
 type Explanation struct {
-	Function string `json:"function"`
+	Function string
 	// Components maps a device's name to the ops that it runs, in order, before any are fused.
-	Components map[string][]string `json:"components"`
-	Transfers  []Transfer          `json:"transfers"`
+	Components map[string][]string
+	Transfers  []Transfer
 	// Stages holds the graph as traced and after each pass.
-	Stages []Stage `json:"stages"`
+	Stages []Stage
 	// Parts holds each task's graph as it runs.
-	Parts    []Stage  `json:"parts"`
-	Warnings []string `json:"warnings"`
+	Parts    []Stage
+	Warnings []string
 }
 
 // Transfer is a value that goes from one device to another.
 type Transfer struct {
 	// Node and Op are those that make the value.
-	Node string `json:"node"`
-	Op   string `json:"op"`
-	From string `json:"from"`
-	To   string `json:"to"`
-	// Shape has -1 for an unknown size, and is null if the rank is unknown.
-	Shape []int  `json:"shape"`
-	DType string `json:"dtype"`
+	Node  string
+	Op    string
+	From  string
+	To    string
+	Shape tensor.Shape
+	DType string
 	// Bytes counts an unknown size as 1.
-	Bytes int `json:"bytes"`
+	Bytes int
 	// Control is set if only the news that the node has run is sent.
-	Control bool `json:"control"`
+	Control bool
 	// InLoop is set if it is sent in every iteration.
-	InLoop bool `json:"in_loop"`
+	InLoop bool
 }
 
 // Stage is a graph at one point of its way.
 type Stage struct {
 	// Pass is the one that has just run, or "trace".
-	Pass string `json:"pass"`
+	Pass string
 	// Task is set once the graph is in parts.
-	Task string `json:"task,omitempty"`
+	Task string
 	graph.Listing
 }
 
@@ -54,7 +54,6 @@ func Explain(f *graph.Function, options Options) (*Explanation, error) {
 	}
 	e := &Explanation{
 		Function: f.Name, Components: map[string][]string{}, Stages: []Stage{{Pass: "trace", Listing: graph.List(f.Graph)}},
-		Transfers: []Transfer{}, Parts: []Stage{}, Warnings: []string{},
 	}
 	config.Observe = func(pass string, task device.Name, g *graph.Graph) {
 		e.Stages = append(e.Stages, Stage{pass, task.String(), graph.List(g)})
@@ -72,14 +71,10 @@ func Explain(f *graph.Function, options Options) (*Explanation, error) {
 		e.Parts = append(e.Parts, Stage{"final", part.Task.String(), graph.List(part.Graph)})
 	}
 	for _, t := range plan.Transfers {
-		transfer := Transfer{
+		e.Transfers = append(e.Transfers, Transfer{
 			Node: t.Source.Name, Op: t.Source.Op.Name, From: t.From.String(), To: t.To.String(),
-			DType: t.Spec.DType.String(), Bytes: t.Spec.Bytes(), Control: t.Control, InLoop: t.InLoop,
-		}
-		if t.Spec.Shape.HasRank() {
-			transfer.Shape = append([]int{}, t.Spec.Shape...)
-		}
-		e.Transfers = append(e.Transfers, transfer)
+			Shape: t.Spec.Shape, DType: t.Spec.DType.String(), Bytes: t.Spec.Bytes(), Control: t.Control, InLoop: t.InLoop,
+		})
 	}
 	e.Warnings = append(e.Warnings, plan.Warnings...)
 	return e, nil

@@ -10,34 +10,33 @@ import (
 
 // Listing is a snapshot of a graph, for people. It marshals to JSON.
 type Listing struct {
-	Nodes   []ListedNode `json:"nodes"`
-	Results [][2]int     `json:"results"`
+	Nodes   []ListedNode
+	Results [][2]int
 }
 
 // ListedNode refers to nodes by their position, and to values by node and output.
 type ListedNode struct {
-	Name     string `json:"name"`
-	Op       string `json:"op"`
-	Function string `json:"function"`
+	Name     string
+	Op       string
+	Function string
 	// Device is the scope until the node is placed, and lists the members of a composite device.
-	Device string   `json:"device"`
-	Inputs [][2]int `json:"inputs"`
-	After  []int    `json:"after"`
+	Device string
+	Inputs [][2]int
+	After  []int
 	// Outputs has text such as "float32(2, None)".
-	Outputs []string `json:"outputs"`
+	Outputs []string
 	// Detail names a transfer's edge, an Enter's loop, an argument's position or the callees.
-	Detail string `json:"detail,omitempty"`
-	Site   int64  `json:"site"`
+	Detail string
+	Site   int64
 }
 
 // List takes a snapshot of g.
 func List(g *Graph) Listing {
-	listing := Listing{Nodes: make([]ListedNode, len(g.Nodes)), Results: [][2]int{}}
+	listing := Listing{Nodes: make([]ListedNode, len(g.Nodes))}
 	for i, n := range g.Nodes {
 		listed := ListedNode{
 			Name: n.Name, Op: n.Op.Name, Function: n.Function, Site: n.Site, Detail: n.detail(),
 			Device: cmp.Or(n.Members.String(), n.Device.String(), n.Scope.String()),
-			Inputs: [][2]int{}, After: []int{}, Outputs: []string{},
 		}
 		for _, v := range n.In {
 			listed.Inputs = append(listed.Inputs, [2]int{v.Node.ID, v.Index})

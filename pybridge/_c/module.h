@@ -1,6 +1,13 @@
 // Conversions between Python objects and the arguments and results of gopy's exports.
 // All of them need the GIL.
 
+#pragma once
+
+// These are redefined for gopy's code alone; see values.go.
+#undef PyEval_SaveThread
+#undef PyEval_RestoreThread
+#undef PyErr_SetString
+
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 #include <stdlib.h>
@@ -20,7 +27,20 @@
 // PyLong_AsLong is several times as quick as PyLong_AsLongLong, for numbers of several digits.
 _Static_assert(sizeof(long) == sizeof(long long), "Tensorwire needs a 64-bit long");
 
+// The build generates these tables.
 extern PyMethodDef bridge_methods[];
+extern PyStructSequence_Desc bridge_records[];
+
+// Whether the export of gopy's that this thread has just called returned an error.
+extern _Thread_local int call_failed;
+
+// Sets the exception for the error of this thread's last call of Go, unless one is set already.
+void raise_failure(void);
+
+// Returns the record of the class with that name, and takes over the tuple of its fields.
+PyObject *make_record(const char *name, PyObject *fields);
+
+PyObject *tuple_of(long long *numbers, long long count);
 
 // These add what tensor.c, shortcut.c and setting.c define, and return -1 if they fail.
 int add_tensors(PyObject *module);
@@ -90,4 +110,12 @@ static inline PyObject *from_string(char *value) {
         PyErr_Occurred() ? NULL : PyUnicode_DecodeUTF8(value, strlen(value), "replace");
     free(value);
     return result;
+}
+
+// Reads the ints of a tuple.
+static inline int to_int64s(PyObject *tuple, long long *out) {
+    for (Py_ssize_t i = 0; i < PyTuple_Size(tuple); i++) {
+        if (!to_int64(PyTuple_GetItem(tuple, i), &out[i])) return 0;
+    }
+    return 1;
 }

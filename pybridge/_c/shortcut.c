@@ -78,12 +78,12 @@ PyObject *get_item(PyObject *x, PyObject *key) {
         return view;
     }
     case ELEMENT:
-        if ((number = local_number(source_of(x), 1)) && (number = pybridge_ShortcutRead(number, (intptr_t)&w))) {
+        if ((number = local_number(source_of(x), 1)) && (number = goShortcutRead(number, (intptr_t)&w))) {
             return wrap_number(number, NULL);
         }
         return PyObject_CallFunction(read_element, "OL", source_of(x), w.offset);
     default:
-        if ((mask = local_number(key, 0)) && (number = local_number(x, 1)) && (number = pybridge_ShortcutMask(number, mask))) {
+        if ((mask = local_number(key, 0)) && (number = local_number(x, 1)) && (number = goShortcutMask(number, mask))) {
             return wrap_number(number, NULL);
         }
     }
@@ -104,12 +104,12 @@ static int write_without_op(PyObject *source, Window *w, PyObject *value) {
     long long whole, target = number_of(source), done = 0;
     if (PyFloat_CheckExact(value) || read_int(value, &whole)) {
         note_write((Handle *)source);
-        done = pybridge_ShortcutFill(target, (intptr_t)w, PyFloat_CheckExact(value) ? PyFloat_AsDouble(value) : (double)whole);
+        done = goShortcutFill(target, (intptr_t)w, PyFloat_CheckExact(value) ? PyFloat_AsDouble(value) : (double)whole);
     } else if (local_number(source_of(value), 1)) {
         PyObject *plain = number_of(value) > 0 ? Py_NewRef(value) : window_value(value);
         if (plain == NULL) return PyErr_Occurred() ? -1 : 0;
         note_write((Handle *)source);
-        done = pybridge_ShortcutWrite(target, (intptr_t)w, number_of(plain));
+        done = goShortcutWrite(target, (intptr_t)w, number_of(plain));
         Py_DECREF(plain);
     }
     if (done) note_write((Handle *)source);
@@ -167,7 +167,7 @@ static PyObject *try_zeros(PyObject *self, PyObject *const *args, Py_ssize_t nar
     long long sizes[MAX_ENTRIES], dtype, device, count;
     if (!check_count("try_zeros", nargs, 2) || !to_int64(args[1], &dtype)) return NULL;
     if (!read_scope(&device) || device > 0 || (count = read_sizes(args[0], sizes)) < 0) Py_RETURN_NONE;
-    long long number = count == 0 ? 0 : pybridge_ShortcutZeros(dtype, (intptr_t)sizes, count);
+    long long number = count == 0 ? 0 : goShortcutZeros(dtype, (intptr_t)sizes, count);
     return number > 0 ? wrap_number(number, NULL) : Py_NewRef(Py_None);
 }
 

@@ -20,7 +20,7 @@ extern int PyContextVar_Get(PyObject *, PyObject *, PyObject **);
 #define COPY_OP -1
 
 // What the bind functions were given.
-static PyObject *tensor_type, *owners, *base_of, *scope_variable, *apply_slowly, *make_error;
+static PyObject *tensor_type, *owners, *base_of, *scope_variable, *apply_slowly;
 static PyObject *array_type, *dtype_codes, *copied_bytes;
 static PyObject *id_name, *device_id_name, *target_name, *dtype_name, *shape_name;
 // The scope outside all `with` blocks, if it is plain.
@@ -37,13 +37,13 @@ void release_dropped(void) {
     long long batch[MAX_DROPPED], count = dropped_count;
     memcpy(batch, dropped, count * sizeof *batch);
     dropped_count = 0;
-    pybridge_ReleaseBatch((intptr_t)batch, count, 0);
+    goReleaseBatch((intptr_t)batch, count);
 }
 
 // It never waits.
 static void release(long long number) {
     if (number < 0 || !IS_TINY(number)) {
-        pybridge_Release(number, 0);
+        goRelease(number);
         return;
     }
     dropped[dropped_count++] = number;
@@ -95,7 +95,7 @@ PyObject *known_shape(Handle *self, void *unused) {
         return Py_XNewRef(self->shape = PyObject_GetAttr(self->layout, shape_name));
     }
     long long sizes[MAX_RANK], number = number_of((PyObject *)self);
-    long long rank = number > 0 && !forked ? pybridge_KnownShape(number, (intptr_t)sizes) : -1;
+    long long rank = number > 0 && !forked ? goKnownShape(number, (intptr_t)sizes) : -1;
     if (rank < 0) Py_RETURN_NONE;
     PyObject *shape = tuple_of(sizes, rank);
     if (shape == NULL) return NULL;
@@ -131,7 +131,7 @@ long long number_of(PyObject *object) {
 PyObject *wrap_number(long long number, PyObject *like) {
     Handle *x = (Handle *)PyType_GenericAlloc((PyTypeObject *)tensor_type, 0);
     if (x == NULL || (x->number = PyLong_FromLongLong(number)) == NULL) {
-        pybridge_Release(number, 0);
+        goRelease(number);
         Py_XDECREF((PyObject *)x);
         return NULL;
     }
@@ -227,18 +227,15 @@ static long long issue(Request *r, int in_place) {
     if (site < 0) return -1;
     PyThreadState *thread = PyEval_SaveThread();
     if (in_place) {
-        result = pybridge_ExecuteInPlace(r->op, inputs, r->count, site);
+        result = goExecuteInPlace(r->op, inputs, r->count, site);
     } else if (r->op == COPY_OP) {
-        result = pybridge_Copy(r->inputs[0], r->device, site);
+        result = goCopy(r->inputs[0], r->device, site);
     } else {
-        result = pybridge_Execute(r->op, inputs, r->count, r->device, site);
+        result = goExecute(r->op, inputs, r->count, r->device, site);
     }
     PyEval_RestoreThread(thread);
-    if (result >= 0) return result;
-    PyObject *error = PyErr_Occurred() ? NULL : PyObject_CallFunction(make_error, "L", result);
-    if (error != NULL) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
-    Py_XDECREF(error);
-    return -1;
+    if (result < 0) raise_failure();
+    return result;
 }
 
 static PyObject *issue_and_wrap(Request *r, PyObject *first) {
@@ -308,7 +305,7 @@ static PyObject *operator_new(PyTypeObject *type, PyObject *args, PyObject *keyw
 }
 
 static long long copy_in(Py_buffer *view, long long dtype) {
-    return pybridge_CopyIn(dtype, (intptr_t)view->shape, view->ndim, (intptr_t)view->buf, view->len);
+    return goCopyIn(dtype, (intptr_t)view->shape, view->ndim, (intptr_t)view->buf, view->len);
 }
 
 // Returns the number of a copy of a NumPy array if that is small, contiguous and of that dtype, and otherwise 0.
@@ -322,7 +319,7 @@ static long long copy_operand(PyObject *array, long long dtype) {
     }
     Py_XDECREF(own);
     // Python meets the same error again, and reports it.
-    if (number < 0) Py_XDECREF(PyObject_CallFunction(make_error, "L", number));
+    if (number < 0) raise_failure();
     PyErr_Clear();
     return number < 0 ? 0 : number;
 }
@@ -385,11 +382,12 @@ static PyObject *copy_buffer(PyObject *self, PyObject *const *args, Py_ssize_t n
     long long number = copy_in(&view, dtype);
     PyEval_RestoreThread(thread);
     PyBuffer_Release(&view);
+    if (number < 0) raise_failure();
     return from_int64(number);
 }
 
 static PyObject *keep(PyObject *args, PyObject **a, PyObject **b, PyObject **c) {
-    if (!PyArg_ParseTuple(args, "OOO", a, b, c)) return NULL;
+    if (!PyArg_ParseTuple(args, c == NULL ? "OO" : "OOO", a, b, c)) return NULL;
     Py_INCREF(args);  // For good.
     return Py_NewRef(Py_None);
 }
@@ -400,7 +398,7 @@ static PyObject *bind_tensors(PyObject *self, PyObject *args) {
 
 static PyObject *bind_dispatch(PyObject *self, PyObject *args) {
     long long device;
-    PyObject *result = keep(args, &scope_variable, &apply_slowly, &make_error);
+    PyObject *result = keep(args, &scope_variable, &apply_slowly, NULL);
     if (result != NULL && read_scope(&device)) PyContextVar_Get(scope_variable, NULL, &default_scope);
     return result;
 }

@@ -2,7 +2,19 @@
 
 #include "module.h"
 
-#include "_cgo_export.h"
+// The functions that package pybridge marks with //export.
+long long goExecute(long long op, long long inputs, long long count, long long device, long long site);
+long long goExecuteInPlace(long long op, long long inputs, long long count, long long site);
+long long goCopy(long long tensor, long long device, long long site);
+long long goCopyIn(long long dtype, long long sizes, long long rank, long long address, long long length);
+long long goKnownShape(long long tensor, long long sizes);
+void goRelease(long long tensor);
+void goReleaseBatch(long long tensors, long long count);
+long long goShortcutRead(long long source, long long window);
+long long goShortcutMask(long long source, long long mask);
+long long goShortcutZeros(long long dtype, long long sizes, long long count);
+long long goShortcutWrite(long long target, long long window, long long value);
+long long goShortcutFill(long long target, long long window, double value);
 
 // As in pybridge/handles.go.
 #define DTYPE_OF(number) ((number) & 31)
@@ -38,8 +50,6 @@ PyObject *wrap_number(long long number, PyObject *like);
 
 // Returns whether ops may go straight to the core, and if so sets the scope's device or BY_INPUTS.
 int read_scope(long long *device);
-
-PyObject *tuple_of(long long *numbers, long long count);
 
 // The getter of `_known_shape`.
 PyObject *known_shape(Handle *x, void *unused);

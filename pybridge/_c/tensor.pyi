@@ -1,7 +1,7 @@
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorwire._convert import TensorLike
 from tensorwire._device import DeviceLike
@@ -96,7 +96,7 @@ def address(array: object, /) -> int:
     """Returns where a contiguous array's memory starts, at a tenth of the cost of `ctypes`."""
 
 def copy_buffer(array: object, dtype: int, /) -> int:
-    """Is `copy_in` for a contiguous array."""
+    """Returns the number of a local tensor that holds a copy of a contiguous array."""
 
 def wrap(number: int, /) -> Tensor:
     """Returns the tensor that takes over a number from the core."""
@@ -110,12 +110,8 @@ def bind_tensors(
     base_of: Callable[[CodeType], int],
     /,
 ) -> None: ...
-def bind_dispatch(
-    scope: ContextVar[Any],
-    apply_slowly: Callable[..., object],
-    error: Callable[[int], Exception],
-    /,
-) -> None: ...
+def bind_errors(exception: Callable[[Error], Exception], /) -> None: ...
+def bind_dispatch(scope: ContextVar[Any], apply_slowly: Callable[..., object], /) -> None: ...
 def bind_arrays(array: type, codes: dict[Any, int], copied_bytes: int, /) -> None: ...
 def bind_shortcuts(
     get: Callable[..., Tensor],

@@ -88,7 +88,7 @@ PyObject *window_value(PyObject *object) {
     if (number <= 0) return NULL;
     if (view->cached != NULL && number_of(view->cached) > 0) return Py_NewRef(view->cached);
     Window w;
-    if (DEVICE_OF(number) != 0 || !read_layout(view->layout, &w, NULL) || !(number = pybridge_ShortcutRead(number, (intptr_t)&w))) {
+    if (DEVICE_OF(number) != 0 || !read_layout(view->layout, &w, NULL) || !(number = goShortcutRead(number, (intptr_t)&w))) {
         return PyObject_CallMethodObjArgs(object, value_name, NULL);
     }
     long long version = source->version;

@@ -1,6 +1,5 @@
 """Clusters: connecting to workers, and asking things of them."""
 
-import json
 import numbers
 import os
 import threading
@@ -10,7 +9,6 @@ from typing import Any, Self
 from . import _bridge, _published
 from ._connection import Connection, Teardown
 from ._device import Device, DeviceLike, as_device, register_device
-from ._native import checked, checked_json, checked_text
 from ._spec import Spec, Task, parse_address, parse_spec
 from ._tensor import Tensor
 from .errors import FailedPreconditionError, InvalidArgumentError
@@ -53,13 +51,11 @@ class Cluster:
         self._membership = threading.Lock()
         try:
             self._timeout = seconds("timeout", timeout)
-            self._teardown.cluster = checked(
-                _bridge.open_cluster(
-                    self._credentials or "",
-                    seconds("failure_timeout", failure_timeout),
-                    seconds("lease", lease),
-                    bool(shared_memory),
-                )
+            self._teardown.cluster = _bridge.open_cluster(
+                self._credentials or "",
+                seconds("failure_timeout", failure_timeout),
+                seconds("lease", lease),
+                bool(shared_memory),
             )
             self._connection = Connection(self._teardown)
             self._add(tasks)
@@ -72,8 +68,7 @@ class Cluster:
         return self._connection.id
 
     def _add(self, tasks: Sequence[Task]) -> None:
-        listed = [{"Job": job, "Index": n, "Address": address} for job, n, address in tasks]
-        found = checked_json(_bridge.connect(self._id, json.dumps(listed), self._timeout))
+        found = _bridge.connect(self._id, tasks, self._timeout)
         added = {
             task.address: [
                 register_device(n, name, self._connection) for n, name in found[task.address]
@@ -118,12 +113,12 @@ class Cluster:
         """Disconnects a worker, which keeps running. Its tensors and unfinished work fail."""
         address = parse_address(address)
         with self._membership:
-            checked_text(_bridge.remove_worker(self._id, address))
+            _bridge.remove_worker(self._id, address)
             self._members = {key: value for key, value in self._members.items() if key != address}
 
     def cancel(self) -> None:
         """Fails this client's unfinished work with `CancelledError`, and frees the workers."""
-        checked_text(_bridge.cancel(self._id))
+        _bridge.cancel(self._id)
 
     def stats(self) -> list[dict[str, Any]]:
         """Waits for this client's work and releases, then gives a dict for each worker.
@@ -131,7 +126,10 @@ class Cluster:
         `live_tensors`, `live_bytes`, `functions`, `ops_run`, and the tensor data in `bytes_sent`
         and `bytes_received` count this client only. They are 0 where `alive` is false.
         """
-        return [_NO_COUNTS | row for row in checked_json(_bridge.stats(self._id))]
+        return [
+            _NO_COUNTS | {"task": task, "address": address, "alive": not failure} | counts
+            for task, address, counts, failure in _bridge.stats(self._id)
+        ]
 
     def publish(self, name: str, x: object, *, replace: bool = False) -> None:
         """Keeps a tensor's present value, or a live variable, for all clients under a name.

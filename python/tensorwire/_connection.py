@@ -9,7 +9,6 @@ from collections.abc import Callable
 
 from . import _bridge
 from ._interrupts import finalize
-from ._native import checked
 
 # How long a cluster that no one is closing by hand waits for its writes to published variables.
 _UNATTENDED_WAIT = 30.0
@@ -36,7 +35,7 @@ class Teardown:
             try:
                 if not self.done:
                     self.done = True
-                    checked(_bridge.close_cluster(self.cluster, timeout))
+                    _bridge.close_cluster(self.cluster, timeout)
             finally:
                 while self.steps:
                     self.steps.pop()()

@@ -6,7 +6,6 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _bridge
-from ._native import checked
 from .errors import DTypeError, FailedPreconditionError, InvalidArgumentError
 
 if TYPE_CHECKING:
@@ -79,4 +78,4 @@ def as_device(device: object, cluster: int = 0) -> Device:
         raise InvalidArgumentError(f"{device!r} is not a device name")
     if not cluster and (trace := TRACE.get()) is not None:
         return trace.resolve(device)
-    return Device(checked(_bridge.resolve_device(device, cluster)))
+    return Device(_bridge.resolve_device(device, cluster))

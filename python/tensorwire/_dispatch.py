@@ -6,7 +6,6 @@ from typing import Any
 from . import _bridge, _scope
 from ._device import TRACE, Device, DeviceLike, as_device
 from ._dtypes import BY_CODE
-from ._native import checked, checked_text, error
 from ._op import COPY, Op, op
 from ._scope import current_scope
 from ._sites import site
@@ -62,7 +61,7 @@ def update_eagerly(op: Op, x: Tensor, *others: Tensor) -> None:
         x.wait()
 
 
-_bridge.bind_dispatch(_scope._scope, _apply_slowly, error)
+_bridge.bind_dispatch(_scope._scope, _apply_slowly)
 
 #: As an op's device: that of its first input.
 HERE = Device.__new__(Device)
@@ -94,14 +93,12 @@ def apply_eagerly(op: Op, inputs: Sequence[Tensor], device: Device | None) -> tu
     where = site()
     if op is COPY:
         number = _bridge.copy(inputs[0]._h, -1 if device is None else device._id, where)
-        outputs: tuple[Tensor, ...] = (wrap(checked(number)),)
+        outputs: tuple[Tensor, ...] = (wrap(number),)
     else:
         if device is HERE:
             device = inputs[0].device
-        numbers = ",".join([str(x._h) for x in inputs])
         target = scope.device_id if device is None else device._id
-        numbers = checked_text(_bridge.execute_list(op.id, numbers, target, where))
-        outputs = tuple([wrap(int(number)) for number in numbers.split(",")]) if numbers else ()
+        outputs = tuple(map(wrap, _bridge.execute(op.id, [x._h for x in inputs], target, where)))
     if scope.synchronous:
         finish(outputs, where)
         if not outputs and inputs and inputs[0].dtype == object:
@@ -111,7 +108,7 @@ def apply_eagerly(op: Op, inputs: Sequence[Tensor], device: Device | None) -> tu
 
 def _check_variable(resource: Tensor) -> None:
     """Raises the error of a variable's failed write, even if that has been seen."""
-    code = int(checked_text(_bridge.holds(resource._h)).split(",")[0])
+    code = _bridge.holds(resource._h).dtype
     apply_eagerly(op("ReadVariableOp", dtype=BY_CODE[code]), [resource], HERE)
 
 
@@ -120,7 +117,7 @@ def finish(outputs: Sequence[Tensor], where: int) -> None:
     for output in outputs:
         output.wait()
     if not outputs:
-        checked(_bridge.wait_for_effects(where))
+        _bridge.wait_for_effects(where)
 
 
 def overwrite(x: Tensor, value: Tensor) -> None:

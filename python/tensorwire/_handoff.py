@@ -9,23 +9,11 @@ import numpy as np
 
 from . import _bridge
 from ._dtypes import CODES, DType
-from ._native import checked, checked_text
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from ._tensor import Tensor
-
-
-@functools.lru_cache(maxsize=1024)
-def parse_shape(text: str) -> tuple[int, ...]:
-    """Reads a shape as the core writes it."""
-    return tuple(map(int, text.split(","))) if text else ()
-
-
-@functools.lru_cache(maxsize=1024)
-def _shape_text(shape: tuple[int, ...]) -> str:
-    return ",".join(map(str, shape))
 
 
 @functools.cache
@@ -46,7 +34,7 @@ def is_shareable(array: NDArray[Any]) -> bool:
 
 def copy_in(array: NDArray[Any]) -> int:
     """Returns the number of a local tensor that holds a copy of a shareable array."""
-    return checked(_bridge.copy_buffer(array, CODES[array.dtype]))
+    return _bridge.copy_buffer(array, CODES[array.dtype])
 
 
 def borrow(array: NDArray[Any], *, writable: bool = False) -> Tensor:
@@ -61,9 +49,7 @@ def borrow(array: NDArray[Any], *, writable: bool = False) -> Tensor:
     exported = arrays.c_array_from_buffers(
         schema, array.nbytes, buffers, null_count=0, validation_level="none"
     )
-    shape = _shape_text(array.shape)
-    number = _bridge.borrow(CODES[array.dtype], shape, exported._addr(), writable)
-    x = _bridge.wrap(checked(number))
+    x = _bridge.wrap(_bridge.borrow(CODES[array.dtype], array.shape, exported._addr(), writable))
     x._borrowed = array if writable else True
     return x
 
@@ -71,7 +57,7 @@ def borrow(array: NDArray[Any], *, writable: bool = False) -> Tensor:
 def copy_out(number: int, dtype: DType, shape: tuple[int, ...], site: int) -> NDArray[Any]:
     """Waits for a tensor and returns a read-only copy."""
     array = np.empty(shape, dtype)
-    checked_text(_bridge.copy_out(number, _bridge.address(array), array.nbytes, site))
+    _bridge.copy_out(number, _bridge.address(array), array.nbytes, site)
     array.setflags(write=False)
     return array
 
@@ -80,7 +66,7 @@ def export(number: int, dtype: DType, site: int) -> NDArray[Any]:
     """Waits for a tensor and returns a read-only view, which keeps the memory alive by itself."""
     arrays, schema = _arrow()
     imported = arrays.allocate_c_array(schema)
-    shape = parse_shape(checked_text(_bridge.export(number, imported._addr(), site)))
+    shape = _bridge.export(number, imported._addr(), site)
     if 0 in shape:
         array = np.empty(shape, dtype)
         array.flags.writeable = False

@@ -1,9 +1,8 @@
 """Starts the Go core, and turns the failures that it reports into exceptions."""
 
-import json
 import os
 import threading
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from . import _bridge, errors
 from ._cli import OPENBLAS_VARIABLE, openblas_path
@@ -35,41 +34,17 @@ _KINDS: dict[int, tuple[type[errors.Error], str | None]] = {
 }
 
 
-def error(number: int) -> errors.Error:
-    """Returns the exception for a negative result of the bridge."""
-    return exception(json.loads(_bridge.take_error(number)))
-
-
-def exception(report: dict[str, Any]) -> errors.Error:
+def exception(report: _bridge.Error) -> errors.Error:
     """Returns the exception for one of the core's errors."""
-    place = " on ".join(filter(None, (report["Op"], report["Device"])))
-    message = f"{place}: {report['Msg']}" if place else report["Msg"]
-    if source := locate(report["Site"]):
+    place = " on ".join(filter(None, (report.op, report.device)))
+    message = f"{place}: {report.msg}" if place else report.msg
+    if source := locate(report.site):
         message += f" (issued at {source[0]}:{source[1]})"
-    kind, code = _KINDS.get(report["Code"], (errors.InternalError, None))
+    kind, code = _KINDS.get(report.code, (errors.InternalError, None))
     made = kind(message.replace(CLIENT_DEVICE, "cpu"))
     if code:
         made.code = code
     return made
-
-
-def checked(result: int) -> int:
-    """Returns an integer from the bridge, or raises the failure that it stands for."""
-    if result < 0:
-        raise error(result)
-    return result
-
-
-def checked_text(result: str) -> str:
-    """Returns text from the bridge, or raises the failure that it stands for."""
-    if result.startswith("!"):
-        raise error(int(result[1:]))
-    return result
-
-
-def checked_json(result: str) -> Any:
-    """Returns a JSON document from the bridge, or raises the failure that it stands for."""
-    return json.loads(checked_text(result))
 
 
 def _refuse_after_fork(*_: object) -> NoReturn:
@@ -87,6 +62,7 @@ def _disable_bridge() -> None:
             setattr(_bridge, name, (lambda *_: None) if finalizer else _refuse_after_fork)
 
 
+_bridge.bind_errors(exception)
 _bridge.start(
     threading.main_thread().native_id or os.getpid(),
     "" if OPENBLAS_VARIABLE in os.environ else str(openblas_path() or ""),

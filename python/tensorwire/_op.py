@@ -1,6 +1,5 @@
 """Ops bound to attributes. The core and each worker learn one once, and then know it by number."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from . import _bridge
 from ._dtypes import CODES, DType, as_dtype
-from ._native import checked
 from .errors import DTypeError, InvalidArgumentError
 
 # TensorFlow types these attributes as shapes, which Python writes like lists of ints.
@@ -64,49 +62,59 @@ def bind(name: str, attrs: Mapping[str, Any], results: Sequence[DType] | None = 
     """Is `op` for any attributes, and for ops that only a worker defines."""
     if not isinstance(name, str) or not name.isprintable():
         raise InvalidArgumentError(f"{name!r} is not the name of an op")
-    encoded = json.dumps({key: _encode(key, value) for key, value in attrs.items()}, sort_keys=True)
-    codes = "?" if results is None else ",".join(str(CODES[dtype]) for dtype in results)
-    key = (name, encoded, codes)
+    encoded = tuple([_encode(key, attrs[key]) for key in sorted(attrs)])
+    codes = [CODES[dtype] for dtype in results or ()]
+    # By their text, 0.0 and -0.0 differ, and all NaNs are one.
+    key = name, repr(encoded), results is None, *codes
     if key not in _known:
-        _known[key] = Op(name, attrs, checked(_bridge.signature(*key)))
+        _known[key] = Op(name, attrs, _bridge.signature(name, encoded, results is not None, codes))
     return _known[key]
 
 
-def _encode(name: str, value: object) -> dict[str, object]:
-    if not isinstance(value, list | tuple) or isinstance(value, TensorAttr):
-        kind, text = _encode_one(name, value)
-        return {"Kind": kind, "Values": [text]}
-    if name in _SHAPE_ATTRS:
-        return {"Kind": "shape", "Values": [_encode_shape(value)]}
-    items = [_encode_one(name, item) for item in value]
+def _encode(name: str, value: object) -> tuple[str, str, bool, Any, Any, Any, Any]:
+    """Returns the fields of the bridge's `Attr`."""
+    if (
+        isinstance(value, list | tuple)
+        and not isinstance(value, TensorAttr)
+        and name not in _SHAPE_ATTRS
+    ):
+        listed, items = True, [_encode_one(name, item) for item in value]
+    else:
+        listed, items = False, [_encode_one(name, value)]
     kinds = {kind for kind, _ in items} or {"int"}
     if kinds == {"int", "float"}:
         kinds = {"float"}
     if len(kinds) > 1:
         raise DTypeError(f"attribute {name} mixes values of several types: {value!r}")
-    return {"Kind": kinds.pop(), "List": True, "Values": [text for _, text in items]}
+    kind = kinds.pop()
+    columns: list[object] = [(), (), (), ()]
+    columns[{"float": 1, "bytes": 2, "shape": 3}.get(kind, 0)] = [item for _, item in items]
+    ints, floats, strings, shapes = columns
+    return name, kind, listed, ints, floats, strings, shapes
 
 
-def _encode_shape(sizes: Sequence[object]) -> str:
-    return ",".join("-1" if size is None else str(size) for size in sizes)
-
-
-def _encode_one(name: str, value: object) -> tuple[str, str]:
+def _encode_one(name: str, value: object) -> tuple[str, object]:
     match value:
         case TensorAttr(number):
-            return "tensor", str(number)
+            return "tensor", number
         case bool() | np.bool_():
-            return "bool", str(value)
+            return "bool", int(value)
         case int() | np.integer():
-            return "int", str(value)
+            return "int", _int64(name, value)
         case float() | np.floating():
-            return "float", repr(float(value))
+            return "float", float(value)
         case str():
-            return "str", value
+            return "bytes", value.encode(errors="surrogateescape")
         case bytes():
-            return "str", value.decode(errors="replace")
+            return "bytes", value
         case np.dtype() | type():
-            return "dtype", str(CODES[as_dtype(value)])
+            return "dtype", CODES[as_dtype(value)]
         case list() | tuple():
-            return "shape", _encode_shape(value)
+            return "shape", [None if size is None else _int64(name, size) for size in value]
     raise DTypeError(f"attribute {name} cannot be {value!r}")
+
+
+def _int64(name: str, value: object) -> int:
+    if not isinstance(value, int | np.integer) or not -(2**63) <= int(value) < 2**63:
+        raise InvalidArgumentError(f"attribute {name}: {value!r} is not a 64-bit integer")
+    return int(value)

@@ -12,7 +12,7 @@ from typing import Any
 
 from . import _bridge, _op
 from ._device import _NAMES
-from ._native import CLIENT_DEVICE, checked_json
+from ._native import CLIENT_DEVICE
 from ._scope import LOG_PLACEMENT
 from ._sites import locate, site
 from ._tensor import DEVICE_MASK, DEVICE_SHIFT
@@ -30,13 +30,13 @@ def _write(text: str, where: int) -> None:
         sys.stderr.write("".join(c if c.isprintable() else "?" for c in line) + "\n")
 
 
-def _devices(numbers: str | Iterable[int]) -> list[str]:
-    if isinstance(numbers, str):
-        numbers = map(int, filter(None, numbers.split(",")))
+def _devices(numbers: Iterable[int]) -> list[str]:
     return [_NAMES[number >> DEVICE_SHIFT & DEVICE_MASK] for number in numbers if number]
 
 
-def _execute_list(result: str, op: int, numbers: str, device: int, where: int) -> None:
+def _execute(
+    result: Iterable[int], op: int, numbers: Iterable[int], device: int, where: int
+) -> None:
     if op not in _op_names:
         _op_names.update({known.id: known.name for known in list(_op._known.values())})
     inputs = _devices(numbers)
@@ -62,15 +62,15 @@ def _release_trace(_: None, trace: int) -> None:
     _trace_names.pop(trace, None)
 
 
-def _instantiate(result: str, trace: int, *rest: Any) -> None:
-    name = _trace_names[trace]
-    plan = checked_json(_bridge.explain(trace, *rest).replace(CLIENT_DEVICE, "cpu"))
-    _functions[checked_json(result)[0]] = name, ", ".join(plan["components"])
-    for device, ops in plan["components"].items():
+def _instantiate(result: _bridge.Instance, trace: int, home: int) -> None:
+    name, found = _trace_names[trace], _bridge.explain(trace, home).components
+    components = {device.replace(CLIENT_DEVICE, "cpu"): ops for device, ops in found.items()}
+    _functions[result.number] = name, ", ".join(components)
+    for device, ops in components.items():
         _write(f"function {name} runs on {device}: {', '.join(ops)}", site())
 
 
-def _call(_: str, function: int, *rest: Any) -> None:
+def _call(_: object, function: int, *rest: Any) -> None:
     name, devices = _functions[function]
     _write(f"call of {name} on {devices or 'cpu'}", rest[-1])
 
@@ -82,8 +82,7 @@ def _release_function(_: None, function: int) -> None:
 def _logged(issue: Callable[..., Any], log: Callable[..., None]) -> Callable[..., Any]:
     def issue_and_log(*arguments: Any) -> Any:
         result = issue(*arguments)
-        if not str(result).startswith(("-", "!")):  # a refusal names the device itself
-            log(result, *arguments)
+        log(result, *arguments)
         return result
 
     return issue_and_log
@@ -91,7 +90,7 @@ def _logged(issue: Callable[..., Any], log: Callable[..., None]) -> Callable[...
 
 if LOG_PLACEMENT:
     for _log in (
-        _execute_list,
+        _execute,
         _copy,
         _trace_begin,
         _release_trace,

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Self
 
 from . import _bridge
 from ._downloads import TALLIES, Download
-from ._native import checked, checked_json
 from .errors import FailedPreconditionError, InvalidArgumentError
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ class Profile:
         self._timeline: Timeline | None = None
 
     def __enter__(self) -> Self:
-        self._id = checked(_bridge.start_profile(self._max_events))
+        self._id = _bridge.start_profile(self._max_events)
         self._timeline = None
         self._downloads = collections.Counter[Download]()
         TALLIES.append(self._downloads)
@@ -43,9 +42,9 @@ class Profile:
         TALLIES.remove(self._downloads)
         try:
             if kind is None:
-                checked(_bridge.settle(-1.0))
+                _bridge.settle(-1.0)
         finally:
-            report = checked_json(_bridge.finish_profile(self._id))
+            report = _bridge.finish_profile(self._id)
             from ._display.events import read_report
 
             self._timeline = read_report(report, self._downloads)

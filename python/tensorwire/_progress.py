@@ -8,7 +8,6 @@ import time
 from typing import Any
 
 from . import _bridge
-from ._native import checked_json
 
 #: A transfer gets a bar once it has taken this many seconds.
 DELAY = 1.0
@@ -74,10 +73,10 @@ _transfers: dict[str, tuple[Progress, int]] = {}
 
 
 def _follow_transfers() -> None:
-    for name, counts in zip(("upload", "download"), checked_json(_bridge.progress()), strict=True):
-        moved, left = counts["Earlier"] + counts["Done"], counts["Left"]
+    for name, counts in zip(("upload", "download"), _bridge.transfers(), strict=True):
+        moved, left = counts.earlier + counts.done, counts.left
         if left and name not in _transfers:
-            _transfers[name] = Progress(name, 0), counts["Earlier"]
+            _transfers[name] = Progress(name, 0), counts.earlier
         if name in _transfers:
             progress, base = _transfers[name]
             progress.reach(moved - base, moved - base + left)

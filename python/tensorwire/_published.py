@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from . import _bridge
 from ._convert import as_tensor
-from ._native import checked, checked_json, checked_text
 from ._tensor import Tensor, wrap
 from ._variable import Variable
 from .errors import (
@@ -43,7 +42,7 @@ def catalogue(cluster: Cluster) -> dict[str, list[Part]]:
     names: dict[str, list[Part]] = {}
     for address in cluster.addresses:
         try:
-            keys = checked_json(_bridge.published(cluster._id, address))
+            keys = _bridge.published(cluster._id, address)
         except (UnavailableError, UnimplementedError):
             continue
         for key in keys:
@@ -79,14 +78,13 @@ def publish(cluster: Cluster, name: str, x: object, replace: bool) -> None:
     for place, member in enumerate(members):
         address, index = places[member.device]
         key = json.dumps([name, place, len(members)])
-        identity = member._identity if isinstance(member, Variable) else None
-        note = json.dumps({"Device": index, "layout": layout, "variable": identity})
+        identity = member._identity if isinstance(member, Variable) else ""
         handle = member._resource if isinstance(member, Variable) else member
-        checked(_bridge.publish(handle._h, key, note, bool(replace)))
+        _bridge.publish(handle._h, key, (index, layout, identity), bool(replace))
         stored.add((address, key))
     for part in old:
         if (part.address, part.key) not in stored:
-            checked_text(_bridge.unpublish(cluster._id, part.address, part.key))
+            _bridge.unpublish(cluster._id, part.address, part.key)
 
 
 def _on_worker(cluster: Cluster, x: Tensor) -> Tensor:
@@ -107,15 +105,15 @@ def lookup(cluster: Cluster, name: str) -> Tensor:
         )
     members = []
     for part in parts:
-        number, note = checked_json(_bridge.lookup(cluster._id, part.address, part.key))
+        number, note = _bridge.lookup(cluster._id, part.address, part.key)
         handle = wrap(number)
         if handle.dtype == object:
-            handle = Variable._from_resource(handle, json.loads(note).get("variable"))
+            handle = Variable._from_resource(handle, note.variable)
         members.append(handle)
-    return members[0]._from_members(members, json.loads(note)["layout"])
+    return members[0]._from_members(members, note.layout)
 
 
 def unpublish(cluster: Cluster, name: str) -> None:
     """Does `Cluster.unpublish`."""
     for part in _parts(cluster, name):
-        checked_text(_bridge.unpublish(cluster._id, part.address, part.key))
+        _bridge.unpublish(cluster._id, part.address, part.key)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Protocol
 from . import _bridge
 from ._device import TRACE, Device, DeviceLike, as_device
 from ._interrupts import Block, Choice
-from ._native import checked
 
 if TYPE_CHECKING:
     from ._function.signature import Arguments
@@ -94,4 +93,4 @@ def sync() -> None:
 
     The other unseen errors then count as seen.
     """
-    checked(_bridge.sync())
+    _bridge.sync()

@@ -11,7 +11,6 @@ import numpy as np
 from . import _bridge, _downloads, _handoff
 from ._device import OWNERS, Device, DeviceLike, as_device
 from ._dtypes import BY_CODE, DType, kind
-from ._native import checked, checked_text
 from ._op import COPY, Op, op
 from ._operators import ArrayMethods
 from ._scope import current_scope, without_interpreter
@@ -28,7 +27,6 @@ DTYPE_MASK = 31
 DEVICE_SHIFT = 5
 DEVICE_MASK = (1 << 20) - 1
 
-_UNKNOWN_RANK = "-2"
 # Up to this size, a download is quicker copied than handed over.
 _COPIED_BYTES = 4096
 
@@ -63,13 +61,8 @@ class Tensor(_bridge.Handle, ArrayMethods):
         """The shape as far as it is known. It waits only if even the rank is not."""
         if (known := self._known_shape) is not None:
             return known
-        text = checked_text(_bridge.shape(self._h))
-        if "-" not in text:
-            shape = self._shape = _handoff.parse_shape(text)
-            return shape
-        if text == _UNKNOWN_RANK:
-            return self.wait()._static_shape
-        return tuple(None if size < 0 else size for size in _handoff.parse_shape(text))
+        shape = _bridge.shape(self._h)
+        return self.wait()._static_shape if shape is None else shape
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -190,7 +183,7 @@ class Tensor(_bridge.Handle, ArrayMethods):
 
     def is_ready(self) -> bool:
         """Returns whether `wait` would return or raise at once."""
-        return bool(checked(_bridge.is_done(self._h)))
+        return _bridge.is_done(self._h)
 
     def wait(self, timeout: float | None = None) -> Self:
         """Returns this tensor once it is computed, or raises its error. Nothing is downloaded.
@@ -199,7 +192,7 @@ class Tensor(_bridge.Handle, ArrayMethods):
         """
         if timeout is not None and not timeout >= 0:
             raise InvalidArgumentError(f"timeout must be None or at least 0, not {timeout!r}")
-        checked(_bridge.wait(self._h, -1.0 if timeout is None else float(timeout)))
+        _bridge.wait(self._h, -1.0 if timeout is None else float(timeout))
         return self
 
     def __await__(self) -> Generator[Any, None, Self]:

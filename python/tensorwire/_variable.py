@@ -13,8 +13,6 @@ from ._convert import TensorLike, as_tensor, ints
 from ._device import CPU, TRACE, Device, DeviceLike, as_device
 from ._dispatch import HERE, apply, apply_here, apply_many
 from ._dtypes import BY_CODE, WEAK, DType, kind
-from ._handoff import parse_shape
-from ._native import checked_text
 from ._op import Op, op
 from ._parts import WHOLE, Part, update_in_steps
 from ._scope import current_scope
@@ -84,9 +82,9 @@ class Variable(Tensor):
     @classmethod
     def _from_resource(cls, resource: Tensor, identity: str | None = None) -> Variable:
         """Returns the variable that a handle from the core stands for."""
-        code, *shape = parse_shape(checked_text(_bridge.holds(resource._h)))
+        code, shape = _bridge.holds(resource._h)
         variable = object.__new__(cls)
-        variable._adopt(resource, BY_CODE[code], tuple(shape), identity)
+        variable._adopt(resource, BY_CODE[code], shape, identity)
         return variable
 
     @property

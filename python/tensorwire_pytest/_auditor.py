@@ -12,7 +12,6 @@ import pytest
 from tensorwire import LocalCluster, _bridge, errors
 from tensorwire._heap import reachable
 from tensorwire._local import LocalWorker
-from tensorwire._native import checked
 
 from . import _leaks
 
@@ -26,7 +25,7 @@ _SEARCHED_OBJECTS = 5000
 def _take_unseen() -> str | None:
     """Returns the earliest error that no one has seen, and forgets the others."""
     try:
-        checked(_bridge.take_unseen())
+        _bridge.take_unseen()
     except errors.Error as error:
         return f"{type(error).__name__}: {error}"
     return None
@@ -67,11 +66,11 @@ class Auditor:
         return self.shared
 
     @staticmethod
-    def held() -> set[str]:
+    def held() -> set[int]:
         """Returns the numbers of the remote tensors and variables that are alive."""
-        return set(filter(None, _bridge.remote_tensors().split(",")))
+        return set(_bridge.remote_tensors())
 
-    def note_fixture(self, fixture: pytest.FixtureDef[Any], before: set[str] | None) -> None:
+    def note_fixture(self, fixture: pytest.FixtureDef[Any], before: set[int] | None) -> None:
         """Records a wider fixture that was just set up, and what was `held` before that."""
         self._before |= self.held() - (before or set())
         self._wider.add(fixture)
@@ -106,7 +105,7 @@ class Auditor:
     def settle(self) -> None:
         """Gives unfinished work its time to end, once in a test."""
         if not self._timed_out:
-            self._timed_out = not checked(_bridge.settle(self._settle_timeout))
+            self._timed_out = not _bridge.settle(self._settle_timeout)
 
     def end(self, item: pytest.Item, kept: Sequence[object]) -> list[str]:
         """Ends a test after its teardown, and returns its faults. `kept` may hold tensors."""

@@ -99,7 +99,7 @@ def test_no_raw_op_ends_the_interpreter_or_the_worker(tw_cluster):
 
     ran = 0
     with tw.LocalCluster(1, memory_limit="64MiB") as cluster, tw.device(cluster.devices[0]):
-        for name in _bridge.op_names().split(","):
+        for name in _bridge.op_names():
             for _ in range(40):
                 try:
                     results = tw.raw_op(name, *(operand() for _ in range(rng.randrange(5))))

@@ -43,7 +43,7 @@ def covered():
 
 @pytest.fixture(scope="module")
 def registered():
-    return set(_bridge.op_names().split(","))
+    return set(_bridge.op_names())
 
 
 def test_every_op_has_a_row(covered, registered):

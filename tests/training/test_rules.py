@@ -16,7 +16,7 @@ def test_every_op_has_one_rule_or_mark():
     assert rules.marks
     listed = [*registry.RULES, *registry.CONSTANT, *registry.REFUSED]
     assert len(listed) == len(set(listed))
-    assert set(listed) == {*_bridge.op_names().split(","), "Copy"}, "see _autodiff/rules/marks.py"
+    assert set(listed) == {*_bridge.op_names(), "Copy"}, "see _autodiff/rules/marks.py"
 
 
 def test_every_rule_has_a_case():

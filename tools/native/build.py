@@ -1,13 +1,14 @@
 """Builds the extension module, its type stub and the worker binary."""
 
 import os
+import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tools.native.exports import render_exports, run_gopy
-from tools.native.signatures import read_functions, render_stub
+from tools.native.signatures import Function, read_functions, render_stub
 from tools.native.toolchain import ROOT, go, go_environment, python_headers
-from tools.native.wrappers import render_wrappers
+from tools.native.wrappers import BRIDGE, render_list, render_wrappers
 
 PACKAGE = ROOT / "python" / "tensorwire"
 
@@ -19,14 +20,14 @@ _C_SOURCES = ROOT / "pybridge" / "_c"
 def build(package: Path, *, strip: bool) -> list[Path]:
     """Brings the native files in the directory `package` up to date, and returns their paths."""
     env = go_environment()
-    headers = python_headers()
+    python_headers()
     functions = read_functions(ROOT / "pybridge")
 
     source = _WORK / "bridge"
-    generated = run_gopy(functions, _WORK / "gopy", env)
-    _write(source / "exports.go", render_exports(functions, generated, headers).encode())
+    _write(source / "exports.go", _run_gopy(functions, _WORK / "gopy", env))
+    _write(source / "functions.go", render_list(functions).encode())
     _write(source / "wrappers.c", render_wrappers(functions).encode())
-    for path in _C_SOURCES.glob("*.[ch]"):
+    for path in _C_SOURCES.iterdir():
         _write(source / path.name, path.read_bytes())
 
     stub = package / "_bridge.pyi"
@@ -45,6 +46,22 @@ def build(package: Path, *, strip: bool) -> list[Path]:
         done.result()
     extension.with_suffix(".h").unlink(missing_ok=True)
     return [stub, extension, worker]
+
+
+def _run_gopy(functions: list[Function], directory: Path, env: dict[str, str]) -> bytes:
+    """Returns gopy's Go output, which is cached in `directory` until a signature changes."""
+    output, stamp = directory / "bridge.go", directory / "signatures"
+    signatures = repr((sys.executable, functions))
+    if not (output.is_file() and stamp.is_file() and stamp.read_text() == signatures):
+        stamp.unlink(missing_ok=True)
+        # gopy goes on after a compile error, and buries it among its own complaints.
+        go(env, "build", BRIDGE)
+        options = ["-no-make", "-no-warn", "-name=bridge", f"-vm={sys.executable}"]
+        go(env, "tool", "gopy", "gen", *options, f"-output={directory}", BRIDGE)
+        go(env, "tool", "goimports", "-w", str(output))  # as gopy's own build does
+        stamp.write_text(signatures)
+    # It links to this Python's library, which would tie the extension to that Python.
+    return re.sub(rb"(?m)^#cgo LDFLAGS:.*", b"", output.read_bytes())
 
 
 def _write(path: Path, content: bytes) -> None:

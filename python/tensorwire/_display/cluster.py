@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .. import _bridge
-from .._native import checked_json, exception
+from .._native import exception
 from ..errors import DeadlineExceededError, Error, UnimplementedError
 from . import style
 
@@ -39,17 +39,17 @@ class _Worker(NamedTuple):
         return [*cells, memory, held, f"{count('ops_run', 0):,}"]
 
 
-def _worker(cluster: Cluster, row: dict[str, Any]) -> _Worker:
+def _worker(cluster: Cluster, row: _bridge.WorkerStats) -> _Worker:
     health, remark = "up", ""
-    error = exception(row["Failure"]) if "Failure" in row else None
+    error = exception(row.failure) if row.failure else None
     if isinstance(error, DeadlineExceededError):
         health = "not answering"
     elif isinstance(error, UnimplementedError):  # a stock TensorFlow worker was not even asked
         health = "no statistics"
     elif error is not None:
         health, remark = "down", str(error)
-    devices = len(cluster._members.get(row["Address"], ()))
-    return _Worker(row["Task"], row["Address"], health, devices, row["Counts"] or {}, remark)
+    devices = len(cluster._members.get(row.address, ()))
+    return _Worker(row.task, row.address, health, devices, row.counts, remark)
 
 
 def _look(cluster: Cluster) -> tuple[str, list[_Worker]]:
@@ -57,7 +57,7 @@ def _look(cluster: Cluster) -> tuple[str, list[_Worker]]:
     if not hasattr(cluster, "_connection"):  # a traceback may show one that failed to start
         return "not started", []
     try:
-        rows = checked_json(_bridge.glance_at_cluster(cluster._id, _PATIENCE))
+        rows = _bridge.preview_cluster(cluster._id, _PATIENCE)
     except Error as error:
         return "closed" if cluster._teardown.done else str(error), []
     workers = [_worker(cluster, row) for row in rows]

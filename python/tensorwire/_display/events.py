@@ -5,9 +5,10 @@ from __future__ import annotations
 import dataclasses
 import heapq
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
+from .. import _bridge
 from .._downloads import Download
 from .._sites import locate
 from . import style
@@ -74,52 +75,52 @@ def _source(site: int) -> str:
     return f"{os.path.basename(place[0])}:{place[1]}" if place else ""
 
 
-def _activity(series: dict[str, Any], process: str) -> Activity:
-    device = _device(series.get("device", ""))
-    if series["kind"] == "send":
-        peer = _device(series.get("peer", ""))
+def _activity(series: _bridge.Recording_Series, process: str) -> Activity:
+    device = _device(series.device)
+    if series.kind == "send":
+        peer = _device(series.peer)
         name = f"{style.short_name(device)} → {style.short_name(peer)}"
         return Activity(COPY, name, process, peer, origin=device)
-    source = _source(series.get("site", 0))
-    name = series.get("name", series["kind"])
-    return Activity(series["kind"], name, process, device, "", series.get("function", ""), source)
+    source = _source(series.site)
+    name = series.name or series.kind
+    return Activity(series.kind, name, process, device, "", series.function, source)
 
 
-def _columns(recording: dict[str, Any]) -> Iterator[tuple[int, ...]]:
-    names = ("places", "starts", "nanos", "bytes", "tags")
-    return zip(*(recording.get(name, ()) for name in names), strict=False)
-
-
-def read_report(report: dict[str, Any], downloads: Mapping[Download, int]) -> Timeline:
+def read_report(report: _bridge.Report, downloads: Mapping[Download, int]) -> Timeline:
     """Reads what the core gathered. A copy lasts from its send until its last byte has arrived."""
-    began = report["Began"]
-    timeline = Timeline(report["Ended"] - began)
+    began = report.began
+    timeline = Timeline(report.ended - began)
     for download, count in downloads.items():
         total = timeline.downloads.setdefault((download.taker, _source(download.site)), Total())
         total.count += count
         total.size += count * download.size
     sends: dict[int, Event] = {}
     arrivals: dict[int, tuple[int, str]] = {}
-    for part in report["Processes"]:
-        process = (
-            f"{style.short_name(part['Task'])} ({part['Address']})" if part["Task"] else CLIENT
-        )
-        if (recording := part["Recording"]) is None:
-            timeline.remarks.append(f"Nothing from {process}: {part['Fault']}")
+    for part in report.processes:
+        process = f"{style.short_name(part.task)} ({part.address})" if part.task else CLIENT
+        if (recording := part.recording) is None:
+            timeline.remarks.append(f"Nothing from {process}: {part.fault}")
             continue
-        if dropped := recording.get("dropped"):
+        if dropped := recording.dropped:
             timeline.remarks.append(
                 f"The timeline lacks the last {style.plural(dropped, 'event')} of {process}. "
                 "The totals count them, except for the time of copies."
             )
-        activities = [_activity(series, process) for series in recording.get("series", ())]
-        for activity, series in zip(activities, recording.get("series", ()), strict=True):
+        activities = [_activity(series, process) for series in recording.series]
+        for activity, series in zip(activities, recording.series, strict=True):
             if activity.kind in (OP, COPY, WAIT):
                 total = timeline.total(activity._replace(process=""))
-                total.count += series.get("count", 0)
-                total.nanos += series.get("nanos", 0)
-                total.size += series.get("bytes", 0)
-        for place, start, nanos, size, tag in _columns(recording):
+                total.count += series.count
+                total.nanos += series.nanos
+                total.size += series.bytes
+        columns = (
+            recording.places,
+            recording.starts,
+            recording.nanos,
+            recording.bytes,
+            recording.tags,
+        )
+        for place, start, nanos, size, tag in zip(*columns, strict=False):
             event = Event(max(start - began, 0), nanos, size, activities[place])
             if event.activity.kind == COPY:
                 sends[tag] = event

@@ -10,6 +10,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +18,7 @@ import numpy as np
 from .. import _bridge, _handoff
 from .._convert import ints, scalar
 from .._dtypes import int64
-from .._native import checked_json, checked_text, exception
+from .._native import exception
 from .._op import Op, op
 from .._tensor import Tensor, wrap
 from .._variable import Variable
@@ -69,34 +70,31 @@ class _Look:
         brief = seconds < math.inf and now - _ran_out.get(self._key, -math.inf) < _BRIEF_SPELL
         self._deadline = now + (min(seconds, _BRIEF_TIME) if brief else seconds)
 
-    def _call(self, function: Any, *args: object) -> int:
-        result = checked_json(function(*args, max(self._deadline - time.monotonic(), 0.0)))
-        if result["Late"]:
+    def _call(self, function: Callable[..., _bridge.Attempt], *args: object) -> int:
+        result = function(*args, max(self._deadline - time.monotonic(), 0.0))
+        if result.timed_out:
             _ran_out[self._key] = time.monotonic()
             raise _Late
-        if result["Failure"]:
-            raise _Failed(exception(result["Failure"]))
-        return int(result["Tensor"])
+        if result.failure:
+            raise _Failed(exception(result.failure))
+        return result.tensor
 
     def wait(self, x: Tensor) -> None:
-        self._call(_bridge.glance_wait, x._h)
+        self._call(_bridge.preview_wait, x._h)
 
     def apply(self, operation: Op, *inputs: Tensor) -> Tensor:
-        numbers = ",".join(str(x._h) for x in inputs)
-        return wrap(self._call(_bridge.glance_execute, operation.id, numbers))
+        numbers = [x._h for x in inputs]
+        return wrap(self._call(_bridge.preview_execute, operation.id, numbers))
 
     def download(self, x: Tensor) -> NDArray[Any]:
-        local = wrap(self._call(_bridge.glance_download, x._h))
+        local = wrap(self._call(_bridge.preview_download, x._h))
         self.wait(local)
         return _handoff.export(local._h, x.dtype, 0)
 
 
 def shape_now(x: Tensor) -> tuple[int | None, ...] | None:
     """Returns what is known of a plain tensor's or variable's shape, without waiting."""
-    if isinstance(x, Variable):
-        return x._shape
-    sizes = _handoff.parse_shape(checked_text(_bridge.shape(x._h)))
-    return None if sizes == (-2,) else tuple(None if size < 0 else size for size in sizes)
+    return x._shape if isinstance(x, Variable) else _bridge.shape(x._h)
 
 
 def _ends(size: int, edge: int) -> list[int]:

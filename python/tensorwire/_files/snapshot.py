@@ -9,7 +9,6 @@ from .. import _bridge
 from .._convert import TensorLike, as_tensor
 from .._device import CPU
 from .._dispatch import apply
-from .._native import checked_text
 from .._op import COPY
 from .._packed import Composite
 from .._replicas import has_failed
@@ -92,8 +91,8 @@ def _good_copies(copies: list[list[Tensor]]) -> list[Tensor]:
 def _read_together(xs: list[Tensor]) -> list[Tensor]:
     """Puts values in place of the variables, with no other thread's op or call between them."""
     handles = [x._handle()._concrete() for x in xs if isinstance(x, Variable)]
-    numbers = checked_text(_bridge.read_together(",".join([str(x._h) for x in handles]), site()))
-    values = iter([wrap(int(number)) for number in numbers.split(",") if number])
+    numbers = _bridge.read_together([x._h for x in handles], site())
+    values = iter([wrap(number) for number in numbers])
     return [next(values) if isinstance(x, Variable) else x for x in xs]
 
 

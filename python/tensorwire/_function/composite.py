@@ -19,7 +19,7 @@ from .._packed import Composite, Packed, common_shape, keeps_agreement
 from .._sites import site
 from .._tensor import Tensor
 from .._variable import Variable
-from .tracer import Shape, Tracer, shape_text
+from .tracer import Shape, Tracer
 
 if TYPE_CHECKING:
     from .trace import Graph, Trace
@@ -30,8 +30,8 @@ Layout = Sequence[tuple[Shape, int]]
 
 def argument(trace: Trace, dtype: DType, layout: Layout) -> list[Tracer]:
     """Adds a packed value as the next argument, and returns its members."""
-    shape = shape_text(common_shape([shape for shape, _ in layout]))
-    devices = ",".join([str(device) for _, device in layout])
+    shape = common_shape([shape for shape, _ in layout])
+    devices = [device for _, device in layout]
     described = _bridge.trace_argument(trace.graph.id, "packed", CODES[dtype], shape, devices)
     members = _split(trace, trace.adopt(described, [0])[0], layout)
     trace.graph.script.arguments += [member._place for member in members]
@@ -42,7 +42,7 @@ def argument(trace: Trace, dtype: DType, layout: Layout) -> list[Tracer]:
 def _split(trace: Trace, whole: Tracer, layout: Layout) -> list[Tracer]:
     members = []
     for i, (shape, device) in enumerate(layout):
-        described = _bridge.trace_member(trace.graph.id, whole._place, i, shape_text(shape), site())
+        described = _bridge.trace_member(trace.graph.id, whole._place, i, shape, site())
         members += trace.adopt(described, [device])
     trace.root.wholes[tuple([member._place for member in members])] = whole._place
     return members
@@ -66,7 +66,7 @@ def apply(trace: Trace, op: Op, inputs: Sequence[Tensor]) -> tuple[Tensor, ...] 
     if None in wholes.values() or any(None in p.shape or p.devices != devices for p in packs):
         return None
     values: list[Any] = [x if isinstance(x, Composite) else trace.lift(x) for x in inputs]
-    places = ",".join([str(x._place if isinstance(x, Tracer) else wholes[id(x)]) for x in values])
+    places = [x._place if isinstance(x, Tracer) else wholes[id(x)] or 0 for x in values]
     described = _bridge.trace_op(trace.graph.id, op.id, places, -1, -1, site())
     outputs = [
         _split(trace, whole, [(whole.shape, device._id) for device in devices])
@@ -97,9 +97,7 @@ def call(trace: Trace, callee: Graph, inputs: list[Tracer], devices: Iterable[in
     for count in callee.arguments:
         members = list(itertools.islice(rest, max(count, 1)))
         places.append(_join(trace, members) if count else members[0]._place)
-    described = _bridge.trace_control(
-        trace.graph.id, "call", str(callee.id), ",".join(map(str, places)), site()
-    )
+    described = _bridge.trace_control(trace.graph.id, "call", [callee.id], places, site())
     outputs = []
     for x, layout in zip(trace.adopt(described, itertools.repeat(0)), callee.results, strict=True):
         outputs += [x] if layout is None else _split(trace, x, layout)

@@ -56,13 +56,13 @@ class Function:
         scope = current_scope()
         key: tuple[Any, ...] | None = None
         if scope.plain and not kwargs:
-            key, numbers = (scope.device_id,), ""
+            key, numbers = (scope.device_id,), []
             for x in args:
                 if type(x) is not Tensor:
                     key = None
                     break
                 key += (x._h & _DTYPE_AND_DEVICE, x._shape or x.shape)
-                numbers += f"{x._h},"
+                numbers.append(x._h)
             else:
                 traced = self._direct.get(key)
                 if traced is not None:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 from collections.abc import Iterator
-from typing import Any
 
 from .. import _bridge
-from .._native import CLIENT_DEVICE, checked_text
+from .._native import CLIENT_DEVICE
 from .._sites import locate
 from .traced import Traced
 
@@ -85,18 +83,17 @@ class Plan:
     """Where a call's ops run and what crosses between processes. It prints as text."""
 
     def __init__(self, name: str, traced: Traced) -> None:
-        text = checked_text(_bridge.explain(traced.graph.id, traced.home))
-        plan = json.loads(text.replace(CLIENT_DEVICE, "cpu"))
+        plan = _bridge.explain(traced.graph.id, traced.home)
         self.function = name
         #: By device name, the ops that it runs, in order and before any are fused.
-        self.components: dict[str, list[str]] = plan["components"]
-        self.transfers = [_transfer(t) for t in plan["transfers"]]
+        self.components = {_short(device): list(ops) for device, ops in plan.components.items()}
+        self.transfers = [_transfer(t) for t in plan.transfers]
         #: The graph as traced, and after each pass.
-        self.stages = [_stage(stage) for stage in plan["stages"]]
+        self.stages = [_stage(stage) for stage in plan.stages]
         #: Each process's graph, as it runs.
-        self.parts = [_stage(part) for part in plan["parts"]]
+        self.parts = [_stage(part) for part in plan.parts]
         #: The optimisations that failed and were left out.
-        self.warnings: list[str] = plan["warnings"]
+        self.warnings = [_short(warning) for warning in plan.warnings]
 
     @property
     def graph(self) -> Stage:
@@ -120,26 +117,28 @@ class Plan:
         return plan_html(self)
 
 
-def _transfer(t: dict[str, Any]) -> Transfer:
-    shape = None if t["shape"] is None else tuple(None if n < 0 else n for n in t["shape"])
-    route = t["node"], t["op"], t["from"], t["to"]
-    return Transfer(*route, t["dtype"], shape, t["bytes"], t["control"], t["in_loop"])
+def _short(text: str) -> str:
+    return text.replace(CLIENT_DEVICE, "cpu")
 
 
-def _stage(stage: dict[str, Any]) -> Stage:
+def _transfer(t: _bridge.Transfer) -> Transfer:
+    route = t.node, t.op, _short(t.from_), _short(t.to)
+    return Transfer(*route, t.dtype, t.shape, t.bytes, t.control, t.in_loop)
+
+
+def _stage(stage: _bridge.Stage) -> Stage:
     nodes = tuple(
         Node(
-            n["name"],
-            n["op"],
-            n["device"],
-            tuple(map(tuple, n["inputs"])),
-            tuple(n["after"]),
-            tuple(n["outputs"]),
-            n.get("detail", ""),
-            locate(n["site"]),
+            n.name,
+            n.op,
+            _short(n.device),
+            n.inputs,
+            n.after,
+            n.outputs,
+            _short(n.detail),
+            locate(n.site),
         )
-        for n in stage["nodes"]
+        for n in stage.nodes
     )
-    task = stage.get("task", "")
-    task = "cpu" if task and CLIENT_DEVICE.startswith(task) else task
-    return Stage(stage["pass"], task, nodes, tuple(map(tuple, stage["results"])))
+    task = "cpu" if stage.task and CLIENT_DEVICE.startswith(stage.task) else stage.task
+    return Stage(stage.pass_, task, nodes, stage.results)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -17,9 +16,7 @@ from .._device import TRACE, Device
 from .._dispatch import HERE, apply, op
 from .._downloads import inspected
 from .._dtypes import BY_CODE, CODES, DType, int64
-from .._handoff import parse_shape
 from .._interrupts import finalize
-from .._native import checked, checked_text
 from .._op import COPY, Op
 from .._packed import Composite
 from .._scope import Scope, current_scope, entered
@@ -29,7 +26,7 @@ from .._variable import Variable
 from ..errors import DTypeError, FailedPreconditionError
 from . import composite
 from .script import BESIDE_INPUT, Entry, Script
-from .tracer import Shape, Tracer, shape_text
+from .tracer import Shape, Tracer
 from .variables import Variables
 
 if TYPE_CHECKING:
@@ -57,7 +54,7 @@ class Graph:
         #: For each result, its layout if it is packed.
         self.results: list[composite.Layout | None] = []
         printable = "".join(c if c.isprintable() else "?" for c in name)
-        self.id: int = checked(_bridge.trace_begin(printable, parent.id if parent else 0))
+        self.id: int = _bridge.trace_begin(printable, parent.id if parent else 0)
         finalize(self, _bridge.release_trace, self.id)
 
 
@@ -108,7 +105,7 @@ class Trace:
             places = composite.results(self, groups)
         else:
             places = [x._place for members in groups for x in members]
-        checked(_bridge.trace_finish(self.graph.id, ",".join(map(str, places))))
+        _bridge.trace_finish(self.graph.id, places)
         values = [x for members in groups for x in members]
         self.graph.script.results = [x._place for x in values]
         return values
@@ -122,7 +119,7 @@ class Trace:
     def resolve(self, name: str) -> Device:
         """Returns the device that a full or partial name means here."""
         self._check_open()
-        return Device(checked(_bridge.trace_resolve(self.graph.id, name, self.home, self.soft)))
+        return Device(_bridge.trace_resolve(self.graph.id, name, self.home, self.soft))
 
     def refusal_to_write(self) -> FailedPreconditionError:
         """Returns the error for a write that the caller would never see."""
@@ -135,23 +132,21 @@ class Trace:
         if self.ended:
             raise FailedPreconditionError(f"the trace of {self.name} has ended")
 
-    def adopt(self, described: str, devices: Iterable[int]) -> list[Tracer]:
+    def adopt(self, described: Iterable[_bridge.Value], devices: Iterable[int]) -> list[Tracer]:
         """Returns the values that the core has just added and described."""
-        tracers = []
-        for text, device in zip(checked_text(described).split(";"), devices, strict=False):
-            if text:
-                place, code, shape = text.split(":")
-                tracers.append(Tracer(self, int(place), BY_CODE[int(code)], _sizes(shape), device))
-        return tracers
+        return [
+            Tracer(self, place, BY_CODE[code], shape, device)
+            for (place, code, shape), device in zip(described, devices, strict=False)
+        ]
 
-    def places(self, values: Iterable[Tensor]) -> str:
+    def places(self, values: Iterable[Tensor]) -> list[int]:
         """Lists plain tensors for the core."""
-        return ",".join([str(self.lift(x)._place) for x in values])
+        return [self.lift(x)._place for x in values]
 
     def argument(self, dtype: DType, shape: Shape, device: int, kind: str = "tensor") -> Tracer:
         """Adds the next argument. For a "variable", it gives the handle."""
         described = _bridge.trace_argument(
-            self.graph.id, kind, CODES.get(dtype, 0), shape_text(shape), str(device)
+            self.graph.id, kind, CODES.get(dtype, 0), shape, [device]
         )
         tracer = self.adopt(described, [device])[0]
         self.graph.script.arguments.append(tracer._place)
@@ -179,9 +174,7 @@ class Trace:
         if x.device._id == 0 and x.nbytes <= _CONSTANT_BYTES:
             described = _bridge.trace_constant(self.graph.id, x._h, site())
             tracer = self.adopt(described, [0])[0]
-            self.graph.script.constants[tracer._place] = wrap(
-                checked(_bridge.copy(x._h, -1, site()))
-            )
+            self.graph.script.constants[tracer._place] = wrap(_bridge.copy(x._h, -1, site()))
             return tracer
         return root._capture_tensor(x)
 
@@ -223,7 +216,7 @@ class Trace:
         key = ("remote", x._h) if view is None else (view.ctypes.data, view.shape, view.dtype)
         kept = self._captured.get(key)
         if kept is None or (view is not None and not _same_bytes(view, kept[0].numpy())):
-            snapshot = wrap(checked(_bridge.copy(x._h, -1, site())))
+            snapshot = wrap(_bridge.copy(x._h, -1, site()))
             tracer = self.capture(snapshot, x.dtype, x.shape, x.device._id)
             # Holding a remote tensor keeps its number from being used again.
             kept = self._captured[key] = (x if view is None else snapshot), tracer
@@ -259,7 +252,7 @@ class Trace:
         if device is None or device is HERE:
             copy = value._twin(self)
         else:
-            places = str(value._place)
+            places = [value._place]
             described = _bridge.trace_op(
                 self.graph.id, _IDENTITY.id, places, device._id, -1, site()
             )
@@ -268,7 +261,7 @@ class Trace:
         if isinstance(x, Tracer):
             copy._known = x._known
         elif not x.device._id and x.nbytes <= _CONSTANT_BYTES:
-            copy._known = wrap(checked(_bridge.copy(x._h, -1, site())))
+            copy._known = wrap(_bridge.copy(x._h, -1, site()))
         return copy
 
     def per_call(self, make: Callable[[], Tensor]) -> Tensor:
@@ -297,7 +290,7 @@ class Trace:
         if kind == "call":
             outputs = composite.call(self, callees[0], values, devices)
         else:
-            ids, places = ",".join([str(callee.id) for callee in callees]), self.places(values)
+            ids, places = [callee.id for callee in callees], self.places(values)
             described = _bridge.trace_control(self.graph.id, kind, ids, places, site())
             outputs = self.adopt(described, devices)
         self.note(kind, values, outputs, -1, tuple([callee.script for callee in callees]))
@@ -312,13 +305,6 @@ def place(values: Sequence[Tracer]) -> int:
             count = math.prod([1 if size is None else size for size in x._sizes or ()])
             weights[x._device] = weights.get(x._device, 0) + count * x._dtype.itemsize
     return max(weights, key=weights.__getitem__, default=0)
-
-
-@functools.lru_cache(maxsize=1024)
-def _sizes(text: str) -> Shape | None:
-    if text == "-2":
-        return None
-    return tuple(None if size < 0 else size for size in parse_shape(text))
 
 
 def _same_bytes(a: Any, b: Any) -> bool:

@@ -14,7 +14,6 @@ from .._convert import as_tensor
 from .._device import TRACE, DeviceLike
 from .._dispatch import apply
 from .._interrupts import finalize
-from .._native import checked_json, checked_text, error
 from .._op import COPY
 from .._packed import Composite
 from .._sites import site
@@ -107,9 +106,9 @@ class Traced:
         #: Whether it holds nothing of an enclosing trace or tape, and so can be used again.
         self.lasting = not trace.holds_followed and not any(map(_is_traced, held))
         #: The captures' numbers as the end of a call's list, if they are the same at each call.
-        self._fixed: str | None = None
+        self._fixed: list[int] | None = None
         if self.lasting and all(isinstance(x, Tensor) for x in self.captures):
-            self._fixed = "".join([f"{_number(x)}," for x in self.captures])
+            self._fixed = [_number(x) for x in self.captures]
         #: Whether a call with plain tensors needs nothing but `start`.
         self.direct = self._fixed is not None and not self._assumed and not self._scalars
 
@@ -129,36 +128,34 @@ class Traced:
 
     def run(self, arguments: Arguments, synchronous: bool) -> Any:
         """Starts a call, and returns its results."""
-        numbers = "".join(
-            [f"{x._h if type(x) is Tensor else _number(x)}," for x in arguments.inputs]
-        )
+        numbers = [x._h if type(x) is Tensor else _number(x) for x in arguments.inputs]
         if self._fixed is not None:
             return self.start(numbers, arguments.leaves, synchronous)
         captures = [x if isinstance(x, Tensor) else x() for x in self.captures]
-        numbers += "".join([f"{_number(x)}," for x in captures])
+        numbers += [_number(x) for x in captures]
         return self.start(numbers, arguments.leaves, synchronous)
 
-    def start(self, numbers: str, leaves: Sequence[Any], synchronous: bool) -> Any:
-        """Is `run` for the inputs' numbers, each followed by a comma."""
-        listed = (numbers + (self._fixed or ""))[:-1]
+    def start(self, numbers: list[int], leaves: Sequence[Any], synchronous: bool) -> Any:
+        """Is `run` for the inputs' numbers."""
+        listed = numbers + self._fixed if self._fixed else numbers
         if self._left or self._order:
             results = self._call_in_order(listed, leaves, synchronous)
         else:
             results = _bridge.call(
                 self._instance or self._instantiate(), listed, synchronous, site()
             )
-        if results[:1] == "!":
-            raise error(int(results[1:]))
         if self._structure is None and self._flat:
-            x = wrap(int(results))
+            x = wrap(results[0])
             x._shape = self._shapes[0]
             return x
-        outputs = [wrap(int(number)) for number in results.split(",")] if results else []
+        outputs = [wrap(number) for number in results]
         for x, shape in zip(outputs, self._shapes, strict=True):
             x._shape = shape
         return self.deliver(outputs, leaves)
 
-    def _call_in_order(self, listed: str, leaves: Sequence[Any], synchronous: bool) -> str:
+    def _call_in_order(
+        self, listed: list[int], leaves: Sequence[Any], synchronous: bool
+    ) -> Sequence[int]:
         """Starts a call, and notes what it leaves of the agreements of variables."""
         instance = self._instance or self._instantiate()
         left = self._agreements(leaves) if self._left else []
@@ -167,14 +164,14 @@ class Traced:
             for agreement, holds in left:  # the call may fail half way, or be interrupted
                 agreement.holds &= holds
             results = _bridge.call(instance, listed, synchronous, site())
-            for agreement, holds in left if results[:1] != "!" else ():
+            for agreement, holds in left:
                 agreement.holds = holds
             return results
 
     def _instantiate(self) -> int:
         with self._lock:
             if not self._instance:
-                self._instance, notes = checked_json(_bridge.instantiate(self.graph.id, self.home))
+                self._instance, notes = _bridge.instantiate(self.graph.id, self.home)
                 finalize(self, _bridge.release_function, self._instance)
                 for note in notes:
                     warnings.warn(note, RuntimeWarning, stacklevel=2)
@@ -194,9 +191,9 @@ class Traced:
             for agreement, holds in self._agreements(leaves):
                 agreement.set(holds)
             return outputs
-        listed = ",".join([str(_number(x)) for x in inputs])
-        results = checked_text(self._call_in_order(listed, leaves, synchronous))
-        return [wrap(int(number)) for number in results.split(",")] if results else []
+        listed = [_number(x) for x in inputs]
+        results = self._call_in_order(listed, leaves, synchronous)
+        return [wrap(number) for number in results]
 
     def _agreements(self, leaves: Sequence[Any]) -> list[tuple[Agreement, bool]]:
         variables = with_members(leaves)

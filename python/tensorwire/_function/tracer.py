@@ -19,11 +19,6 @@ if TYPE_CHECKING:
 Shape = tuple[int | None, ...]
 
 
-def shape_text(shape: Shape) -> str:
-    """Writes a shape as the core reads it."""
-    return ",".join(["-1" if size is None else str(size) for size in shape])
-
-
 class Tracer(Tensor):
     """A value in a trace. It has a dtype, a shape and a device, but no elements yet."""
 

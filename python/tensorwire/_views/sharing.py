@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from .. import _handoff
 from .._bridge import unshare, window, written
 from .._dtypes import CODES
-from .._native import checked
 from .._tensor import Tensor
 from ..errors import UnimplementedError
 from . import layout_of, layouts
@@ -56,7 +55,7 @@ def lend(x: Tensor) -> NDArray[Any]:
         return x.numpy()
     if not isinstance(root._borrowed, np.ndarray):
         written(root)  # what its views have cached may be in the same memory
-        checked(unshare(root.wait()._h))
+        unshare(root.wait()._h)
         shared = _handoff.borrow(root.numpy(), writable=True)
         root._h, shared._h, root._borrowed = shared._h, root._h, shared._borrowed
     array: NDArray[Any] = _array(x)

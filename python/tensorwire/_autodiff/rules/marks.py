@@ -16,7 +16,7 @@ _ON_HANDLES = """
 """
 
 CONSTANT.update(f"{_STEPS} {_FILLS} {_EFFECTS}".split())
-CONSTANT.update(filter(_bridge.op_has_no_gradient, _bridge.op_names().split(",")))
+CONSTANT.update(filter(_bridge.op_has_no_gradient, _bridge.op_names()))
 
 REFUSED.update(
     dict.fromkeys(_ON_HANDLES.split(), "it works on handles that only TensorFlow programs hold"),
