@@ -154,3 +154,22 @@ def test_a_profile_that_is_interrupted_leaves_the_old_file(tmp_path, monkeypatch
     with pytest.raises(KeyboardInterrupt):
         profile.save(path)
     assert (path.read_text(), os.listdir(tmp_path)) == ("old", [path.name])
+
+
+def test_empty_tensors_keep_their_order(opened):
+    item = {"dtype": "U8", "shape": [0], "data_offsets": [0, 0]}
+    assert list(opened(safetensors_bytes(json.dumps(dict.fromkeys("bca", item)).encode()))) == [
+        *"bca"
+    ]
+
+
+def test_a_npy_header_may_be_padded_far(opened):
+    header = b"{'descr': '|u1', 'fortran_order': False, 'shape': (2,)}".ljust(20_000)
+    data = b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header + b"\1\2"
+    assert opened(data).tolist() == [1, 2]
+
+
+def test_an_empty_tensor_of_absurd_sizes_is_refused(opened):
+    item = {"dtype": "U8", "shape": [0, 1 << 62, 1 << 62], "data_offsets": [0, 0]}
+    with pytest.raises(tw.errors.InvalidArgumentError, match="damaged"):
+        opened(safetensors_bytes(json.dumps({"a": item}).encode()))

@@ -149,7 +149,7 @@ func TestOnlyTheChosenRowsAreRead(t *testing.T) {
 		file := sourceOf(npyFile(1, npyDict("'<f4'", c.fortran, c.shape), 1600000))
 		found, _ := parseHeader(file)
 		counter := &countingReader{ReaderAt: file}
-		out, err := readEntry(t.Context(), source{ReaderAt: counter, size: file.size}, found.entries[0], &c.rows)
+		out, err := readEntry(t.Context(), source{ReaderAt: counter, size: file.size}, found.Entries[0], &c.rows)
 		if err != nil {
 			t.Fatal(err)
 		}

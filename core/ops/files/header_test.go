@@ -106,10 +106,10 @@ func fuzzFiles(f *testing.F, samples []sample) {
 			}
 			return
 		}
-		for _, e := range found.entries {
+		for _, e := range found.Entries {
 			for _, rows := range []*selection{nil, {start, step, count}} {
 				var out *tensor.Tensor
-				if out, err = readEntry(t.Context(), sourceOf(file), e, rows); err != nil && (rows == nil || rows.within(e.shape)) {
+				if out, err = readEntry(t.Context(), sourceOf(file), e, rows); err != nil && (rows == nil || rows.within(e.Shape)) {
 					t.Fatal(err)
 				}
 				out.Release()

@@ -42,7 +42,7 @@ func npyDType(code string) (tensor.DType, bool) {
 	return tensor.Invalid, false
 }
 
-func parseNPY(s source) (e entry, err error) {
+func parseNPY(s source) (e Entry, err error) {
 	prefix, err := s.section(0, 12)
 	if err != nil {
 		return e, err
@@ -64,17 +64,17 @@ func parseNPY(s source) (e entry, err error) {
 	if e, err = parseNPYDict(string(text)); err != nil {
 		return e, err
 	}
-	if err := checkShape(e.dtype, e.shape); err != nil {
+	if err := checkShape(e.DType, e.Shape); err != nil {
 		return e, err
 	}
-	e.offset = start + length
-	if end := e.offset + e.bytes(); end > s.size {
+	e.Offset = start + length
+	if end := e.Offset + e.bytes(); end > s.size {
 		return e, truncated(s.size, end)
 	}
 	return e, nil
 }
 
-func parseNPYDict(text string) (e entry, err error) {
+func parseNPYDict(text string) (e Entry, err error) {
 	l := literal{rest: text}
 	var descr string
 	seen := map[string]bool{}
@@ -88,12 +88,12 @@ func parseNPYDict(text string) (e entry, err error) {
 		case key == "descr":
 			descr = l.quoted()
 		case key == "fortran_order":
-			if e.fortran = l.accept("True"); !e.fortran {
+			if e.Fortran = l.accept("True"); !e.Fortran {
 				l.expect("False")
 			}
 		case key == "shape":
-			e.shape = tensor.Shape{}
-			l.sequence("(", ")", func() { e.shape = append(e.shape, l.number()) })
+			e.Shape = tensor.Shape{}
+			l.sequence("(", ")", func() { e.Shape = append(e.Shape, l.number()) })
 		default:
 			l.failed = true
 		}
@@ -106,9 +106,9 @@ func parseNPYDict(text string) (e entry, err error) {
 	}
 	code, ok := descr, false
 	if code != "" && strings.Contains("<>|=", code[:1]) {
-		code, e.bigEndian = code[1:], code[0] == '>'
+		code, e.BigEndian = code[1:], code[0] == '>'
 	}
-	if e.dtype, ok = npyDType(code); ok {
+	if e.DType, ok = npyDType(code); ok {
 		return e, nil
 	}
 	if strings.HasPrefix(code, "O") {

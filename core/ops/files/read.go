@@ -21,7 +21,7 @@ const (
 )
 
 // withFile calls use with an open file and its header.
-func withFile(root *Root, path string, use func(source, contents) error) error {
+func withFile(root *Root, path string, use func(source, Header) error) error {
 	file, err := root.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // opening a pipe must not wait
 	if err != nil {
 		return err
@@ -46,16 +46,16 @@ func withFile(root *Root, path string, use func(source, contents) error) error {
 }
 
 // listing is JSON: [format, [[name, dtype, shape], ...]].
-func (c contents) listing() ([]byte, error) {
-	items := make([][3]any, len(c.entries))
-	for i, e := range c.entries {
-		items[i] = [3]any{e.name, e.dtype.String(), e.shape}
+func (c Header) listing() ([]byte, error) {
+	items := make([][3]any, len(c.Entries))
+	for i, e := range c.Entries {
+		items[i] = [3]any{e.Name, e.DType.String(), e.Shape}
 	}
-	return json.Marshal([2]any{c.format, items})
+	return json.Marshal([2]any{c.Format, items})
 }
 
 func listFile(c *ops.Call, root *Root, path string) error {
-	return withFile(root, path, func(_ source, found contents) error {
+	return withFile(root, path, func(_ source, found Header) error {
 		text, err := found.listing()
 		if err == nil {
 			c.Results[0], err = tensor.FromBytes(tensor.Uint8, tensor.Shape{len(text)}, text)
@@ -66,7 +66,7 @@ func listFile(c *ops.Call, root *Root, path string) error {
 
 // readFile takes every tensor from one open file, so a replacement cannot mix two versions.
 func readFile(c *ops.Call, root *Root, path string) error {
-	return withFile(root, path, func(s source, found contents) error {
+	return withFile(root, path, func(s source, found Header) error {
 		text, err := found.listing()
 		if err != nil {
 			return err
@@ -75,13 +75,13 @@ func readFile(c *ops.Call, root *Root, path string) error {
 			return status.Errorf(status.FailedPrecondition, "it was replaced while it was being read")
 		}
 		rows, first, count := tensor.Data[int64](c.Args[2]), c.Attrs.Int("first"), len(c.Out)-1
-		sameDType := func(e entry, out ops.Spec) bool { return e.dtype == out.DType }
-		if first < 0 || first > len(found.entries)-count || (len(rows) != 0 && len(rows) != 3*count) ||
-			!slices.EqualFunc(found.entries[first:][:count], c.Out[:count], sameDType) {
-			return status.Invalidf("dtypes and rows do not match its %d tensors", len(found.entries))
+		sameDType := func(e Entry, out ops.Spec) bool { return e.DType == out.DType }
+		if first < 0 || first > len(found.Entries)-count || (len(rows) != 0 && len(rows) != 3*count) ||
+			!slices.EqualFunc(found.Entries[first:][:count], c.Out[:count], sameDType) {
+			return status.Invalidf("dtypes and rows do not match its %d tensors", len(found.Entries))
 		}
 		c.Results[count] = tensor.Of(tensor.Shape{len(s.version)}, s.version[:]...)
-		for i, e := range found.entries[first:][:count] {
+		for i, e := range found.Entries[first:][:count] {
 			var chosen *selection
 			if len(rows) > 0 {
 				chosen = &selection{int(rows[3*i]), int(rows[3*i+1]), int(rows[3*i+2])}
@@ -110,8 +110,8 @@ func (r *selection) within(shape tensor.Shape) bool {
 }
 
 // readEntry returns an owned tensor of the chosen rows, or of all if rows is nil.
-func readEntry(ctx context.Context, s source, e entry, rows *selection) (*tensor.Tensor, error) {
-	shape := slices.Clone(e.shape)
+func readEntry(ctx context.Context, s source, e Entry, rows *selection) (*tensor.Tensor, error) {
+	shape := slices.Clone(e.Shape)
 	if rows != nil {
 		if !rows.within(shape) {
 			return nil, status.Errorf(status.OutOfRange, "a tensor of shape %v has no such rows", shape)
@@ -119,10 +119,10 @@ func readEntry(ctx context.Context, s source, e entry, rows *selection) (*tensor
 		shape[0] = rows.count
 	}
 	// Data in Fortran order is the row-major data of the transpose.
-	if e.fortran {
+	if e.Fortran {
 		slices.Reverse(shape)
 	}
-	out, err := tensor.New(e.dtype, shape)
+	out, err := tensor.New(e.DType, shape)
 	if err != nil {
 		return nil, err
 	}
@@ -130,8 +130,8 @@ func readEntry(ctx context.Context, s source, e entry, rows *selection) (*tensor
 		out.Release()
 		return nil, err
 	}
-	normalise(out, e.bigEndian)
-	if !e.fortran || len(shape) < 2 {
+	normalise(out, e.BigEndian)
+	if !e.Fortran || len(shape) < 2 {
 		return out, nil
 	}
 	reversed := make([]int64, len(shape))
@@ -147,16 +147,16 @@ type reader struct {
 	window []byte
 }
 
-func (r *reader) readRows(out []byte, e entry, rows *selection) error {
+func (r *reader) readRows(out []byte, e Entry, rows *selection) error {
 	if rows == nil || len(out) == 0 {
-		return r.readRun(out, e.offset)
+		return r.readRun(out, e.Offset)
 	}
 	// The file holds one or more blocks, each with a piece of every row.
-	piece, blocks := e.shape[1:].Size()*e.dtype.Size(), 1
-	if e.fortran {
-		piece, blocks = e.dtype.Size(), e.shape[1:].Size()
+	piece, blocks := e.Shape[1:].Size()*e.DType.Size(), 1
+	if e.Fortran {
+		piece, blocks = e.DType.Size(), e.Shape[1:].Size()
 	}
-	first, block := e.offset+int64(rows.start*piece), e.shape[0]*piece
+	first, block := e.Offset+int64(rows.start*piece), e.Shape[0]*piece
 	if rows.step == 1 || rows.count == 1 {
 		return r.readStrided(out, first, rows.count*piece, block)
 	}

@@ -25,7 +25,7 @@ var safetensorsDTypes = [...]string{
 	tensor.Float16: "F16", tensor.BFloat16: "BF16", tensor.Float32: "F32", tensor.Float64: "F64", tensor.Complex64: "C64",
 }
 
-func parseSafetensors(s source) ([]entry, error) {
+func parseSafetensors(s source) ([]Entry, error) {
 	prefix, err := s.section(0, 8)
 	if err != nil {
 		return nil, err
@@ -38,27 +38,33 @@ func parseSafetensors(s source) ([]entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	var items map[string]json.RawMessage
-	if err := json.Unmarshal(text, &items); err != nil || !utf8.Valid(text) {
+	// A decoder keeps the order of the names, which is all that orders empty tensors.
+	items := json.NewDecoder(bytes.NewReader(text))
+	if first, _ := items.Token(); first != json.Delim('{') || !json.Valid(text) || !utf8.Valid(text) {
 		return nil, status.Invalidf("its header is damaged: it is not a JSON object in UTF-8")
 	}
-	delete(items, "__metadata__")
 	end := 8 + int64(length)
-	entries := make([]entry, 0, len(items))
-	for name, item := range items {
+	var entries []Entry
+	for items.More() {
+		var item json.RawMessage
+		key, _ := items.Token() // the text is valid
+		name, _ := key.(string)
+		if _ = items.Decode(&item); name == "__metadata__" {
+			continue
+		}
 		e, err := parseSafetensorsItem(name, item)
 		if err != nil {
 			return nil, status.Prefixf(err, "tensor %.200q", name)
 		}
-		e.offset += end
+		e.Offset += end
 		entries = append(entries, e)
 	}
-	slices.SortFunc(entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.bytes(), b.bytes()), cmp.Compare(a.name, b.name))
+	slices.SortStableFunc(entries, func(a, b Entry) int {
+		return cmp.Or(cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.bytes(), b.bytes()))
 	})
 	for _, e := range entries {
-		if e.offset != end {
-			return nil, status.Invalidf("its header is damaged: tensor %.200q overlaps another or follows a gap", e.name)
+		if e.Offset != end {
+			return nil, status.Invalidf("its header is damaged: tensor %.200q overlaps another or follows a gap", e.Name)
 		}
 		end += e.bytes()
 	}
@@ -71,7 +77,7 @@ func parseSafetensors(s source) ([]entry, error) {
 	return entries, nil
 }
 
-func parseSafetensorsItem(name string, text []byte) (e entry, err error) {
+func parseSafetensorsItem(name string, text []byte) (e Entry, err error) {
 	var item struct {
 		DType   string  `json:"dtype"`
 		Shape   []int   `json:"shape"`
@@ -91,9 +97,9 @@ func parseSafetensorsItem(name string, text []byte) (e entry, err error) {
 	if err := checkShape(dtype, item.Shape); err != nil {
 		return e, err
 	}
-	e = entry{name: name, dtype: dtype, shape: item.Shape, offset: item.Offsets[0]}
-	if e.offset < 0 || e.offset > 1<<62 || item.Offsets[1] != e.offset+e.bytes() {
-		return e, status.Invalidf("its header is damaged: data_offsets %v do not fit shape %v", item.Offsets, e.shape)
+	e = Entry{Name: name, DType: dtype, Shape: item.Shape, Offset: item.Offsets[0]}
+	if e.Offset < 0 || e.Offset > 1<<62 || item.Offsets[1] != e.Offset+e.bytes() {
+		return e, status.Invalidf("its header is damaged: data_offsets %v do not fit shape %v", item.Offsets, e.Shape)
 	}
 	return e, nil
 }

@@ -42,8 +42,8 @@ func checkHeader(header []byte, tensors []*tensor.Tensor) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	describes := func(e entry, t *tensor.Tensor) bool { return e.dtype == t.DType() && e.shape.Equal(t.Shape()) }
-	if !slices.EqualFunc(found.entries, tensors, describes) || (len(tensors) > 0 && found.entries[0].offset != int64(len(header))) {
+	describes := func(e Entry, t *tensor.Tensor) bool { return e.DType == t.DType() && e.Shape.Equal(t.Shape()) }
+	if !slices.EqualFunc(found.Entries, tensors, describes) || (len(tensors) > 0 && found.Entries[0].Offset != int64(len(header))) {
 		return 0, status.Invalidf("the header does not describe the tensors")
 	}
 	return size, nil

@@ -75,23 +75,13 @@ def load(path: disk.PathLike, *, device: DeviceLike | None = None) -> Any:
         disk.check_regular(os.stat(path))
         with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
-            start = file.read(9)
-            file.seek(0)
             description = f"Loading {os.path.basename(path)}"
-            if start.startswith(formats.NPY_MAGIC):
-                entry = formats.parse_npy(file, size)
-                with Progress(description, entry.nbytes) as progress:
-                    return _read_tensor(file, entry, target, progress)
-            # A header's length may begin like a zip archive, but then goes on with zeros.
-            if size > 8 and start[8] in b"{ \t\r\n" and not any(start[4:8]):
-                entries = formats.parse_safetensors(file, size)
-                with Progress(description, size - file.tell()) as progress:
-                    return {k: _read_tensor(file, e, target, progress) for k, e in entries.items()}
-            if start.startswith((b"PK\3\4", b"PK\5\6")):
+            file_format, entries = formats.read_header(file, size)
+            if file_format == "zip":
                 return _read_archive(file, size, target, description)
-            if size < 9:
-                raise InvalidArgumentError(f"it is truncated or foreign: it has {size} bytes")
-            raise formats.foreign()
+            with Progress(description, sum(e.nbytes for e in entries.values())) as progress:
+                tensors = {k: _read_tensor(file, e, target, progress) for k, e in entries.items()}
+            return tensors[""] if file_format == "npy" else tensors
 
 
 def _read_archive(
@@ -111,7 +101,10 @@ def _read_archive(
             with Progress(description, sum(info.file_size for info in members)) as progress:
                 for info in members:
                     with disk.explained(f"member {info.filename!r}"), archive.open(info) as member:
-                        entry = formats.parse_npy(member, info.file_size)
+                        file_format, entries = formats.read_header(member, info.file_size)
+                        if file_format != "npy":
+                            raise InvalidArgumentError("it is not a .npy file")
+                        entry = entries[""]
                         progress.advance(info.file_size - entry.nbytes)
                         name = info.filename.removesuffix(".npy")
                         tensors[name] = _read_tensor(member, entry, device, progress)
@@ -131,7 +124,7 @@ def _is_array(archive: ZipFile, info: ZipInfo, size: int) -> bool:
     if info.filename.endswith(".npy") and not os.path.basename(info.filename).startswith("._"):
         return True
     with archive.open(info) as member:
-        return member.read(len(formats.NPY_MAGIC)) == formats.NPY_MAGIC
+        return member.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
 
 
 def _read_tensor(
