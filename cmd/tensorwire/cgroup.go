@@ -2,14 +2,14 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"path"
-	"slices"
-	"strconv"
-	"strings"
 
+	"github.com/opencontainers/cgroups"
+	"github.com/opencontainers/cgroups/fscommon"
 	"golang.org/x/sys/unix"
 )
+
+const membership = "/proc/self/cgroup"
 
 // cgroup is a group that holds this process, with what it allows: bytes of memory, or cores.
 type cgroup struct {
@@ -24,73 +24,55 @@ func (g cgroup) id() string {
 	return fmt.Sprintf("%x-%x", about.Dev, about.Ino)
 }
 
-func membership() string {
-	text, _ := os.ReadFile("/proc/self/cgroup") // without it there is no group
-	return string(text)
-}
-
-// cgroupDirs lists where a controller may keep this process's groups and their ancestors.
+// cgroupDirs lists where a controller may keep a process's groups and their ancestors.
 func cgroupDirs(membership, controller string) (dirs []string) {
-	for line := range strings.Lines(membership) {
-		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if len(fields) != 3 || fields[1] != "" && !slices.Contains(strings.Split(fields[1], ","), controller) {
-			continue
-		}
-		root := "/sys/fs/cgroup"
-		if fields[1] != "" { // version 1
-			root = path.Join(root, controller)
-		}
-		for group := path.Join("/", fields[2]); ; group = path.Dir(group) {
-			if dirs = append(dirs, path.Join(root, group)); group == "/" {
-				break
-			}
+	groups, _ := cgroups.ParseCgroupFile(membership) // without it there is no group
+	for _, hierarchy := range []string{controller, ""} { // versions 1 and 2
+		group, member := groups[hierarchy]
+		for group = path.Join("/", group); member; group = path.Dir(group) {
+			dirs, member = append(dirs, path.Join("/sys/fs/cgroup", hierarchy, group)), group != "/"
 		}
 	}
 	return dirs
 }
 
-// numbers returns the words of those of the files that exist. A word such as "max" counts as 0.
-func numbers(dir string, files ...string) (values []float64) {
-	for _, file := range files {
-		text, _ := os.ReadFile(path.Join(dir, file))
-		for word := range strings.FieldsSeq(string(text)) {
-			value, _ := strconv.ParseFloat(word, 64)
-			values = append(values, value)
-		}
-	}
-	return values
-}
+// Below, a file that is missing gives 0, which is no limit.
 
-func memoryGroups(membership string) (groups []cgroup) {
+func memoryGroups() (groups []cgroup) {
 	for _, dir := range cgroupDirs(membership, "memory") {
-		if limit := numbers(dir, "memory.max", "memory.limit_in_bytes"); len(limit) == 1 && limit[0] > 0 {
-			groups = append(groups, cgroup{dir, limit[0]})
+		limit, err := fscommon.GetCgroupParamUint(dir, "memory.max")
+		if err != nil {
+			limit, _ = fscommon.GetCgroupParamUint(dir, "memory.limit_in_bytes")
+		}
+		if limit > 0 {
+			groups = append(groups, cgroup{dir, float64(limit)})
 		}
 	}
 	return groups
 }
 
-func cpuGroups(membership string) (groups []cgroup) {
+func cpuGroups() (groups []cgroup) {
 	for _, dir := range cgroupDirs(membership, "cpu") {
-		if quota := numbers(dir, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"); len(quota) == 2 && min(quota[0], quota[1]) > 0 {
-			groups = append(groups, cgroup{dir, quota[0] / quota[1]})
+		quota, _ := fscommon.GetCgroupParamInt(dir, "cpu.cfs_quota_us")
+		period, _ := fscommon.GetCgroupParamInt(dir, "cpu.cfs_period_us")
+		if both, err := fscommon.GetCgroupParamString(dir, "cpu.max"); err == nil {
+			_, _ = fmt.Sscan(both, &quota, &period) // "max" leaves them at 0
+		}
+		if min(quota, period) > 0 {
+			groups = append(groups, cgroup{dir, float64(quota) / float64(period)})
 		}
 	}
 	return groups
 }
 
 // held returns the bytes of all the group's processes, less cached files, which the kernel can drop.
-func (g cgroup) held() (bytes int64) {
-	text, _ := os.ReadFile(path.Join(g.dir, "memory.stat")) // without it nothing is known to be held
-	names := []string{"anon", "shmem"}
-	if strings.Contains(string(text), "total_rss ") { // version 1
-		names = []string{"total_rss", "total_shmem"}
+func (g cgroup) held() int64 {
+	stat := func(key string) int64 {
+		bytes, _ := fscommon.GetValueByKey(g.dir, "memory.stat", key)
+		return int64(bytes)
 	}
-	for line := range strings.Lines(string(text)) {
-		if name, value, _ := strings.Cut(strings.TrimSpace(line), " "); slices.Contains(names, name) {
-			n, _ := strconv.ParseInt(value, 10, 64)
-			bytes += n
-		}
+	if anonymous := stat("anon"); anonymous > 0 {
+		return anonymous + stat("shmem")
 	}
-	return bytes
+	return stat("total_rss") + stat("total_shmem") // version 1
 }

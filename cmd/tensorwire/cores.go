@@ -32,7 +32,7 @@ func shareCores(log *slog.Logger) {
 	})
 	usable := cores.Count()
 	least.divide(fmt.Sprintf("cores-%08x", crc32.ChecksumIEEE(fmt.Append(nil, cores))), float64(usable))
-	for _, group := range cpuGroups(membership()) {
+	for _, group := range cpuGroups() {
 		usable = min(usable, max(int(group.amount), 1))
 		least.divide("quota-"+group.id(), group.amount)
 	}

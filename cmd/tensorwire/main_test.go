@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -32,7 +33,11 @@ func TestCgroupDirs(t *testing.T) {
 		"0::/a/b:c\n": {"/sys/fs/cgroup/a/b:c", "/sys/fs/cgroup/a", "/sys/fs/cgroup"},
 		"6:cpuset:/y\n5:cpu,cpuacct:/job\n4:memory:/x\n": {"/sys/fs/cgroup/cpu/job", "/sys/fs/cgroup/cpu"},
 	} {
-		if got := cgroupDirs(membership, "cpu"); !slices.Equal(got, want) {
+		file := t.TempDir() + "/cgroup"
+		if err := os.WriteFile(file, []byte(membership), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got := cgroupDirs(file, "cpu"); !slices.Equal(got, want) {
 			t.Errorf("cgroupDirs(%q) = %q, want %q", membership, got, want)
 		}
 	}

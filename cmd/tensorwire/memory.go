@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/docker/go-units"
 	"golang.org/x/sys/unix"
 
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -16,19 +15,14 @@ import (
 
 // parseSize reads a number of bytes, perhaps with a unit such as GiB or MB. A bare K, M, G or T is binary.
 func parseSize(text string) (int64, error) {
-	parts := regexp.MustCompile(`^(\d+\.?\d*(?:e\+?\d+)?) *([kmgt]?)(i?b?)$`).FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
-	if parts != nil {
-		size, _ := strconv.ParseFloat(parts[1], 64) // too large a number fails below
-		base := 1024.0
-		if parts[3] == "b" {
-			base = 1000
-		}
-		if parts[2] != "" {
-			size *= math.Pow(base, float64(strings.Index("kmgt", parts[2])+1))
-		}
-		if size >= 1 && size < 1<<62 {
-			return int64(size), nil
-		}
+	spelled, parse := strings.ToLower(strings.TrimSpace(text)), units.RAMInBytes
+	if strings.HasSuffix(spelled, "i") { // as Kubernetes writes it
+		spelled += "b"
+	} else if strings.HasSuffix(spelled, "b") && !strings.HasSuffix(spelled, "ib") {
+		parse = units.FromHumanSize
+	}
+	if size, err := parse(spelled); err == nil && size >= 1 && size < units.PiB {
+		return size, nil
 	}
 	return 0, fmt.Errorf("%q is not a size such as 512MiB or 2GB", text)
 }
@@ -41,7 +35,7 @@ func limitMemory(given int64, changed func(workers int)) {
 	if unix.Sysinfo(&info) == nil {
 		machine = int64(info.Totalram) * int64(info.Unit)
 	}
-	groups := slices.DeleteFunc(memoryGroups(membership()), func(g cgroup) bool { return g.amount >= float64(machine) })
+	groups := slices.DeleteFunc(memoryGroups(), func(g cgroup) bool { return g.amount >= float64(machine) })
 	least := newSmallestShare(float64(machine), func(bytes float64, workers int) {
 		if limit := cmp.Or(given, int64(bytes)/5*4); limit != tensor.Limit() {
 			tensor.SetLimit(limit)
@@ -59,9 +53,6 @@ func formatSize(bytes int64) string {
 	if bytes < 1024 {
 		return fmt.Sprintf("%d B", bytes)
 	}
-	size, unit := float64(bytes)/1024, 0
-	for ; size >= 1023.95; unit++ {
-		size /= 1024
-	}
-	return fmt.Sprintf("%.1f %ciB", size, "KMGTPE"[unit])
+	const roundUp = 1.00005 // so that no size shows as 1024.0 of a unit
+	return units.CustomSize("%.1f %s", float64(bytes)*roundUp, 1024, []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"})
 }
