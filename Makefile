@@ -60,7 +60,7 @@ test-packaging: build $(DEV_ENV) build/wheelhouse/.done
 # Others would fail where NumPy 2.0, their oracle, has faults of its own.
 LOWEST := tests/test_lowest.py tests/test_plugin.py tests/test_openblas.py tests/eager \
 	tests/files/test_save_load.py tests/notebook/test_progress.py tests/ops/test_linalg.py \
-	tests/ops/test_numpy_functions.py tests/ops/test_numpy_table.py
+	tests/ops/test_matmul.py tests/ops/test_numpy_functions.py tests/ops/test_numpy_table.py
 
 test-lowest: build .venv-lowest/.done
 	.venv-lowest/bin/python -m pytest -k 'not stock' $(or $(ARGS),$(LOWEST))

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
-import math
 import operator
 import re
 import string
@@ -54,8 +52,8 @@ def einsum(*operands: Any, optimize: object = True) -> Tensor:
     Without `->`, the result has the indices that appear once, in alphabetical order. `...` stands
     for axes that broadcast, and an index that is repeated within an operand takes a diagonal.
     NumPy's form `einsum(a, [0, 1], b, [1, 2], [0, 2])` works too. Operands are always multiplied
-    in pairs, smallest results first, whatever `optimize` is. If one operand is only rearranged,
-    the result is a view of it.
+    in pairs, in the order that opt_einsum finds, whatever `optimize` is. If one operand is only
+    rearranged, the result is a view of it.
     """
     subscripts, arrays = _subscripts(operands)
     if len(arrays) == 1 and (rearranged := _as_view(subscripts, arrays[0])) is not None:
@@ -97,10 +95,14 @@ def _plan(subscripts: str, shapes: tuple[_Shape, ...]) -> _Term:
     ]
     for i in range(len(terms)):
         terms[i] = _summed(terms[i], _needed(output, terms, (i,)))
-    while len(terms) > 1:
-        i, j = _cheapest_pair(terms, output, sizes)
-        terms[i] = _multiplied(terms[i], terms[j], _needed(output, terms, (i, j)))
-        del terms[j]
+    # A product goes last, as `_order` expects. Its factors keep the order of their first operands.
+    firsts = list(range(len(terms)))
+    for pair in _order(terms, output, sizes):
+        i, j = sorted(pair, key=firsts.__getitem__)
+        terms.append(_multiplied(terms[i], terms[j], _needed(output, terms, pair)))
+        firsts.append(firsts[i])
+        for used in sorted(pair, reverse=True):
+            del terms[used], firsts[used]
     return _aligned(terms[0], output)
 
 
@@ -203,20 +205,14 @@ def _summed(term: _Term, needed: Collection[str]) -> _Term:
     return term.then(lambda x: xp.sum(x, axis=axes, dtype=x.dtype), _without(term.labels, summed))
 
 
-def _cheapest_pair(
-    terms: Sequence[_Term], output: str, sizes: Mapping[str, int | None]
-) -> tuple[int, int]:
-    """Prefers a pair with a common label, then the one that saves most memory, then least work."""
+def _order(terms: Sequence[_Term], output: str, sizes: Mapping[str, int | None]) -> Any:
+    """Returns the places of the pairs to multiply, in turn."""
+    if len(terms) < 3:
+        return [(0, 1)][: len(terms) - 1]
+    from opt_einsum.paths import auto
 
-    def size(labels: Iterable[str]) -> int:
-        return math.prod(_GUESSED_SIZE if (n := sizes[label]) is None else n for label in labels)
-
-    def cost(pair: tuple[int, int]) -> tuple[bool, int, int]:
-        a, b = (set(terms[i].labels) for i in pair)
-        kept = (a | b) & _needed(output, terms, pair)
-        return not a & b, size(kept) - size(a) - size(b), size(a | b)
-
-    return min(itertools.combinations(range(len(terms)), 2), key=cost)
+    guessed = {label: _GUESSED_SIZE if n is None else n for label, n in sizes.items()}
+    return auto([frozenset(term.labels) for term in terms], frozenset(output), guessed)
 
 
 def _multiplied(a: _Term, b: _Term, needed: Collection[str]) -> _Term:

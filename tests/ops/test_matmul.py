@@ -213,6 +213,16 @@ def test_einsum_avoids_huge_intermediates(device):
     assert run(device, tw.einsum, "ij,jk,kl->il", column, row, column)[0, 0].item() == n
 
 
+@pytest.mark.parametrize("count", [3, 5, 8, 16])
+def test_einsum_of_many_operands(count):
+    rng, letters = np.random.default_rng(count), "abcdefg"
+    terms = ["".join(rng.choice([*letters], rng.integers(4), replace=False)) for _ in range(count)]
+    arrays = [rng.integers(1, 3, [2 + letters.index(c) % 2 for c in term]) for term in terms]
+    subscripts = f"{','.join(terms)}->{terms[-1]}"
+    want = np.einsum(subscripts, *arrays)
+    np.testing.assert_array_equal(tw.einsum(subscripts, *map(tw.asarray, arrays)), want)
+
+
 def test_einsum_gives_a_view_unless_it_sums(device):
     x = put(np.zeros(2), device)
     y = tw.einsum("i->i", x)

@@ -74,11 +74,9 @@ def colours(devices: Iterable[str]) -> dict[str, str]:
 
 def format_bytes(count: float) -> str:
     """Returns a size such as `1.5 MiB`."""
-    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
-        if count < 1024 or unit == "TiB":
-            break
-        count /= 1024
-    return f"{count:.0f} {unit}" if count >= 100 else f"{count:.3g} {unit}"
+    from humanize import naturalsize
+
+    return re.sub(r"\.0\b|ytes?", "", naturalsize(count, binary=True))  # no "2.0", and no "Bytes"
 
 
 def format_time(nanos: float) -> str:
