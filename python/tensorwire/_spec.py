@@ -67,27 +67,32 @@ def _load(spec: object) -> object:
         text = spec.lstrip("\ufeff").strip()
         if os.path.isfile(text) or (text.endswith(".json") and not text.startswith(("{", "["))):
             return _read_file(text)
-        return _parse_text(text, "the cluster spec")
+        return _parse(text, "the cluster spec")
     return spec.as_dict() if hasattr(spec, "as_dict") else spec  # as TensorFlow's ClusterSpec has
 
 
 def _read_file(path: str) -> object:
     try:
         with open(path, "rb") as file:
-            data = file.read()
-        return _parse_text(data.decode(json.detect_encoding(data)).strip(), path)
+            return _parse(file.read(), path)
     except FileNotFoundError:
         raise NotFoundError(f"the cluster spec {path} does not exist") from None
     except (OSError, UnicodeError) as error:
         raise InvalidArgumentError(f"cannot read the cluster spec {path}: {error}") from None
 
 
-def _parse_text(text: str, source: str) -> object:
-    listing = re.sub(r"#[^\r\n]*", "", text)
-    if not re.search(r'["{]|\A\[(?![0-9A-Fa-f:]*:[^"]*\]:)', listing):
-        return listing  # addresses, perhaps with comments
-    try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+class _Decoder(json.JSONDecoder):
+    """Reads JSON, or else addresses with comments."""
+
+    def decode(self, s: str, *_: Any) -> object:  # type: ignore[override]
+        listing = re.sub(r"#[^\r\n]*", "", s.strip())
+        is_json = re.search(r'["{]|\A\[(?![0-9A-Fa-f:]*:[^"]*\]:)', listing)
+        return super().decode(s.strip()) if is_json else listing
+
+
+def _parse(content: str | bytes, source: str) -> object:
+    try:  # It takes bytes in UTF-8, UTF-16 or UTF-32.
+        return json.loads(content, cls=_Decoder, object_pairs_hook=_without_repeats)
     except (json.JSONDecodeError, RecursionError) as error:
         raise InvalidArgumentError(f"{source} is not valid JSON: {error}") from None
 

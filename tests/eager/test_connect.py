@@ -43,6 +43,12 @@ def test_spec_files(tmp_path, encoding):
     assert parse_spec(path) == parse_spec(str(path)) == TWO
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_files_of_addresses(tmp_path, encoding):
+    (path := tmp_path / "hosts").write_text("a:1  # größer\nb:2\n", encoding, newline="\r\n")
+    assert parse_spec(path) == [("worker", 0, "a:1"), ("worker", 1, "b:2")]
+
+
 def test_jobs_keep_their_order_and_task_numbers():
     spec = {"worker": {3: "[::1]:5"}, "ps": ["a:1"]}
     assert parse_spec(spec) == [("worker", 3, "[::1]:5"), ("ps", 0, "a:1")]
