@@ -13,7 +13,7 @@ def test_health_and_memory_are_shown_while_work_runs(tw_cluster_factory, monkeyp
     kept = tw.zeros(3 << 20, dtype=tw.uint8, device=cluster.devices[0]).wait()
     running = endless(cluster.devices[1])
     with monkeypatch.context() as patch:
-        patch.setattr(display, "_PATIENCE", 60)
+        patch.setattr(display, "_TIMEOUT", 60)
         for form in forms(cluster):
             assert all(address in form for address in cluster.addresses)
             assert form.count(" up ") == form.count("of 64 MiB") == 3

@@ -8,7 +8,7 @@ from tests.notebook.markup import Page
 
 
 def test_displays_and_profiles_say_what_they_can(stock_servers, monkeypatch):
-    monkeypatch.setattr(cluster_display, "_PATIENCE", 60)
+    monkeypatch.setattr(cluster_display, "_TIMEOUT", 60)
     array = np.arange(6000, dtype=np.float32).reshape(60, 100)
     with tw.connect([server.address for server in stock_servers]) as cluster:
         with tw.profile() as p:

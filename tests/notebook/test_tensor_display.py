@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tensorwire as tw
-from tensorwire._display import glance
+from tensorwire._display import preview
 from tensorwire._display import tensor as display
 from tests.notebook.markup import HOSTILE, Page
 from tests.support import endless, eventually, frozen, ignore_unseen_errors, run_client, within
@@ -18,9 +18,9 @@ FORMS = (*LOOKS, str)
 @pytest.fixture
 def patient(monkeypatch):
     """Lets a display outwait a slow machine."""
-    monkeypatch.setattr(display, "_REPR_PATIENCE", 60)
+    monkeypatch.setattr(display, "_REPR_TIMEOUT", 60)
     monkeypatch.setattr(display, "_MEMBERS_TIME", 60)
-    monkeypatch.setattr(glance, "_ran_out", {})
+    monkeypatch.setattr(preview, "_last_timeouts", {})
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from . import style
 if TYPE_CHECKING:
     from .._cluster import Cluster
 
-_PATIENCE = 0.5
+_TIMEOUT = 0.5
 _LISTED = 32
 _HEADER = ("Worker", "Address", "Health", "Devices", "Memory", "Your tensors", "Ops run")
 _ALIGNMENTS = "<<<>>>>"
@@ -52,12 +52,12 @@ def _worker(cluster: Cluster, row: _bridge.WorkerStats) -> _Worker:
     return _Worker(row.task, row.address, health, devices, row.counts, remark)
 
 
-def _look(cluster: Cluster) -> tuple[str, list[_Worker]]:
+def _describe(cluster: Cluster) -> tuple[str, list[_Worker]]:
     """Returns a few words on the whole, and the workers to list."""
     if not hasattr(cluster, "_connection"):  # a traceback may show one that failed to start
         return "not started", []
     try:
-        rows = _bridge.preview_cluster(cluster._id, _PATIENCE)
+        rows = _bridge.preview_cluster(cluster._id, _TIMEOUT)
     except Error as error:
         return "closed" if cluster._teardown.done else str(error), []
     workers = [_worker(cluster, row) for row in rows]
@@ -107,10 +107,10 @@ def _html(name: str, words: str, workers: list[_Worker]) -> str:
 
 def to_text(cluster: Cluster) -> str:
     """Returns the cluster's `repr`."""
-    return _text(type(cluster).__name__, *_look(cluster))
+    return _text(type(cluster).__name__, *_describe(cluster))
 
 
 def to_bundle(cluster: Cluster) -> dict[str, str]:
     """Returns the text and HTML forms by their MIME types."""
-    seen = (type(cluster).__name__, *_look(cluster))
+    seen = (type(cluster).__name__, *_describe(cluster))
     return {"text/plain": _text(*seen), "text/html": _html(*seen)}

@@ -19,7 +19,7 @@ from .._variable import Variable
 from .._views import View
 from ..errors import DTypeError
 from . import style
-from .glance import FAILED, PENDING, READY, Glance, glance, shape_now
+from .preview import FAILED, PENDING, READY, Preview, preview, shape_now
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 TRACED, UNKNOWN = "traced", "unknown"
 
 # How long `repr` and a notebook wait for a value that is being computed. `str` has no limit.
-_REPR_PATIENCE = 0.25
+_REPR_TIMEOUT = 0.25
 _MAX_MEMBERS, _MEMBERS_TIME = 8, 0.75
 # A table with more rows or columns than this is cut to its corners.
 _TABLE_SIZE, _TABLE_EDGE = 10, 3
@@ -36,7 +36,7 @@ _STATE_COLOURS = {READY: style.GOOD, PENDING: style.WARNING, FAILED: style.BAD}
 
 class _Member(NamedTuple):
     device: str
-    seen: Glance
+    seen: Preview
 
 
 class _View(NamedTuple):
@@ -55,22 +55,22 @@ def _shape(x: Tensor) -> tuple[int | None, ...] | None:
     return x._sizes if isinstance(x, Tracer) else shape_now(x)
 
 
-def _member(x: Tensor, patience: float) -> _Member:
+def _member(x: Tensor, timeout: float) -> _Member:
     held = x._resource if isinstance(x, Variable) else x
     if isinstance(held, Tracer):
-        return _Member(str(x.device), Glance(TRACED, _shape(x), remark=f"in {held._trace.name}"))
-    return _Member(str(x.device), glance(x, patience))
+        return _Member(str(x.device), Preview(TRACED, _shape(x), remark=f"in {held._trace.name}"))
+    return _Member(str(x.device), preview(x, timeout))
 
 
-def _packed_view(x: Composite, patience: float) -> _View:
+def _packed_view(x: Composite, timeout: float) -> _View:
     replicated, start = x._surely_replicated, time.monotonic()
     members: list[_Member] = []
-    most = _MAX_MEMBERS if patience < math.inf else None
+    most = _MAX_MEMBERS if timeout < math.inf else None
     for member in x._members[: 1 if replicated else most]:
         spent = time.monotonic() - start
-        if spent > patience + _MEMBERS_TIME:
+        if spent > timeout + _MEMBERS_TIME:
             break
-        members.append(_member(member, max(patience - spent, 0.02)))
+        members.append(_member(member, max(timeout - spent, 0.02)))
     shapes = [member.seen.shape for member in members if member.seen.shape is not None]
     if shapes and not replicated:
         shapes += [_shape(rest) or (None,) * len(shapes[0]) for rest in x._members[len(members) :]]
@@ -86,21 +86,21 @@ def _settled(x: Tensor) -> Tensor:
     return x._settled() if isinstance(x, View) else x
 
 
-def _view(x: Tensor, patience: float) -> _View:
+def _view(x: Tensor, timeout: float) -> _View:
     kind = _kind(x._root)
     try:
         x = _settled(x)
         kind = _kind(x)
         if isinstance(x, Composite):
-            return _packed_view(x, patience)
-        member = _member(x, patience)
+            return _packed_view(x, timeout)
+        member = _member(x, timeout)
         return _View(kind, x.dtype, member.seen.shape, [member])
     except Exception as error:  # such as in a forked process, or of an object half made
         remark = f"{type(error).__name__}: {error}"
-        return _View(kind, None, None, [_Member("?", Glance(UNKNOWN, None, remark=remark))])
+        return _View(kind, None, None, [_Member("?", Preview(UNKNOWN, None, remark=remark))])
 
 
-def _array_text(seen: Glance, prefix: str = "", separator: str = " ") -> str:
+def _array_text(seen: Preview, prefix: str = "", separator: str = " ") -> str:
     assert seen.values is not None
     if not seen.values.ndim:
         return str(seen.values)
@@ -109,13 +109,13 @@ def _array_text(seen: Glance, prefix: str = "", separator: str = " ") -> str:
     return f"{text} (flattened)" if seen.flattened else text
 
 
-def _state_text(seen: Glance) -> str:
+def _state_text(seen: Preview) -> str:
     remark = style.printable(seen.remark)
     joint = " " if seen.state == TRACED else ": "
     return f"<{seen.state}{joint}{remark}>" if remark else f"<{seen.state}>"
 
 
-def _member_text(seen: Glance, prefix: str) -> str:
+def _member_text(seen: Preview, prefix: str) -> str:
     return _state_text(seen) if seen.values is None else _array_text(seen, prefix, ", ")
 
 
@@ -174,7 +174,7 @@ def _table(values: NDArray[Any], shape: Any, edge: int | None) -> str:
     return style.html_table(header, lines, ">" * len(header))
 
 
-def _values_html(seen: Glance) -> str:
+def _values_html(seen: Preview) -> str:
     if seen.values is None:
         return style.note(seen.remark) if seen.remark else ""
     if seen.values.ndim in (1, 2) and seen.values.size and not seen.flattened:
@@ -192,7 +192,7 @@ def _html(view: _View) -> str:
         label = style.escape(style.short_name(device))
         return f'<span title="{style.escape(device)}">{style.dot(colours[device])}{label}</span>'
 
-    def state(seen: Glance) -> str:
+    def state(seen: Preview) -> str:
         return style.badge(seen.state, _STATE_COLOURS.get(seen.state, style.GREY))
 
     facts = [style.escape(f"{view.dtype} {view.shape}")] if view.dtype else []
@@ -216,7 +216,7 @@ def _html(view: _View) -> str:
 
 def to_repr(x: Tensor) -> str:
     """Returns the corner values, or else the state, with the shape, dtype and device."""
-    return _repr(_view(x, _REPR_PATIENCE))
+    return _repr(_view(x, _REPR_TIMEOUT))
 
 
 def _value(x: Tensor) -> _View:
@@ -263,5 +263,5 @@ def to_format(x: Tensor, spec: str) -> str:
 
 def to_bundle(x: Tensor) -> dict[str, str]:
     """Returns the text and HTML forms by their MIME types."""
-    view = _view(x, _REPR_PATIENCE)
+    view = _view(x, _REPR_TIMEOUT)
     return {"text/plain": _repr(view), "text/html": _html(view)}

@@ -1,7 +1,7 @@
 """Looks at a tensor without disturbing anything.
 
 It goes straight to the core, so no trace, tape or device scope sees it. It marks no error as seen
-and leaves none unseen. With a finite patience it fetches a bounded number of elements in a bounded
+and leaves none unseen. With a finite timeout it fetches a bounded number of elements in a bounded
 time; with an infinite one, all that NumPy's text shows.
 """
 
@@ -33,12 +33,12 @@ _MAX_ELEMENTS = 4096
 _MAX_LOCAL_ELEMENTS = 1_000_000
 _FETCH_TIME = 0.5
 # After a wait has run out, the next few are brief, so that a list of tensors is quick to show.
-_BRIEF_TIME, _BRIEF_SPELL = 0.002, 0.25
-_ran_out: dict[tuple[str, str], float] = {}
+_BRIEF_TIME, _BRIEF_PERIOD = 0.002, 0.25
+_last_timeouts: dict[tuple[str, str], float] = {}
 
 
 @dataclasses.dataclass
-class Glance:
+class Preview:
     """What could be learned of a plain tensor or variable."""
 
     state: str
@@ -54,7 +54,7 @@ class Glance:
     error: Error | None = None
 
 
-class _Late(Exception):
+class _TimedOut(Exception):
     pass
 
 
@@ -62,19 +62,21 @@ class _Failed(Exception):
     """Carries the error of the work that was looked at."""
 
 
-class _Look:
+class _TimedCalls:
     """Calls of the core that share a deadline."""
 
     def __init__(self, device: str, purpose: str, seconds: float) -> None:
         self._key, now = (device, purpose), time.monotonic()
-        brief = seconds < math.inf and now - _ran_out.get(self._key, -math.inf) < _BRIEF_SPELL
+        brief = (
+            seconds < math.inf and now - _last_timeouts.get(self._key, -math.inf) < _BRIEF_PERIOD
+        )
         self._deadline = now + (min(seconds, _BRIEF_TIME) if brief else seconds)
 
     def _call(self, function: Callable[..., _bridge.Attempt], *args: object) -> int:
         result = function(*args, max(self._deadline - time.monotonic(), 0.0))
         if result.timed_out:
-            _ran_out[self._key] = time.monotonic()
-            raise _Late
+            _last_timeouts[self._key] = time.monotonic()
+            raise _TimedOut
         if result.failure:
             raise _Failed(exception(result.failure))
         return result.tensor
@@ -104,7 +106,7 @@ def _ends(size: int, edge: int) -> list[int]:
     return [*range(edge), 0, *range(size - edge, size)]
 
 
-def _choose(seen: Glance, shape: tuple[int, ...], most: float) -> NDArray[np.int64] | None:
+def _choose(seen: Preview, shape: tuple[int, ...], most: float) -> NDArray[np.int64] | None:
     """Returns the flat positions of the elements to show, or None for all, as NumPy would."""
     options = np.get_printoptions()
     if math.prod(shape) <= min(options["threshold"], most):
@@ -123,33 +125,33 @@ def _choose(seen: Glance, shape: tuple[int, ...], most: float) -> NDArray[np.int
     return np.array(_ends(math.prod(shape), seen.edge), np.int64)
 
 
-def _fetch(x: Tensor, seen: Glance, shape: Any, seconds: float) -> NDArray[Any]:
+def _fetch(x: Tensor, seen: Preview, shape: Any, seconds: float) -> NDArray[Any]:
     most = _MAX_ELEMENTS if x.device._id else _MAX_LOCAL_ELEMENTS
     positions = _choose(seen, shape, most if seconds < math.inf else math.inf)
     if not x.device._id:
         whole = _handoff.export(x._h, x.dtype, 0)
         return whole if positions is None else np.asarray(whole.reshape(-1)[positions])
-    look = _Look(str(x.device), "fetch", seconds)
+    calls = _TimedCalls(str(x.device), "fetch", seconds)
     if positions is None:
-        return look.download(x)
-    flat = look.apply(op("Reshape"), x, ints((-1,)))
+        return calls.download(x)
+    flat = calls.apply(op("Reshape"), x, ints((-1,)))
     picks = wrap(_handoff.copy_in(positions.reshape(-1)))
-    picked = look.apply(op("GatherV2"), flat, picks, scalar(0, int64))
-    return look.download(picked).reshape(positions.shape)
+    picked = calls.apply(op("GatherV2"), flat, picks, scalar(0, int64))
+    return calls.download(picked).reshape(positions.shape)
 
 
-def glance(x: Tensor, patience: float) -> Glance:
-    """Looks at a plain tensor or variable, waiting `patience` seconds for it to be computed."""
-    look = _Look(str(x.device), "wait", patience)
-    seen = Glance(PENDING, shape_now(x))
+def preview(x: Tensor, timeout: float) -> Preview:
+    """Looks at a plain tensor or variable, waiting `timeout` seconds for it to be computed."""
+    calls = _TimedCalls(str(x.device), "wait", timeout)
+    seen = Preview(PENDING, shape_now(x))
     try:
         if isinstance(x, Variable):
-            x = look.apply(x._read, x._resource)
-        look.wait(x)
+            x = calls.apply(x._read, x._resource)
+        calls.wait(x)
         seen.state, seen.shape = READY, shape_now(x)
         if x.dtype.kind != "O":
-            seen.values = _fetch(x, seen, seen.shape, max(patience, _FETCH_TIME))
-    except _Late:
+            seen.values = _fetch(x, seen, seen.shape, max(timeout, _FETCH_TIME))
+    except _TimedOut:
         seen.remark = "the worker is busy or out of reach" if seen.state == READY else ""
     except _Failed as failure:
         seen.state, (seen.error,) = FAILED, failure.args
