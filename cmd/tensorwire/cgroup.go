@@ -2,14 +2,19 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"path"
 
 	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/cgroups/fscommon"
+	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 )
 
 const membership = "/proc/self/cgroup"
+
+// The library would write a warning, outside our log, on a host that has no /sys/fs/cgroup.
+func init() { logrus.SetOutput(io.Discard) }
 
 // cgroup is a group that holds this process, with what it allows: bytes of memory, or cores.
 type cgroup struct {
