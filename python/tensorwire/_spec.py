@@ -84,7 +84,7 @@ def _read_file(path: str) -> object:
 class _Decoder(json.JSONDecoder):
     """Reads JSON, or else addresses with comments."""
 
-    def decode(self, s: str, *_: Any) -> object:  # type: ignore[override]
+    def decode(self, s: str, *_: Any) -> object:
         listing = re.sub(r"#[^\r\n]*", "", s.strip())
         is_json = re.search(r'["{]|\A\[(?![0-9A-Fa-f:]*:[^"]*\]:)', listing)
         return super().decode(s.strip()) if is_json else listing

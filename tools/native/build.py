@@ -6,7 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tools.native.signatures import Function, read_functions, render_stub
+from tools.native.signatures import Function, declarations, read_functions, render_stub
 from tools.native.toolchain import ROOT, go, go_environment, python_headers
 from tools.native.wrappers import BRIDGE, render_list, render_wrappers
 
@@ -51,7 +51,7 @@ def build(package: Path, *, strip: bool) -> list[Path]:
 def _run_gopy(functions: list[Function], directory: Path, env: dict[str, str]) -> bytes:
     """Returns gopy's Go output, which is cached in `directory` until a signature changes."""
     output, stamp = directory / "bridge.go", directory / "signatures"
-    signatures = repr((sys.executable, functions))
+    signatures = repr((sys.executable, functions, declarations(ROOT / "pybridge")))
     if not (output.is_file() and stamp.is_file() and stamp.read_text() == signatures):
         stamp.unlink(missing_ok=True)
         # gopy goes on after a compile error, and buries it among its own complaints.

@@ -56,6 +56,12 @@ def read_functions(package: Path) -> list[Function]:
     return sorted(functions, key=lambda function: function.name)
 
 
+def declarations(package: Path) -> list[str]:
+    """Returns the package's imports from this module, exported signatures and exported structs."""
+    pattern = rf'"{MODULE}/.*"|^func [A-Z].*|^type [A-Z]\w* struct \{{\n(?:.+\n)*'
+    return sorted(set(re.findall(pattern, _source(package), re.MULTILINE)))
+
+
 def records_of(functions: list[Function]) -> Records:
     """Returns the structs that the functions give to Python."""
     records: Records = {}
