@@ -160,5 +160,8 @@ func (d *Device) session(wait exec.Waiter) (remote.Session, error) {
 	if err := d.Cluster.Err(); err != nil {
 		return nil, err
 	}
+	if d.Cluster.ctx.Hurried.Load() {
+		return d.worker.Current(), nil
+	}
 	return d.worker.Session(wait)
 }

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from . import _bridge
 from ._device import TRACE
 from ._dispatch import apply_here, op
 from ._op import Op
@@ -51,12 +52,15 @@ def write_each(
             if TRACE.get() is not None:
                 note(False)
             elif before and after:
+                _bridge.hurry(True)  # the interrupt may have ended a wait for room
                 with entered(_EAGER):
                     for member in members[1:]:
                         _copy(members[0], member)
         except BaseException:
             note(False)
             raise
+        finally:
+            _bridge.hurry(False)
         raise
     if failure is not None:
         try:

@@ -165,3 +165,28 @@ def test_a_real_signal_in_a_loop_of_writes(tw_cluster, wrap):
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, before)
+
+
+def test_one_interrupt_ends_a_wait_for_room_between_two_members(tw_cluster_factory):
+    cluster = tw_cluster_factory(2)
+    w = tw.Variable(tw.replicate(0, cluster.devices)).wait()
+    count, seen = 0, None
+
+    def interrupt_if_stuck(*_):
+        nonlocal seen
+        if seen == count:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise KeyboardInterrupt
+        seen = count
+
+    before = signal.signal(signal.SIGALRM, interrupt_if_stuck)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)
+        with support.frozen(cluster.workers[1].pid), contextlib.suppress(KeyboardInterrupt):
+            while True:
+                w += 1
+                count += 1
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert w.replicated and members(w) in ([count] * 2, [count + 1] * 2)
