@@ -48,6 +48,7 @@ type Dialed struct {
 	kick        chan struct{}
 	advertised  atomic.Pointer[string]
 	incarnation atomic.Uint64
+	reported    atomic.Bool // Back has been called for the present sockets
 
 	// These belong to the goroutine that dials.
 	attempt uint64
@@ -71,6 +72,9 @@ func (d *Dialed) Start() {
 	go d.keepConnected()
 	go d.watch()
 }
+
+// Connected reports whether both lanes have a socket, and the target has been told.
+func (d *Dialed) Connected() bool { return d.Link.Connected() && d.reported.Load() }
 
 // Advertised returns the address that the other side gave for itself, or "".
 func (d *Dialed) Advertised() string {
@@ -112,6 +116,7 @@ func (d *Dialed) keepConnected() {
 		d.tried = make(chan struct{})
 		d.dialMu.Unlock()
 
+		d.reported.Store(false)
 		control, bulk, err := d.dialLanes(ctx)
 		if refusal := new(Refusal); errors.As(err, &refusal) {
 			d.target.Ended(refusal)
@@ -122,6 +127,7 @@ func (d *Dialed) keepConnected() {
 		d.dialErr, d.lost = err, d.lost && err != nil
 		if err == nil {
 			d.target.Back()
+			d.reported.Store(true)
 			// Whoever asked while this dial was under way need wait for no other.
 			close(d.tried)
 			d.tried = make(chan struct{})

@@ -146,3 +146,38 @@ func sendThroughCuts(t *testing.T, credentials *auth.Credentials) {
 		t.Errorf("only %d connections were made", accepted.attempts[0])
 	}
 }
+
+// Otherwise work could be issued to a session that still counts as down, and would fail.
+func TestADialerIsConnectedOnlyOnceBackHasBeenCalled(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	accepted := &Accepted{Link: New(nil, time.Minute)}
+	defer accepted.Close(io.EOF)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			_, _ = io.CopyN(io.Discard, conn, int64(len(Magic)))
+			hello, _ := ReadHello(conn)
+			_ = accepted.Accept(conn, hello, &wirepb.Welcome{})
+		}
+	}()
+	var dialed *Dialed
+	early := make(chan bool, 1)
+	dialed = Dial(nil, Target{
+		Address: listener.Addr().String(), Hello: &wirepb.Hello{}, Timeout: time.Minute, Heartbeat: time.Second,
+		Back: func() { early <- dialed.Connected() }, Ended: func(error) {},
+	})
+	defer dialed.Close(io.EOF)
+	dialed.Start()
+	for range 2 {
+		if <-early {
+			t.Error("it was connected before Back")
+		}
+		if dialed.Redial(); !dialed.Connected() { // Redial takes the lock that Back is called under
+			t.Error("it is not connected after Back")
+		}
+		dialed.Drop()
+	}
+}
