@@ -25,8 +25,8 @@ GOLANGCI_VERSION := v2.12.2
 GOLANGCI_OURS := build/_tools/$(GOLANGCI_VERSION)/golangci-lint
 GOLANGCI ?= $(or $(shell command -v golangci-lint),$(GOLANGCI_OURS))
 
-.PHONY: build demo test test-go test-python test-huge test-packaging test-lowest lint lint-go \
-	lint-python bench bench-peers generate check-generated
+.PHONY: build demo test test-go test-python test-huge test-packaging test-lowest test-array-api \
+	lint lint-go lint-python bench bench-peers generate check-generated
 
 build: $(DEMO_ENV)
 	@$(BIN)/python -m tools.native
@@ -64,6 +64,18 @@ LOWEST := tests/test_lowest.py tests/test_plugin.py tests/test_openblas.py tests
 
 test-lowest: build .venv-lowest/.done
 	.venv-lowest/bin/python -m pytest -k 'not stock' $(or $(ARGS),$(LOWEST))
+
+# The standard's own suite, from the checkout at SUITE: in this process, then on a worker.
+ARRAY_API := $(CURDIR)/tests/array_api
+ARRAY_API_PYTEST = cd $(SUITE) && PYTHONPATH=$(PYTHONPATH):$(ARRAY_API) \
+	ARRAY_API_TESTS_MODULE=tensorwire ARRAY_API_TESTS_VERSION=2025.12 \
+	$(BIN)/python -m pytest --max-examples 20 --derandomize --disable-deadline \
+	--xfails-file $(ARRAY_API)/expected_failures.txt $(or $(ARGS),array_api_tests)
+
+test-array-api: build $(DEV_ENV)
+	$(if $(SUITE),,$(error name a checkout of array-api-tests: make $@ SUITE=path))
+	$(ARRAY_API_PYTEST)
+	$(ARRAY_API_PYTEST) -p tensorwire_on_worker
 
 lint: lint-go lint-python
 
