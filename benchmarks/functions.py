@@ -1,5 +1,6 @@
 """A small function across two workers beside stock TensorFlow, and how instantiating grows."""
 
+import functools
 import os
 import statistics
 import sys
@@ -14,6 +15,7 @@ from .systems import SMALL, checked, report
 SIZES = (1_000, 10_000)
 #: How many nodes run on one worker before the chain moves to the other.
 RUN = 100
+MODEL_TENSORS = 200
 CALL_TARGET = 5
 #: Ten times the nodes may take this many times as long, and still count as linear.
 GROWTH_LIMIT = 15
@@ -41,10 +43,31 @@ def chain(library: Any, devices: Any, nodes: int) -> Any:
     return library.function(body)
 
 
+class Layer:
+    def __init__(self, library: Any) -> None:
+        self.w, self.b = (
+            library.ones(SMALL.shape, dtype=SMALL.dtype),
+            library.zeros((), dtype=SMALL.dtype),
+        )
+        self.training = True
+
+    def __call__(self, x: Any) -> Any:
+        return x * self.w + self.b if self.training else x
+
+
+def model(library: Any, device: Any) -> Any:
+    """A function whose calls have to check the attributes of many objects."""
+    with library.device(device):
+        layers = [Layer(library) for _ in range(MODEL_TENSORS // 2)]
+    return library.function(lambda x: functools.reduce(lambda y, layer: layer(y), layers, x))
+
+
 def measure(library: Any, devices: Any, x: Any, trace: Any, turns: int) -> dict[str, list[float]]:
     """Times the small call, and then tracing and first calls. `trace` traces without running."""
     call = small(library, devices)
     results = {"call": checked(lambda: call(x).numpy(), 4 * SMALL**2, calls=200)}
+    large = model(library, devices[0])
+    results["model"] = checked(lambda: large(x).numpy(), SMALL, calls=50)
     for nodes in SIZES:
         for _ in range(turns):
             function = chain(library, devices, nodes)
@@ -104,6 +127,9 @@ def main() -> None:
     times = [f"{system['call'] * 1e6:.0f} µs" for system in (ours, stock)]
     rows = [["small call across two workers, with its fetch", *times, ratio]]
     rows.append(["small call, many in flight", f"{ours['issue'] * 1e6:.0f} µs", "", ""])
+    times = [f"{system['model'] * 1e6:.0f} µs" for system in (ours, stock)]
+    advantage = f"{stock['model'] / ours['model']:.1f}x"
+    rows.append([f"call on a model of {MODEL_TENSORS} tensors, with its fetch", *times, advantage])
     for step, title in ("trace", "trace"), ("first", "instantiate and run"):
         for nodes in SIZES:
             mine, theirs = (system[f"{step} {nodes}"] for system in (ours, stock))

@@ -21,8 +21,6 @@ from ._dispatch import apply, apply_many, op
 from ._dtypes import int32, int64, kind
 from ._function import tree
 from ._function.function import Function
-from ._function.signature import Arguments
-from ._function.traced import Traced
 from ._op import COPY
 from ._packed import Packed
 from ._scope import current_scope, device
@@ -34,8 +32,6 @@ from .errors import DTypeError, InvalidArgumentError
 _SMALL_BYTES = 32 << 10
 #: Up to this many members, each sends a small tensor straight to all the others.
 _FEW_MEMBERS = 4
-#: How many signatures of eager collectives stay instantiated on the workers.
-_KEPT_TRACES = 64
 
 _REDUCTIONS = ("sum", "mean", "max", "min")
 
@@ -60,7 +56,9 @@ def all_gather(p: Any, axis: int = 0) -> Any:
 
 
 class _Collective(Function):
-    """Sizes vary by right here, so it forgets old traces and does not warn of new ones."""
+    """Sizes vary by right here, so it does not warn of new traces."""
+
+    _warns = False
 
     def __init__(self, name: str, each: Callable[[Sequence[Tensor], Any], list[Tensor]]) -> None:
         def whole(packs: list[Tensor], option: Any) -> list[Tensor]:
@@ -68,15 +66,6 @@ class _Collective(Function):
             return [Packed(each(p._members, option), replicated=True) for p in reads]
 
         super().__init__(whole, None, False, name)
-
-    def _traced(self, arguments: Arguments) -> Traced:
-        with self._lock:
-            found = self._traces.pop(arguments.key, None)
-            found = found or [Traced(self._function, self._name, arguments)]
-            self._traces[arguments.key] = found
-            if len(self._traces) > _KEPT_TRACES:
-                del self._traces[next(iter(self._traces))]
-            return found[0]
 
 
 def _collective(function: _Collective, p: Any, option: object) -> Any:

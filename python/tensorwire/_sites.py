@@ -29,9 +29,13 @@ _lock = threading.RLock()
 
 def library_of(code: CodeType) -> str | None:
     """Returns the well-known array library that the code belongs to."""
+    return _library_at(code.co_filename)
+
+
+def _library_at(file: str) -> str | None:
     for name in _LIBRARIES.split():
         folders = getattr(sys.modules.get(name), "__path__", ())
-        if any(code.co_filename.startswith(folder + os.sep) for folder in folders):
+        if any(file.startswith(folder + os.sep) for folder in folders):
             return name
     return None
 
@@ -41,15 +45,18 @@ def is_users(code: CodeType) -> bool:
     return base_of(code) != 0
 
 
+def is_users_file(file: str) -> bool:
+    """Is `is_users` for the code in a file."""
+    pythons = file.startswith(_PYTHON) and f"-packages{os.sep}" not in file
+    return not (pythons or file.startswith(_PACKAGE) or _library_at(file))
+
+
 def base_of(code: CodeType) -> int:
     """Returns the site of a code object's start, or 0 if the code is not the user's."""
     with _lock:
         if id(code) not in _bases:
             _codes.append(code)
-            file = code.co_filename
-            pythons = file.startswith(_PYTHON) and f"-packages{os.sep}" not in file
-            skipped = pythons or file.startswith(_PACKAGE) or library_of(code)
-            _bases[id(code)] = 0 if skipped else len(_codes) << _OFFSET_BITS
+            _bases[id(code)] = len(_codes) << _OFFSET_BITS if is_users_file(code.co_filename) else 0
         return _bases[id(code)]
 
 

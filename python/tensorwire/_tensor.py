@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from . import _bridge, _downloads, _handoff
-from ._device import OWNERS, Device, DeviceLike, as_device
+from ._device import OWNERS, TRACE, Device, DeviceLike, as_device
 from ._dtypes import BY_CODE, DType, kind
 from ._op import COPY, Op, op
 from ._operators import ArrayMethods
@@ -136,6 +136,8 @@ class Tensor(_bridge.Handle, ArrayMethods):
 
     def _concrete(self) -> Tensor:
         """Returns the plain tensor that holds this one's value now, or raises if none does."""
+        if (trace := TRACE.get()) is not None:
+            trace.feeds.pin(self)
         return self
 
     def _single(self, near: Device) -> Tensor:

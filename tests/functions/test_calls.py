@@ -47,7 +47,8 @@ def test_trivial_functions(w0):
     same, again = tw.function(lambda x: (x, x))(x)
     same += 1
     assert again.device == w0
-    assert_array_equal([x, same, again], [X, X + 1, X])
+    assert same is again is x  # as in Python
+    assert_array_equal(x, X + 1)
     assert tw.function(lambda: (v.assign_add(1), None)[1])() is None
     assert int(v) == 1
 

@@ -110,25 +110,6 @@ def test_the_enclosing_device_is_the_default_and_part_of_the_signature(w0, w1):
 
 
 @pytest.mark.parametrize("size", [4, 100_000])
-@pytest.mark.parametrize("kind", ["array", "borrowed", "local", "remote"])
-def test_captures_keep_their_value_from_the_trace(w0, w1, kind, size):
-    array = np.ones(size)
-    captured = {
-        "array": lambda: array,
-        "borrowed": lambda: tw.asarray(array),
-        "local": lambda: tw.ones(size),
-        "remote": lambda: tw.ones(size, device=w1),
-    }[kind]()
-    f = tw.function(lambda x: (x + captured, captured))
-    x = tw.zeros(size, device=w0)
-    f(x)
-    array += 1
-    captured += 1
-    for result in f(x):
-        assert_array_equal(result, np.ones(size))
-
-
-@pytest.mark.parametrize("size", [4, 100_000])
 def test_an_array_that_changes_during_the_trace_is_read_at_each_use(w0, size):
     buffer = np.zeros(size)
 
@@ -143,10 +124,11 @@ def test_an_array_that_changes_during_the_trace_is_read_at_each_use(w0, size):
 
 
 @pytest.mark.parametrize("size", [4, 100_000])
-def test_results_never_share_an_arguments_array(w0, size):
+def test_only_a_returned_argument_shares_its_array(w0, size):
     array = np.ones(size)
-    results = tw.function(lambda x: (x, x.to_device(w0), x + 0))(array)
+    same, *results = tw.function(lambda x: (x, x.to_device(w0), x + 0))(array)
     array[:] = 7
+    assert_array_equal(same, array)
     for result in results:
         assert_array_equal(result, np.ones(size))
 

@@ -166,7 +166,7 @@ def test_a_function_may_capture_what_is_differentiated(grad):
     check_gradients(f, [X], grad=grad)
 
 
-def test_a_function_is_traced_once_and_keeps_its_captures(tw_cluster):
+def test_a_function_is_traced_once_for_its_calls_and_its_gradients(tw_cluster):
     factor, traces = np.array(2.0), []
 
     @tw.function
@@ -176,11 +176,12 @@ def test_a_function_is_traced_once_and_keeps_its_captures(tw_cluster):
 
     x = tw.asarray(X, device=tw_cluster.devices[0])
     f(x)
-    factor += 1
     assert_array_equal(tw.grad(f)(x), 6 * X**2)
     functions = tw_cluster.stats()[0]["functions"]
     assert_array_equal(tw.grad(f)(x), 6 * X**2)
     assert (len(traces), tw_cluster.stats()[0]["functions"]) == (1, functions)
+    factor += 1
+    assert_array_equal(tw.grad(f)(x), 9 * X**2)
 
 
 def test_the_gradient_sees_the_same_random_draws(grad):

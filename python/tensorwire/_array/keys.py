@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._convert import _holds_tensors, as_tensor, cast, ints, scalar
+from .._convert import _holds_tensors, as_tensor, cast, scalar
 from .._device import CPU
 from .._dispatch import apply, apply_here, apply_many, op
 from .._dtypes import int32, int64, uint64
@@ -282,10 +282,15 @@ def _stacked(columns: list[Array], extras: list[Array], x: Tensor) -> Tensor:
                 coordinates[..., i] = column
             return as_tensor(coordinates)
     tensors = [as_tensor(array) for array in arrays]
-    common, device = common_shape(tensors), home(x)
+    device = home(x)
     if not columns:
-        common = apply(op("ConcatV2"), common, ints((0,)), scalar(0, int64))
-        return apply(_BROADCAST_TO, scalar(0, int64), common, device=device)
+        # Broadcasting keeps the last size known, on which the rank of what is picked depends.
+        none = as_tensor(np.empty(0, int64))
+        for t in tensors:
+            column = apply_here(op("ExpandDims"), cast(t, int64), scalar(-1, int64))
+            none = apply(op("AddV2"), none, column, device=device)
+        return none
+    common = common_shape(tensors)
     wanted = broadcast_shapes(*(t._static_shape for t in tensors))
     spread = [
         t

@@ -22,13 +22,11 @@ from .tape import Tape, opaque
 
 def call(tape: Tape, traced: Traced, arguments: Arguments) -> Any:
     """Makes a call, records it on the tape and on those around it, and returns its results."""
-    captures = [x if isinstance(x, Tensor) else per_call(x) for x in traced.captures]
+    captures = traced.captured(arguments, per_call)
     inputs, script = [*arguments.inputs, *captures], traced.graph.script
     synchronous = current_scope().synchronous
     if not any(map(tape.any_follows, inputs)):
-        return traced.deliver(
-            traced.launch(inputs, arguments.leaves, synchronous), arguments.leaves
-        )
+        return traced.deliver(traced.launch(inputs, arguments.leaves, synchronous), arguments)
 
     variables = tuple(isinstance(x, Variable) for x in inputs)
     values = read_variables(inputs)
@@ -38,14 +36,14 @@ def call(tape: Tape, traced: Traced, arguments: Arguments) -> Any:
     elif TRACE.get() is not None and not script.has_effects:
         # In a trace the ops can take the call's place, so that nothing is computed twice.
         outputs = [apply(COPY, x) for x in replay(script, variables, values)]
-        return traced.deliver(outputs, arguments.leaves)
+        return traced.deliver(outputs, arguments)
     else:
         rule = Rule(functools.partial(_pull_call, traced, variables))
     written = [x for x in inputs if script.has_effects and isinstance(x, Variable)]
     outputs = opaque(
         rule, values, lambda: traced.launch(inputs, arguments.leaves, synchronous), written
     )
-    return traced.deliver(outputs, arguments.leaves)
+    return traced.deliver(outputs, arguments)
 
 
 def _pull_call(

@@ -3,36 +3,32 @@
 from __future__ import annotations
 
 import functools
-import os
 import sys
 import threading
-import warnings
 import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, overload
 
-from .._device import Device
+from .._bridge import run_checks
 from .._interrupts import finalize
 from .._scope import current_scope
-from .._tensor import DEVICE_MASK, DEVICE_SHIFT, DTYPE_MASK, Tensor
-from ..errors import DTypeError
+from .._tensor import Tensor
+from ..errors import DTypeError, InvalidArgumentError
+from .cache import Cache, Entry
+from .feeds import Feeds
+from .names import package_of
+from .reach import DTYPE_AND_DEVICE, Traceable
 from .signature import Arguments
 from .traced import OutputDevices, Traced
 
 if TYPE_CHECKING:
     from .plan import Plan
 
-_DTYPE_AND_DEVICE = DEVICE_MASK << DEVICE_SHIFT | DTYPE_MASK
-#: The trace at which a function is said to keep retracing.
-_MANY_TRACES = 8
 
-
-class RetracingWarning(RuntimeWarning):
-    """A function is traced again and again, which is slow and holds memory on the workers."""
-
-
-class Function:
+class Function(Traceable):
     """A function that is traced once per signature, and then runs on the workers."""
+
+    _warns = True
 
     def __init__(
         self,
@@ -44,11 +40,13 @@ class Function:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._name = name or name_of(function)
-        self._options = output_devices, soft_placement
+        self._settings = output_devices, soft_placement
+        self._roots = (function,)
+        self._cache = Cache(
+            self._name, package_of(getattr(_inner(function), "__module__", None)), warns=self._warns
+        )
+        self._direct = self._cache.direct
         self._lock = threading.RLock()
-        self._traces: dict[tuple[Any, ...], list[Traced]] = {}
-        #: Those of the traces that take only plain tensors, under a key that is quicker to make.
-        self._direct: dict[tuple[Any, ...], Traced] = {}
         self._methods: dict[int, Function] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -61,47 +59,45 @@ class Function:
                 if type(x) is not Tensor:
                     key = None
                     break
-                key += (x._h & _DTYPE_AND_DEVICE, x._shape or x.shape)
+                key += (x._h & DTYPE_AND_DEVICE, x._shape or x.shape)
                 numbers.append(x._h)
             else:
-                traced = self._direct.get(key)
-                if traced is not None:
-                    return traced.start(numbers, args, False)
-        interpreter = scope.interpreter
-        arguments = Arguments(args, kwargs, scope.device_id)
-        traced = self._traced(arguments)
-        if interpreter is not None:
-            return interpreter.call(traced, arguments)
-        if key is not None and traced.direct:
-            self._direct[key] = traced
+                if (entry := self._direct.get(key)) is not None:
+                    found = run_checks(entry.program, self._roots)
+                    if found is not None and (entry.pins is None or entry.is_pinned(found)):
+                        return entry.traced.start(numbers, args, found)
+        arguments, entry = self._prepare(args, kwargs, scope.device_id)
+        traced = entry.traced
+        if scope.interpreter is not None:
+            return scope.interpreter.call(traced, arguments)
+        if key is not None and traced.direct and traced.lasting:
+            self._direct[key] = entry
         return traced.run(arguments, scope.synchronous)
 
-    def _find(self, arguments: Arguments) -> Traced | None:
-        for traced in self._traces.get(arguments.key, ()):
-            if traced.accepts(arguments):
-                return traced
-        return None
+    def _prepare(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], device: int
+    ) -> tuple[Arguments, Entry]:
+        arguments = Arguments(args, kwargs, device)
+        entry = self._cache.entry(self._roots, arguments, self._trace)
+        # A snapshot serves for any view of its shape, but would miss the function's own writes.
+        if arguments.viewed and entry.traced.may_write(arguments):
+            if entry.has_effect:
+                raise InvalidArgumentError(
+                    f"{self._name} writes to a variable of which it is passed a view, and changes "
+                    "Python objects too; pass the variable, or a copy of the view"
+                )
+            arguments = Arguments(args, kwargs, device, live_views=True)
+            entry = self._cache.entry(self._roots, arguments, self._trace)
+        return arguments, entry
 
-    def _traced(self, arguments: Arguments) -> Traced:
-        if traced := self._find(arguments):
-            return traced
-        with self._lock:
-            if traced := self._find(arguments):
-                return traced
-            traced = Traced(self._function, self._name, arguments, *self._options)
-            if traced.lasting:
-                previous = next(reversed(self._traces), None)
-                self._traces.setdefault(arguments.key, []).append(traced)
-                if previous and sum(map(len, self._traces.values())) == _MANY_TRACES:
-                    _warn_of_retracing(self._name, previous, arguments.key)
-            return traced
+    def _trace(self, arguments: Arguments, feeds: Feeds) -> Traced:
+        return Traced(self._function, self._name, arguments, *self._settings, feeds)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Plan:
         """Returns the plan of a call with these arguments, and runs nothing."""
         from .plan import Plan
 
-        traced = self._traced(Arguments(args, kwargs, current_scope().device_id))
-        return Plan(self._name, traced)
+        return Plan(self._name, self._prepare(args, kwargs, current_scope().device_id)[1].traced)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """Makes a method, which has traces of its own for each instance, and none after it."""
@@ -113,23 +109,41 @@ class Function:
                 try:
                     held = weakref.ref(instance)
                 except TypeError:
-                    return Method(self, instance, (instance,))
-                methods[key] = Function(
+                    return Method(self, self, instance)
+                method = Function(
                     functools.wraps(function)(lambda *a, **k: function(held(), *a, **k)),
-                    *self._options,
+                    *self._settings,
                 )
+                method._roots = function, held
+                methods[key] = method
                 finalize(instance, methods.pop, key, None)
-            return Method(methods[key], instance, ())
+            return Method(self, methods[key], instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """Pickles and copies it without its traces: by name if it has one, as a function is."""
+        name = getattr(self, "__qualname__", "")
+        found: Any = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        if found is self:
+            return name
+        # The state comes second, since the function may be a method of what holds this.
+        return object.__new__, (type(self),), (self._function, *self._settings, self._name)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        Function.__init__(self, *state)
 
     def __repr__(self) -> str:
         return f"<tensorwire.function {self._name}>"
 
 
-class Method:
+class Method(Traceable):
     """A traced method, bound to an instance."""
 
-    def __init__(self, function: Function, instance: object, first: tuple[object, ...]) -> None:
-        self._function, self.__self__, self._first = function, instance, first
+    def __init__(self, unbound: Function, function: Function, instance: object) -> None:
+        self._function, self.__self__ = function, instance
+        self._first = (instance,) if function is unbound else ()
+        self._roots = unbound, instance
         self.__name__, self.__doc__ = function._name, function.__doc__
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -140,47 +154,20 @@ class Method:
         """Returns the plan of a call with these arguments, and runs nothing."""
         return self._function.explain(*self._first, *args, **kwargs)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Function.__get__, self._roots
+
 
 def name_of(function: object) -> str:
     """Returns what messages call a function."""
-    while isinstance(function, functools.partial):
-        function = function.func
+    function = _inner(function)
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-def _warn_of_retracing(name: str, previous: tuple[Any, ...], latest: tuple[Any, ...]) -> None:
-    if previous[0] != latest[0]:
-        cause = "the enclosing tw.device changed"
-    elif previous[1] != latest[1]:
-        cause = "the arguments were nested differently"
-    else:
-        changes = (
-            pair for pair in zip(previous[2:], latest[2:], strict=True) if pair[0] != pair[1]
-        )
-        change = next(changes, None)
-        cause = "its variables were related differently"
-        if change is not None:
-            cause = f"an argument went from {_show(change[0])} to {_show(change[1])}"
-    level, frame, package = 1, sys._getframe(), os.path.dirname(os.path.dirname(__file__)) + os.sep
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(
-        f"{name} keeps retracing: it has been traced {_MANY_TRACES} times, last because {cause}. "
-        "Pass a number that varies as a float or a tensor, and pad arrays to a few shapes",
-        RetracingWarning,
-        stacklevel=level,
-    )
-
-
-def _show(part: tuple[Any, ...]) -> str:
-    match part:
-        case ("constant", _, value):
-            return repr(value)
-        case ("device", number):
-            return str(Device(number))
-        case ("tensor" | "variable" as kind, dtype, shape, number, _):
-            return f"a {dtype} {kind} of shape {shape} on {Device(number)}"
-    return f"a packed value of ({', '.join(map(_show, part[2:]))})"
+def _inner(function: object) -> object:
+    while isinstance(function, functools.partial):
+        function = function.func
+    return function
 
 
 @overload
@@ -199,9 +186,10 @@ def function(
 ) -> Any:
     """Makes a function that is traced once per signature, split by device and run on the workers.
 
-    Arguments and results may be nested lists, tuples and dicts. Tensors, variables, NumPy values
-    and Python floats are inputs; other arguments are constants of the trace. Captured tensors keep
-    their value from the trace, and captured variables are live. Calls are asynchronous.
+    Arguments and results may be nested lists, tuples, dicts and dataclasses. Tensors, variables,
+    NumPy values and Python floats are inputs; other arguments are constants of the trace. Each call
+    checks what the function captures: a changed tensor is fed in, and anything else that changed
+    makes a new trace. Calls are asynchronous.
 
     `output_devices` has a device, or `None`, for each tensor among the results. With
     `soft_placement`, a device name that matches nothing means the call's default device.

@@ -21,6 +21,7 @@ from .._views import Computed as ComputedView
 from .._views import View, Window
 from .._views.layouts import Layout
 from ..errors import DTypeError
+from .feeds import Feeds
 from .signature import is_value, with_members
 from .tracer import Tracer
 
@@ -28,8 +29,10 @@ from .tracer import Tracer
 class Call:
     """What one call's results are made of."""
 
-    def __init__(self, outputs: Sequence[Tensor], leaves: Sequence[Any]) -> None:
-        self.outputs, self.leaves = outputs, leaves
+    def __init__(
+        self, outputs: Sequence[Tensor], leaves: Sequence[Any], found: Sequence[Tensor]
+    ) -> None:
+        self.outputs, self.leaves, self.found = outputs, leaves, found
         #: By the place of the first member among the outputs.
         self.packs: dict[int, Packed] = {}
 
@@ -63,6 +66,16 @@ class Given(NamedTuple):
         """Returns the result of one call."""
         leaf = call.leaves[self.place]
         return leaf if isinstance(leaf, Tensor) else asarray(leaf, device="cpu")
+
+
+class Found(NamedTuple):
+    """A result that is a captured tensor: whichever is in that slot at the time of the call."""
+
+    slot: int
+
+    def build(self, call: Call) -> Any:
+        """Returns the result of one call."""
+        return call.found[self.slot]
 
 
 class Grouped(NamedTuple):
@@ -105,17 +118,17 @@ class Viewing(NamedTuple):
         return window(source, self.layout)
 
 
-Result = Fixed | Passed | Given | Grouped | Computed | Viewing
+Result = Fixed | Passed | Given | Found | Grouped | Computed | Viewing
 
 
 class Description:
     """The `results` for what a function returned, and the `outputs` that they need."""
 
-    def __init__(self, returned: Sequence[Any], stand_ins: Sequence[Any]) -> None:
+    def __init__(self, returned: Sequence[Any], stand_ins: Sequence[Any], feeds: Feeds) -> None:
         self.outputs: list[Tensor] = []
         #: What the results hold on to.
         self.held: list[object] = []
-        self._stand_ins, self._places = stand_ins, 0
+        self._stand_ins, self._feeds, self._places = stand_ins, feeds, 0
         self._computed: dict[int, Computed] = {}
         self._uses = collections.Counter(id(x._root) for x in returned if isinstance(x, Tensor))
         self.results = [self._describe(x) for x in returned]
@@ -130,6 +143,8 @@ class Description:
         if isinstance(x, Tensor) and not x._is_scalar:
             if (place := _place(x, self._stand_ins)) is not None:
                 return Given(place)
+            if (slot := self._feeds.slot(x)) is not None:
+                return Found(slot)
             return self._fixed(x) if _is_captured(x) else self._output(x, share=True)
         if is_value(x):
             return self._output(as_tensor(x), share=False)
@@ -137,7 +152,7 @@ class Description:
             return self._fixed(x)
         raise DTypeError(
             f"a traced function cannot return a {type(x).__name__}; it returns tensors, variables, "
-            "numbers, strings, None, and lists, tuples and dicts of those"
+            "numbers, strings, None, and lists, tuples, dicts and dataclasses of those"
         )
 
     def _is_shared(self, base: Tensor) -> bool:

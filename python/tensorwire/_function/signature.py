@@ -18,6 +18,7 @@ from ..errors import DTypeError
 from . import composite, tree
 from .trace import Trace
 from .tracer import Tracer
+from .tree import is_array
 
 _PLAIN_CONSTANTS = frozenset([int, bool, str, type(None)])
 
@@ -25,10 +26,31 @@ _PLAIN_CONSTANTS = frozenset([int, bool, str, type(None)])
 class Arguments:
     """The arguments of one call, taken apart."""
 
-    __slots__ = ("inputs", "key", "leaves", "structure", "variables")
+    __slots__ = (
+        "_live_views",
+        "found",
+        "inputs",
+        "key",
+        "leaves",
+        "nest",
+        "objects",
+        "structure",
+        "variables",
+        "viewed",
+    )
 
-    def __init__(self, args: Sequence[Any], kwargs: dict[str, Any], device: int) -> None:
-        self.leaves, self.structure = tree.flatten((args, kwargs))
+    def __init__(
+        self, args: Sequence[Any], kwargs: dict[str, Any], device: int, *, live_views: bool = False
+    ) -> None:
+        """With `live_views`, a view of a variable is passed as it is, and not as a snapshot."""
+        self.nest, self._live_views = (args, kwargs), live_views
+        #: What the function gets as it is, and so is checked as its captures are.
+        self.objects: list[Any] = []
+        #: The tensors that those and the function lead to, once they have been checked.
+        self.found: list[Tensor] = []
+        #: The identities of the variables that snapshots were taken of.
+        self.viewed: tuple[str, ...] = ()
+        self.leaves, self.structure = tree.flatten(self.nest, self.objects)
         #: The plain tensors and distinct variables that the graph takes, in order.
         self.inputs: list[Tensor] = []
         #: The distinct variables' places among themselves, by identity.
@@ -44,7 +66,15 @@ class Arguments:
         if type(x) in (float, complex):
             self.inputs.append(as_tensor(x))
             return "tensor", WEAK[type(x)], (), 0, type(x)
+        if type(x) in _PLAIN_CONSTANTS:
+            return "constant", type(x), x
         if isinstance(x, View):
+            if isinstance(root := x._root, Variable):
+                if self._live_views:
+                    self.objects.append(x)
+                    return "object", View
+                plain = root._members if isinstance(root, PackedVariable) else [root]
+                self.viewed += tuple([variable._identity for variable in plain])
             return self._take(x._value())
         if isinstance(x, PackedVariable):
             state = x.replicated if x._owns_members else None
@@ -59,17 +89,18 @@ class Arguments:
         if isinstance(x, Tracer):
             self.inputs.append(x)
             return "tensor", x.dtype, x.shape, x._device, x._weak
-        if type(x) not in _PLAIN_CONSTANTS and is_array(x):
+        if is_array(x):
             return self._take(as_tensor(x))
         if isinstance(x, Device):
             return "device", x._id  # the object would keep its cluster open
-        try:
-            hash(x)
-        except TypeError:
+        self.objects.append(x)
+        if tree.is_record(type(x)) and tree.has_equality(type(x)):
+            return "object", type(x)
+        if not tree.is_hashable(x):
             raise DTypeError(
                 f"a traced function cannot take a {type(x).__name__}; it takes tensors, arrays, "
-                "numbers, hashable constants, and lists, tuples and dicts of those"
-            ) from None
+                "numbers, hashable objects, and lists, tuples, dicts and dataclasses of those"
+            )
         return "constant", type(x), x
 
     def stand_ins(self, trace: Trace) -> list[Any]:
@@ -78,15 +109,6 @@ class Arguments:
             _stand_in(trace, part, leaf)
             for part, leaf in zip(self.key[2:], self.leaves, strict=True)
         ]
-
-
-def is_array(x: object) -> bool:
-    """Returns whether `x` is NumPy's, or another library's array."""
-    if isinstance(x, str | bytes | type):
-        return False
-    return isinstance(x, np.ndarray | np.generic) or any(
-        hasattr(x, protocol) for protocol in ("__array__", "__arrow_c_array__")
-    )
 
 
 def is_scalar(x: object) -> bool:

@@ -25,6 +25,7 @@ from .._tensor import Tensor, wrap
 from .._variable import Variable
 from ..errors import DTypeError, FailedPreconditionError
 from . import composite
+from .feeds import CONSTANT_BYTES, Feeds
 from .script import BESIDE_INPUT, Entry, Script
 from .tracer import Shape, Tracer
 from .variables import Variables
@@ -33,13 +34,12 @@ if TYPE_CHECKING:
     from .signature import Arguments
     from .traced import Traced
 
-#: Up to this size, a captured tensor of this process is part of the graph. Others are arguments.
-_CONSTANT_BYTES = 4096
 _IDENTITY = op("Identity")
 _ADD = op("AddV2")
 
-#: What gives an argument that the caller does not pass: a tensor, a variable or a maker of seeds.
-Capture = Tensor | Callable[[], Tensor]
+#: What gives an argument that the caller does not pass: a tensor, a variable, a slot of `Feeds`,
+#: or a maker of seeds.
+Capture = Tensor | int | Callable[[], Tensor]
 
 
 class Graph:
@@ -64,7 +64,14 @@ class Trace:
     It knows devices by number only, so that it keeps no cluster open.
     """
 
-    def __init__(self, name: str, parent: Trace | None = None, *, soft: bool = False) -> None:
+    def __init__(
+        self,
+        name: str,
+        parent: Trace | None = None,
+        *,
+        soft: bool = False,
+        feeds: Feeds | None = None,
+    ) -> None:
         self.name, self.parent, self.ended = name, parent, False
         self.graph: Graph = Graph(name, parent.graph if parent else None)
         #: Added to random seeds, so that a loop's iterations draw different numbers.
@@ -77,6 +84,7 @@ class Trace:
         self.home: int = parent.home if parent else max(current_scope().device_id, 0)
         self.soft: bool = parent.soft if parent else soft
         self.variables: Variables = parent.variables if parent else Variables(self)
+        self.feeds: Feeds = parent.feeds if parent else feeds or Feeds()
         self.captures: list[Capture] = []
         self._captured: dict[object, tuple[Tensor, Tracer]] = {}
         #: By its members' places, that of each value on a composite device.
@@ -114,6 +122,7 @@ class Trace:
         """Lets go of everything, since a value that escaped may keep this object alive."""
         self.ended = True
         self.captures, self._captured, self.seed_offset, self.enclosing = [], {}, None, None
+        self.feeds = Feeds()
         del self.graph, self.variables, self._outside, self._tape_follows
 
     def resolve(self, name: str) -> Device:
@@ -167,11 +176,15 @@ class Trace:
                 raise x._escape_error()
             if x._trace.root is root:
                 return x
-        if root._is_followed(x):
+        followed, slot = root._is_followed(x), self.feeds.slot(x)
+        if slot is not None and (followed or self.feeds.is_fed(x)):
+            return root._capture_fed(x, slot)
+        if followed:
             return root._capture_followed(x)
         if isinstance(x, Tracer):
             return root._capture_traced(x)
-        if x.device._id == 0 and x.nbytes <= _CONSTANT_BYTES:
+        self.feeds.pin(x)
+        if x.device._id == 0 and x.nbytes <= CONSTANT_BYTES:
             described = _bridge.trace_constant(self.graph.id, x._h, site())
             tracer = self.adopt(described, [0])[0]
             self.graph.script.constants[tracer._place] = wrap(_bridge.copy(x._h, -1, site()))
@@ -182,6 +195,12 @@ class Trace:
         if self._tape_follows is not None and self._tape_follows(x):
             return True
         return self.enclosing is not None and self.enclosing.root._is_followed(x)
+
+    def _capture_fed(self, x: Tensor, slot: int) -> Tracer:
+        key = "fed", slot
+        if key not in self._captured:
+            self._captured[key] = x, self.capture(slot, x.dtype, x.shape, x.device._id)
+        return self._captured[key][1]
 
     def _capture_followed(self, x: Tensor) -> Tracer:
         """Takes in a value by way of the tape that follows it, so that it gets a gradient."""
@@ -260,8 +279,9 @@ class Trace:
             self.note(COPY, [value], [copy], device._id)
         if isinstance(x, Tracer):
             copy._known = x._known
-        elif not x.device._id and x.nbytes <= _CONSTANT_BYTES:
-            copy._known = wrap(_bridge.copy(x._h, -1, site()))
+        elif not x.device._id and x.nbytes <= CONSTANT_BYTES:
+            fed = self.feeds.is_fed(x)  # then reading the copy must pin the tensor itself
+            copy._known = x if fed else wrap(_bridge.copy(x._h, -1, site()))
         return copy
 
     def per_call(self, make: Callable[[], Tensor]) -> Tensor:
@@ -278,9 +298,9 @@ class Trace:
 
     def call(self, traced: Traced, arguments: Arguments) -> Any:
         """Records a call of a traced function, and returns its results."""
-        captures = [x if isinstance(x, Tensor) else self.per_call(x) for x in traced.captures]
+        captures = traced.captured(arguments, self.per_call)
         outputs = traced.launch(arguments.inputs + captures, arguments.leaves, False)
-        return traced.deliver(outputs, arguments.leaves)
+        return traced.deliver(outputs, arguments)
 
     def control(
         self, kind: str, callees: Sequence[Graph], inputs: Iterable[Tensor], devices: Iterable[int]

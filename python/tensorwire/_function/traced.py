@@ -21,6 +21,8 @@ from .._tensor import Tensor, wrap
 from .._variable import Variable
 from ..errors import InvalidArgumentError
 from . import tree
+from .edits import Watch
+from .feeds import Feeds
 from .results import Call, Computed, Description
 from .signature import Arguments, is_scalar, is_value, with_members
 from .trace import Trace
@@ -43,17 +45,22 @@ class Traced:
         arguments: Arguments,
         output_devices: OutputDevices = None,
         soft_placement: bool = False,
+        feeds: Feeds | None = None,
     ) -> None:
         self.name, self._lock = name, threading.Lock()
-        trace = Trace(name, soft=soft_placement)
+        trace = Trace(name, soft=soft_placement, feeds=feeds)
         try:
             with trace.recording():
                 leaves = arguments.stand_ins(trace)
-                args, kwargs = tree.unflatten(arguments.structure, leaves)
+                args, kwargs = nest = tree.unflatten(arguments.structure, leaves)
+                watch = Watch(arguments.structure, nest, leaves)
                 results, self._structure = tree.flatten(function(*args, **kwargs))
                 if output_devices is not None:
                     results = _moved(results, output_devices, name)
-                self._keep_results(trace, results, leaves)
+                self.edits, self._result_count = watch.edits(name), len(results)
+                if self.edits is not None:
+                    self.edits.check(arguments)
+                self._keep_results(trace, [*results, *watch.values], leaves)
             self._keep_variables(trace, arguments, with_members(leaves))
             #: The leaves that must be scalars, as they were.
             self._scalars = [
@@ -66,7 +73,7 @@ class Traced:
             trace.close()
 
     def _keep_results(self, trace: Trace, results: list[Any], stand_ins: list[Any]) -> None:
-        described = Description(results, stand_ins)
+        described = Description(results, stand_ins, trace.feeds)
         self._results, self._returned = described.results, described.held
         values = trace.finish(described.outputs)
         self.graph, self.home = trace.graph, trace.home
@@ -74,7 +81,7 @@ class Traced:
         self._shapes: list[Any] = [
             None if x._sizes is None or None in x._sizes else x._sizes for x in values
         ]
-        self._flat = all(
+        self._flat = self.edits is None and all(
             type(r) is Computed and r == Computed(i) for i, r in enumerate(self._results)
         )
 
@@ -107,10 +114,13 @@ class Traced:
         self.lasting = not trace.holds_followed and not any(map(_is_traced, held))
         #: The captures' numbers as the end of a call's list, if they are the same at each call.
         self._fixed: list[int] | None = None
+        #: The captures as `list_numbers` takes them, but for the makers of seeds at `_seeds`.
+        self._sources = [x._resource if isinstance(x, Variable) else x for x in self.captures]
+        self._seeds = [i for i, x in enumerate(self.captures) if not isinstance(x, Tensor | int)]
         if self.lasting and all(isinstance(x, Tensor) for x in self.captures):
-            self._fixed = [_number(x) for x in self.captures]
+            self._fixed = _bridge.list_numbers(self._sources, [])
         #: Whether a call with plain tensors needs nothing but `start`.
-        self.direct = self._fixed is not None and not self._assumed and not self._scalars
+        self.direct = not self._assumed and not self._scalars
 
     def _overlap_with(self, arguments: Arguments) -> list[tuple[str, int]]:
         """Returns which of the variables that are passed are captured too."""
@@ -124,20 +134,47 @@ class Traced:
             return False
         if self._scalars and not all(is_scalar(arguments.leaves[i]) for i in self._scalars):
             return False
+        if self.edits is not None:
+            self.edits.check(arguments)
         return all(agreement.get() == holds for agreement, holds in self._assumed)
+
+    def may_write(self, arguments: Arguments) -> bool:
+        """Whether it may write to a variable of which the arguments have a snapshot."""
+        used = self._captured_identities.union(arguments.variables)
+        return self.graph.script.has_effects and not used.isdisjoint(arguments.viewed)
+
+    def captured(
+        self, arguments: Arguments, per_call: Callable[[Callable[[], Tensor]], Tensor]
+    ) -> list[Tensor]:
+        """Returns the inputs of one call that follow the arguments."""
+        return [
+            x
+            if isinstance(x, Tensor)
+            else arguments.found[x]
+            if isinstance(x, int)
+            else per_call(x)
+            for x in self.captures
+        ]
 
     def run(self, arguments: Arguments, synchronous: bool) -> Any:
         """Starts a call, and returns its results."""
         numbers = [x._h if type(x) is Tensor else _number(x) for x in arguments.inputs]
-        if self._fixed is not None:
-            return self.start(numbers, arguments.leaves, synchronous)
-        captures = [x if isinstance(x, Tensor) else x() for x in self.captures]
-        numbers += [_number(x) for x in captures]
-        return self.start(numbers, arguments.leaves, synchronous)
+        return self.start(numbers, arguments.leaves, arguments.found, synchronous, arguments)
 
-    def start(self, numbers: list[int], leaves: Sequence[Any], synchronous: bool) -> Any:
+    def start(
+        self,
+        numbers: list[int],
+        leaves: Sequence[Any],
+        found: list[Tensor],
+        synchronous: bool = False,
+        arguments: Arguments | None = None,
+    ) -> Any:
         """Is `run` for the inputs' numbers."""
-        listed = numbers + self._fixed if self._fixed else numbers
+        if self._fixed is not None:
+            listed = numbers + self._fixed if self._fixed else numbers
+        else:
+            sources = self._with_seeds()  # which must live until the call has begun
+            listed = numbers + _bridge.list_numbers(sources, found)
         if self._left or self._order:
             results = self._call_in_order(listed, leaves, synchronous)
         else:
@@ -151,7 +188,17 @@ class Traced:
         outputs = [wrap(number) for number in results]
         for x, shape in zip(outputs, self._shapes, strict=True):
             x._shape = shape
-        return self.deliver(outputs, leaves)
+        return self._deliver(outputs, leaves, found, arguments)
+
+    def _with_seeds(self) -> list[Any]:
+        sources: list[Any] = self._sources.copy()
+        for i in self._seeds:
+            sources[i] = sources[i]()
+        if not self.lasting:
+            for x in sources:
+                if isinstance(x, Tracer):
+                    raise x._escape_error()
+        return sources
 
     def _call_in_order(
         self, listed: list[int], leaves: Sequence[Any], synchronous: bool
@@ -202,12 +249,24 @@ class Traced:
             for key, holds in self._left
         ]
 
-    def deliver(self, outputs: Sequence[Tensor], leaves: Sequence[Any]) -> Any:
-        """Returns the results of a call, given its outputs and its arguments' leaves."""
+    def deliver(self, outputs: Sequence[Tensor], arguments: Arguments) -> Any:
+        """Returns the results of a call, given its outputs."""
+        return self._deliver(outputs, arguments.leaves, arguments.found, arguments)
+
+    def _deliver(
+        self,
+        outputs: Sequence[Tensor],
+        leaves: Sequence[Any],
+        found: list[Tensor],
+        arguments: Arguments | None,
+    ) -> Any:
         if self._flat:
             return tree.unflatten(self._structure, outputs)
-        call = Call(outputs, leaves)
-        return tree.unflatten(self._structure, [result.build(call) for result in self._results])
+        call = Call(outputs, leaves, found)
+        results = [result.build(call) for result in self._results]
+        if self.edits is not None and arguments is not None:
+            self.edits.make(arguments, results[self._result_count :])
+        return tree.unflatten(self._structure, results)
 
 
 def _number(x: Any) -> int:

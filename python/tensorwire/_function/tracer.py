@@ -103,7 +103,7 @@ class Tracer(Tensor):
 
     def _concrete(self) -> Tensor:
         if self._known is not None and not self._trace.ended:
-            return self._known
+            return self._known._concrete()
         self._refuse(
             "read in Python",
             "use tw functions, tw.cond and tw.while_loop, or return it and read the result",

@@ -119,6 +119,7 @@ class View(Tensor):
     def _settled(self) -> Tensor:
         """Returns the value for Python to read or wait for, which a trace need not record."""
         if current_scope().interpreter is not None and type(self._root) is Tensor:
+            self._root._concrete()  # a trace must know that it relies on the elements
             with without_interpreter():
                 return self._value()
         return self._value()

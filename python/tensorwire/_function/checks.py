@@ -1,0 +1,104 @@
+"""Programs for `_bridge.run_checks`, which tells quickly whether some objects are as they were.
+
+Each step fetches an object, mostly from that of an earlier step, and tests it. A program holds
+little of what it checks, so it keeps neither a model nor its old weights alive.
+"""
+
+from __future__ import annotations
+
+import array
+import weakref
+from typing import Any, TypeAlias
+
+#: What a step fetches: its operand, the root at that place, its source once more, that item, index
+#: or attribute of its source, or what its source refers to weakly.
+CONSTANT, ROOT, AGAIN, ITEM, INDEX, ATTRIBUTE, REFERENT = range(7)
+#: Its test. ITEMS compares what iteration gives by identity, and BYTES a buffer's contents. TENSOR
+#: takes a plain tensor's dtype and device as in its number, its shape, and `_zero_d`.
+ANY, IS, IS_REFERENT, IS_STEP, EQUALS, TYPE, LENGTH, ITEMS, BYTES, VERSION, TENSOR = range(11)
+#: What a step gets where there is nothing to fetch.
+MISSING = object()
+
+Program: TypeAlias = tuple[bytes, tuple[Any, ...], object]
+
+
+class Same:
+    """Stands for an object's identity in a key, weakly if the object allows."""
+
+    __slots__ = ("_id", "held", "test")
+
+    def __init__(self, x: object) -> None:
+        self._id = id(x)
+        self.held: Any
+        try:
+            self.test, self.held = IS_REFERENT, weakref.ref(x)
+        except TypeError:
+            self.test, self.held = IS, x
+
+    def get(self) -> Any:
+        """Returns the object, or None if it has been freed."""
+        return self.held if self.test == IS else self.held()
+
+    def __hash__(self) -> int:
+        return self._id
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not Same or self._id != other._id:
+            return False
+        return self.get() is other.get() and (self.test == IS or self.get() is not None)
+
+
+class Steps:
+    """A program that is being written."""
+
+    def __init__(self) -> None:
+        self._code = array.array("i")
+        self._operands: list[Any] = []
+
+    def add(
+        self,
+        fetch: int,
+        source: int,
+        operand: object,
+        test: int = ANY,
+        expected: object = None,
+        *,
+        collect: bool = False,
+    ) -> int:
+        """Adds a step, and returns its place. A run returns the objects of those that `collect`."""
+        self._code.extend((fetch, source, test, collect))
+        self._operands += (operand, expected)
+        return len(self._operands) // 2 - 1
+
+    def also(self, step: int, test: int, expected: object) -> None:
+        """Adds another test of a step's object."""
+        self.add(AGAIN, step, None, test, expected)
+
+    def program(self) -> Program:
+        """Returns the steps so far."""
+        return self._code.tobytes(), tuple(self._operands), MISSING
+
+
+def path(program: Program, step: int) -> str:
+    """Returns how the user would write a step's object, such as `self.layers[0]`."""
+    code, text, named = array.array("i", program[0]), "", False
+    while True:
+        fetch, source, operand = code[4 * step], code[4 * step + 1], program[1][2 * step]
+        parent = code[4 * source], program[1][2 * source]
+        if fetch in (CONSTANT, ROOT):
+            return text.lstrip(".") if named else f"an argument{text}"
+        if parent == (ATTRIBUTE, "__closure__"):
+            return f"{operand.name}{text}"
+        if fetch == ITEM and (parent[0] == CONSTANT or parent == (ATTRIBUTE, "__dict__")):
+            text, named = f".{operand}{text}", True
+        elif fetch in (ITEM, INDEX):
+            text = f"[{operand!r}]{text}"
+        elif fetch == ATTRIBUTE and operand not in ("__dict__", "__self__", "cell_contents"):
+            text, named = f".{operand}{text}", True
+        step = source
+
+
+class Cell(int):
+    """A place in a function's closure, with the variable's name for messages."""
+
+    name: str
