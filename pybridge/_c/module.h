@@ -113,10 +113,20 @@ static inline PyObject *from_string(char *value) {
     return result;
 }
 
-// Reads the ints of a tuple.
-static inline int to_int64s(PyObject *tuple, long long *out) {
-    for (Py_ssize_t i = 0; i < PyTuple_Size(tuple); i++) {
-        if (!to_int64(PyTuple_GetItem(tuple, i), &out[i])) return 0;
+// These two serve values.go, which says why the collector must not run.
+
+static inline int to_int64s(PyObject *sequence, long long *out, Py_ssize_t count) {
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++) {
+        PyObject *item = PySequence_GetItem(sequence, i);
+        if (item != NULL) out[i] = PyLong_AsLong(item);
+        Py_XDECREF(item);
     }
-    return 1;
+    return !PyErr_Occurred();
+}
+
+static inline PyObject *from_int64s(long long *numbers, Py_ssize_t count) {
+    int collects = PyGC_Disable();
+    PyObject *tuple = PyErr_Occurred() ? NULL : tuple_of(numbers, count);
+    if (collects) PyGC_Enable();
+    return tuple;
 }

@@ -49,7 +49,12 @@ var (
 //export to_handle
 func to_handle(argument *C.PyObject, function, parameter C.int) C.longlong {
 	value := reflect.New(reflect.TypeOf(functions[function]).In(int(parameter)))
-	if !read(argument, value.Elem()) {
+	if numbers, ok := value.Interface().(*[]int64); ok { // every call of a traced function has these
+		*numbers = make([]int64, max(C.PySequence_Size(argument), 0))
+		if C.to_int64s(argument, (*C.longlong)(unsafe.SliceData(*numbers)), C.Py_ssize_t(len(*numbers))) == 0 {
+			return 0
+		}
+	} else if !read(argument, value.Elem()) {
 		return 0
 	}
 	return C.longlong(gopyh.Register("", value.Interface()))
@@ -66,13 +71,17 @@ func drop_handle(handle C.longlong) {
 //export from_handle
 func from_handle(handle C.longlong) *C.PyObject {
 	defer drop_handle(handle)
+	value := gopyh.VarFromHandle(gopyh.CGoHandle(handle), "")
+	if numbers, ok := value.(*[]int64); ok {
+		return C.from_int64s((*C.longlong)(unsafe.SliceData(*numbers)), C.Py_ssize_t(len(*numbers)))
+	}
 	if C.PyErr_Occurred() != nil {
 		return nil
 	}
 	if C.PyGC_Disable() != 0 { // a finalizer could give up the GIL under these frames
 		defer C.PyGC_Enable()
 	}
-	return write(reflect.ValueOf(gopyh.VarFromHandle(gopyh.CGoHandle(handle), "")))
+	return write(reflect.ValueOf(value))
 }
 
 func fieldsOf(v reflect.Value) (fields []reflect.Value) {
@@ -82,11 +91,6 @@ func fieldsOf(v reflect.Value) (fields []reflect.Value) {
 		}
 	}
 	return fields
-}
-
-func holdsInt64s(v reflect.Value) bool {
-	kind := v.Type().Elem().Kind()
-	return v.Kind() == reflect.Slice && v.Type() != shapeType && (kind == reflect.Int64 || kind == reflect.Int)
 }
 
 // read sets v, and returns false with an exception set if it fails.
@@ -130,9 +134,6 @@ func readItems(tuple object, v reflect.Value) bool {
 	}
 	count := int(C.PyTuple_Size(tuple))
 	v.Set(reflect.MakeSlice(v.Type(), count, count))
-	if holdsInt64s(v) {
-		return C.to_int64s(tuple, (*C.longlong)(v.UnsafePointer())) != 0
-	}
 	for i := range count {
 		if item := C.PyTuple_GetItem(tuple, C.Py_ssize_t(i)); item == none && v.Type() == shapeType {
 			v.Index(i).SetInt(tensor.Unknown)
@@ -169,8 +170,6 @@ func write(v reflect.Value) object {
 		fields, name := fieldsOf(v), C.CString(v.Type().Name())
 		defer C.free(unsafe.Pointer(name))
 		return C.make_record(name, writeTuple(len(fields), func(i int) object { return write(fields[i]) }))
-	case holdsInt64s(v):
-		return C.tuple_of((*C.longlong)(v.UnsafePointer()), C.longlong(v.Len()))
 	}
 	return writeTuple(v.Len(), func(i int) object {
 		if v.Type() == shapeType && v.Index(i).Int() == tensor.Unknown {
