@@ -155,6 +155,7 @@ func (s *Step) Compute(ctx context.Context, call *ops.Call, run func() error) er
 func (s *Step) countKernel(j *Job, change int32) {
 	if s.kernels.Add(change); !j.loops() {
 		j.executor.room.kernels.Add(change)
+		j.executor.room.computed.Store(true)
 	}
 }
 

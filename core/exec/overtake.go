@@ -16,8 +16,10 @@ func (r *room) markUrgentLocked() {
 	for _, p := range r.waiters {
 		held[p.value.job] = held[p.value.job] || r.mayPassLocked(p.value)
 	}
-	if slices.ContainsFunc(jobs, func(j *Job) bool { return j.claim.arriving.Load() && !j.loops() }) {
-		return
+	for _, j := range jobs {
+		if _, waits := held[j]; !j.loops() && (j.claim.arriving.Load() || !waits && j.betweenKernels()) {
+			return
+		}
 	}
 	stuck := map[*Job]bool{}
 	for i, j := range jobs {
@@ -40,6 +42,12 @@ func (r *room) markUrgentLocked() {
 			return
 		}
 	}
+}
+
+// betweenKernels reports whether j is a running call that lacks no value, and so only a core.
+func (j *Job) betweenKernels() bool {
+	s := j.Step
+	return j.claim.started.Load() && s != nil && s.runner != nil && !s.table.Waiting() && !s.pulled.Load()
 }
 
 // mayPassLocked refuses a call that might not leave room for those that are running. It may wait

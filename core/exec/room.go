@@ -32,10 +32,11 @@ type room struct {
 	executor *Executor
 	// reserved sums the needs of admitted, unfinished jobs, and looping those of calls that may never end.
 	reserved, looping atomic.Int64
-	// kernels counts those that run for calls without loops.
-	kernels atomic.Int32
-	watched atomic.Bool // a goroutine runs watch
-	changed chan struct{}
+	// kernels counts those that run for calls without loops. computed is set as one starts or ends.
+	kernels  atomic.Int32
+	computed atomic.Bool
+	watched  atomic.Bool // a goroutine runs watch
+	changed  chan struct{}
 
 	// mu is taken under a link's lock, and never held while a waiter resumes.
 	mu      sync.Mutex
@@ -197,7 +198,7 @@ func (r *room) wakeWatcher() {
 // each, so it also looks by itself, the less often the longer nothing happens.
 func (r *room) watch() {
 	var oldest uint64
-	var moved, swept time.Time
+	var moved, computed, swept time.Time
 	for pause := time.Millisecond; ; pause = min(2*pause, stallTime) {
 		r.mu.Lock()
 		if len(r.waiters) == 0 {
@@ -209,11 +210,15 @@ func (r *room) watch() {
 		if present := r.oldestLocked(); present != oldest {
 			oldest, moved = present, now
 		}
+		if r.computed.Swap(false) {
+			computed = now
+		}
+		stalled := min(now.Sub(moved), now.Sub(computed)) >= stallTime
 		var due []*waiter
 		if r.dueLocked(r.waiters[0].value, oldest, moved) {
 			due = append(due, r.waiters.take())
-		} else if stalled := now.Sub(moved) >= stallTime && r.idle(); now.Sub(swept) >= stallTime || stalled && pause < stallTime/8 {
-			if stalled {
+		} else if now.Sub(swept) >= stallTime || stalled && pause < stallTime/8 {
+			if stalled && r.idle() {
 				r.markUrgentLocked()
 			}
 			due, swept = r.sweepLocked(oldest, moved), now

@@ -47,6 +47,8 @@ type Step struct {
 	job atomic.Pointer[Job]
 	// kernels counts those that Compute is running.
 	kernels atomic.Int32
+	// pulled is set once it has asked a Puller for a value.
+	pulled atomic.Bool
 }
 
 // Steps holds one client's open steps in this process. Step ids rise, so a
@@ -220,6 +222,7 @@ func (s *Step) Send(edge rendezvous.Edge, value rendezvous.Value) error {
 // Recv implements rendezvous.Rendezvous.
 func (s *Step) Recv(edge rendezvous.Edge, deliver func(rendezvous.Value, error)) {
 	if puller, ok := s.routes[TaskOf(edge.From)].(Puller); ok {
+		s.pulled.Store(true)
 		puller.Pull(s.ctx, s.id, edge, deliver)
 		return
 	}

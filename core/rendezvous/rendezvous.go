@@ -81,6 +81,13 @@ func (t *Table) Recv(edge Edge, deliver func(Value, error)) {
 	}
 }
 
+// Waiting reports whether any receive lacks its value.
+func (t *Table) Waiting() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.waiting) > 0
+}
+
 // Abort frees what was sent, and fails every present and later receive and
 // send with err. Only the first call counts.
 func (t *Table) Abort(err error) {
