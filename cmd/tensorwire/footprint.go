@@ -34,7 +34,8 @@ type footprint struct {
 	looked, reclaimed time.Time
 	// rest is the process's memory outside the pool, and granted the most that the cgroups have room for.
 	rest, granted int64
-	heapLimit     int64
+	// heap is all that Go holds, and reclaimedHeap what it held after the latest Reclaim.
+	heap, reclaimedHeap, heapLimit int64
 }
 
 func watchFootprint(groups []cgroup) {
@@ -64,9 +65,15 @@ func (f *footprint) Ceiling(mapped, more int64) int64 {
 	return ceiling()
 }
 
-func (f *footprint) look(mapped, more int64) {
+func (f *footprint) measureHeap() (live int64) {
 	metrics.Read(f.samples)
-	heap, liveHeap := int64(f.samples[0].Value.Uint64()-f.samples[1].Value.Uint64()), int64(f.samples[2].Value.Uint64())
+	f.heap = int64(f.samples[0].Value.Uint64() - f.samples[1].Value.Uint64())
+	return int64(f.samples[2].Value.Uint64())
+}
+
+func (f *footprint) look(mapped, more int64) {
+	liveHeap := f.measureHeap()
+	heap := f.heap
 	resident, shared := f.resident()
 	// Pages of the pool that are not touched yet hide as much from the kernel's figure.
 	f.rest = max(resident-mapped, heap+shared)
@@ -102,9 +109,11 @@ func (f *footprint) resident() (all, shared int64) {
 }
 
 func (f *footprint) Reclaim() {
-	if time.Since(f.reclaimed) > reclaimPause {
+	// A line of allocations that fail does not collect for each, unless there is new garbage.
+	if time.Since(f.reclaimed) > reclaimPause || f.heap > f.reclaimedHeap+1<<20 {
 		runtime.GC() // pools keep their buffers through one collection
 		debug.FreeOSMemory()
-		f.reclaimed = time.Now()
+		f.measureHeap()
+		f.reclaimed, f.reclaimedHeap = time.Now(), f.heap
 	}
 }

@@ -91,11 +91,12 @@ func IsShortage(err error) bool {
 var errCeiling = errors.New("with all else that the process and its cgroup hold, that is over the memory limit")
 
 // grow maps memory for the pool, and first gives back what is unused if the ceiling asks for that.
-func grow(size int) ([]byte, error) {
+// It may pass the ceiling by leeway.
+func grow(size, leeway int) ([]byte, error) {
 	growing.Lock()
 	defer growing.Unlock()
-	if !fitLocked(size) {
-		if host.Reclaim(); !fitLocked(size) {
+	if !fitLocked(size, leeway) {
+		if host.Reclaim(); !fitLocked(size, leeway) {
 			return nil, errCeiling
 		}
 	}
@@ -115,10 +116,10 @@ func shrink(memory []byte) {
 func Trim() {
 	growing.Lock()
 	defer growing.Unlock()
-	fitLocked(0)
+	fitLocked(0, 0)
 }
 
-func fitLocked(more int) bool {
+func fitLocked(more, leeway int) bool {
 	most := int64(math.MaxInt64)
 	if host != nil {
 		most = host.Ceiling(mappedBytes.Load(), int64(more))
@@ -131,7 +132,7 @@ func fitLocked(more int) bool {
 	if excess() > 0 {
 		dropFreeSlabs()
 	}
-	return excess() <= 0
+	return excess() <= int64(leeway)
 }
 
 // collected counts the tensors that only Go's collector frees. Their memory is

@@ -20,6 +20,9 @@ const (
 	maxIdleBytes  = 200 << 20
 	maxIdleCount  = 256
 	idleRetention = 2 * time.Second
+	// Shapes and scalars come inside ops and cannot wait for memory, so they may pass the ceiling a little.
+	maxUrgent    = 256
+	urgentLeeway = 4 << 20
 
 	unpooled = -1
 	large    = smallClasses
@@ -80,7 +83,11 @@ func takeSmall(size int) (*buffer, error) {
 	list.Lock()
 	if len(list.free) == 0 {
 		list.Unlock() // making room may take slabs from any list
-		slab, err := grow(slabBytes)
+		leeway := 0
+		if size <= maxUrgent {
+			leeway = urgentLeeway
+		}
+		slab, err := grow(slabBytes, leeway)
 		if err != nil {
 			return nil, err
 		}
@@ -148,7 +155,7 @@ func takeLarge(size int) (*buffer, error) {
 		}
 	}
 	idle.Unlock()
-	memory, err := grow(rounded)
+	memory, err := grow(rounded, 0)
 	if err != nil {
 		return nil, err
 	}
