@@ -5,38 +5,47 @@
 
 #include <stdint.h>
 
-enum { CONSTANT, ROOT, AGAIN, ITEM, INDEX, ATTRIBUTE, REFERENT };
+// This is in the stable ABI, though newer headers leave it out.
+extern PyObject *PyWeakref_GetObject(PyObject *);
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+enum { CONSTANT, ROOT, AGAIN, ITEM, INDEX, ATTRIBUTE, DICT, REFERENT };
 enum { ANY, IS, IS_REFERENT, IS_STEP, EQUALS, TYPE, LENGTH, ITEMS, BYTES, VERSION, TENSOR };
 
+// The program keeps the objects alive.
 typedef struct {
-    int32_t fetch, source, test, collect;
+    uint8_t fetch, test, collect;
+    int32_t source;
+    union {
+        PyObject *operand;
+        Py_ssize_t index;
+    };
+    PyObject *expected;
+    long long number;
 } Step;
 
 // Returns a new reference, or NULL if there is no such thing.
-static PyObject *fetch(int how, PyObject *source, PyObject *operand) {
-    switch (how) {
+static PyObject *fetch(const Step *step, PyObject *source) {
+    switch (step->fetch) {
     case CONSTANT:
-        return Py_NewRef(operand);
+        return Py_NewRef(step->operand);
     case AGAIN:
         return Py_NewRef(source);
     case ITEM:
-        if (PyDict_Check(source)) return Py_XNewRef(PyDict_GetItemWithError(source, operand));
-        return PyObject_GetItem(source, operand);
+        if (!PyDict_CheckExact(source) && !PyDict_Check(source)) return PyObject_GetItem(source, step->operand);
+        return Py_XNewRef(PyDict_GetItemWithError(source, step->operand));
     case ROOT:
-    case INDEX: {
-        Py_ssize_t i = PyLong_AsSsize_t(operand);
-        if (PyList_Check(source)) return Py_XNewRef(PyList_GetItem(source, i));
-        return PyTuple_Check(source) ? Py_XNewRef(PyTuple_GetItem(source, i)) : PySequence_GetItem(source, i);
-    }
+    case INDEX:
+        if (PyTuple_CheckExact(source)) return Py_XNewRef(PyTuple_GetItem(source, step->index));
+        if (PyList_CheckExact(source)) return Py_XNewRef(PyList_GetItem(source, step->index));
+        return PySequence_GetItem(source, step->index);
     case ATTRIBUTE:
-        return PyObject_GenericGetAttr(source, operand);
+        return PyObject_GenericGetAttr(source, step->operand);
+    case DICT:
+        return PyObject_GenericGetDict(source, NULL);
     default:
         return PyObject_CallNoArgs(source);
     }
-}
-
-static Py_ssize_t length(PyObject *x) {
-    return PyList_Check(x) ? PyList_Size(x) : PyTuple_Check(x) ? PyTuple_Size(x) : PyObject_Size(x);
 }
 
 static int has_items(PyObject *x, PyObject *items) {
@@ -44,7 +53,7 @@ static int has_items(PyObject *x, PyObject *items) {
     PyObject *item;
     if (PyDict_CheckExact(x)) {
         if (PyDict_Size(x) != count) return 0;
-        while (PyDict_Next(x, &position, &item, NULL)) {
+        while (i < count && PyDict_Next(x, &position, &item, NULL)) {
             if (item != PyTuple_GetItem(items, i++)) return 0;
         }
         return 1;
@@ -74,43 +83,54 @@ static int has_bytes(PyObject *x, PyObject *bytes) {
     return same;
 }
 
-// `like` holds the bits of a number that give dtype and device, a shape, and `_zero_d`.
-static int is_like(PyObject *x, PyObject *like) {
-    long long number = number_of(x);
-    if (number <= 0 || (DEVICE_OF(number) << 5 | DTYPE_OF(number)) != PyLong_AsLong(PyTuple_GetItem(like, 0))) return 0;
-    PyObject *shape = known_shape((Handle *)x, NULL), *wanted = PyTuple_GetItem(like, 1);
-    int same = shape != NULL && PyObject_RichCompareBool(shape, wanted, Py_EQ) == 1;
-    Py_XDECREF(shape);
-    return same && (PyTuple_Size(wanted) || ((Handle *)x)->zero_d == (PyTuple_GetItem(like, 2) == Py_True));
+// Returns a plain tensor's borrowed `_h`, and NULL for anything else.
+static PyObject *number_object(PyObject *x) {
+    static PyTypeObject *plain;
+    if (Py_TYPE(x) != plain) {
+        if (number_of(x) <= 0) return NULL;
+        plain = Py_TYPE(x);
+    }
+    return ((Handle *)x)->number;
 }
 
-static int passes(int test, PyObject *x, PyObject *expected, PyObject **earlier) {
-    switch (test) {
+static int is_like(Handle *x, const Step *step) {
+    long long number = number_of((PyObject *)x), kind = step->number >> 2;
+    if (number <= 0 || (DEVICE_OF(number) << 5 | DTYPE_OF(number)) != kind) return 0;
+    if (step->number & 2 && x->zero_d != (step->number & 1)) return 0;
+    if (x->shape == step->expected) return 1;
+    PyObject *shape = known_shape(x, NULL);
+    int same = shape != NULL && PyObject_RichCompareBool(shape, step->expected, Py_EQ) == 1;
+    Py_XDECREF(shape);
+    return same;
+}
+
+static int passes(const Step *step, PyObject *x, PyObject **earlier) {
+    switch (step->test) {
     case ANY:
         return 1;
     case IS:
-        return x == expected;
-    case IS_REFERENT: {
-        PyObject *referent = PyObject_CallNoArgs(expected);
-        Py_XDECREF(referent);
-        return x == referent && x != Py_None;
-    }
+        return x == step->expected;
+    case IS_REFERENT:
+        return x == PyWeakref_GetObject(step->expected) && (intptr_t)Py_TYPE(x) == step->number;
     case IS_STEP:
-        return x == earlier[PyLong_AsSsize_t(expected)];
+        return x == earlier[step->number];
     case EQUALS:
-        return PyObject_RichCompareBool(x, expected, Py_EQ) == 1;
+        return PyObject_RichCompareBool(x, step->expected, Py_EQ) == 1;
     case TYPE:
-        return (PyObject *)Py_TYPE(x) == expected;
+        return (PyObject *)Py_TYPE(x) == step->expected;
     case LENGTH:
-        return length(x) == PyLong_AsSsize_t(expected);
+        return PyObject_Size(x) == step->number;
     case ITEMS:
-        return has_items(x, expected);
+        return has_items(x, step->expected);
     case BYTES:
-        return has_bytes(x, expected);
-    case VERSION:
-        return number_of(x) > 0 && ((Handle *)x)->version == PyLong_AsLong(expected);
+        return has_bytes(x, step->expected);
+    case VERSION: {
+        Handle *handle = (Handle *)x;
+        if (x != step->expected || handle->version != step->number >> 1) return 0;
+        return (handle->borrowed != NULL && handle->borrowed != Py_None) == (step->number & 1);
+    }
     default:
-        return is_like(x, expected);
+        return is_like((Handle *)x, step);
     }
 }
 
@@ -122,8 +142,8 @@ static int forgive(void) {
 
 static PyObject *run_checks(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
     if (!check_count("run_checks", nargs, 2)) return NULL;
-    PyObject *code = PyTuple_GetItem(args[0], 0), *operands = PyTuple_GetItem(args[0], 1);
-    const Step *steps = code == NULL || operands == NULL ? NULL : (const Step *)PyBytes_AsString(code);
+    PyObject *code = PyTuple_GetItem(args[0], 0), *missing = PyTuple_GetItem(args[0], 2);
+    const Step *steps = code == NULL || missing == NULL ? NULL : (const Step *)PyBytes_AsString(code);
     if (steps == NULL) return NULL;
     Py_ssize_t count = PyBytes_Size(code) / sizeof(Step), done = 0;
     PyObject *few[64], **values = count <= 64 ? few : PyMem_Malloc(count * sizeof *values);
@@ -131,17 +151,13 @@ static PyObject *run_checks(PyObject *self, PyObject *const *args, Py_ssize_t na
     PyObject *found = PyList_New(0);
     int same = found != NULL;
     while (same && done < count) {
-        Step step = steps[done];
-        PyObject *source = step.fetch > ROOT ? values[step.source] : args[1];
-        PyObject *x = fetch(step.fetch, source, PyTuple_GetItem(operands, 2 * done));
+        const Step *step = &steps[done];
+        PyObject *x = fetch(step, step->fetch > ROOT ? values[step->source] : args[1]);
         if (x == NULL && !forgive()) break;
-        if (x == NULL) x = Py_NewRef(PyTuple_GetItem(args[0], 2));
-        values[done] = x;
-        same = passes(step.test, x, PyTuple_GetItem(operands, 2 * done + 1), values);
-        if (same && step.collect) same = PyList_Append(found, x) == 0;
-        done++;
+        values[done++] = x = x != NULL ? x : Py_NewRef(missing);
+        same = passes(step, x, values) && (!step->collect || PyList_Append(found, x) == 0);
     }
-    while (done > 0) Py_DECREF(values[--done]);
+    for (Py_ssize_t i = 0; i < done; i++) Py_DECREF(values[i]);
     if (values != few) PyMem_Free(values);
     if (same && !PyErr_Occurred()) return found;
     int failed = found == NULL || !forgive();
@@ -150,14 +166,15 @@ static PyObject *run_checks(PyObject *self, PyObject *const *args, Py_ssize_t na
 }
 
 static PyObject *list_numbers(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
-    if (!check_count("list_numbers", nargs, 2)) return NULL;
-    Py_ssize_t count = PyList_Size(args[0]);
-    PyObject *numbers = count < 0 ? NULL : PyList_New(count);
-    for (Py_ssize_t i = 0; numbers != NULL && i < count; i++) {
-        PyObject *x = PyList_GetItem(args[0], i);
-        if (PyLong_CheckExact(x)) x = PyList_GetItem(args[1], PyLong_AsSsize_t(x));
-        if (x != NULL && number_of(x) > 0) {
-            PyList_SetItem(numbers, i, Py_NewRef(((Handle *)x)->number));
+    if (!check_count("list_numbers", nargs, 3)) return NULL;
+    Py_ssize_t first = PyList_Size(args[0]), count = first < 0 ? -1 : PyList_Size(args[1]);
+    PyObject *numbers = count < 0 ? NULL : PyList_New(first + count);
+    for (Py_ssize_t i = 0; numbers != NULL && i < first + count; i++) {
+        PyObject *x = i < first ? PyList_GetItem(args[0], i) : PyList_GetItem(args[1], i - first);
+        if (i >= first && PyLong_CheckExact(x)) x = PyList_GetItem(args[2], PyLong_AsSsize_t(x));
+        if (i >= first && x != NULL) x = number_object(x);
+        if (x != NULL) {
+            PyList_SetItem(numbers, i, Py_NewRef(x));
         } else {
             if (!PyErr_Occurred()) PyErr_SetString(PyExc_TypeError, "list_numbers() takes plain tensors");
             Py_CLEAR(numbers);

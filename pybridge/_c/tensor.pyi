@@ -95,8 +95,8 @@ def written(x: Tensor, /) -> None:
 def run_checks(program: tuple[bytes, tuple[Any, ...], object], roots: Any, /) -> list[Any] | None:
     """Returns what the steps of `_function.checks` collect, or None if one of them fails."""
 
-def list_numbers(sources: list[Any], found: list[Any], /) -> list[int]:
-    """Lists plain tensors' numbers. An int is a place in `found`."""
+def list_numbers(first: list[int], sources: list[Any], found: list[Any], /) -> list[int]:
+    """Returns `first` and plain tensors' numbers. An int is a place in `found`."""
 
 def address(array: object, /) -> int:
     """Returns where a contiguous array's memory starts, at a tenth of the cost of `ctypes`."""

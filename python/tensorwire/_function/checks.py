@@ -6,18 +6,22 @@ little of what it checks, so it keeps neither a model nor its old weights alive.
 
 from __future__ import annotations
 
-import array
+import struct
 import weakref
 from typing import Any, TypeAlias
 
 #: What a step fetches: its operand, the root at that place, its source once more, that item, index
-#: or attribute of its source, or what its source refers to weakly.
-CONSTANT, ROOT, AGAIN, ITEM, INDEX, ATTRIBUTE, REFERENT = range(7)
-#: Its test. ITEMS compares what iteration gives by identity, and BYTES a buffer's contents. TENSOR
-#: takes a plain tensor's dtype and device as in its number, its shape, and `_zero_d`.
+#: or attribute of its source, its source's `__dict__`, or what its source refers to weakly.
+CONSTANT, ROOT, AGAIN, ITEM, INDEX, ATTRIBUTE, DICT, REFERENT = range(8)
+#: Its test. ITEMS compares what iteration gives by identity, and BYTES a buffer's contents. VERSION
+#: takes a plain tensor, its `_version` and whether it is borrowed. TENSOR takes a dtype and device
+#: as in a number, a shape, and `_zero_d`.
 ANY, IS, IS_REFERENT, IS_STEP, EQUALS, TYPE, LENGTH, ITEMS, BYTES, VERSION, TENSOR = range(11)
 #: What a step gets where there is nothing to fetch.
 MISSING = object()
+
+#: As in checks.c. It holds the addresses of objects, which the program keeps alive.
+_STEP = struct.Struct("BBBiPPq")
 
 Program: TypeAlias = tuple[bytes, tuple[Any, ...], object]
 
@@ -52,21 +56,33 @@ class Steps:
     """A program that is being written."""
 
     def __init__(self) -> None:
-        self._code = array.array("i")
+        self._code = bytearray()
         self._operands: list[Any] = []
 
     def add(
         self,
         fetch: int,
         source: int,
-        operand: object,
+        operand: Any,
         test: int = ANY,
-        expected: object = None,
+        expected: Any = None,
         *,
         collect: bool = False,
     ) -> int:
         """Adds a step, and returns its place. A run returns the objects of those that `collect`."""
-        self._code.extend((fetch, source, test, collect))
+        number = 0
+        if test in (IS_STEP, LENGTH):
+            number = expected
+        elif test == IS_REFERENT:
+            number = id(type(expected()))
+        elif test == VERSION:
+            expected, version, borrowed = expected
+            number = version << 1 | borrowed
+        elif test == TENSOR:
+            kind, expected, zero_d = expected
+            number = kind << 2 | (not expected) << 1 | zero_d
+        word = operand if fetch in (ROOT, INDEX) else id(operand)
+        self._code += _STEP.pack(fetch, test, collect, source, word, id(expected), number)
         self._operands += (operand, expected)
         return len(self._operands) // 2 - 1
 
@@ -76,24 +92,24 @@ class Steps:
 
     def program(self) -> Program:
         """Returns the steps so far."""
-        return self._code.tobytes(), tuple(self._operands), MISSING
+        return bytes(self._code), tuple(self._operands), MISSING
 
 
 def path(program: Program, step: int) -> str:
     """Returns how the user would write a step's object, such as `self.layers[0]`."""
-    code, text, named = array.array("i", program[0]), "", False
+    code, text, named = list(_STEP.iter_unpack(program[0])), "", False
     while True:
-        fetch, source, operand = code[4 * step], code[4 * step + 1], program[1][2 * step]
-        parent = code[4 * source], program[1][2 * source]
+        fetch, source, operand = code[step][0], code[step][3], program[1][2 * step]
+        parent = code[source][0], program[1][2 * source]
         if fetch in (CONSTANT, ROOT):
             return text.lstrip(".") if named else f"an argument{text}"
-        if parent == (ATTRIBUTE, "__closure__"):
+        if isinstance(operand, Cell):
             return f"{operand.name}{text}"
-        if fetch == ITEM and (parent[0] == CONSTANT or parent == (ATTRIBUTE, "__dict__")):
+        if fetch == ITEM and parent[0] in (CONSTANT, DICT):
             text, named = f".{operand}{text}", True
         elif fetch in (ITEM, INDEX):
             text = f"[{operand!r}]{text}"
-        elif fetch == ATTRIBUTE and operand not in ("__dict__", "__self__", "cell_contents"):
+        elif fetch == ATTRIBUTE and operand not in ("__self__", "cell_contents"):
             text, named = f".{operand}{text}", True
         step = source
 

@@ -86,13 +86,14 @@ class Pins:
 def _program(pins: Sequence[tuple[int | None, Tensor, _Pin]]) -> checks.Program:
     steps = checks.Steps()
     for slot, x, pin in pins:
-        step = steps.add(checks.CONSTANT, 0, x, checks.VERSION, pin.version)
-        if slot is not None:
-            steps.add(checks.ROOT, 0, slot, checks.IS, x)
         # An export can make its memory shared later.
-        memory = steps.add(checks.ATTRIBUTE, step, "_borrowed", checks.IS, x._borrowed)
-        if x._borrowed is True:
-            steps.add(checks.CONSTANT, 0, inspected(x), checks.BYTES, pin.contents)
-        elif pin.contents is not None:
-            steps.also(memory, checks.BYTES, pin.contents)
+        expected = x, pin.version, pin.contents is not None
+        if slot is None:
+            steps.add(checks.CONSTANT, 0, x, checks.VERSION, expected)
+        else:
+            steps.add(checks.ROOT, 0, slot, checks.VERSION, expected)
+        if pin.contents:
+            array = inspected(x) if x._borrowed is True else x._borrowed
+            memory = array.reshape(-1).view("uint8").data
+            steps.add(checks.CONSTANT, 0, memory, checks.BYTES, pin.contents)
     return steps.program()

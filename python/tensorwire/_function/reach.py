@@ -300,7 +300,9 @@ class Walk:
         read = names.names_in(code)
         self._read.append(read)
         self._note(self._steps.add(ATTRIBUTE, step, "__code__", checks.IS, code), step, None, code)
-        self._follow(step, f, ("__defaults__", "__kwdefaults__"))
+        self._follow(
+            step, f, [name for name in ("__defaults__", "__kwdefaults__") if getattr(f, name)]
+        )
         self._closure(step, f, lambda name, x: name != "__class__" and not _is_tally(read, name, x))
         for name in read.globals:
             if not _is_tally(read, name, x := f.__globals__.get(name, MISSING)):
@@ -338,7 +340,8 @@ class Walk:
             code = callable(x) or isinstance(x, types.ModuleType)
             return name in self._attributes if code else self._is_named(name, x)
 
-        self._entries(self._namespace(vars(module)), vars(module), wanted, counted=True)
+        holder = self._steps.add(CONSTANT, 0, vars(module), checks.LENGTH, len(vars(module)))
+        self._entries(holder, vars(module), wanted)
 
     def _class(self, step: int, kind: type, *, called: bool = True) -> None:
         def wanted(name: str, x: object) -> bool:
@@ -354,22 +357,17 @@ class Walk:
             if (base, called) not in self._classes:
                 self._classes.add((base, called))
                 if names.is_read_module(base.__module__, self._home):
-                    holder = self._steps.add(CONSTANT, 0, vars(base))
-                    self._entries(holder, vars(base), wanted, counted=True)
+                    holder = self._steps.add(
+                        CONSTANT, 0, vars(base), checks.LENGTH, len(vars(base))
+                    )
+                    self._entries(holder, vars(base), wanted)
 
     def _entries(
         self,
         holder: int,
         entries: Mapping[str, Any],
         wanted: Callable[[str, object], bool],
-        *,
-        counted: bool = False,
     ) -> None:
-        """Visits some attributes. A new one shows in their names, or if `counted` their number."""
-        if counted:
-            self._steps.also(holder, checks.LENGTH, len(entries))
-        else:
-            self._steps.also(holder, checks.ITEMS, tuple(entries))
         for name, x in list(entries.items()):
             if type(name) is str and wanted(name, x):
                 self._visit(ITEM, holder, name, x)
@@ -396,7 +394,8 @@ class Walk:
             self._generators.append(x)
         read = self._read_bases(kind)
         if any(read):
-            self._steps.also(step, checks.TYPE, kind)
+            if not kind.__weakrefoffset__:  # otherwise the test of its identity sees to that
+                self._steps.also(step, checks.TYPE, kind)
             self._note(step, step, None, kind)
             self._class(step, kind, called=False)
         if all(read):
@@ -417,8 +416,9 @@ class Walk:
         self, step: int, x: object, wanted: Callable[[str, object], bool]
     ) -> None:
         entries = _attribute(x, "__dict__")
-        if isinstance(entries, dict) and entries is not x:
-            self._entries(self._steps.add(ATTRIBUTE, step, "__dict__"), entries, wanted)
+        if isinstance(entries, dict) and entries is not x and type(x).__dictoffset__:
+            holder = self._steps.add(checks.DICT, step, None, checks.ITEMS, tuple(entries))
+            self._entries(holder, entries, wanted)
         slots = tree.slots_of(type(x))
         self._follow(step, x, [name for name in slots if wanted(name, _attribute(x, name))])
 

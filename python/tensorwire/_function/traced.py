@@ -118,7 +118,7 @@ class Traced:
         self._sources = [x._resource if isinstance(x, Variable) else x for x in self.captures]
         self._seeds = [i for i, x in enumerate(self.captures) if not isinstance(x, Tensor | int)]
         if self.lasting and all(isinstance(x, Tensor) for x in self.captures):
-            self._fixed = _bridge.list_numbers(self._sources, [])
+            self._fixed = _bridge.list_numbers([], self._sources, [])
         #: Whether a call with plain tensors needs nothing but `start`.
         self.direct = not self._assumed and not self._scalars
 
@@ -147,12 +147,9 @@ class Traced:
         self, arguments: Arguments, per_call: Callable[[Callable[[], Tensor]], Tensor]
     ) -> list[Tensor]:
         """Returns the inputs of one call that follow the arguments."""
+        found = arguments.found
         return [
-            x
-            if isinstance(x, Tensor)
-            else arguments.found[x]
-            if isinstance(x, int)
-            else per_call(x)
+            x if isinstance(x, Tensor) else found[x] if isinstance(x, int) else per_call(x)
             for x in self.captures
         ]
 
@@ -173,8 +170,8 @@ class Traced:
         if self._fixed is not None:
             listed = numbers + self._fixed if self._fixed else numbers
         else:
-            sources = self._with_seeds()  # which must live until the call has begun
-            listed = numbers + _bridge.list_numbers(sources, found)
+            sources = self._capture_sources()  # which must live until the call has begun
+            listed = _bridge.list_numbers(numbers, sources, found)
         if self._left or self._order:
             results = self._call_in_order(listed, leaves, synchronous)
         else:
@@ -190,8 +187,8 @@ class Traced:
             x._shape = shape
         return self._deliver(outputs, leaves, found, arguments)
 
-    def _with_seeds(self) -> list[Any]:
-        sources: list[Any] = self._sources.copy()
+    def _capture_sources(self) -> list[Any]:
+        sources: list[Any] = self._sources.copy() if self._seeds else self._sources
         for i in self._seeds:
             sources[i] = sources[i]()
         if not self.lasting:
