@@ -276,12 +276,14 @@ class PackedVariable(Composite, Variable):
 
     def _write(self, write: Op, value: TensorLike) -> Self:
         if type(value) not in WEAK:
-            (value,) = read_variables([as_tensor(value)])
+            value = as_tensor(value)._value()
+            value = value.read() if isinstance(value, Variable) else value
         members: Sequence[Any] = self._meant()
         pieces = _pieces(value, self)
         # Nothing is written unless every member can take its piece.
         pieces = [m._conform(piece, write) for m, piece in zip(members, pieces, strict=True)]
         self._write_each(
+            members,
             lambda i: members[i]._store(write, pieces[i]),
             uniform=_is_uniform(value),
             replaces=write.name == "AssignVariableOp",
@@ -299,15 +301,20 @@ class PackedVariable(Composite, Variable):
             for member, share in zip(members, shares, strict=True):
                 _check_share(member, *share)
         return self._write_each(
+            members,
             lambda i: members[i]._update_at_once(*shares[i], combine),
             uniform=all(map(_is_uniform, inputs)),
         )
 
     def _write_each(
-        self, write: Callable[[int], object], *, uniform: bool, replaces: bool = False
+        self,
+        members: Sequence[Variable],
+        write: Callable[[int], object],
+        *,
+        uniform: bool,
+        replaces: bool = False,
     ) -> None:
         """Writes to the meant members. `uniform` says whether they all get the same."""
-        members: Sequence[Any] = self._meant()
         agreement = self._agreement
         with agreement.lock:
             if not self._owns_members:

@@ -44,7 +44,7 @@ def write_each(
                 if not current_scope().synchronous:
                     after = False
                     note(False)
-        if after:
+        if after and not (before and failure is None):
             note(True)
     except BaseException:
         # No one knows whether the last write was issued, so the first member has the say.

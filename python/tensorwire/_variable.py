@@ -140,7 +140,7 @@ class Variable(Tensor):
         return self
 
     def _store(self, write: Op, value: Tensor) -> None:
-        if write is _ASSIGN or self._matches(value):
+        if value._shape == self._shape or write is _ASSIGN or self._matches(value):
             apply_many(write, self._handle(), value, device=HERE)
         else:
             self._update_at_once(WHOLE, value, _ADD if write is _ASSIGN_ADD else _SUB)
@@ -182,7 +182,7 @@ class Variable(Tensor):
         if _KIND_ORDER[kind(given)] > _KIND_ORDER[kind(self._dtype)]:
             raise DTypeError(f"a variable of dtype {self._dtype} cannot take {given} values")
         x = as_tensor(value, self._dtype)
-        if self._matches(x):
+        if x._shape == self._shape or self._matches(x):
             return x
         if write is _ASSIGN and x.ndim:
             raise InvalidArgumentError(

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import tensorwire as tw
+from tensorwire._connection import _open
 from tensorwire._device import TRACE
 from tensorwire._downloads import _followers, _forbidden
 from tensorwire._scope import current_scope
@@ -93,10 +94,12 @@ def test_dropping_what_holds_resources_runs_no_python():
         held[1].twice(held[2](1.0))
         gc.collect()
         calls = []
+        (teardown,) = [each for each in _open if each.cluster == held[0]._id]
         sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
         held.clear()
         gc.collect()
         sys.setprofile(None)
+        support.eventually(lambda: teardown not in _open)
     assert not calls
 
 
@@ -183,10 +186,11 @@ def test_one_interrupt_ends_a_wait_for_room_between_two_members(tw_cluster_facto
     try:
         signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)
         with support.frozen(cluster.workers[1].pid), contextlib.suppress(KeyboardInterrupt):
-            while True:
+            while count < 100_000:
                 w += 1
                 count += 1
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
+    assert seen == count
     assert w.replicated and members(w) in ([count] * 2, [count + 1] * 2)

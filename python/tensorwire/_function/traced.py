@@ -202,8 +202,10 @@ class Traced:
     ) -> Sequence[int]:
         """Starts a call, and notes what it leaves of the agreements of variables."""
         instance = self._instance or self._instantiate()
-        left = self._agreements(leaves) if self._left else []
-        left = [pair for pair in left if pair[0].lock]
+        if self._order and not self._left:  # as in a training step
+            with self._order:
+                return _bridge.call(instance, listed, synchronous, site())
+        left = [pair for pair in self._agreements(leaves) if pair[0].lock] if self._left else []
         with left[0][0].lock if left else self._order or contextlib.nullcontext():
             for agreement, holds in left:  # the call may fail half way, or be interrupted
                 agreement.holds &= holds
