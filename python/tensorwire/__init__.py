@@ -5,7 +5,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from . import _interpreter as _interpreter
+from . import _python_build as _python_build
 
 # isort: split
 from . import _dtypes
@@ -14,7 +14,6 @@ from ._tensor import Tensor as Tensor
 
 # isort: split
 from . import _einops  # noqa: F401 - it makes tensors known to einops
-from . import _placement as _placement
 from . import _progress as _progress
 from . import _quick_operators as _quick_operators
 from . import fft as fft

@@ -8,7 +8,8 @@ from typing import Any, Self
 
 from . import _bridge, _published
 from ._connection import Connection, Teardown
-from ._device import Device, DeviceLike, as_device, register_device
+from ._device import Device, DeviceLike, register_device
+from ._scope import as_device
 from ._spec import Spec, Task, parse_address, parse_spec
 from ._tensor import Tensor
 from .errors import FailedPreconditionError, InvalidArgumentError

@@ -16,7 +16,7 @@ from . import _array as xp
 from ._array.reducing import inexact, widened
 from ._array.sizes import integer, one_axis, shape_vector
 from ._convert import as_tensor, cast, scalar
-from ._device import TRACE, Device
+from ._device import Device
 from ._dispatch import apply, apply_many, op
 from ._dtypes import int32, int64, kind
 from ._function import tree
@@ -78,7 +78,7 @@ def _collective(function: _Collective, p: Any, option: object) -> Any:
             )
     if not packs:
         return p
-    run = function if TRACE.get() is None else function._function
+    run = function if current_scope().trace is None else function._function
     if current_scope().device is None:
         return tree.unflatten(structure, run(packs, option))
     with device(None):

@@ -63,7 +63,7 @@ class Connection:
 
     def __init__(self, teardown: Teardown) -> None:
         self.id = teardown.cluster
-        #: Orders the reads and writes of packed variables; see `Agreement.lock`.
+        #: Orders the reads and writes of packed variables; see `Equality.lock`.
         self.order = threading.RLock()
         # A finalizer must not block, or take the threading module's locks.
         cancel = finalize(self, _thread.start_new_thread, teardown.run_unattended, ())

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from . import _handoff
-from ._device import CPU, TRACE, DeviceLike, as_device
+from ._device import CPU, DeviceLike
 from ._dispatch import apply, apply_here, apply_many
 from ._dtypes import CODES, WEAK, DType, as_dtype, int64, result_dtype
 from ._op import COPY, Op, TensorAttr, bind, op
-from ._scope import current_scope
+from ._scope import as_device, current_scope
 from ._tensor import DTYPE_MASK, Tensor, wrap
 from .errors import DTypeError, Error, InvalidArgumentError
 
@@ -216,7 +216,7 @@ def _convert_other(
             raise InvalidArgumentError("cannot make a tensor of several without a copy")
         stacked = _stack(obj, dtype)
         return stacked if device is None else stacked.to_device(device)
-    traced = TRACE.get() is not None
+    traced = current_scope().trace is not None
     if isinstance(obj, np.ndarray) and not (obj.flags.c_contiguous or remote or copy or traced):
         from ._views.sharing import strided_view
 

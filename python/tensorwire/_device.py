@@ -2,17 +2,9 @@
 
 import weakref
 from collections.abc import Callable
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-from . import _bridge
-from .errors import DTypeError, FailedPreconditionError, InvalidArgumentError
-
-if TYPE_CHECKING:
-    from ._function.trace import Trace
-
-#: The innermost trace in this thread or task, whatever interpreter is stacked on it.
-TRACE: ContextVar["Trace | None"] = ContextVar("tensorwire_trace", default=None)
+from .errors import FailedPreconditionError
 
 #: By device number: a weak reference to what keeps the device's cluster open.
 OWNERS: dict[int, Callable[[], object]] = {0: lambda: None}
@@ -51,7 +43,7 @@ class Device:
     def __reduce__(self) -> tuple[Any, ...]:
         if self._id:
             raise FailedPreconditionError(f"{self} belongs to this process; pickle its name")
-        return as_device, ("cpu",)
+        return Device, (0,)
 
 
 DeviceLike: TypeAlias = Device | str
@@ -64,18 +56,3 @@ def register_device(number: int, name: str, owner: object) -> Device:
     _NAMES[number] = name
     OWNERS[number] = weakref.ref(owner)
     return Device(number)
-
-
-def as_device(device: object, cluster: int = 0) -> Device:
-    """Returns a device, or the one that a name means in a cluster (by default, any open one)."""
-    if isinstance(device, Device):
-        return device
-    if not isinstance(device, str):
-        raise DTypeError(f"expected a device or a device's name, not {device!r}")
-    if device == "cpu":
-        return CPU
-    if not device.isprintable():
-        raise InvalidArgumentError(f"{device!r} is not a device name")
-    if not cluster and (trace := TRACE.get()) is not None:
-        return trace.resolve(device)
-    return Device(_bridge.resolve_device(device, cluster))

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _bridge, _scope
-from ._device import TRACE, Device, DeviceLike, as_device
+from ._device import Device, DeviceLike
 from ._dtypes import BY_CODE
 from ._op import COPY, Op, op
-from ._scope import current_scope
+from ._placement_log import log_op
+from ._scope import as_device, current_scope
 from ._sites import site
 from ._tensor import Tensor, wrap
 from .errors import DTypeError
@@ -99,6 +100,8 @@ def apply_eagerly(op: Op, inputs: Sequence[Tensor], device: Device | None) -> tu
             device = inputs[0].device
         target = scope.device_id if device is None else device._id
         outputs = tuple(map(wrap, _bridge.execute(op.id, [x._h for x in inputs], target, where)))
+    if _scope.LOG_PLACEMENT:
+        log_op(op, inputs, outputs, device or scope.device)
     if scope.synchronous:
         finish(outputs, where)
         if not outputs and inputs and inputs[0].dtype == object:
@@ -121,17 +124,17 @@ def finish(outputs: Sequence[Tensor], where: int) -> None:
 
 
 def overwrite(x: Tensor, value: Tensor) -> None:
-    """Makes the object `x` hold `value`. A gradient tape needs to know, so it does it itself."""
-    recorded = getattr(current_scope().interpreter, "overwrite", None)
-    if recorded is None:
+    """Makes the object `x` hold `value`."""
+    interpreter = current_scope().interpreter
+    if interpreter is None:
         x._rebind(value)
     else:
-        recorded(x, value)
+        interpreter.overwrite(x, value)
 
 
 def rebind(x: Tensor, value: Tensor) -> None:
     """Makes the plain tensor `x` hold a copy of `value`, on the device where `x` is."""
-    if (trace := TRACE.get()) is not None:
+    if (trace := current_scope().trace) is not None:
         raise trace.refusal_to_write()
     update_eagerly(_ASSIGN, x, value._single(x.device))
 

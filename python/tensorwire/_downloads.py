@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import collections
 import sys
-from collections.abc import Callable
 from contextvars import ContextVar
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -33,9 +32,6 @@ _CONVERTERS = {"__array__": "NumPy", "__dlpack__": "DLPack", "__arrow_c_array__"
 _AS_STRIDED = np.lib.stride_tricks.as_strided.__code__
 
 _forbidden = ContextVar("tensorwire_no_downloads", default=False)
-_followers: ContextVar[tuple[Callable[[Tensor], bool], ...]] = ContextVar(
-    "tensorwire_followers", default=()
-)
 
 
 class Download(NamedTuple):
@@ -59,11 +55,6 @@ def no_downloads() -> Block:
     return Block(lambda: ({_forbidden: True}, None))
 
 
-def guarding(follows: Callable[[Tensor], bool]) -> dict[ContextVar[Any], Any]:
-    """Returns the setting that refuses reads of what a tape follows, in traces within it too."""
-    return {_followers: (*_followers.get(), follows)}
-
-
 def leaving(x: Tensor) -> Tensor:
     """Returns the plain tensor to read for all elements of `x`, or raises if they must stay."""
     plain = x._concrete()
@@ -83,9 +74,8 @@ def leaving(x: Tensor) -> Tensor:
 
 def check_constant(x: Tensor) -> None:
     """Raises if a gradient depends on a value that is about to be read."""
-    if current_scope().interpreter is None or not (followers := _followers.get()):
-        return
-    if any(follows(x) for follows in followers):
+    interpreter = current_scope().interpreter
+    if interpreter is not None and interpreter.differentiates(x):
         raise UnimplementedError(
             f"grad cannot follow a value that {_taker() or 'Python'} reads{_line()}; use functions "
             "that run on tensors, or tw.stop_gradient(x) if the value is meant as a constant"

@@ -11,19 +11,19 @@ from time import monotonic
 from typing import Any, Self
 
 from . import _bridge
-from ._agreement import Agreement
 from ._array._rules import check_fits
 from ._array.picking import without_extra_axes
 from ._array.sizes import one_axis
 from ._convert import TensorLike, as_tensor
-from ._device import TRACE, Device, DeviceLike, as_device
+from ._device import Device, DeviceLike
 from ._dispatch import HERE, apply, apply_many, overwrite
 from ._dtypes import WEAK, DType
+from ._equality import Equality
 from ._interrupts import finalize
 from ._op import COPY, Op
 from ._parts import WHOLE, Part, update_in_steps
 from ._replicas import are_equal, reconcile, stored_are_equal, write_each
-from ._scope import current_scope
+from ._scope import as_device, current_scope
 from ._scope import device as on_device
 from ._tensor import Tensor, known_shape
 from ._variable import Variable, is_differentiated, read_variables
@@ -31,8 +31,8 @@ from .errors import DTypeError, InvalidArgumentError
 
 Shape = tuple[int | None, ...]
 
-#: The agreements of published packed variables, by each member's identity.
-_PUBLISHED: dict[str, weakref.ref[Agreement]] = {}
+#: The equalities of published packed variables, by each member's identity.
+_PUBLISHED: dict[str, weakref.ref[Equality]] = {}
 
 
 class Composite(Tensor):
@@ -230,27 +230,27 @@ class PackedVariable(Composite, Variable):
         """With `None`, the members belong to others, which may write to them at any time."""
         owner = next(filter(None, [member.device._owner for member in members]), None)
         lock = threading.RLock() if owner is None else owner.order
-        self._members, self._agreement = tuple(members), Agreement(bool(replicated), lock)
+        self._members, self._equality = tuple(members), Equality(bool(replicated), lock)
         if replicated is not None:
             for member in members:
-                member._agreement = self._agreement
+                member._equality = self._equality
         return self
 
     @property
     def _owns_members(self) -> bool:
-        return self._members[0]._agreement is self._agreement
+        return self._members[0]._equality is self._equality
 
     @property
     def replicated(self) -> bool:
         """Whether the members are known to be equal. If it is published, they are compared."""
-        return self._owns_members and self._agreement.get()
+        return self._owns_members and self._equality.get()
 
     @property
     def _surely_replicated(self) -> bool:
-        return self._agreement.check is None and self.replicated
+        return self._equality.check is None and self.replicated
 
     def _single(self, near: Device) -> Tensor:
-        if self._agreement.check is not None and current_scope().device is None:
+        if self._equality.check is not None and current_scope().device is None:
             return self.read()._single(near)
         return super()._single(near)
 
@@ -266,11 +266,11 @@ class PackedVariable(Composite, Variable):
         return self._read_each(lambda member: member._read_part(part))
 
     def _read_each(self, read: Callable[[Variable], Tensor]) -> Tensor:
-        agreement = self._agreement
-        with agreement.lock:
+        equality = self._equality
+        with equality.lock:
             values = [read(member) for member in self._members]
-            agree = self._owns_members and agreement.expected()
-        if agree and agreement.check is not None and TRACE.get() is None:
+            agree = self._owns_members and equality.expected()
+        if agree and equality.check is not None and current_scope().trace is None:
             agree = are_equal(values)
         return Packed(values, replicated=agree)
 
@@ -315,22 +315,22 @@ class PackedVariable(Composite, Variable):
         replaces: bool = False,
     ) -> None:
         """Writes to the meant members. `uniform` says whether they all get the same."""
-        agreement = self._agreement
-        with agreement.lock:
+        equality = self._equality
+        with equality.lock:
             if not self._owns_members:
                 for member in members:
-                    member._agreement.set(False)
+                    member._equality.set(False)
                 return write_each(members, write, lambda _: None, before=False, after=False)
             uniform = uniform and len(members) == len(self._members)
             # A trace that asks holds only while the answer does, so it asks only if it must.
-            asks = TRACE.get() is None or (uniform and not replaces)
-            before = asks and agreement.expected()
+            asks = current_scope().trace is None or (uniform and not replaces)
+            before = asks and equality.expected()
             after = uniform and (replaces or before)
-            return write_each(members, write, agreement.set, before=before, after=after)
+            return write_each(members, write, equality.set, before=before, after=after)
 
     def _to_members(self) -> tuple[list[Tensor], str]:
         self._share()
-        replicated = self._owns_members and self._agreement.holds
+        replicated = self._owns_members and self._equality.holds
         return list(self._members), "replicated" if replicated else "packed"
 
     def _share(self) -> None:
@@ -338,28 +338,28 @@ class PackedVariable(Composite, Variable):
         for member in self._members:
             member._to_members()
             if _published(member) is None:
-                _PUBLISHED[member._identity] = weakref.ref(member._agreement)
-                finalize(member._agreement, _PUBLISHED.pop, member._identity, None)
+                _PUBLISHED[member._identity] = weakref.ref(member._equality)
+                finalize(member._equality, _PUBLISHED.pop, member._identity, None)
         if self._owns_members:
             read, resources = self._members[0]._read, [m._resource for m in self._members]
-            lock = self._agreement.lock
-            self._agreement.check = functools.partial(stored_are_equal, read, resources, lock)
+            lock = self._equality.lock
+            self._equality.check = functools.partial(stored_are_equal, read, resources, lock)
 
     def clear_error(self) -> None:
         """Forgets the members' failed writes. A replicated variable waits, and stays replicated."""
-        if TRACE.get() is not None or not self.replicated:
+        if current_scope().trace is not None or not self.replicated:
             for member in self._members:
                 member.clear_error()
             return
-        with self._agreement.lock:
+        with self._equality.lock:
             reconcile(self._members)
-            self._agreement.set(True)
+            self._equality.set(True)
 
     def __copy__(self) -> Variable:
         return Variable(self)
 
 
-def _published(member: Variable) -> Agreement | None:
+def _published(member: Variable) -> Equality | None:
     known = _PUBLISHED.get(member._identity)
     return None if known is None else known()
 
@@ -422,11 +422,11 @@ def apply_to_members(op: Op, inputs: Sequence[Tensor], device: Device | None) ->
         )
         for i, d in enumerate(_check_alike(packs))
     ]
-    replicated = keeps_agreement(op, packs)
+    replicated = keeps_equality(op, packs)
     return tuple([Packed(members, replicated=replicated) for members in zip(*rows, strict=True)])
 
 
-def keeps_agreement(op: Op, packs: Sequence[Composite]) -> bool:
+def keeps_equality(op: Op, packs: Sequence[Composite]) -> bool:
     """Returns whether the members of an op's outputs are equal, given its packed inputs."""
     return all(p.replicated for p in packs) and not op.draws
 
@@ -453,10 +453,10 @@ def assemble(members: Sequence[Any], *, replicated: bool) -> Tensor:
     # Every handle that this process has to a published variable learns of a write through any.
     known = [_published(member) for member in members]
     variable = object.__new__(PackedVariable)._join(members, None if any(known) else replicated)
-    for member, agreement in zip(members, known, strict=True):
-        member._agreement = agreement or member._agreement
+    for member, equality in zip(members, known, strict=True):
+        member._equality = equality or member._equality
     if replicated and all(known):
-        variable._agreement = members[0]._agreement
+        variable._equality = members[0]._equality
     variable._share()
     return variable
 

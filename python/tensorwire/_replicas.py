@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _bridge
-from ._device import TRACE
 from ._dispatch import apply_here, op
 from ._op import Op
 from ._scope import Scope, current_scope, entered
@@ -49,7 +48,7 @@ def write_each(
     except BaseException:
         # No one knows whether the last write was issued, so the first member has the say.
         try:
-            if TRACE.get() is not None:
+            if current_scope().trace is not None:
                 note(False)
             elif before and after:
                 _bridge.hurry(True)  # the interrupt may have ended a wait for room
@@ -78,7 +77,7 @@ def _copy(source: Tensor, member: Tensor) -> None:
 
 def are_equal(values: Sequence[Tensor]) -> bool:
     """Waits, and returns whether those of the plain tensors that have not failed are equal."""
-    with entered(_EAGER, {TRACE: None}):
+    with entered(_EAGER):
         good = [x for x in values if not has_failed(x)]
         if len({x.shape for x in good}) > 1:
             return False
@@ -88,7 +87,7 @@ def are_equal(values: Sequence[Tensor]) -> bool:
 
 def stored_are_equal(read: Op, resources: Sequence[Tensor], lock: Any) -> bool:
     """Is `are_equal` for the present values of variables."""
-    with entered(_EAGER, {TRACE: None}), lock:
+    with entered(_EAGER), lock:
         values = [apply_here(read, resource) for resource in resources]
     return are_equal(values)
 

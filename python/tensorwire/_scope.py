@@ -3,41 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING
 
 from . import _bridge
-from ._device import TRACE, Device, DeviceLike, as_device
+from ._device import CPU, Device, DeviceLike
 from ._interrupts import Block, Choice
+from .errors import DTypeError, InvalidArgumentError
 
 if TYPE_CHECKING:
-    from ._function.signature import Arguments
-    from ._function.traced import Traced
-    from ._op import Op
-    from ._tensor import Tensor
+    from ._interpreters import Interpreter
 
 #: Whether each op is logged, for which it has to pass through Python.
 LOG_PLACEMENT = os.environ.get("TENSORWIRE_LOG_PLACEMENT", "").lower() not in ("", "0", "false")
 
 
-class Interpreter(Protocol):
-    """Takes the place of eager execution, as a trace or a gradient tape does."""
-
-    def apply(self, op: Op, inputs: Sequence[Tensor], device: Device | None) -> tuple[Tensor, ...]:
-        """Does what `apply_many` does. `device` is the op's own, and excludes the scope's."""
-
-    def per_call(self, make: Callable[[], Tensor]) -> Tensor:
-        """Does what `per_call` does."""
-
-    def call(self, traced: Traced, arguments: Arguments) -> Any:
-        """Does what calling a traced function does."""
-
-
 class Scope:
     """The settings in force. It never changes."""
 
-    __slots__ = ("device", "device_id", "interpreter", "plain", "synchronous", "target")
+    __slots__ = ("device", "device_id", "interpreter", "plain", "synchronous", "target", "trace")
 
     def __init__(
         self, device: Device | None, synchronous: bool, interpreter: Interpreter | None
@@ -45,7 +29,10 @@ class Scope:
         self.device = device
         self.device_id = -1 if device is None else device._id
         self.synchronous = synchronous
+        #: The innermost of the stack of transforms, or None for eager execution.
         self.interpreter = interpreter
+        #: The trace in which ops end up, whatever is stacked on it.
+        self.trace = None if interpreter is None else interpreter.trace
         #: Whether ops can go straight to the core.
         self.plain = not synchronous and interpreter is None and not LOG_PLACEMENT
         #: `device_id` if the scope is plain. The bridge reads nothing else.
@@ -56,15 +43,30 @@ _scope = ContextVar("tensorwire_scope", default=Scope(None, False, None))  # noq
 current_scope = _scope.get
 
 
-def entered(scope: Scope, others: dict[ContextVar[Any], Any] | None = None) -> Block:
-    """Makes `scope` the current one, and sets any other context variables along with it."""
-    return Block(lambda: ({_scope: scope, **(others or {})}, None))
+def as_device(device: object, cluster: int = 0) -> Device:
+    """Returns a device, or the one that a name means in a cluster (by default, any open one)."""
+    if isinstance(device, Device):
+        return device
+    if not isinstance(device, str):
+        raise DTypeError(f"expected a device or a device's name, not {device!r}")
+    if device == "cpu":
+        return CPU
+    if not device.isprintable():
+        raise InvalidArgumentError(f"{device!r} is not a device name")
+    if not cluster and (trace := current_scope().trace) is not None:
+        return trace.resolve(device)
+    return Device(_bridge.resolve_device(device, cluster))
+
+
+def entered(scope: Scope) -> Block:
+    """Makes `scope` the current one."""
+    return Block(lambda: ({_scope: scope}, None))
 
 
 def without_interpreter() -> Block:
     """Runs the enclosed ops at once, unseen by any trace or tape."""
     outer = _scope.get()
-    return entered(Scope(outer.device, outer.synchronous, None), {TRACE: None})
+    return entered(Scope(outer.device, outer.synchronous, None))
 
 
 def device(device: DeviceLike | None, /) -> Block:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from . import _bridge, _downloads, _handoff
-from ._device import OWNERS, TRACE, Device, DeviceLike, as_device
+from ._device import OWNERS, Device, DeviceLike
 from ._dtypes import BY_CODE, DType, kind
 from ._op import COPY, Op, op
 from ._operators import ArrayMethods
-from ._scope import current_scope, without_interpreter
+from ._scope import as_device, current_scope, without_interpreter
 from ._sites import base_of, site
 from .errors import DTypeError, InvalidArgumentError
 
@@ -136,7 +136,7 @@ class Tensor(_bridge.Handle, ArrayMethods):
 
     def _concrete(self) -> Tensor:
         """Returns the plain tensor that holds this one's value now, or raises if none does."""
-        if (trace := TRACE.get()) is not None:
+        if (trace := current_scope().trace) is not None:
             trace.feeds.pin(self)
         return self
 

@@ -7,15 +7,15 @@ from collections.abc import Callable, Generator, Sequence
 from typing import Any, Self
 
 from . import _bridge
-from ._agreement import Agreement
 from ._array._rules import check_fits
 from ._convert import TensorLike, as_tensor, ints
-from ._device import CPU, TRACE, Device, DeviceLike, as_device
+from ._device import CPU, Device, DeviceLike
 from ._dispatch import HERE, apply, apply_here, apply_many
 from ._dtypes import BY_CODE, WEAK, DType, kind
+from ._equality import Equality
 from ._op import Op, op
 from ._parts import WHOLE, Part, update_in_steps
-from ._scope import current_scope
+from ._scope import as_device, current_scope
 from ._tensor import Tensor, known_shape
 from .errors import DTypeError, Error, FailedPreconditionError, InvalidArgumentError
 
@@ -41,13 +41,13 @@ class Variable(Tensor):
     """
 
     # _identity is the same for all handles to one state, those from `lookup` included.
-    __slots__ = ("_agreement", "_dtype", "_identity", "_read", "_resource")
+    __slots__ = ("_dtype", "_equality", "_identity", "_read", "_resource")
     _shape: tuple[int, ...]
     _is_variable = True
     _is_scalar = _notes_writes = False
 
     def __new__(cls, value: TensorLike, *, device: DeviceLike | None = None) -> Self:
-        if (trace := TRACE.get()) is not None:
+        if (trace := current_scope().trace) is not None:
             raise FailedPreconditionError(
                 f"a Variable cannot be made while {trace.name} is traced, since that happens once "
                 "and not at each call; make it outside, and capture it or pass it in"
@@ -75,7 +75,7 @@ class Variable(Tensor):
         self, resource: Tensor, dtype: DType, shape: tuple[int, ...], identity: str | None = None
     ) -> None:
         self._identity: str = identity or os.urandom(12).hex()
-        self._agreement = Agreement()
+        self._equality = Equality()
         self._resource, self._dtype, self._shape = resource, dtype, shape
         self._read = op("ReadVariableOp", dtype=dtype)
 
@@ -99,7 +99,7 @@ class Variable(Tensor):
 
     def _handle(self) -> Tensor:
         """Returns what stands for the state among an op's inputs."""
-        trace = TRACE.get()
+        trace = current_scope().trace
         return self._resource if trace is None else trace.variables.handle(self)
 
     def read(self) -> Tensor:
@@ -127,12 +127,12 @@ class Variable(Tensor):
 
     def _alone(self, write: Callable[..., None], *args: Any) -> None:
         """Makes a write that the other members of a packed variable, if this is one, do not get."""
-        agreement = self._agreement
-        if agreement.lock is None:
-            agreement.set(False)
+        equality = self._equality
+        if equality.lock is None:
+            equality.set(False)
             return write(*args)
-        with agreement.lock:
-            agreement.set(False)
+        with equality.lock:
+            equality.set(False)
             return write(*args)
 
     def _write(self, write: Op, value: TensorLike) -> Self:
@@ -210,12 +210,12 @@ class Variable(Tensor):
 
     def _to_members(self) -> tuple[list[Tensor], str]:
         # If this is a member, other clients can now write to it alone.
-        self._agreement.check = self._agreement.check or (lambda: False)
+        self._equality.check = self._equality.check or (lambda: False)
         return super()._to_members()
 
     def is_ready(self) -> bool:
         """Returns whether the writes issued so far have ended, after a round trip at most."""
-        if TRACE.get() is not None:
+        if current_scope().trace is not None:
             return self.read().is_ready()
         try:
             self.wait(_ROUND_TRIP)
@@ -248,5 +248,5 @@ def read_variables(inputs: Sequence[Tensor]) -> list[Tensor]:
 
 def is_differentiated(values: Sequence[Tensor]) -> bool:
     """Whether a gradient tape follows any of the values, and so has to see each step."""
-    follows = getattr(current_scope().interpreter, "any_follows", None)
-    return follows is not None and any(map(follows, values))
+    interpreter = current_scope().interpreter
+    return interpreter is not None and any(map(interpreter.follows, values))

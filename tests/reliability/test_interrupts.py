@@ -14,8 +14,7 @@ import pytest
 
 import tensorwire as tw
 from tensorwire._connection import _open
-from tensorwire._device import TRACE
-from tensorwire._downloads import _followers, _forbidden
+from tensorwire._downloads import _forbidden
 from tensorwire._scope import current_scope
 from tests import support
 
@@ -53,7 +52,7 @@ def interruptions(action):
 
 
 def settings():
-    return current_scope(), TRACE.get(), _followers.get(), _forbidden.get()
+    return current_scope(), _forbidden.get()
 
 
 def in_blocks():

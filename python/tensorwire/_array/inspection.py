@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from tensorwire._array.data_types import isdtype
-from tensorwire._device import CPU, OWNERS, Device, DeviceLike, as_device
+from tensorwire._device import CPU, OWNERS, Device, DeviceLike
 from tensorwire._dtypes import CODES, DType, complex128, float16, float64, int64, is_bfloat16
-from tensorwire._scope import current_scope
+from tensorwire._scope import as_device, current_scope
 from tensorwire.errors import Error
 
 __all__ = ["__array_namespace_info__"]

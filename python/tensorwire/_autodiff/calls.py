@@ -6,18 +6,18 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from .._device import TRACE
 from .._dispatch import apply, per_call
 from .._function.function import Function
 from .._function.signature import Arguments
 from .._function.traced import Traced
+from .._interpreters import apply_opaque
 from .._op import COPY
 from .._scope import current_scope
 from .._tensor import Tensor
 from .._variable import Variable, read_variables
 from .registry import Gradients, Rule, Use, refusal
 from .replay import can_repeat, pull_back, replay
-from .tape import Tape, opaque
+from .tape import Tape
 
 
 def call(tape: Tape, traced: Traced, arguments: Arguments) -> Any:
@@ -25,7 +25,7 @@ def call(tape: Tape, traced: Traced, arguments: Arguments) -> Any:
     captures = traced.captured(arguments, per_call)
     inputs, script = [*arguments.inputs, *captures], traced.graph.script
     synchronous = current_scope().synchronous
-    if not any(map(tape.any_follows, inputs)):
+    if not any(map(tape.follows, inputs)):
         return traced.deliver(traced.launch(inputs, arguments.leaves, synchronous), arguments)
 
     variables = tuple(isinstance(x, Variable) for x in inputs)
@@ -33,14 +33,14 @@ def call(tape: Tape, traced: Traced, arguments: Arguments) -> Any:
     outputs: Sequence[Tensor]
     if not can_repeat(script):
         rule = refusal(traced.name, "it draws from a stateful raw_op; use tw.random")
-    elif TRACE.get() is not None and not script.has_effects:
+    elif current_scope().trace is not None and not script.has_effects:
         # In a trace the ops can take the call's place, so that nothing is computed twice.
         outputs = [apply(COPY, x) for x in replay(script, variables, values)]
         return traced.deliver(outputs, arguments)
     else:
         rule = Rule(functools.partial(_pull_call, traced, variables))
     written = [x for x in inputs if script.has_effects and isinstance(x, Variable)]
-    outputs = opaque(
+    outputs = apply_opaque(
         rule, values, lambda: traced.launch(inputs, arguments.leaves, synchronous), written
     )
     return traced.deliver(outputs, arguments)

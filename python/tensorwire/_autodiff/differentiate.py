@@ -99,7 +99,7 @@ def differentiate(
     f: Callable[..., Any], args: Sequence[Any], positions: Sequence[int], has_aux: bool
 ) -> tuple[Any, list[Any]]:
     """Returns what `f` returns, and the gradient of each argument at these positions."""
-    tape, args = Tape(current_scope().interpreter), list(args)
+    tape, args = Tape(), list(args)
     watched = []
     for i in positions:
         leaves, structure = tree.flatten(args[i])
@@ -107,7 +107,7 @@ def differentiate(
         args[i] = tree.unflatten(structure, [source and source.value for source in sources])
         watched.append((structure, sources))
 
-    with tape.recording():
+    with tape.active():
         result = f(*args)
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise DTypeError(

@@ -14,14 +14,15 @@ from .._device import Device
 from .._dispatch import HERE, apply, apply_here, apply_many, op
 from .._function.control import cond, while_loop
 from .._function.script import ANYWHERE, BESIDE_INPUT, Entry, Script
+from .._interpreters import apply_opaque
 from .._op import COPY, Op
 from .._parts import cast_here
-from .._scope import current_scope, device
+from .._scope import device
 from .._tensor import Tensor
 from ..errors import UnimplementedError
 from .registry import Gradients, Rule, Use, refusal
 from .rules.common import filled
-from .tape import Tape, opaque
+from .tape import Tape
 
 _UPDATES = {"AssignAddVariableOp": op("AddV2"), "AssignSubVariableOp": op("Sub")}
 
@@ -51,14 +52,14 @@ def pull_back(
     f: Pure, inputs: Sequence[Tensor], wanted: Sequence[bool], gradients: Gradients
 ) -> list[Tensor | None]:
     """Returns the gradients of the wanted inputs of `f`, given those of its results."""
-    tape = Tape(current_scope().interpreter)
+    tape = Tape()
     inputs = [
         apply(COPY, x) if is_wanted else x for x, is_wanted in zip(inputs, wanted, strict=True)
     ]
     cells = [
         tape.watch(x) if is_wanted else None for x, is_wanted in zip(inputs, wanted, strict=True)
     ]
-    with tape.recording():
+    with tape.active():
         results = f(inputs)
     tape.backward(results, gradients)
     return [cell.gradient if cell else None for cell in cells]
@@ -142,7 +143,7 @@ class _Control:
             forward, rule = self._choose, Rule(self._pull_choice)
         else:
             forward, rule = self._loop, refusal("while_loop", _NO_LOOPS)
-        outputs = opaque(rule, [*given, *taken], lambda: forward(given, taken))
+        outputs = apply_opaque(rule, [*given, *taken], lambda: forward(given, taken))
         states = [x for x in self._taken if self._writes and isinstance(x, _State)]
         for state, value in zip(states, outputs[len(outputs) - len(states) :], strict=True):
             state.value = value

@@ -13,14 +13,14 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._convert import ints
-from .._device import CPU, TRACE, Device
+from .._device import CPU, Device
 from .._dispatch import HERE, apply, apply_in_place, apply_many, op, overwrite
-from .._downloads import guarding
 from .._dtypes import DType, kind
 from .._function.tracer import Tracer
+from .._interpreters import Interpreter
 from .._op import COPY, Op
 from .._packed import Composite
-from .._scope import Interpreter, Scope, current_scope, entered
+from .._scope import Scope, current_scope, entered
 from .._tensor import Tensor
 from .._variable import Variable
 from .._views import View
@@ -36,7 +36,7 @@ _UNDEFINED = "Tensorwire does not define it"
 _ADD = op("AddV2")
 
 
-class Sketch(Tensor):
+class ShapeOnly(Tensor):
     """Stands for a value of which no rule needs more than the dtype, shape and device."""
 
     __slots__ = ("_device", "_dtype")
@@ -63,7 +63,7 @@ class Cell:
     def __init__(self, holder: Tensor, value: Tensor, followed: bool) -> None:
         #: The object that held the value, or the variable's handle.
         self.holder = weakref.ref(holder)
-        #: The value, or a sketch of it for as long as no rule needs more.
+        #: The value, or a `ShapeOnly` for as long as no rule needs more.
         self.value = value
         #: Whether it depends on what is being differentiated.
         self.followed = followed
@@ -82,10 +82,10 @@ class _Step(NamedTuple):
     mirrored: bool
 
 
-def _sketch(x: Tensor) -> Tensor:
+def _shape_only(x: Tensor) -> Tensor:
     shape = x._static_shape
     kept = None in shape or isinstance(x, Tracer)
-    return x if kept else Sketch(x.dtype, shape, x.device)
+    return x if kept else ShapeOnly(x.dtype, shape, x.device)
 
 
 def is_inexact(x: Tensor) -> bool:
@@ -93,25 +93,19 @@ def is_inexact(x: Tensor) -> bool:
     return kind(x.dtype) in "fc"
 
 
-class Tape:
+class Tape(Interpreter):
     """Records the ops that depend on the values that it watches. It sees packs member by member."""
 
-    def __init__(self, outer: Interpreter | None) -> None:
-        self.outer = outer
-        self._trace = TRACE.get()
+    def __init__(self) -> None:
+        super().__init__()
         self._cells: dict[int, Cell] = {}
         self._steps: list[_Step] = []
         self._mirrored = False
 
-    def recording(self) -> AbstractContextManager[None]:
-        """Returns a context in which ops come to this tape."""
-        scope = current_scope()
-        return entered(Scope(scope.device, scope.synchronous, self), guarding(self.any_follows))
-
     def _holder(self, x: Tensor) -> Tensor:
         if not isinstance(x, Variable):
             return x
-        return x._resource if self._trace is None else self._trace.variables.handle(x)
+        return x._resource if self.trace is None else self.trace.variables.handle(x)
 
     def _find(self, x: Tensor) -> Cell | None:
         holder = self._holder(x)
@@ -122,15 +116,21 @@ class Tape:
         cell = self._find(x)
         return cell is not None and cell.followed
 
-    def any_follows(self, x: Tensor) -> bool:
+    def _follows_any_part(self, x: Tensor) -> bool:
+        root = x._root
+        return any(map(self._follows, root._members if isinstance(root, Composite) else [root]))
+
+    def follows(self, x: Tensor) -> bool:
         """Whether a value, or a variable's state, depends on what this or an outer tape watches."""
-        if isinstance(x := x._root, Composite):
-            return any(map(self.any_follows, x._members))
-        return self._follows(x) or (isinstance(self.outer, Tape) and self.outer.any_follows(x))
+        return self._follows_any_part(x) or super().follows(x)
+
+    def differentiates(self, x: Tensor) -> bool:
+        """Is `follows` for the tapes around enclosing traces too."""
+        return self._follows_any_part(x) or super().differentiates(x)
 
     def watch(self, x: Tensor) -> Cell:
         """Starts to follow a value, or a variable's state."""
-        return self._find(x) or self._new(x, _sketch(x), True)
+        return self._find(x) or self._new(x, _shape_only(x), True)
 
     def _new(self, x: Tensor, value: Tensor, followed: bool) -> Cell:
         holder = self._holder(x)
@@ -139,7 +139,7 @@ class Tape:
 
     def _cell(self, x: Tensor, keep: bool) -> Cell:
         keep = keep or not is_inexact(x)
-        cell = self._find(x) or self._new(x, x if keep else _sketch(x), False)
+        cell = self._find(x) or self._new(x, x if keep else _shape_only(x), False)
         if keep:
             cell.value = x
         return cell
@@ -154,7 +154,7 @@ class Tape:
         if any(isinstance(x, Variable | Composite) for x in inputs):
             return self._apply_to_parts(op, inputs, device)
         matters = op.name not in CONSTANT and any(map(self._follows, inputs))
-        with _interpreted_by(self.outer):
+        with self.passing_on():
             if not matters:
                 return apply_many(op, *inputs, device=device)
             rule = RULES.get(op.name) or refusal(op.name, REFUSED.get(op.name, _UNDEFINED))
@@ -191,7 +191,7 @@ class Tape:
         if any(map(is_inexact, [*outputs, *written])):
             before = [self._cell(x, not rule.linear) for x in inputs]
             after = [self._cell(x, op is not None and not rule.linear) for x in outputs]
-            after += [self._new(x, _sketch(x), False) for x in written]
+            after += [self._new(x, _shape_only(x), False) for x in written]
             for cell in after:
                 cell.followed = is_inexact(cell.value)
             self._steps.append(_Step(op, rule, before, after, self._mirrored))
@@ -200,17 +200,13 @@ class Tape:
         self, op: Op, rule: Rule, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
     ) -> None:
         handle, value = (*inputs, *outputs)
-        like = Sketch(value.dtype, value._static_shape, handle.device)
+        like = ShapeOnly(value.dtype, value._static_shape, handle.device)
         state = self._find(handle) or Cell(handle, like, False)
         if outputs:
-            before, after = [state], self._new(value, _sketch(value), True)
+            before, after = [state], self._new(value, _shape_only(value), True)
         else:
             before, after = [state, self._cell(value, False)], self._new(handle, state.value, True)
         self._steps.append(_Step(op, rule, before, [after], self._mirrored))
-
-    def per_call(self, make: Callable[[], Tensor]) -> Tensor:
-        """Leaves it to the enclosing interpreter."""
-        return make() if self.outer is None else self.outer.per_call(make)
 
     def call(self, traced: Traced, arguments: Arguments) -> Any:
         """Makes a call of a traced function, and records it if it matters."""
@@ -226,13 +222,25 @@ class Tape:
         value, old = value._single(x.device), self._find(x)
         if value is x:
             return
-        with _interpreted_by(self.outer):
+        with self.passing_on():
             if old is not None and old.value is x:
                 old.value = apply(COPY, x)
             overwrite(x, value)
         self._cells.pop(id(x), None)
         if self._follows(value):
             self._record(COPY, RULES["Copy"], [value], [x])
+
+    def apply_opaque(
+        self, rule: Rule, inputs: Sequence[Tensor], run: Callable[[], Any], written: Sequence[Any]
+    ) -> Sequence[Tensor]:
+        """Returns `run()`, and records it as one step if it matters."""
+        if not any(map(self._follows, inputs)):
+            return super().apply_opaque(rule, inputs, run, written)
+        with self.passing_on():
+            inputs = [self._unshared(x) for x in inputs]
+        outputs = super().apply_opaque(rule, inputs, run, written)
+        self._record(None, rule, inputs, outputs, written)
+        return outputs
 
     def backward(self, results: Sequence[Tensor], seeds: Gradients) -> None:
         """Gives the watched cells their gradients, from those of results. It uses the tape up."""
@@ -242,28 +250,6 @@ class Tape:
         self._cells.clear()  # so that each value is freed once the last rule has used it
         while self._steps:
             _pull(self._steps.pop())
-
-
-def opaque(
-    rule: Rule,
-    inputs: Sequence[Tensor],
-    forward: Callable[[], Sequence[Tensor]],
-    written: Sequence[Variable] = (),
-) -> Sequence[Tensor]:
-    """Returns `forward()`, which the current tapes record as one step and do not look into.
-
-    The rule gets a gradient for each output, and then for each written variable's new state.
-    """
-    tape = current_scope().interpreter
-    if not isinstance(tape, Tape):
-        return forward()
-    with _interpreted_by(tape.outer):
-        if not any(map(tape._follows, inputs)):
-            return opaque(rule, inputs, forward, written)
-        inputs = [tape._unshared(x) for x in inputs]
-        outputs = opaque(rule, inputs, forward, written)
-    tape._record(None, rule, inputs, outputs, written)
-    return outputs
 
 
 def _pull(step: _Step) -> None:
@@ -323,8 +309,3 @@ def beside(x: Tensor | None) -> AbstractContextManager[None]:
     """Returns a context in which ops run where `x` is, or with None where their inputs are."""
     scope = current_scope()
     return entered(Scope(None if x is None else _home(x), scope.synchronous, scope.interpreter))
-
-
-def _interpreted_by(interpreter: Interpreter | None) -> AbstractContextManager[None]:
-    scope = current_scope()
-    return entered(Scope(scope.device, scope.synchronous, interpreter))

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._device import TRACE
 from .._downloads import inspected
 from .._function.tracer import Tracer
 from .._packed import Composite, common_shape
@@ -231,7 +230,7 @@ def _value(x: Tensor) -> _View:
         view = _View(_kind(x), x.dtype, member.seen.shape, [member])
     for _, seen in view.members:
         if seen.error is not None:
-            if TRACE.get() is None:
+            if current_scope().trace is None:
                 x.wait()  # which raises it as seen
             raise seen.error
     return view

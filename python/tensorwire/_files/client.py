@@ -11,8 +11,9 @@ import numpy as np
 from .. import _array as xp
 from .. import _scope
 from .._convert import asarray
-from .._device import CPU, Device, DeviceLike, as_device
+from .._device import CPU, Device, DeviceLike
 from .._progress import Progress
+from .._scope import as_device
 from .._tensor import Tensor
 from ..errors import InvalidArgumentError
 from . import disk, formats

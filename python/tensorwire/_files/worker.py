@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from .._convert import as_tensor
-from .._device import DeviceLike, as_device
+from .._device import DeviceLike
 from .._dispatch import apply, apply_many, op
 from .._dtypes import as_dtype
+from .._scope import as_device
 from .._tensor import Tensor
 from ..errors import DTypeError, FailedPreconditionError, InvalidArgumentError
 from . import disk

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._bridge import run_checks
-from .._device import TRACE
+from .._scope import current_scope
 from . import retracing
 from .edits import Shared
 from .feeds import Feeds
@@ -65,7 +65,7 @@ class Cache:
             with self._lock:
                 entry = self._find(roots, arguments) or self._look(roots, arguments, trace)
         entry.used = next(_clock)
-        if entry.pins is not None and (outer := TRACE.get()) is not None:
+        if entry.pins is not None and (outer := current_scope().trace) is not None:
             for x in entry.pins.tensors:
                 outer.feeds.pin(x)
         return entry

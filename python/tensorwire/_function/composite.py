@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from .. import _bridge
 from .._dtypes import CODES, DType
 from .._op import Op
-from .._packed import Composite, Packed, common_shape, keeps_agreement
+from .._packed import Composite, Packed, common_shape, keeps_equality
 from .._sites import site
 from .._tensor import Tensor
 from .._variable import Variable
@@ -75,7 +75,7 @@ def apply(trace: Trace, op: Op, inputs: Sequence[Tensor]) -> tuple[Tensor, ...] 
     for i, device in enumerate(devices):
         taken = [x if isinstance(x, Tracer) else x._members[i] for x in values]
         trace.note(op, taken, [members[i] for members in outputs], device._id)
-    return tuple([Packed(members, replicated=keeps_agreement(op, packs)) for members in outputs])
+    return tuple([Packed(members, replicated=keeps_equality(op, packs)) for members in outputs])
 
 
 def results(trace: Trace, groups: Iterable[Sequence[Tracer]]) -> list[int]:

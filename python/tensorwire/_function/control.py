@@ -39,10 +39,9 @@ def cond(p: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *arg
     _check_callable("cond", if_true, if_false)
     if type(p) is bool:
         return (if_true if p else if_false)(*args)
-    interpreter = current_scope().interpreter
-    if not isinstance(interpreter, Trace):
-        return _run_once("cond", lambda: cond(p, if_true, if_false, *args))
-    return _trace_cond(interpreter, _predicate(p), (if_true, if_false), args)
+    return _control(
+        "cond", lambda trace: _trace_cond(trace, _predicate(p), (if_true, if_false), args)
+    )
 
 
 def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
@@ -52,10 +51,7 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], state: An
     shapes; a Python number in it takes those that the body gives it.
     """
     _check_callable("while_loop", cond, body)
-    interpreter = current_scope().interpreter
-    if not isinstance(interpreter, Trace):
-        return _run_once("while_loop", lambda: while_loop(cond, body, state))
-    return _Loop(interpreter, cond, body, state).record()
+    return _control("while_loop", lambda trace: _Loop(trace, cond, body, state).record())
 
 
 def _check_callable(what: str, *functions: object) -> None:
@@ -64,14 +60,15 @@ def _check_callable(what: str, *functions: object) -> None:
             raise DTypeError(f"{what} takes functions, not a {type(function).__name__}")
 
 
-def _run_once(name: str, function: Callable[[], Any]) -> Any:
-    """Runs control flow outside a trace. It is traced each time, since its captures may change."""
+def _control(name: str, record: Callable[[Trace], Any]) -> Any:
+    """Outside a trace, control flow is a function. It is traced each time, as captures change."""
     scope = current_scope()
-    arguments = Arguments((), {}, scope.device_id)
-    traced = Traced(function, name, arguments)
-    if scope.interpreter is not None:
-        return scope.interpreter.call(traced, arguments)
-    return traced.run(arguments, scope.synchronous)
+
+    def call() -> Any:
+        arguments = Arguments((), {}, scope.device_id)
+        return Traced(lambda: _control(name, record), name, arguments).call(arguments)
+
+    return call() if scope.interpreter is None else scope.interpreter.control(record, call)
 
 
 def _predicate(p: Any) -> Tensor:
@@ -137,9 +134,9 @@ def _trace_cond(
     trace: Trace, p: Tensor, functions: Sequence[Callable[..., Any]], args: Sequence[Any]
 ) -> Any:
     with _nested(trace, functions[0]) as first, _nested(trace, functions[1]) as second:
-        with first.recording():
+        with first.active():
             yes, structure = tree.flatten(_values(functions[0](*tree.map_leaves(_own, args))))
-        with second.recording():
+        with second.active():
             result = _values(functions[1](*tree.map_leaves(_own, args)))
         no = tree.flatten_like(structure, result, "the branches' results are nested differently")
         rows = [_reconcile((first, second), pair) for pair in zip(yes, no, strict=True)]
@@ -147,7 +144,7 @@ def _trace_cond(
         first.finish([a for a, _ in pairs])
         second.finish([b for _, b in pairs])
         devices = [place(pair) for pair in pairs]
-        outputs = iter(trace.control("cond", [first.graph, second.graph], [p], devices))
+        outputs = iter(trace.add_control("cond", [first.graph, second.graph], [p], devices))
     results: list[Any] = []
     for a, b, row in zip(yes, no, rows, strict=True):
         members = [next(outputs) for _ in row]
@@ -179,7 +176,7 @@ def _reconcile(branches: Sequence[Trace], pair: tuple[Any, Any]) -> list[tuple[T
         return []
     values = []
     for branch, x in zip(branches, pair, strict=True):
-        with branch.recording():
+        with branch.active():
             values.append(x if type(x) in WEAK else _snapshot(x))
     dtype = result_dtype(*map(promotes_as, values))
     if any(not _weakness(x) and x.dtype != dtype for x in values):
@@ -188,7 +185,7 @@ def _reconcile(branches: Sequence[Trace], pair: tuple[Any, Any]) -> list[tuple[T
     devices = next((x.devices for x in values if isinstance(x, Packed)), None)
     sides = []
     for branch, x in zip(branches, values, strict=True):
-        with branch.recording():
+        with branch.active():
             sides.append([branch.lift(m) for m in _members(as_tensor(x, dtype), devices)])
     if sides[0][0].ndim != sides[1][0].ndim:
         shapes = f"{sides[0][0].shape} and {sides[1][0].shape}"
@@ -286,14 +283,14 @@ class _Loop:
                     devices = [b._device or a._device for a, b in zip(first, last, strict=True)]
                     inputs = [*first, ints((0, 0))]
                     graphs = [test.graph, step.graph]
-                    return self._state(self.trace.control("while", graphs, inputs, devices))
+                    return self._state(self.trace.add_control("while", graphs, inputs, devices))
 
     def _attempt(self, test: Trace, step: Trace, first: Sequence[Tracer]) -> list[Tracer] | None:
         """Returns the body's results, or None after widening what is assumed."""
         lapses = self.trace.variables.lapses
-        with test.recording():
+        with test.active():
             test.finish([_predicate(self.cond(self._enter(test, first)))])
-        with step.recording():
+        with step.active():
             result = self.body(self._enter(step, first))
             leaves = tree.flatten_like(
                 self.structure, result, "the body nests the state differently"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
 import itertools
 import math
@@ -12,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _bridge
-from .._device import TRACE, Device
+from .._device import Device
 from .._dispatch import HERE, apply, op
 from .._downloads import inspected
 from .._dtypes import BY_CODE, CODES, DType, int64
-from .._interrupts import finalize
+from .._interpreters import Interpreter
+from .._interrupts import Block, finalize
 from .._op import COPY, Op
 from .._packed import Composite
 from .._scope import Scope, current_scope, entered
@@ -58,7 +58,7 @@ class Graph:
         finalize(self, _bridge.release_trace, self.id)
 
 
-class Trace:
+class Trace(Interpreter):
     """The trace of a function, or with a `parent` that of a branch or a part of a loop.
 
     It knows devices by number only, so that it keeps no cluster open.
@@ -72,6 +72,11 @@ class Trace:
         soft: bool = False,
         feeds: Feeds | None = None,
     ) -> None:
+        super().__init__()
+        if parent is not None:
+            self.outer = parent.outer
+        #: The trace that was under way when this function's began.
+        self.enclosing, self.trace = None if parent else self.trace, self
         self.name, self.parent, self.ended = name, parent, False
         self.graph: Graph = Graph(name, parent.graph if parent else None)
         #: Added to random seeds, so that a loop's iterations draw different numbers.
@@ -79,8 +84,6 @@ class Trace:
         self.draws = False
         #: The places of the arguments whose `+=` gave a new value, as only a scalar's does.
         self.rebound: set[int] = set()
-        #: The trace that was under way when this function's began.
-        self.enclosing = None if parent else TRACE.get()
         self.home: int = parent.home if parent else max(current_scope().device_id, 0)
         self.soft: bool = parent.soft if parent else soft
         self.variables: Variables = parent.variables if parent else Variables(self)
@@ -92,16 +95,15 @@ class Trace:
         #: Whether it has captured a value that a gradient tape around it follows.
         self.holds_followed = False
         self._outside = contextvars.copy_context()
-        self._tape_follows = getattr(current_scope().interpreter, "any_follows", None)
 
     @property
     def root(self) -> Trace:
         """The trace of the function that this is part of."""
         return self if self.parent is None else self.parent.root
 
-    def recording(self) -> contextlib.AbstractContextManager[None]:
+    def active(self) -> Block:
         """Sends the enclosed ops here. The enclosing device scope stays in force."""
-        return entered(Scope(current_scope().device, False, self), {TRACE: self})
+        return entered(Scope(current_scope().device, False, self))
 
     def finish(self, results: Iterable[Tensor]) -> list[Tracer]:
         """Gives the graph its results, and returns them with a packed one's members in a row."""
@@ -123,7 +125,8 @@ class Trace:
         self.ended = True
         self.captures, self._captured, self.seed_offset, self.enclosing = [], {}, None, None
         self.feeds = Feeds()
-        del self.graph, self.variables, self._outside, self._tape_follows
+        del self.graph, self.variables, self._outside
+        self.outer = self.trace = None
 
     def resolve(self, name: str) -> Device:
         """Returns the device that a full or partial name means here."""
@@ -176,7 +179,7 @@ class Trace:
                 raise x._escape_error()
             if x._trace.root is root:
                 return x
-        followed, slot = root._is_followed(x), self.feeds.slot(x)
+        followed, slot = root.differentiates(x), self.feeds.slot(x)
         if slot is not None and (followed or self.feeds.is_fed(x)):
             return root._capture_fed(x, slot)
         if followed:
@@ -191,10 +194,9 @@ class Trace:
             return tracer
         return root._capture_tensor(x)
 
-    def _is_followed(self, x: Tensor) -> bool:
-        if self._tape_follows is not None and self._tape_follows(x):
-            return True
-        return self.enclosing is not None and self.enclosing.root._is_followed(x)
+    def follows(self, x: Tensor) -> bool:
+        """Is false, since a transform around a trace sees its call as one step."""
+        return False
 
     def _capture_fed(self, x: Tensor, slot: int) -> Tracer:
         key = "fed", slot
@@ -302,7 +304,21 @@ class Trace:
         outputs = traced.launch(arguments.inputs + captures, arguments.leaves, False)
         return traced.deliver(outputs, arguments)
 
-    def control(
+    def overwrite(self, x: Tensor, value: Tensor) -> None:
+        """Makes the object `x` hold `value`, which it refuses unless it is of this trace."""
+        x._rebind(value)
+
+    def control(self, record: Callable[[Trace], Any], call: Callable[[], Any]) -> Any:
+        """Records a branch or a loop."""
+        return record(self)
+
+    def apply_opaque(
+        self, rule: Any, inputs: Sequence[Tensor], run: Callable[[], Any], written: Sequence[Any]
+    ) -> Sequence[Tensor]:
+        """Records what `run` does."""
+        return run()  # type: ignore[no-any-return]
+
+    def add_control(
         self, kind: str, callees: Sequence[Graph], inputs: Iterable[Tensor], devices: Iterable[int]
     ) -> list[Tracer]:
         """Records a "call", a "cond" or a "while", whose outputs will be on `devices`."""

@@ -9,13 +9,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _bridge
-from .._agreement import Agreement
 from .._convert import as_tensor
-from .._device import TRACE, DeviceLike
+from .._device import DeviceLike
 from .._dispatch import apply
+from .._equality import Equality
 from .._interrupts import finalize
 from .._op import COPY
 from .._packed import Composite
+from .._placement_log import log_call, log_function
+from .._scope import LOG_PLACEMENT, current_scope
 from .._sites import site
 from .._tensor import Tensor, wrap
 from .._variable import Variable
@@ -50,7 +52,7 @@ class Traced:
         self.name, self._lock = name, threading.Lock()
         trace = Trace(name, soft=soft_placement, feeds=feeds)
         try:
-            with trace.recording():
+            with trace.active():
                 leaves = arguments.stand_ins(trace)
                 args, kwargs = nest = tree.unflatten(arguments.structure, leaves)
                 watch = Watch(arguments.structure, nest, leaves)
@@ -92,11 +94,11 @@ class Traced:
         self._captured_variables = list(variables.captured.values())
         self._captured_identities = {v._identity for v in self._captured_variables}
         self._overlap = self._overlap_with(arguments)
-        # A stand-in's agreement stands for that of whichever variable is passed in its place.
-        places = {v._agreement: place for place, v in reversed(list(enumerate(stand_ins)))}
+        # A stand-in's equality stands for that of whichever variable is passed in its place.
+        places = {v._equality: place for place, v in reversed(list(enumerate(stand_ins)))}
         self._assumed = [pair for pair in variables.assumed.items() if pair[0] not in places]
         # Where two of these turn out to be one, that they may differ has the last word.
-        self._left: list[tuple[int | Agreement, bool]] = sorted(
+        self._left: list[tuple[int | Equality, bool]] = sorted(
             [
                 (places.get(key, key), holds)
                 for key, holds in variables.left.items()
@@ -136,7 +138,7 @@ class Traced:
             return False
         if self.edits is not None:
             self.edits.check(arguments)
-        return all(agreement.get() == holds for agreement, holds in self._assumed)
+        return all(equality.get() == holds for equality, holds in self._assumed)
 
     def may_write(self, arguments: Arguments) -> bool:
         """Whether it may write to a variable of which the arguments have a snapshot."""
@@ -152,6 +154,13 @@ class Traced:
             x if isinstance(x, Tensor) else found[x] if isinstance(x, int) else per_call(x)
             for x in self.captures
         ]
+
+    def call(self, arguments: Arguments) -> Any:
+        """Makes a call as the scope says, and returns its results."""
+        scope = current_scope()
+        if scope.interpreter is not None:
+            return scope.interpreter.call(self, arguments)
+        return self.run(arguments, scope.synchronous)
 
     def run(self, arguments: Arguments, synchronous: bool) -> Any:
         """Starts a call, and returns its results."""
@@ -172,7 +181,7 @@ class Traced:
         else:
             sources = self._capture_sources()  # which must live until the call has begun
             listed = _bridge.list_numbers(numbers, sources, found)
-        if self._left or self._order:
+        if self._left or self._order or LOG_PLACEMENT:
             results = self._call_in_order(listed, leaves, synchronous)
         else:
             results = _bridge.call(
@@ -200,18 +209,20 @@ class Traced:
     def _call_in_order(
         self, listed: list[int], leaves: Sequence[Any], synchronous: bool
     ) -> Sequence[int]:
-        """Starts a call, and notes what it leaves of the agreements of variables."""
+        """Starts a call, and notes what it leaves of the equalities of variables."""
         instance = self._instance or self._instantiate()
-        if self._order and not self._left:  # as in a training step
+        if self._order and not (self._left or LOG_PLACEMENT):  # as in a training step
             with self._order:
                 return _bridge.call(instance, listed, synchronous, site())
-        left = [pair for pair in self._agreements(leaves) if pair[0].lock] if self._left else []
+        left = [pair for pair in self._equalities(leaves) if pair[0].lock] if self._left else []
         with left[0][0].lock if left else self._order or contextlib.nullcontext():
-            for agreement, holds in left:  # the call may fail half way, or be interrupted
-                agreement.holds &= holds
+            for equality, holds in left:  # the call may fail half way, or be interrupted
+                equality.holds &= holds
             results = _bridge.call(instance, listed, synchronous, site())
-            for agreement, holds in left:
-                agreement.holds = holds
+            if LOG_PLACEMENT:
+                log_call(self._logged)
+            for equality, holds in left:
+                equality.holds = holds
             return results
 
     def _instantiate(self) -> int:
@@ -219,6 +230,9 @@ class Traced:
             if not self._instance:
                 self._instance, notes = _bridge.instantiate(self.graph.id, self.home)
                 finalize(self, _bridge.release_function, self._instance)
+                if LOG_PLACEMENT:
+                    plan = _bridge.explain(self.graph.id, self.home)
+                    self._logged = log_function(self.name, plan.components)
                 for note in notes:
                     warnings.warn(note, RuntimeWarning, stacklevel=2)
         return self._instance
@@ -229,22 +243,22 @@ class Traced:
         """Starts a call or adds it to the current trace. It takes the captures too, and gives
         outputs for `deliver`.
         """
-        if (trace := TRACE.get()) is not None:
+        if (trace := current_scope().trace) is not None:
             for variable in self._captured_variables:
                 trace.variables.handle(variable)
             inputs = [x._handle() if isinstance(x, Variable) else x for x in inputs]
-            outputs = trace.control("call", [self.graph], inputs, self._devices)
-            for agreement, holds in self._agreements(leaves):
-                agreement.set(holds)
+            outputs = trace.add_control("call", [self.graph], inputs, self._devices)
+            for equality, holds in self._equalities(leaves):
+                equality.set(holds)
             return outputs
         listed = [_number(x) for x in inputs]
         results = self._call_in_order(listed, leaves, synchronous)
         return [wrap(number) for number in results]
 
-    def _agreements(self, leaves: Sequence[Any]) -> list[tuple[Agreement, bool]]:
+    def _equalities(self, leaves: Sequence[Any]) -> list[tuple[Equality, bool]]:
         variables = with_members(leaves)
         return [
-            (variables[key]._agreement if isinstance(key, int) else key, holds)
+            (variables[key]._equality if isinstance(key, int) else key, holds)
             for key, holds in self._left
         ]
 
@@ -293,7 +307,7 @@ def _moved(results: list[Any], devices: Any, name: str) -> list[Any]:
         )
     for i, device in zip(places, devices, strict=True):
         if device is not None and not isinstance(results[i], Variable):
-            if getattr(results[i], "_packed", False):
+            if isinstance(results[i], Tensor) and results[i]._packed:
                 raise InvalidArgumentError(
                     f"result {i} of {name} is packed, so its output device must be None"
                 )

@@ -6,10 +6,11 @@ from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from .. import _bridge
-from .._device import TRACE, Device
+from .._device import Device
 from .._dispatch import apply
 from .._dtypes import WEAK, DType, kind
 from .._op import COPY, Op
+from .._scope import current_scope
 from .._tensor import Tensor
 from ..errors import DTypeError, FailedPreconditionError, InvalidArgumentError
 
@@ -133,7 +134,7 @@ class Tracer(Tensor):
         raise self._escape_error()
 
     def _rebind(self, value: Tensor) -> None:
-        trace = TRACE.get()
+        trace = current_scope().trace
         if trace is None or self._trace.ended:
             raise self._escape_error()
         if self._frozen or trace is not self._trace or (self._array and self._array() is not None):

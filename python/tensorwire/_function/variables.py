@@ -5,8 +5,8 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING
 
-from .._agreement import Agreement
 from .._dtypes import DType
+from .._equality import Equality
 from .._variable import Variable
 from .tracer import Tracer
 
@@ -25,9 +25,9 @@ class Variables:
         self._handles: dict[str, Tracer] = {}
         #: The variables that were used without being passed, by `id`.
         self.captured: dict[int, Variable] = {}
-        #: Each agreement as the function found it, if that mattered, and as it leaves it.
-        self.assumed: dict[Agreement, bool] = {}
-        self.left: dict[Agreement, bool] = {}
+        #: Each equality as the function found it, if that mattered, and as it leaves it.
+        self.assumed: dict[Equality, bool] = {}
+        self.left: dict[Equality, bool] = {}
         #: How often one that was taken to hold has ceased to.
         self.lapses = 0
 
@@ -61,16 +61,16 @@ class Variables:
             self._handles[variable._identity] = root.capture(variable, *spec)
         return self._handles[variable._identity]
 
-    def agrees(self, agreement: Agreement) -> bool:
-        """Does `Agreement.get`."""
-        if agreement in self.left:
-            return self.left[agreement]
+    def agrees(self, equality: Equality) -> bool:
+        """Does `Equality.get`."""
+        if equality in self.left:
+            return self.left[equality]
         outer = self._root.enclosing
-        found = agreement.now() if outer is None else outer.variables.agrees(agreement)
-        return self.assumed.setdefault(agreement, found)
+        found = equality.now() if outer is None else outer.variables.agrees(equality)
+        return self.assumed.setdefault(equality, found)
 
-    def note(self, agreement: Agreement, holds: bool, *, certain: bool) -> None:
-        """Does `Agreement.set`. A write that may not happen cannot make members agree."""
-        self.lapses += not holds and self.left.get(agreement, self.assumed.get(agreement, False))
+    def note(self, equality: Equality, holds: bool, *, certain: bool) -> None:
+        """Does `Equality.set`. A write that may not happen cannot make members agree."""
+        self.lapses += not holds and self.left.get(equality, self.assumed.get(equality, False))
         if certain or not holds:
-            self.left[agreement] = holds
+            self.left[equality] = holds

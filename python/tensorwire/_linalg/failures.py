@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._convert import TensorLike, as_tensor
-from .._device import TRACE
+from .._scope import current_scope
 from .._tensor import Tensor
 from ..errors import Error, LinAlgError
 
@@ -24,7 +24,7 @@ def factorable(name: str, x: TensorLike) -> Tensor:
 
 def settled(x: Tensor) -> Tensor:
     """Outside a trace, waits for `x` and raises its error. Nothing is downloaded."""
-    if TRACE.get() is not None:
+    if current_scope().trace is not None:
         return x
     if not x._packed:
         return x.wait()

@@ -20,11 +20,11 @@ from .._array.members import by_member
 from .._array.sizes import distinct_axes, home, sizes_of
 from .._array.statistics import squared_size
 from .._convert import cast
-from .._device import TRACE
 from .._dtypes import DType, kind
 from .._linalg.factorisations import EigResult, longer_side, pseudo_inverse
 from .._linalg.failures import factorable, settled
 from .._linalg.precision import complex_dtype, conjugated, narrowed, real_dtype, real_part
+from .._scope import current_scope
 from .._tensor import Tensor, known_shape
 from ..errors import InvalidArgumentError, LinAlgError
 from .operands import array, flat, setting
@@ -112,7 +112,7 @@ def _is_real_spectrum(a: Tensor, values: Tensor) -> bool:
     """Whether NumPy gives real results, as before 2.5 it does if no eigenvalue is complex."""
     if kind(a.dtype) == "c" or np.linalg.eigvals(np.ones((1, 1))).dtype.kind == "c":
         return False
-    if TRACE.get() is not None or values._packed:
+    if current_scope().trace is not None or values._packed:
         raise InvalidArgumentError(
             "the dtype of NumPy's eigenvalues depends on their values, which are unknown in a "
             "trace or a packed value; tw.linalg.eig and tw.linalg.eigvals always give complex ones"

@@ -15,9 +15,9 @@ from .._array._rules import is_weak
 from .._array.linear_algebra import differ
 from .._array.sizes import Size, home, integer, shape_vector, size_tensor, sizes_of, vector
 from .._convert import as_tensor, cast, scalar
-from .._device import TRACE
 from .._dispatch import apply, op
 from .._dtypes import kind, result_dtype
+from .._scope import current_scope
 from .._tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError
 from .operands import array, beside, copy_near, flat, require, setting
@@ -150,7 +150,7 @@ def _stone(x: Tensor, n: int, low: Any, high: Any) -> float:
 
 
 def _estimated_count(x: Tensor, rule: str, low: Any, high: Any) -> int:
-    if x._packed or TRACE.get() is not None:
+    if x._packed or current_scope().trace is not None:
         raise InvalidArgumentError(
             f"the number of bins that the rule {rule!r} chooses depends on the values, which are "
             "unknown in a trace or a packed value; pass a number"

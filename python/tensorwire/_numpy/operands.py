@@ -11,7 +11,7 @@ import tensorwire as tw
 from .._array.sizes import home, one_axis
 from .._convert import _holds_tensors as holds_tensors
 from .._convert import as_tensor, promote
-from .._device import CPU, TRACE
+from .._device import CPU
 from .._dispatch import apply
 from .._dtypes import WEAK, DType, as_dtype
 from .._op import COPY
@@ -83,7 +83,7 @@ def require(holds: Any, message: str, error: type[Error] = InvalidArgumentError)
     A trace or a packed value has no one answer to wait for, so there the device checks.
     """
     holds = np.all(holds)
-    if isinstance(holds, Tensor) and (holds._packed or TRACE.get() is not None):
+    if isinstance(holds, Tensor) and (holds._packed or current_scope().trace is not None):
         tw.raw_op("Assert", holds, holds, _message=message)
     elif not holds:
         raise error(message)

@@ -14,9 +14,9 @@ from .._array.linear_algebra import differ
 from .._array.reducing import inexact
 from .._array.sizes import home, sizes_of
 from .._convert import cast
-from .._device import TRACE
 from .._dtypes import kind
 from .._linalg.precision import real_part
+from .._scope import current_scope
 from .._tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError
 from .algebra import least_squares
@@ -83,7 +83,7 @@ def _polyfit(
     fit = fit / lengths[per_column]
     if full:
         return fit, residuals, rank, singular_values, copy_near(fit, rcond)
-    if TRACE.get() is None and not rank._packed and rank != order:
+    if current_scope().trace is None and not rank._packed and rank != order:
         warnings.warn("Polyfit may be poorly conditioned", np.exceptions.RankWarning, stacklevel=6)
     if not cov:
         return fit

@@ -10,7 +10,7 @@ from .._array._rules import check_fits
 from .._array.picking import update_places, within, without_extra_axes
 from .._array.sizes import flat_positions, home, shape_vector
 from .._convert import ints, scalar
-from .._device import TRACE, Device
+from .._device import Device
 from .._dispatch import Op, apply, apply_here, op
 from .._dtypes import DType, int64
 from .._op import COPY
@@ -104,7 +104,7 @@ class Member(View):
             return self._source._static_shape
 
     def _is_on(self, device: Device) -> bool:
-        return device == self._device and TRACE.get() is None
+        return device == self._device and current_scope().trace is None
 
     def _read(self) -> Tensor:
         with device(self._device):

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from .._convert import _holds_tensors, asarray
-from .._device import CPU, Device, as_device
+from .._device import CPU, Device
 from .._dtypes import CODES, is_bfloat16
 from .._numpy.table import signature
-from .._scope import current_scope
+from .._scope import as_device, current_scope
 from .._scope import device as device_scope
 from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError

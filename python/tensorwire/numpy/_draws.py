@@ -13,7 +13,7 @@ import numpy as np
 import tensorwire as tw
 
 from .._array.sizes import one_axis
-from .._device import TRACE
+from .._scope import current_scope
 from .._sites import library_of
 from .._tensor import Tensor
 from ..errors import FailedPreconditionError
@@ -60,7 +60,7 @@ def _draw(source: Any, name: str, args: tuple[Any, ...], options: dict[str, Any]
     """Calls a method of one of NumPy's generators, or a function of its module."""
     if name in _OF_STATE:
         return getattr(source, name)(*args, **options)
-    if TRACE.get() is not None:
+    if current_scope().trace is not None:
         raise FailedPreconditionError(
             "NumPy's generators cannot draw in a trace, since every call would give the same "
             "numbers; use tw.random, or pass the numbers in"

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ._device import TRACE
+from ._scope import current_scope
 
 
-class Agreement:
+class Equality:
     """Whether the members of a packed variable are known to be equal. They share one of these.
 
     A trace keeps its own view, which takes effect when the function is called.
@@ -31,16 +31,16 @@ class Agreement:
 
     def get(self) -> bool:
         """Returns whether it holds at this point of the program."""
-        trace = TRACE.get()
+        trace = current_scope().trace
         return self.now() if trace is None else trace.variables.agrees(self)
 
     def expected(self) -> bool:
         """Is `get` without a look at what other clients have done, and so never waits."""
-        return self.holds if TRACE.get() is None else self.get()
+        return self.holds if current_scope().trace is None else self.get()
 
     def set(self, holds: bool) -> None:
         """Records what a write has left."""
-        trace = TRACE.get()
+        trace = current_scope().trace
         if trace is None:
             self.holds = holds
         else:
