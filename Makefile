@@ -70,7 +70,7 @@ ARRAY_API := $(CURDIR)/tests/array_api
 ARRAY_API_PYTEST = cd $(SUITE) && PYTHONPATH=$(PYTHONPATH):$(ARRAY_API) \
 	ARRAY_API_TESTS_MODULE=tensorwire ARRAY_API_TESTS_VERSION=2025.12 \
 	$(BIN)/python -m pytest --max-examples 20 --derandomize --disable-deadline \
-	--xfails-file $(ARRAY_API)/expected_failures.txt $(or $(ARGS),array_api_tests)
+	--xfails-file=$(ARRAY_API)/expected_failures.txt $(or $(ARGS),array_api_tests)
 
 test-array-api: build $(DEV_ENV)
 	$(if $(SUITE),,$(error name a checkout of array-api-tests: make $@ SUITE=path))
