@@ -135,8 +135,8 @@ func WaitForEffects(site int64) (err error) {
 	return client.SyncSite(wait, site)
 }
 
-// Hurry says whether work is issued without waiting for room in a worker's queue.
-func Hurry(on bool) { client.Hurried.Store(on) }
+// OverfillQueues says whether work is issued without waiting for room in a worker's queue.
+func OverfillQueues(on bool) { client.Overfill.Store(on) }
 
 // ResolveDevice returns the number of the device that a name means. A cluster of 0 stands for all open ones.
 func ResolveDevice(name string, cluster int64) (_ int64, err error) {

@@ -35,9 +35,9 @@ func (d *Device) String() string { return d.text }
 type Context struct {
 	// CPU is this process.
 	CPU *Device
-	// Hurried lets work join a worker's queue even if that is full. It is
+	// Overfill lets work join a worker's queue even if that is full. It is
 	// for the few items that must follow an interrupt, which ends all waiting.
-	Hurried atomic.Bool
+	Overfill atomic.Bool
 
 	executor  *exec.Executor
 	steps     exec.Steps

@@ -160,7 +160,7 @@ func (d *Device) session(wait exec.Waiter) (remote.Session, error) {
 	if err := d.Cluster.Err(); err != nil {
 		return nil, err
 	}
-	if d.Cluster.ctx.Hurried.Load() {
+	if d.Cluster.ctx.Overfill.Load() {
 		return d.worker.Current(), nil
 	}
 	return d.worker.Session(wait)

@@ -51,7 +51,7 @@ def write_each(
             if current_scope().trace is not None:
                 note(False)
             elif before and after:
-                _bridge.hurry(True)  # the interrupt may have ended a wait for room
+                _bridge.overfill_queues(True)  # the interrupt may have ended a wait for room
                 with entered(_EAGER):
                     for member in members[1:]:
                         _copy(members[0], member)
@@ -59,7 +59,7 @@ def write_each(
             note(False)
             raise
         finally:
-            _bridge.hurry(False)
+            _bridge.overfill_queues(False)
         raise
     if failure is not None:
         try:
