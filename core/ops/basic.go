@@ -13,9 +13,12 @@ func init() {
 	Register(Def{Name: "IdentityN", Inputs: "input:list(T)", Outputs: "output:list(T)", Shape: PassShapes, Kernel: PassArgs})
 	Register(Def{Name: "StopGradient", Inputs: "input:T", Outputs: "output:T", Types: anyT, Shape: PassShapes, Kernel: PassArgs})
 	// Run in place, these two also take a tensor whose last write failed.
-	Register(Def{Name: "TwClearError", Inputs: "input:T", Outputs: "output:T", Access: Overwrite, Shape: PassShapes, Kernel: PassArgs})
 	Register(Def{
-		Name: "TwAssign", Inputs: "input:T, value:T", Outputs: "output:T", Access: Overwrite,
+		Name: "TwClearError", Inputs: "input:T", Outputs: "output:T", Access: Overwrite,
+		Shape: PassShapes, Kernel: PassArgs, Decompose: Passes(0),
+	})
+	Register(Def{
+		Name: "TwAssign", Inputs: "input:T, value:T", Outputs: "output:T", Access: Overwrite, Decompose: Passes(1),
 		Shape: func(c *Call) error {
 			c.Out[0].Shape = c.In[0].Shape
 			if !c.In[0].Shape.Compatible(c.In[1].Shape) {

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"slices"
 
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -213,15 +214,21 @@ func Apply(ctx context.Context, name string, attrs Attrs, args ...*tensor.Tensor
 
 // ApplyAll is Apply for an op with any number of outputs.
 func ApplyAll(ctx context.Context, name string, attrs Attrs, args ...*tensor.Tensor) ([]*tensor.Tensor, error) {
+	op, err := Bind(name, attrs)
+	if err != nil {
+		tensor.ReleaseAll(slices.Clone(args))
+		return nil, err
+	}
+	return op.Apply(ctx, args...)
+}
+
+// Apply is ApplyAll for an op that is bound already.
+func (op *Op) Apply(ctx context.Context, args ...*tensor.Tensor) ([]*tensor.Tensor, error) {
 	defer func() {
 		for _, t := range args {
 			t.Release()
 		}
 	}()
-	op, err := Bind(name, attrs)
-	if err != nil {
-		return nil, err
-	}
 	c := Call{Op: op, Context: ctx, Args: args}
 	if err := c.Prepare(); err != nil {
 		return nil, err

@@ -53,6 +53,9 @@ type Def struct {
 	Shape func(c *Call) error
 	// Kernel sets every c.Results[i]. It is nil for ops that executors run themselves.
 	Kernel func(c *Call) error
+	// Decompose serves any runtime that lacks the op. An op with no loop of its own
+	// takes RunDecomposed as its Kernel, and may take DecomposedShape as its Shape.
+	Decompose Decomposition
 	// Stateful ops are never folded, merged, pruned or retried.
 	Stateful bool
 	// Draws says that a Stateful op gives other random numbers each time that it runs.

@@ -54,3 +54,9 @@ def test_an_op_knows_whether_it_has_effects_or_draws():
     ops.append(bind("FractionalMaxPool", {}, [tw.float32]))
     assert [each.stateful for each in ops] == [False, False, False, True, True, True]
     assert [each.draws for each in ops] == [False, False, False, False, True, True]
+
+
+def test_bytes_reach_the_op_as_they_are():
+    # Neither is UTF-8, so decoding them would make them one.
+    first, second = (bind("PreventGradient", {"message": text}) for text in (b"\xfe", b"\xff"))
+    assert first.id != second.id

@@ -97,6 +97,16 @@ def test_fused_product(device, activation):
     assert_matches(got, ACTIVATIONS[activation](a @ b.T + bias), device, atol=1e-5)
 
 
+@pytest.mark.covers("_MklFusedBatchMatMulV2", "_MklFusedMish", "_MklSwish")
+def test_the_fusions_of_onednn():
+    x, y = sample("float64", (2, 3, 4), low=-3, high=3), sample("float64", (3, 3), low=-3, high=3)
+    attrs = {"adj_y": True, "fused_ops": ["Mul", "Add"]}
+    got = tw.raw_op("_MklFusedBatchMatMulV2", x, x, np.array(0.5), y, **attrs)
+    np.testing.assert_allclose(got, x @ x.mT * 0.5 + y)
+    np.testing.assert_allclose(tw.raw_op("_MklSwish", x), x / (1 + np.exp(-x)))
+    np.testing.assert_allclose(tw.raw_op("_MklFusedMish", x), x * np.tanh(np.logaddexp(0, x)))
+
+
 def test_unknown_fusion_is_refused():
     a = np.ones((2, 2), "float32")
     with pytest.raises(tw.errors.UnimplementedError, match="FusedBatchNorm"):

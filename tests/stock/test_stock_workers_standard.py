@@ -145,3 +145,33 @@ def test_a_function_works_unless_the_docs_say_not(stock_cluster, name, traced):
         # Sums cancel, but other results are as exact as a float32 that is not subnormal.
         cancels = name not in UNARY.split() + BINARY.split()
         np.testing.assert_allclose(got, want, rtol=2e-5, atol=1e-5 if cancels else 2e-38)
+
+
+def _at(ufunc, x):
+    y = x[:5].copy()
+    ufunc.at(y, np.arange(len(x)) % 9 - 4, x)
+    return y
+
+
+DECOMPOSED = {
+    "convolve": lambda x: np.convolve(x, x[2:7], "full"),
+    "correlate": lambda x: np.correlate(x, x[:4], "same"),
+    "add.reduceat": lambda x: np.add.reduceat(x, [4, 1, 9, 9, 20]),
+    "maximum.reduceat": lambda x: np.maximum.reduceat(x.reshape(-1, 2), [4, 1, 9, 9]),
+    "minimum.reduceat": lambda x: np.minimum.reduceat(x, [0, 5, 31]),
+    "maximum.at": lambda x: _at(np.maximum, x),
+    "minimum.at": lambda x: _at(np.minimum, x),
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16"])
+@pytest.mark.parametrize("name", DECOMPOSED)
+def test_numpy_functions_that_need_a_decomposition(stock_cluster, name, dtype):
+    x = (np.arange(32) * 7 % 11 - 5).astype(dtype)
+    if dtype == "float32":
+        x[13] = np.nan
+    f, there = DECOMPOSED[name], tw.asarray(x, device=stock_cluster.devices[0])
+    with np.errstate(invalid="ignore"):
+        want = f(x)
+    for got in f(there), tw.function(f)(there):
+        np.testing.assert_array_equal(got.numpy(), want, strict=True)

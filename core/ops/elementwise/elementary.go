@@ -4,6 +4,7 @@ import (
 	"math"
 	"unsafe"
 
+	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/ops/vec"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -14,8 +15,8 @@ func init() {
 	elementary("Expm1", sliceLoops(vec.Expm1), complexExpm1)
 	elementary("Log", sliceLoops(vec.Log), complexLog)
 	elementary("Log1p", sliceLoops(vec.Log1p), complexLog1p)
-	elementary("TwLog2", realLoops(log2), scaledLog(math.Log2E))
-	elementary("TwLog10", realLoops(log10), scaledLog(math.Log10E))
+	elementary("TwLog2", realLoops(log2), scaledLog(math.Log2E)).Decompose = inDoubles(logToBase(math.Ln2))
+	elementary("TwLog10", realLoops(log10), scaledLog(math.Log10E)).Decompose = inDoubles(logToBase(math.Ln10))
 	elementary("Sin", sliceLoops(vec.Sin), rotated(complexSinh))
 	elementary("Cos", sliceLoops(vec.Cos), func(z complex128) complex128 { return complexCosh(timesI(z)) })
 	elementary("Tan", realLoops(vec.Tan.At), rotated(complexTanh))
@@ -35,12 +36,12 @@ func init() {
 		return chain(functions["Sqrt"].loop(d), functions["Reciprocal"].loop(d), d.Size(), d.Size())
 	})
 	costlyBinary("Atan2", "y:T, x:T", tensor.Floats, realLoops2(atan2))
-	costlyBinary("TwHypot", twoInputs, tensor.Floats, realLoops2(hypot))
-	costlyBinary("TwLogAddExp", twoInputs, tensor.Floats, realLoops2(logAddExp))
+	costlyBinary("TwHypot", twoInputs, tensor.Floats, realLoops2(hypot)).Decompose = inDoubles(hypotInSteps)
+	costlyBinary("TwLogAddExp", twoInputs, tensor.Floats, realLoops2(logAddExp)).Decompose = inDoubles(logAddExpInSteps)
 }
 
 // elementary registers a function of floats, and of complex numbers unless ofComplex is nil.
-func elementary(name string, ofReal func(tensor.DType) loop, ofComplex func(complex128) complex128) {
+func elementary(name string, ofReal func(tensor.DType) loop, ofComplex func(complex128) complex128) *ops.Def {
 	f := &function{name: name, inputs: oneInput, output: "y:T", types: tensor.Floats, portable: ofReal, costly: true}
 	if ofComplex != nil {
 		f.types = tensor.Inexact
@@ -51,7 +52,7 @@ func elementary(name string, ofReal func(tensor.DType) loop, ofComplex func(comp
 			return loops{c64: complexLoop[complex64](ofComplex), c128: each1(ofComplex)}.of(d)
 		}
 	}
-	register(f)
+	return register(f)
 }
 
 func sliceLoops(f *vec.Func) func(tensor.DType) loop {
@@ -175,4 +176,46 @@ func logAddExp(x, y float64) float64 {
 		return x + math.Ln2
 	}
 	return max(x, y) + math.Log1p(math.Exp(-math.Abs(x-y)))
+}
+
+// inDoubles computes in the widest dtype of the kind, and so rounds once.
+func inDoubles(f ops.Decomposition) ops.Decomposition {
+	return func(b *ops.Builder, in []ops.Value) ops.Value {
+		dtype, wide := in[0].DType, tensor.Float64
+		if !tensor.Floats.Has(dtype) {
+			wide = tensor.Complex128
+		}
+		for i := range in {
+			in[i] = b.Cast(in[i], wide)
+		}
+		return b.Cast(f(b, in), dtype)
+	}
+}
+
+func logToBase(logOfBase float64) ops.Decomposition {
+	return func(b *ops.Builder, in []ops.Value) ops.Value {
+		log := b.Op("Log", in[0])
+		scale := func(x ops.Value) ops.Value { return b.Op("RealDiv", x, b.Like(x, logOfBase)) }
+		if log.DType == tensor.Float64 {
+			return scale(log)
+		}
+		// A complex division would turn an infinite part into NaNs.
+		part := func(name string) ops.Value { return scale(b.With(name, ops.Attrs{"Tout": tensor.Float64}, log)) }
+		return b.With("Complex", ops.Attrs{"Tout": tensor.Complex128}, part("Real"), part("Imag"))
+	}
+}
+
+func hypotInSteps(b *ops.Builder, in []ops.Value) ops.Value {
+	x, y := b.Op("Abs", in[0]), b.Op("Abs", in[1])
+	first := b.Op("Greater", x, y)
+	long, short := b.Where(first, x, y), b.Where(first, y, x)
+	length := b.Op("Mul", long, b.Op("Sqrt", b.Op("AddV2", b.Like(x, 1), b.Op("Square", b.Op("RealDiv", short, long)))))
+	length = b.Where(b.Op("Equal", short, b.Like(x, 0)), long, length)
+	return b.Where(b.Op("LogicalOr", b.Op("IsInf", x), b.Op("IsInf", y)), b.Like(x, math.Inf(1)), length)
+}
+
+func logAddExpInSteps(b *ops.Builder, in []ops.Value) ops.Value {
+	x, y := in[0], in[1]
+	rest := b.Op("Log1p", b.Op("Exp", b.Op("Neg", b.Op("Abs", b.Op("Sub", x, y)))))
+	return b.Op("AddV2", b.Op("Maximum", x, y), b.Where(b.Op("Equal", x, y), b.Like(x, math.Ln2), rest))
 }

@@ -41,7 +41,7 @@ type function struct {
 
 var functions = map[string]*function{}
 
-func register(f *function) {
+func register(f *function) *ops.Def {
 	shape := f.shape
 	if shape == nil {
 		shape = ops.BroadcastShape
@@ -52,18 +52,19 @@ func register(f *function) {
 	})
 	f.def = ops.Lookup(f.name)
 	functions[f.name] = f
+	return f.def
 }
 
-func unary(name string, types tensor.DTypeSet, portable func(tensor.DType) loop) {
-	register(&function{name: name, inputs: oneInput, output: "y:T", types: types, portable: portable})
+func unary(name string, types tensor.DTypeSet, portable func(tensor.DType) loop) *ops.Def {
+	return register(&function{name: name, inputs: oneInput, output: "y:T", types: types, portable: portable})
 }
 
-func binary(name string, types tensor.DTypeSet, portable func(tensor.DType) loop) {
-	register(&function{name: name, inputs: twoInputs, output: "z:T", types: types, portable: portable})
+func binary(name string, types tensor.DTypeSet, portable func(tensor.DType) loop) *ops.Def {
+	return register(&function{name: name, inputs: twoInputs, output: "z:T", types: types, portable: portable})
 }
 
-func costlyBinary(name, inputs string, types tensor.DTypeSet, portable func(tensor.DType) loop) {
-	register(&function{name: name, inputs: inputs, output: "z:T", types: types, portable: portable, costly: true})
+func costlyBinary(name, inputs string, types tensor.DTypeSet, portable func(tensor.DType) loop) *ops.Def {
+	return register(&function{name: name, inputs: inputs, output: "z:T", types: types, portable: portable, costly: true})
 }
 
 // lazyLoop is a loop that is made on first use, to keep start-up short.

@@ -54,8 +54,16 @@ func init() {
 	})
 	register(&function{name: "Conj", inputs: "input:T", output: "output:T", types: tensor.Complexes, portable: conjLoops})
 	// These give x with one part taken from y, so that a variable's update can leave the other part alone.
-	binary("TwWithReal", tensor.Complexes, withPartLoops(0))
-	binary("TwWithImag", tensor.Complexes, withPartLoops(1))
+	binary("TwWithReal", tensor.Complexes, withPartLoops(0)).Decompose = inDoubles(partsFrom(1, 0))
+	binary("TwWithImag", tensor.Complexes, withPartLoops(1)).Decompose = inDoubles(partsFrom(0, 1))
+}
+
+// partsFrom joins the real part of one input and the imaginary part of another.
+func partsFrom(re, im int) ops.Decomposition {
+	return func(b *ops.Builder, in []ops.Value) ops.Value {
+		wide := ops.Attrs{"Tout": tensor.Float64}
+		return b.With("Complex", ops.Attrs{"Tout": tensor.Complex128}, b.With("Real", wide, in[re]), b.With("Imag", wide, in[im]))
+	}
 }
 
 func finite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }

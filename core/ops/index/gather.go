@@ -24,7 +24,7 @@ func init() {
 	// TwRepeatIndices lists each position i counts[i] times.
 	ops.Register(ops.Def{
 		Name: "TwRepeatIndices", Inputs: "counts:int64", Outputs: "indices:int64",
-		Shape: repeatIndicesShape, Kernel: repeatIndices,
+		Shape: repeatIndicesShape, Kernel: repeatIndices, Decompose: repeatIndicesInSteps,
 	})
 }
 
@@ -179,4 +179,12 @@ func repeatIndices(c *ops.Call) error {
 		rest = rest[n:]
 	}
 	return nil
+}
+
+func repeatIndicesInSteps(b *ops.Builder, in []ops.Value) ops.Value {
+	counts, zero, row := in[0], b.Int(0), b.Ints(1, -1)
+	// A negative count makes Range fail.
+	total := b.Where(b.Op("Any", b.Op("Less", counts, zero), zero), b.Int(-1), b.Op("Sum", counts, zero))
+	ends, places := b.Op("Reshape", b.Op("Cumsum", counts, zero), row), b.Op("Reshape", b.Range(total), row)
+	return flattened(b, b.With("UpperBound", ops.Attrs{"out_type": tensor.Int64}, ends, places))
 }

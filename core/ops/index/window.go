@@ -16,18 +16,18 @@ func init() {
 	ops.Register(ops.Def{
 		// overlaps says that an element may be picked twice, which matters to the gradient.
 		Name: "TwWindowGather", Inputs: "input:T, " + window, Outputs: "output:T", Defaults: ops.Attrs{"overlaps": true},
-		Picks: true, Shape: windowGatherShape, Kernel: windowGather,
+		Picks: true, Shape: windowGatherShape, Kernel: windowGather, Decompose: gatherInSteps,
 	})
 	ops.Register(ops.Def{
 		// The value broadcasts. The window must pick no element twice.
 		Name: "TwWindowScatter", Inputs: "input:T, " + window + ", value:T", Outputs: "output:T",
-		Shape: windowScatterShape, Kernel: windowScatter,
+		Shape: windowScatterShape, Kernel: windowScatter, Decompose: scatterInSteps,
 	})
 	ops.Register(ops.Def{
 		// It turns indices into the window, as GatherNd takes them, into the
 		// coordinates of each element that they pick in a tensor of shape sizes.
 		Name: "TwWindowCoordinates", Inputs: "indices:Tindices, " + window + ", sizes:int64", Outputs: "coordinates:int64",
-		Types: indexTypes, Shape: windowCoordinatesShape, Kernel: windowCoordinates,
+		Types: indexTypes, Shape: windowCoordinatesShape, Kernel: windowCoordinates, Decompose: coordinatesInSteps,
 	})
 }
 
@@ -174,4 +174,37 @@ func (w *Window) position(number int) int {
 		at, number = at+number%n*w.Strides[axis], number/n
 	}
 	return at
+}
+
+func flattened(b *ops.Builder, x ops.Value) ops.Value { return b.Op("Reshape", x, b.Ints(-1)) }
+
+// unravelled adds a last axis with the coordinates of row-major positions in a shape.
+func unravelled(b *ops.Builder, positions, shape ops.Value) ops.Value {
+	sizes := b.Op("Maximum", shape, b.Int(1))
+	steps := b.With("Cumprod", ops.Attrs{"exclusive": true, "reverse": true}, sizes, b.Int(0))
+	return b.Op("FloorMod", b.Op("FloorDiv", b.Op("ExpandDims", positions, b.Int(-1)), steps), sizes)
+}
+
+// windowPositions returns where each element of a window lies, given its offset, shape and strides.
+func windowPositions(b *ops.Builder, window []ops.Value) ops.Value {
+	offset, shape, strides := window[0], window[1], window[2]
+	numbers := b.Range(b.Op("Prod", shape, b.Int(0)))
+	distances := b.Op("Sum", b.Op("Mul", unravelled(b, numbers, shape), strides), b.Int(-1))
+	return b.Op("Reshape", b.Op("AddV2", distances, offset), shape)
+}
+
+func gatherInSteps(b *ops.Builder, in []ops.Value) ops.Value {
+	return b.Op("GatherV2", flattened(b, in[0]), windowPositions(b, in[1:4]), b.Int(0))
+}
+
+func scatterInSteps(b *ops.Builder, in []ops.Value) ops.Value {
+	// Axes of size 1 in front of the shape let the value have such axes too.
+	ones := b.Op("Fill", b.Ints(int64(len(in[4].Shape))), b.Int(1))
+	value := b.Op("BroadcastTo", in[4], b.Op("ConcatV2", ones, in[2], b.Int(0)))
+	positions := b.Op("Reshape", windowPositions(b, in[1:4]), b.Ints(-1, 1))
+	return b.Op("Reshape", b.Op("TensorScatterUpdate", flattened(b, in[0]), positions, flattened(b, value)), b.Shape(in[0]))
+}
+
+func coordinatesInSteps(b *ops.Builder, in []ops.Value) ops.Value {
+	return unravelled(b, b.Op("GatherNd", windowPositions(b, in[1:4]), in[0]), in[4])
 }

@@ -15,8 +15,17 @@ func init() {
 	ops.Register(ops.Def{
 		Name: "TwCorrelate", Inputs: "signal:T, weights:T, start:int64, count:int64", Outputs: "output:T",
 		Types: map[string]tensor.DTypeSet{"T": 1<<tensor.Int64 | 1<<tensor.Float64 | 1<<tensor.Complex128},
-		Shape: correlationShape, Kernel: correlate, Slow: true,
+		Shape: correlationShape, Kernel: correlate, Slow: true, Decompose: correlateInSteps,
 	})
+}
+
+// correlateInSteps holds every product at once.
+func correlateInSteps(b *ops.Builder, in []ops.Value) ops.Value {
+	signal, weights, zero := in[0], in[1], b.Int(0)
+	places := b.Op("AddV2", b.Op("ExpandDims", b.Op("AddV2", b.Range(in[3]), in[2]), b.Int(1)), b.Range(b.Size(weights, 0)))
+	exists := b.Op("LogicalAnd", b.Op("GreaterEqual", places, zero), b.Op("Less", places, b.Size(signal, 0)))
+	products := b.Op("Mul", b.Op("GatherV2", signal, b.Where(exists, places, zero), zero), weights)
+	return b.Op("Sum", b.Where(exists, products, b.Like(signal, 0)), b.Int(1))
 }
 
 func correlationShape(c *ops.Call) error {

@@ -189,7 +189,7 @@ func TestBadMatricesAreNamed(t *testing.T) {
 		for _, bad := range []float64{math.NaN(), math.Inf(1)} {
 			a.values[900] = complex(bad, 0)
 			for _, name := range []string{"Cholesky", "Svd", "SelfAdjointEigV2", "Eig"} {
-				_, err = run(t, name, eigAttrs(dtype, true), dtype, a)
+				_, err = run(t, name, ops.Lookup(name).Pick(eigAttrs(dtype, true)), dtype, a)
 				expectError(t, err, status.LinAlg, "(1,) contains NaN or infinity")
 			}
 			for _, name := range []string{"Qr", "MatrixInverse", "MatrixDeterminant"} {

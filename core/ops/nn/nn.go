@@ -1,5 +1,5 @@
-// Package nn holds TensorFlow's fused ops for neural networks. They are formulas
-// over the reductions and elementwise ops, whose vector kernels and threads they
+// Package nn holds TensorFlow's fused ops for neural networks. They are decomposed
+// into reductions and elementwise ops, whose vector kernels and threads they
 // so share; 16-bit floats are computed in float32 and rounded once.
 package nn
 
@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/reduce"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -15,33 +16,29 @@ func init() {
 	floats := map[string]tensor.DTypeSet{"T": tensor.Floats, "Tlabels": tensor.Indices}
 	ops.Register(ops.Def{
 		Name: "Softmax", Inputs: "logits:T", Outputs: "softmax:T", Types: floats,
-		Shape: softmaxShape, Kernel: kernel(softmax),
+		Shape: softmaxShape, Kernel: ops.RunDecomposed, Decompose: softmax,
 	})
 	ops.Register(ops.Def{
 		Name: "LogSoftmax", Inputs: "logits:T", Outputs: "logsoftmax:T", Types: floats,
-		Shape: softmaxShape, Kernel: kernel(logSoftmax),
+		Shape: softmaxShape, Kernel: ops.RunDecomposed, Decompose: logSoftmax,
 	})
 	ops.Register(ops.Def{
 		Name: "SoftmaxCrossEntropyWithLogits", Inputs: "features:T, labels:T", Outputs: "loss:T, backprop:T", Types: floats,
-		Shape: crossEntropyShape, Kernel: kernel(crossEntropy),
+		Shape: crossEntropyShape, Kernel: ops.RunDecomposed, Decompose: crossEntropy,
 	})
 	ops.Register(ops.Def{
 		Name: "SparseSoftmaxCrossEntropyWithLogits", Inputs: "features:T, labels:Tlabels", Outputs: "loss:T, backprop:T", Types: floats,
-		Shape: sparseCrossEntropyShape, Kernel: kernel(sparseCrossEntropy),
+		Shape: sparseCrossEntropyShape, Kernel: withCheckedLabels, Decompose: sparseCrossEntropy,
 	})
 	ops.Register(ops.Def{
 		Name: "L2Loss", Inputs: "t:T", Outputs: "output:T", Types: floats,
-		Shape: func(c *ops.Call) error {
-			c.Out[0].Shape = tensor.Shape{}
-			return nil
-		},
-		Kernel: kernel(l2Loss),
+		Shape: ops.DecomposedShape, Kernel: ops.RunDecomposed, Decompose: l2Loss,
 	})
 	ops.Register(ops.Def{
 		Name: "BiasAddGrad", Inputs: "out_backprop:T", Outputs: "output:T",
 		Types:    map[string]tensor.DTypeSet{"T": tensor.Numbers},
 		Defaults: ops.Attrs{"data_format": "NHWC"},
-		Shape:    biasGradientShape, Kernel: kernel(biasGradient),
+		Shape:    biasGradientShape, Kernel: ops.RunDecomposed, Decompose: biasGradient,
 	})
 }
 
@@ -52,27 +49,35 @@ func softmaxShape(c *ops.Call) error {
 	return ops.SameShape(c)
 }
 
-// shifted returns the logits less the greatest of their row, so that no exponential overflows.
-func (f *formula) shifted() *tensor.Tensor {
-	logits := f.input(0)
-	return f.do("Sub", logits, f.fold("Max", again(logits), -1))
+// widened returns x in the dtype that arithmetic on it is done in.
+func widened(b *ops.Builder, x ops.Value) ops.Value { return b.Cast(x, reduce.Accumulator(x.DType)) }
+
+// alongRows reduces the last axis to a size of 1.
+func alongRows(b *ops.Builder, name string, x ops.Value) ops.Value {
+	return b.With(name, ops.Attrs{"keep_dims": true}, x, b.Int(-1))
 }
 
-func softmax(f *formula) {
-	weights := f.do("Exp", f.shifted())
-	f.result(0, f.do("RealDiv", weights, f.fold("Sum", again(weights), -1)))
+// shift returns the logits less the greatest of their row, so that no exponential overflows.
+func shift(b *ops.Builder, logits ops.Value) ops.Value {
+	logits = widened(b, logits)
+	return b.Op("Sub", logits, alongRows(b, "Max", logits))
 }
 
-func logSoftmax(f *formula) {
-	shifted := f.shifted()
-	f.result(0, f.do("Sub", shifted, f.do("Log", f.fold("Sum", f.do("Exp", again(shifted)), -1))))
+// distribution returns the softmax, and what its weights were divided by.
+func distribution(b *ops.Builder, shifted ops.Value) (probabilities, total ops.Value) {
+	weights := b.Op("Exp", shifted)
+	total = alongRows(b, "Sum", weights)
+	return b.Op("RealDiv", weights, total), total
 }
 
-// distribution returns the softmax and the logarithm of what its weights were divided by.
-func (f *formula) distribution(shifted *tensor.Tensor) (probabilities, logTotal *tensor.Tensor) {
-	weights := f.do("Exp", shifted)
-	total := f.fold("Sum", again(weights), -1)
-	return f.do("RealDiv", weights, again(total)), f.do("Log", total)
+func softmax(b *ops.Builder, in []ops.Value) ops.Value {
+	probabilities, _ := distribution(b, shift(b, in[0]))
+	return b.Cast(probabilities, in[0].DType)
+}
+
+func logSoftmax(b *ops.Builder, in []ops.Value) ops.Value {
+	shifted := shift(b, in[0])
+	return b.Cast(b.Op("Sub", shifted, b.Op("Log", alongRows(b, "Sum", b.Op("Exp", shifted)))), in[0].DType)
 }
 
 func crossEntropyShape(c *ops.Call) error {
@@ -88,11 +93,12 @@ func crossEntropyShape(c *ops.Call) error {
 	return nil
 }
 
-func crossEntropy(f *formula) {
-	shifted, labels := f.shifted(), f.input(1)
-	probabilities, logTotal := f.distribution(again(shifted))
-	f.result(0, f.fold("Sum", f.do("Mul", f.do("Sub", logTotal, shifted), again(labels)), -1))
-	f.result(1, f.do("Sub", probabilities, labels))
+func crossEntropy(b *ops.Builder, in []ops.Value) ops.Value {
+	shifted, labels := shift(b, in[0]), widened(b, in[1])
+	probabilities, total := distribution(b, shifted)
+	loss := b.Op("Sum", b.Op("Mul", b.Op("Sub", b.Op("Log", total), shifted), labels), b.Int(-1))
+	b.Results = append(b.Results, b.Cast(b.Op("Sub", probabilities, labels), in[0].DType))
+	return b.Cast(loss, in[0].DType)
 }
 
 func sparseCrossEntropyShape(c *ops.Call) error {
@@ -104,63 +110,35 @@ func sparseCrossEntropyShape(c *ops.Call) error {
 	return nil
 }
 
-func sparseCrossEntropy(f *formula) {
-	labels, _ := f.call.In[1].Ints()
-	classes := f.call.In[0].Shape[1]
+func withCheckedLabels(c *ops.Call) error {
+	labels, _ := c.In[1].Ints()
+	classes := c.In[0].Shape[1]
 	if i := slices.IndexFunc(labels, func(label int) bool { return label < 0 || label >= classes }); i >= 0 {
-		f.err = status.Invalidf("label %d of row %d is not one of the %d classes", labels[i], i, classes)
-		return
+		return status.Invalidf("label %d of row %d is not one of the %d classes", labels[i], i, classes)
 	}
-	shifted := f.shifted()
-	defer shifted.Release()
-	probabilities, loss := f.distribution(again(shifted))
-	switch {
-	case f.err != nil:
-	case loss.DType() == tensor.Float32:
-		subtractLabels[float32](loss, probabilities, shifted, labels, classes)
-	default:
-		subtractLabels[float64](loss, probabilities, shifted, labels, classes)
-	}
-	f.result(0, loss)
-	f.result(1, probabilities)
+	return ops.RunDecomposed(c)
 }
 
-// subtractLabels turns log totals into losses, and probabilities into their gradient.
-func subtractLabels[T float32 | float64](loss, probabilities, shifted *tensor.Tensor, labels []int, classes int) {
-	for row, label := range labels {
-		tensor.Data[T](loss)[row] -= tensor.Data[T](shifted)[row*classes+label]
-		tensor.Data[T](probabilities)[row*classes+label]--
-	}
+func sparseCrossEntropy(b *ops.Builder, in []ops.Value) ops.Value {
+	shifted, rows := shift(b, in[0]), b.Shape(in[1])
+	labelled := b.With("Pack", ops.Attrs{"axis": int64(1)}, b.Range(b.Size(in[1], 0)), b.Cast(in[1], tensor.Int64))
+	logits := b.Op("GatherNd", shifted, labelled)
+	probabilities, total := distribution(b, shifted)
+	gradient := b.Op("TensorScatterAdd", probabilities, labelled, b.Op("Fill", rows, b.Like(shifted, -1)))
+	b.Results = append(b.Results, b.Cast(gradient, in[0].DType))
+	return b.Cast(b.Op("Sub", b.Op("Reshape", b.Op("Log", total), rows), logits), in[0].DType)
 }
 
-// axesExcept lists the axes of input 0 other than kept.
-func axesExcept(c *ops.Call, kept int) (axes []int64) {
-	for axis := range c.In[0].Shape {
-		if axis != kept {
-			axes = append(axes, int64(axis))
-		}
-	}
-	return axes
+func l2Loss(b *ops.Builder, in []ops.Value) ops.Value {
+	x := b.Op("Reshape", widened(b, in[0]), b.Ints(-1))
+	return b.Cast(b.Op("Mul", b.Op("Sum", b.Op("Square", x), b.Int(0)), b.Like(x, 0.5)), in[0].DType)
 }
 
-func l2Loss(f *formula) {
-	x := f.input(0)
-	total := f.fold("Sum", f.do("Mul", x, again(x)), axesExcept(f.call, -1)...)
-	switch {
-	case f.err != nil:
-	case total.DType() == tensor.Float32:
-		tensor.Data[float32](total)[0] /= 2
-	default:
-		tensor.Data[float64](total)[0] /= 2
-	}
-	f.result(0, total)
-}
-
-func channelAxis(c *ops.Call) int {
-	if c.Attrs.Str("data_format") == "NCHW" {
+func channelAxis(op *ops.Op, x ops.Spec) int {
+	if op.Attrs.Str("data_format") == "NCHW" {
 		return 1
 	}
-	return len(c.In[0].Shape) - 1
+	return len(x.Shape) - 1
 }
 
 func biasGradientShape(c *ops.Call) error {
@@ -171,10 +149,16 @@ func biasGradientShape(c *ops.Call) error {
 	if len(in) < 2 {
 		return status.Invalidf("needs at least two axes, not shape %v", in)
 	}
-	c.Out[0].Shape = tensor.Shape{in[channelAxis(c)]}
+	c.Out[0].Shape = tensor.Shape{in[channelAxis(c.Op, c.In[0])]}
 	return nil
 }
 
-func biasGradient(f *formula) {
-	f.result(0, f.fold("Sum", f.input(0), axesExcept(f.call, channelAxis(f.call))...))
+func biasGradient(b *ops.Builder, in []ops.Value) ops.Value {
+	var axes []int64
+	for axis := range in[0].Shape {
+		if axis != channelAxis(b.Of, in[0].Spec) {
+			axes = append(axes, int64(axis))
+		}
+	}
+	return b.Op("Sum", in[0], b.Ints(axes...))
 }

@@ -21,7 +21,7 @@ func init() {
 	}
 	ops.Register(ops.Def{
 		Name: "TwIsIn", Inputs: "elements:T, members:T", Outputs: "output:bool",
-		Shape: ops.SameShape, Kernel: isIn,
+		Shape: ops.SameShape, Kernel: isIn, Decompose: isInBySearch,
 	})
 	ops.Register(ops.Def{
 		Name: "Where", Inputs: "input:T", Outputs: "index:int64",

@@ -30,7 +30,7 @@ func init() {
 				_, err := ops.Axis(c.Attrs.Int("axis"), len(c.In[0].Shape))
 				return err
 			},
-			Kernel: sortKernel,
+			Kernel: sortKernel, Decompose: sortInSteps,
 		})
 	}
 	ops.Register(ops.Def{

@@ -22,13 +22,23 @@ func init() {
 		},
 		Defaults: ops.Attrs{"keep_dims": false, "out_type": tensor.Int64}, Shape: reducedShape,
 		Kernel: func(c *ops.Call) error { return total(c, wideSums[c.Args[0].DType()]) },
+		Decompose: func(b *ops.Builder, in []ops.Value) ops.Value {
+			return b.Cast(sumAsInt64(b, in[0], in[1]), b.Of.Attrs.DType("out_type"))
+		},
 	})
 	ops.Register(ops.Def{
 		Name: "TwCountNonzero", Inputs: "input:T, reduction_indices:Tidx", Outputs: "output:int64",
 		Types:    map[string]tensor.DTypeSet{"T": oneByte | tensor.Bools, "Tidx": tensor.Indices},
 		Defaults: ops.Attrs{"keep_dims": false}, Shape: reducedShape,
 		Kernel: func(c *ops.Call) error { return total(c, totaller{countRuns, countRows}) },
+		Decompose: func(b *ops.Builder, in []ops.Value) ops.Value {
+			return sumAsInt64(b, b.Cast(in[0], tensor.Bool), in[1])
+		},
 	})
+}
+
+func sumAsInt64(b *ops.Builder, x, axes ops.Value) ops.Value {
+	return b.With("Sum", ops.Attrs{"keep_dims": b.Of.Attrs.Bool("keep_dims")}, b.Cast(x, tensor.Int64), axes)
 }
 
 // totaller adds to dst. Its functions are laid out as a folder's, but take any number of rows.

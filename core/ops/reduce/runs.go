@@ -13,15 +13,26 @@ import (
 // These are NumPy's reduceat along the first axis. A run goes from its start to
 // the next one, or for the last to the end, and has at least one row.
 func init() {
-	registerRuns("TwSumRuns", tensor.Numbers, adding)
-	registerRuns("TwMaxRuns", ordered, greatest)
-	registerRuns("TwMinRuns", ordered, least)
+	registerRuns("TwSumRuns", tensor.Numbers, adding, "TensorScatterAdd")
+	registerRuns("TwMaxRuns", ordered, greatest, "TwScatterMax")
+	registerRuns("TwMinRuns", ordered, least, "TwScatterMin")
 }
 
-func registerRuns(name string, dtypes tensor.DTypeSet, folderOf func(tensor.DType) *folder) {
+func registerRuns(name string, dtypes tensor.DTypeSet, folderOf func(tensor.DType) *folder, scatter string) {
 	ops.Register(ops.Def{
 		Name: name, Inputs: "input:T, starts:int64", Outputs: "output:T", Types: map[string]tensor.DTypeSet{"T": dtypes},
 		Shape: runsShape, Kernel: func(c *ops.Call) error { return foldRuns(c, folderOf) },
+		// It scatters the rest of each run into the run's first row.
+		Decompose: func(b *ops.Builder, in []ops.Value) ops.Value {
+			x, zero, rows := b.Cast(in[0], Accumulator(in[0].DType)), b.Int(0), b.Size(in[0], 0)
+			starts := b.Where(b.Op("Less", in[1], zero), rows, b.Op("Minimum", in[1], rows)) // GatherV2 refuses that
+			ends := b.Op("Slice", b.Op("PadV2", starts, b.Op("Reshape", b.Ints(0, 1), b.Ints(1, 2)), rows), b.Ints(1), b.Ints(-1))
+			seconds := b.Op("AddV2", starts, b.Int(1))
+			counts := b.Op("Maximum", b.Op("Sub", ends, seconds), zero)
+			runs, shifts := b.Op("TwRepeatIndices", counts), b.Op("Sub", seconds, b.With("Cumsum", ops.Attrs{"exclusive": true}, counts, zero))
+			rest := b.Op("GatherV2", x, b.Op("AddV2", b.Range(b.Size(runs, 0)), b.Op("GatherV2", shifts, runs, zero)), zero)
+			return b.Cast(b.Op(scatter, b.Op("GatherV2", x, starts, zero), b.Op("ExpandDims", runs, b.Int(1)), rest), in[0].DType)
+		},
 	})
 }
 

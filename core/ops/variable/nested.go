@@ -38,11 +38,14 @@ func init() {
 		Kernel: with(func(c *ops.Call, v *Variable) error {
 			return view(c, v, c.Attrs.Str("read"), c.Nested["read"].Given(), c.Args[1:]...)
 		}),
+		Decompose: func(b *ops.Builder, in []ops.Value) ops.Value {
+			return nestedStep(b, "read", readStep(b, in[0]), in[1:]...)
+		},
 	})
 	ops.Register(ops.Def{
 		Name: UpdateOp, Inputs: inputs, Stateful: true, Access: ops.Update, Shape: checkUpdate, Kernel: with(update),
 		Required: ops.Attrs{"dtype": tensor.Invalid, "write": ""}, Defaults: ops.Attrs{"read": "", "combine": ""},
-		Nests: []string{"read", "combine", "write"},
+		Nests: []string{"read", "combine", "write"}, Decompose: updateInSteps,
 	})
 }
 
@@ -121,4 +124,29 @@ func retained(tensors []*tensor.Tensor) (owned []*tensor.Tensor) {
 		owned = append(owned, t.Retain())
 	}
 	return owned
+}
+
+func readStep(b *ops.Builder, resource ops.Value) ops.Value {
+	return b.With("ReadVariableOp", ops.Attrs{"dtype": b.Of.Attrs.DType("dtype")}, resource)
+}
+
+func nestedStep(b *ops.Builder, attr string, first ops.Value, others ...ops.Value) ops.Value {
+	return b.Add(b.Of.Nested[attr], append([]ops.Value{first}, others...)...)[0]
+}
+
+var atomicUpdates = map[string]string{"AddV2": "AssignAddVariableOp", "Sub": "AssignSubVariableOp"}
+
+// updateInSteps is one step among this client's accesses. Only atomicUpdates are so among other clients' too.
+func updateInSteps(b *ops.Builder, in []ops.Value) ops.Value {
+	value, args := readStep(b, in[0]), in[1:]
+	if atomic, ok := atomicUpdates[b.Of.Attrs.Str("write")]; ok {
+		b.All(atomic, nil, in[0], b.Op("BroadcastTo", args[0], b.Shape(value)))
+		return ops.Value{}
+	}
+	if last := len(args) - 1; b.Of.Nested["combine"] != nil {
+		part := b.Cast(nestedStep(b, "read", value, args[:last]...), args[last].DType)
+		args[last] = b.Cast(nestedStep(b, "combine", part, args[last]), value.DType)
+	}
+	b.All("AssignVariableOp", nil, in[0], nestedStep(b, "write", value, args...))
+	return ops.Value{}
 }

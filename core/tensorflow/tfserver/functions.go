@@ -50,7 +50,7 @@ func (f *functions) register(item *tfpb.RegisterFunctionOp) error {
 		return f.library.Add(def)
 	}
 	name := def.GetSignature().GetName()
-	unfuse(def)
+	renameOneDNNOps(def)
 	if own := f.components[name]; own != nil {
 		return own.Add(def)
 	}
@@ -60,7 +60,7 @@ func (f *functions) register(item *tfpb.RegisterFunctionOp) error {
 	}
 	for _, callee := range item.GetLibrary().GetFunction() {
 		if own.Lookup(callee.GetSignature().GetName()) == nil {
-			unfuse(callee)
+			renameOneDNNOps(callee)
 			if err := own.Add(callee); err != nil {
 				return err
 			}
@@ -286,5 +286,16 @@ func (r registrar) Register(c *function.Component) error {
 func (r registrar) Deregister(c *function.Component) {
 	if c.Task != r.home.TaskName() {
 		r.cleanUpOn(c.Task, &tfpb.QueueItem{Item: &tfpb.QueueItem_RemoveFunction{RemoveFunction: &tfpb.RemoveFunctionOp{FunctionName: c.Name}}})
+	}
+}
+
+// renameOneDNNOps gives the usual names back to the ops that a client's optimiser has meant for oneDNN.
+func renameOneDNNOps(def *tfpb.FunctionDef) {
+	for _, node := range def.GetNodeDef() {
+		name, marked := strings.CutPrefix(node.GetOp(), "_Mkl")
+		name = strings.Replace(strings.TrimPrefix(name, "Native"), "FusedMatMul", "_FusedMatMul", 1)
+		if marked && ops.Lookup(name) != nil {
+			node.Op = name
+		}
 	}
 }

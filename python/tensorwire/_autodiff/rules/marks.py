@@ -25,5 +25,6 @@ REFUSED.update(
     PreventGradient="that is its purpose",
     Bitcast="it reinterprets bits",
     TwFused="only the optimiser makes it; use the ops that it stands for",
-    _FusedMatMul="only TensorFlow's optimiser makes it; use the ops that it stands for",
 )
+for _name in "_FusedMatMul", "_MklFusedBatchMatMulV2", "_MklFusedMish", "_MklSwish":
+    REFUSED[_name] = "only TensorFlow's optimiser makes it; use the ops that it stands for"
