@@ -62,7 +62,7 @@ func (d *Def) Pick(attrs Attrs) Attrs {
 
 // check returns attrs with each value in its declared type, or an error that names every fault.
 // It lets through names that start with "_", which are notes, and whatever nested ops have.
-func (d *Def) check(attrs Attrs, nested map[string]*Op) (Attrs, error) {
+func (d *Def) check(attrs Attrs, nested map[string]*Op, lenient bool) (Attrs, error) {
 	checked, code := make(Attrs, len(attrs)), status.InvalidArgument
 	var faults []string
 	for name, value := range attrs {
@@ -76,7 +76,7 @@ func (d *Def) check(attrs Attrs, nested map[string]*Op) (Attrs, error) {
 		for _, op := range nested {
 			known = known || op.Has(name)
 		}
-		if !known && !strings.HasPrefix(name, "_") {
+		if !known && !lenient && !strings.HasPrefix(name, "_") {
 			faults = append(faults, fmt.Sprintf("has no attribute %s, only %v", name, slices.Sorted(maps.Keys(d.attrTypes))))
 		}
 	}

@@ -26,7 +26,13 @@ type Op struct {
 type typeBinding [maxTypeVars]tensor.DType
 
 // Bind looks an op up by name and binds it to attrs, which it checks.
-func Bind(name string, attrs Attrs) (_ *Op, err error) {
+func Bind(name string, attrs Attrs) (*Op, error) { return bind(name, attrs, false) }
+
+// BindLeniently is Bind for what TensorFlow may have written. It keeps, unread, the attributes
+// that the op lacks here, since the op may yet go on to a stock worker that needs them.
+func BindLeniently(name string, attrs Attrs) (*Op, error) { return bind(name, attrs, true) }
+
+func bind(name string, attrs Attrs, lenient bool) (_ *Op, err error) {
 	def := Lookup(name)
 	if def == nil {
 		return nil, status.Errorf(status.Unimplemented, "Tensorwire has no op named %q", name)
@@ -35,7 +41,7 @@ func Bind(name string, attrs Attrs) (_ *Op, err error) {
 	if op.Nested, err = def.bindNested(attrs); err != nil {
 		return nil, err
 	}
-	if op.bound, err = def.check(attrs, op.Nested); err != nil {
+	if op.bound, err = def.check(attrs, op.Nested, lenient); err != nil {
 		return nil, err
 	}
 	maps.Copy(op.Attrs, def.Defaults)

@@ -155,8 +155,7 @@ func DecodeAttrs(messages map[string]*tfpb.AttrValue) (ops.Attrs, error) {
 	return DecodeOpAttrs("", messages)
 }
 
-// DecodeOpAttrs is DecodeAttrs, but of an op that we define it keeps just the attributes
-// that the op has. TensorFlow sends others, which are hints for its own kernels.
+// DecodeOpAttrs is DecodeAttrs, but also keeps those starting with "_" that the op has.
 func DecodeOpAttrs(op string, messages map[string]*tfpb.AttrValue) (ops.Attrs, error) {
 	padding := allowance(MaxPadding)
 	return attrDecoder{padding: &padding}.attrs(op, messages)
@@ -172,7 +171,7 @@ type attrDecoder struct {
 func (d attrDecoder) attrs(op string, messages map[string]*tfpb.AttrValue) (ops.Attrs, error) {
 	attrs, def := make(ops.Attrs, len(messages)), ops.Lookup(op)
 	for name, message := range messages {
-		if closed := def != nil && def.Nests == nil; closed && !def.Has(name) || !closed && strings.HasPrefix(name, "_") {
+		if strings.HasPrefix(name, "_") && (def == nil || !def.Has(name)) { // TensorFlow's notes to itself
 			continue
 		}
 		value, err := d.value(message)

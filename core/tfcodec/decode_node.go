@@ -147,7 +147,7 @@ func (b *body) build(op string, attrs ops.Attrs, in []graph.Value) (*graph.Node,
 func unshaped(dtype tensor.DType) ops.Spec { return ops.Spec{DType: dtype, Shape: tensor.UnknownRank} }
 
 func computeNode(name string, attrs ops.Attrs, in []graph.Value) (*graph.Node, error) {
-	op, err := ops.Bind(name, attrs)
+	op, err := ops.BindLeniently(name, attrs)
 	if err != nil {
 		return nil, err
 	}

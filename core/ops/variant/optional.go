@@ -24,7 +24,7 @@ func init() {
 	})
 	ops.Register(ops.Def{
 		Name: "OptionalGetValue", Inputs: "optional:variant", Outputs: "components:list(output_types)",
-		Defaults: ops.Attrs{"output_types": []tensor.DType{}}, Kernel: unwrap,
+		Defaults: ops.Attrs{"output_types": []tensor.DType{}, "output_shapes": []tensor.Shape{}}, Kernel: unwrap,
 	})
 }
 

@@ -188,7 +188,7 @@ type seededOps struct {
 }
 
 func (c *seededOps) bind(name string, attrs ops.Attrs, on device.Name) (*ops.Op, error) {
-	op, err := ops.Bind(name, attrs)
+	op, err := ops.BindLeniently(name, attrs)
 	if err != nil || attrs.Int("seed") == 0 && attrs.Int("seed2") == 0 {
 		return op, err
 	}
