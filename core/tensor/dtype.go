@@ -42,6 +42,14 @@ var dtypes = [256]struct {
 // Size is the bytes per element, and 0 for dtypes that hold an object.
 func (d DType) Size() int { return dtypes[d].size }
 
+var fractionBits = [256]int{Float16: 10, BFloat16: 7, Float32: 23, Float64: 52}
+
+// FractionBits is the number of bits after the binary point in a dtype of Floats.
+func (d DType) FractionBits() int { return fractionBits[d] }
+
+// Infinity returns the bits of positive infinity in a dtype of Floats.
+func (d DType) Infinity() uint64 { return 1<<(8*d.Size()-1) - 1<<d.FractionBits() }
+
 // Valid reports whether d is one of the dtypes above.
 func (d DType) Valid() bool { return dtypes[d].name != "" }
 

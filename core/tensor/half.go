@@ -42,3 +42,28 @@ func ToBF16(f float32) BF16 {
 	}
 	return BF16((bits + 0x7fff + bits>>16&1) >> 16)
 }
+
+// Widen sets to from the elements of t, which has a dtype of Halves, starting at element lo.
+func (t *Tensor) Widen(lo int, to []float32) {
+	if t.dtype == BFloat16 {
+		for i, b := range Data[BF16](t)[lo:][:len(to)] {
+			to[i] = b.Float32()
+		}
+		return
+	}
+	for i, h := range Data[F16](t)[lo:][:len(to)] {
+		to[i] = h.Float32()
+	}
+}
+
+// Narrow is the reverse of Widen. It rounds to nearest.
+func (t *Tensor) Narrow(lo int, from []float32) {
+	bits := Data[uint16](t)[lo:][:len(from)]
+	for i, f := range from {
+		if t.dtype == BFloat16 {
+			bits[i] = uint16(ToBF16(f))
+		} else {
+			bits[i] = uint16(ToF16(f))
+		}
+	}
+}

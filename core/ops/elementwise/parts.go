@@ -103,16 +103,13 @@ func isFinite[T float](n int, po, px, _, _ unsafe.Pointer) {
 func allFinite[T float](z [2]T) bool { return finite(float64(z[0])) && finite(float64(z[1])) }
 
 func nextAfterLoops(d tensor.DType) loop {
-	switch d {
-	case tensor.Float16:
-		return nextAfter[uint16](0x7c00)
-	case tensor.BFloat16:
-		return nextAfter[uint16](0x7f80)
-	case tensor.Float32:
-		return nextAfter[uint32](0xff << 23)
-	default:
-		return nextAfter[uint64](0x7ff << 52)
+	switch d.Size() {
+	case 2:
+		return nextAfter(uint16(d.Infinity()))
+	case 4:
+		return nextAfter(uint32(d.Infinity()))
 	}
+	return nextAfter(d.Infinity())
 }
 
 // nextAfter works on the bits of the format whose infinity is inf.

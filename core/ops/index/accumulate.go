@@ -8,13 +8,12 @@ import (
 
 // accumulate adds count rows of updates into out, skipping negative row numbers.
 func accumulate(out, updates *tensor.Tensor, count int, resolve rowSource) error {
+	if tensor.Halves.Has(out.DType()) {
+		return accumulateHalves(out, updates, count, resolve)
+	}
 	var add rowWriter
 	// Integers wrap alike whatever their sign, and a complex number adds as two reals.
 	switch out.DType() {
-	case tensor.Float16:
-		return accumulateHalves(out, updates, count, resolve, tensor.F16.Float32, tensor.ToF16)
-	case tensor.BFloat16:
-		return accumulateHalves(out, updates, count, resolve, tensor.BF16.Float32, tensor.ToBF16)
 	case tensor.Float32, tensor.Complex64:
 		add = addRows[float32]
 	case tensor.Float64, tensor.Complex128:
@@ -46,9 +45,7 @@ func addRows[T uint8 | uint16 | uint32 | uint64 | float32 | float64](dst, src []
 }
 
 // accumulateHalves sums in float32 and rounds once.
-func accumulateHalves[H ~uint16](out, updates *tensor.Tensor, count int, resolve rowSource,
-	widen func(H) float32, narrow func(float32) H,
-) error {
+func accumulateHalves(out, updates *tensor.Tensor, count int, resolve rowSource) error {
 	var wide [2]*tensor.Tensor
 	defer tensor.ReleaseAll(wide[:])
 	for i, t := range [...]*tensor.Tensor{out, updates} {
@@ -56,17 +53,11 @@ func accumulateHalves[H ~uint16](out, updates *tensor.Tensor, count int, resolve
 		if wide[i], err = tensor.New(tensor.Float32, t.Shape()); err != nil {
 			return err
 		}
-		values := tensor.Data[float32](wide[i])
-		for j, half := range tensor.Data[H](t) {
-			values[j] = widen(half)
-		}
+		t.Widen(0, tensor.Data[float32](wide[i]))
 	}
 	if err := scatter(wide[0], wide[1], count, resolve, addRows[float32]); err != nil {
 		return err
 	}
-	halves := tensor.Data[H](out)
-	for i, sum := range tensor.Data[float32](wide[0]) {
-		halves[i] = narrow(sum)
-	}
+	out.Narrow(0, tensor.Data[float32](wide[0]))
 	return nil
 }

@@ -108,12 +108,12 @@ func product(c *ops.Call, formA, formB blas.Form) error {
 			return err
 		}
 	}
-	widenHalves(wide[0], a)
-	widenHalves(wide[1], b)
+	inParallel(a.Widen, wide[0])
+	inParallel(b.Widen, wide[1])
 	if err := multiply(c.Context, wide[0], wide[1], wide[2], formA, formB); err != nil {
 		return err
 	}
-	narrowHalves(out, wide[2])
+	inParallel(out.Narrow, wide[2])
 	return nil
 }
 
@@ -178,30 +178,6 @@ func multiplyVectors(ctx context.Context, first blas.Product, count int) (done b
 	})
 }
 
-const convertGrain = 1 << 15
-
-func widenHalves(wide, half *tensor.Tensor) {
-	to, from, brain := tensor.Data[float32](wide), tensor.Data[uint16](half), half.DType() == tensor.BFloat16
-	parallel.For(len(to), convertGrain, func(lo, hi int) {
-		for i := lo; i < hi; i++ {
-			if brain {
-				to[i] = tensor.BF16(from[i]).Float32()
-			} else {
-				to[i] = tensor.F16(from[i]).Float32()
-			}
-		}
-	})
-}
-
-func narrowHalves(half, wide *tensor.Tensor) {
-	to, from, brain := tensor.Data[uint16](half), tensor.Data[float32](wide), half.DType() == tensor.BFloat16
-	parallel.For(len(to), convertGrain, func(lo, hi int) {
-		for i := lo; i < hi; i++ {
-			if brain {
-				to[i] = uint16(tensor.ToBF16(from[i]))
-			} else {
-				to[i] = uint16(tensor.ToF16(from[i]))
-			}
-		}
-	})
+func inParallel(convert func(lo int, floats []float32), wide *tensor.Tensor) {
+	parallel.For(wide.Size(), 1<<15, func(lo, hi int) { convert(lo, tensor.Data[float32](wide)[lo:hi]) })
 }

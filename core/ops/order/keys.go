@@ -34,17 +34,7 @@ type codec[K key] struct {
 
 func codecOf[K key](dtype tensor.DType, way direction) codec[K] {
 	sign := K(1) << (8*dtype.Size() - 1)
-	var inf uint64
-	switch dtype {
-	case tensor.Float16:
-		inf = 0x7c00
-	case tensor.BFloat16:
-		inf = 0x7f80
-	case tensor.Float32:
-		inf = 0xff << 23
-	case tensor.Float64:
-		inf = 0x7ff << 52
-	default:
+	if !tensor.Floats.Has(dtype) {
 		var c codec[K]
 		if tensor.Signed.Has(dtype) {
 			c.flip = sign
@@ -54,7 +44,7 @@ func codecOf[K key](dtype tensor.DType, way direction) codec[K] {
 		}
 		return c
 	}
-	c := codec[K]{sign: sign, inf: K(inf), nan: sign + K(inf) + 1}
+	c := codec[K]{sign: sign, inf: K(dtype.Infinity()), nan: sign + K(dtype.Infinity()) + 1}
 	if way != ascending {
 		c.flip = sign
 	}

@@ -53,14 +53,12 @@ func uniform(_ *ops.Call, out *tensor.Tensor, s stream) error {
 			for i, values := 0, tensor.Data[float64](out)[lo:hi]; i < len(values); i++ {
 				values[i] = unit64(words[2*i:])
 			}
-		case tensor.Float16:
-			for i, values := 0, tensor.Data[tensor.F16](out)[lo:hi]; i < len(values); i++ {
-				values[i] = tensor.ToF16(float32(words[i]&0x3ff) / 0x400)
-			}
 		default:
-			for i, values := 0, tensor.Data[tensor.BF16](out)[lo:hi]; i < len(values); i++ {
-				values[i] = tensor.ToBF16(float32(words[i]&0x7f) / 0x80)
+			values, steps := make([]float32, hi-lo), uint32(1)<<out.DType().FractionBits()
+			for i := range values {
+				values[i] = float32(words[i]&(steps-1)) / float32(steps)
 			}
+			out.Narrow(lo, values)
 		}
 	})
 	return nil
@@ -89,13 +87,9 @@ func store(out *tensor.Tensor, lo int, values []float64) {
 		for i, dst := 0, tensor.Data[float32](out)[lo:]; i < len(values); i++ {
 			dst[i] = float32(values[i])
 		}
-	case tensor.Float16:
-		for i, dst := 0, tensor.Data[tensor.F16](out)[lo:]; i < len(values); i++ {
-			dst[i] = tensor.ToF16(float32(values[i]))
-		}
 	default:
-		for i, dst := 0, tensor.Data[tensor.BF16](out)[lo:]; i < len(values); i++ {
-			dst[i] = tensor.ToBF16(float32(values[i]))
+		for i, value := range values {
+			out.Narrow(lo+i, []float32{float32(value)})
 		}
 	}
 }

@@ -32,10 +32,15 @@ func Convert(x *tensor.Tensor, dtype tensor.DType) (*tensor.Tensor, error) {
 	if widen {
 		narrow, wide = x, out
 	}
+	if tensor.Halves.Has(narrow.DType()) {
+		convert, floats := narrow.Narrow, tensor.Data[float32](wide)
+		if widen {
+			convert = narrow.Widen
+		}
+		parallel.For(len(floats), 1<<15, func(lo, hi int) { convert(lo, floats[lo:hi]) })
+		return out, nil
+	}
 	switch narrow.DType() {
-	case tensor.Float16, tensor.BFloat16:
-		halves, floats, brain := tensor.Data[uint16](narrow), tensor.Data[float32](wide), narrow.DType() == tensor.BFloat16
-		parallel.For(len(halves), 1<<15, func(lo, hi int) { convertHalves(halves[lo:hi], floats[lo:hi], brain, widen) })
 	case tensor.Int8:
 		convertIntegers[int8](narrow, wide, widen)
 	case tensor.Int16:
@@ -50,27 +55,6 @@ func Convert(x *tensor.Tensor, dtype tensor.DType) (*tensor.Tensor, error) {
 		convertIntegers[uint32](narrow, wide, widen)
 	}
 	return out, nil
-}
-
-func convertHalves(halves []uint16, floats []float32, brain, widen bool) {
-	switch {
-	case brain && widen:
-		for i, h := range halves {
-			floats[i] = tensor.BF16(h).Float32()
-		}
-	case widen:
-		for i, h := range halves {
-			floats[i] = tensor.F16(h).Float32()
-		}
-	case brain:
-		for i, f := range floats {
-			halves[i] = uint16(tensor.ToBF16(f))
-		}
-	default:
-		for i, f := range floats {
-			halves[i] = uint16(tensor.ToF16(f))
-		}
-	}
 }
 
 func convertIntegers[T integer](narrow, wide *tensor.Tensor, widen bool) {
