@@ -67,13 +67,19 @@ def _unchanged(rule: Rule, kinds: str = "biufc") -> frozenset[int]:
     return frozenset(code for d, code in CODES.items() if kind(d) in kinds and rule(d) == d)
 
 
+#: By an op's name, `partial(g, z, *operands)` for each operand: `g` times the derivative of `z`.
+PARTIALS: dict[str, tuple[Callable[..., Tensor], ...]] = {}
+
+
 class Unary:
-    """An op of one operand, with its rule."""
+    """An op of one operand, with its rule, and its entry in `PARTIALS` if that is short."""
 
     __slots__ = ("_direct", "op", "rule")
 
-    def __init__(self, name: str, rule: Rule = same) -> None:
+    def __init__(self, name: str, rule: Rule = same, *partials: Callable[..., Tensor]) -> None:
         self.op, self.rule, self._direct = op(name), rule, _unchanged(rule)
+        if partials:
+            PARTIALS[name] = partials
 
     def operand(self, x: TensorLike) -> Tensor:
         """Converts `x` to the dtype that the op computes in."""
@@ -88,12 +94,14 @@ class Unary:
 
 
 class Binary:
-    """An op of two operands, with its rule."""
+    """Is `Unary` for two operands."""
 
     __slots__ = ("_direct", "_direct_with", "op", "rule")
 
-    def __init__(self, name: str, rule: Rule = same) -> None:
+    def __init__(self, name: str, rule: Rule = same, *partials: Callable[..., Tensor]) -> None:
         self.op, self.rule, self._direct = op(name), rule, _unchanged(rule)
+        if partials:
+            PARTIALS[name] = partials
         self._direct_with: dict[type, frozenset[int]] = {
             int: _unchanged(rule, "iufc"),
             float: _unchanged(rule, "fc"),

@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 
 from ... import _array as xp
+from ... import _ufuncs as _ufuncs  # its ops add to PARTIALS
+from ..._array._rules import PARTIALS
 from ..._array.reducing import SUM
 from ..._convert import cast, scalar
 from ..._dtypes import kind
@@ -59,17 +61,17 @@ def _by_hypot(x: Tensor, a: Tensor, b: Tensor) -> Tensor:
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
+for _name, _partials in PARTIALS.items():
+    formulas(_name, *_partials)
 formulas("Add AddV2", lambda g, *_: g, lambda g, *_: g, linear=True)
 formulas("Sub", lambda g, *_: g, lambda g, *_: -g, linear=True)
 formulas("Neg", lambda g, *_: -g, linear=True)
 formulas("NextAfter", lambda g, *_: g, None, linear=True)
 formulas("Conj", lambda g, *_: conjugated(g), linear=True)
-formulas("Mul", lambda g, z, x, y: g * y, lambda g, z, x, y: g * x)
 formulas("Div RealDiv", lambda g, z, x, y: g / y, lambda g, z, x, y: -g * z / y)
 formulas("FloorMod", lambda g, *_: g, lambda g, z, x, y: -g * (x // y))
 formulas("Maximum Minimum", _share, lambda g, z, x, y: _share(g, z, y, x))
 formulas("Abs", lambda g, z, x: g * xp.sign(x))
-formulas("Square", lambda g, z, x: g * (x * 2))
 formulas(
     "SquaredDifference", lambda g, z, x, y: g * (x - y) * 2, lambda g, z, x, y: g * (y - x) * 2
 )
@@ -84,12 +86,6 @@ formulas(
     "TwHypot", lambda g, z, x, y: g * (x / _nonzero(z)), lambda g, z, x, y: g * (y / _nonzero(z))
 )
 
-formulas("Exp", lambda g, z, x: g * z)
-formulas("Expm1", lambda g, z, x: g * xp.exp(x))
-formulas("Log", lambda g, z, x: g / x)
-formulas("Log1p", lambda g, z, x: g / (x + 1))
-formulas("TwLog2", lambda g, z, x: g / (x * math.log(2)))
-formulas("TwLog10", lambda g, z, x: g / (x * math.log(10)))
 formulas(
     "TwLogAddExp",
     lambda g, z, x, y: g * run("Sigmoid", unless(xp.isinf(x) & (x == y), x - y)),
@@ -98,21 +94,10 @@ formulas(
 formulas("Erf", lambda g, z, x: g * xp.exp(-x * x) * _ERF_SLOPE)
 formulas("Erfc", lambda g, z, x: g * xp.exp(-x * x) * -_ERF_SLOPE)
 
-formulas("Sin", lambda g, z, x: g * xp.cos(x))
-formulas("Cos", lambda g, z, x: -g * xp.sin(x))
-formulas("Tan", lambda g, z, x: g * (z * z + 1))
-formulas("Asin", lambda g, z, x: g / xp.sqrt((1 - x) * (1 + x)))
-formulas("Acos", lambda g, z, x: -g / xp.sqrt((1 - x) * (1 + x)))
-formulas("Atan", lambda g, z, x: g / (x * x + 1))
 formulas(
     "Atan2", lambda g, z, y, x: g * _by_hypot(x, x, y), lambda g, z, y, x: -g * _by_hypot(y, x, y)
 )
-formulas("Sinh", lambda g, z, x: g * xp.cosh(x))
-formulas("Cosh", lambda g, z, x: g * xp.sinh(x))
 formulas("Tanh", _fused("TanhGrad", lambda g, z: g * (1 - z * z)))
-formulas("Asinh", lambda g, z, x: g / xp.cosh(z))
-formulas("Acosh", lambda g, z, x: g / xp.sinh(z))
-formulas("Atanh", lambda g, z, x: g / ((1 - x) * (1 + x)))
 formulas("Sigmoid", _fused("SigmoidGrad", lambda g, z: g * z * (1 - z)))
 
 formulas(
