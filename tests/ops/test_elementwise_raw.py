@@ -29,6 +29,7 @@ UNARY = {
     "Rsqrt": lambda x: 1 / np.sqrt(x),
     "Sigmoid": sigmoid,
     "Softplus": lambda x: np.logaddexp(x, 0),
+    "TwCbrt": np.cbrt,
     "ZerosLike": np.zeros_like,
 }
 BINARY = {

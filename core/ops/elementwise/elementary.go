@@ -11,6 +11,7 @@ import (
 
 func init() {
 	elementary("Sqrt", realLoops(math.Sqrt), complexSqrt)
+	elementary("TwCbrt", realLoops(math.Cbrt), nil).Decompose = inDoubles(cbrtInSteps)
 	elementary("Exp", sliceLoops(vec.Exp), complexExp)
 	elementary("Expm1", sliceLoops(vec.Expm1), complexExpm1)
 	elementary("Log", sliceLoops(vec.Log), complexLog)
@@ -218,4 +219,12 @@ func logAddExpInSteps(b *ops.Builder, in []ops.Value) ops.Value {
 	x, y := in[0], in[1]
 	rest := b.Op("Log1p", b.Op("Exp", b.Op("Neg", b.Op("Abs", b.Op("Sub", x, y)))))
 	return b.Op("AddV2", b.Op("Maximum", x, y), b.Where(b.Op("Equal", x, y), b.Like(x, math.Ln2), rest))
+}
+
+func cbrtInSteps(b *ops.Builder, in []ops.Value) ops.Value {
+	x := in[0]
+	root := b.Op("Mul", b.Op("Sign", x), b.Op("Pow", b.Op("Abs", x), b.Like(x, 1.0/3)))
+	// A third is not exact, so one step of Newton's method mends the last digits.
+	excess := b.Op("RealDiv", b.Op("Sub", root, b.Op("RealDiv", x, b.Op("Square", root))), b.Like(x, 3))
+	return b.Where(b.Op("IsNan", excess), x, b.Op("Sub", root, excess))
 }

@@ -22,6 +22,7 @@ from ..errors import DTypeError
 
 Function = Callable[..., Any]
 
+_CBRT = Unary("TwCbrt", inexact, lambda g, z, x: g / (z * z * 3))
 _GCD = Binary("TwGcd")
 #: A power of two beyond this takes every mantissa to zero or infinity.
 _WIDEST_EXPONENT = 1100
@@ -66,14 +67,6 @@ def _modf(x: Any) -> tuple[Tensor, Tensor]:
     x = _reals(x)
     whole = tw.trunc(x)
     return tw.copysign(tw.where(tw.isinf(x), 0, x - whole), x), whole
-
-
-def _cbrt(x: Any) -> Tensor:
-    x = _reals(x)
-    root = tw.copysign(abs(x) ** (1 / 3), x)
-    # A third is not exact, so one step of Newton's method mends the last digits.
-    better = root - (root - x / root / root) / 3
-    return tw.where(tw.isnan(better), root, better)
 
 
 def _lcm(x: Any, y: Any) -> Tensor:
@@ -160,7 +153,7 @@ def _vecdot(x: Any, y: Any, axis: int = -1, keepdims: bool = False) -> Tensor:
 _BY_NAME: dict[str, Function] = {
     **{name: getattr(elementwise, name) for name in elementwise.__all__},
     "bitwise_count": _bitwise_count,
-    "cbrt": _cbrt,
+    "cbrt": _CBRT.run,
     "conj": lambda x: tw.conj(cast(x := as_tensor(x), numeric(x.dtype))),
     "deg2rad": lambda x: _reals(x) * (math.pi / 180),
     "degrees": lambda x: _reals(x) * (180 / math.pi),
@@ -199,7 +192,7 @@ CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
 NUMPYS[CLIP] = clip
 
 _SCIPYS: dict[str, Function] = {
-    "cbrt": _cbrt,
+    "cbrt": _CBRT.run,
     "erf": Unary("Erf").run,
     "erfc": Unary("Erfc").run,
     "exp10": lambda x: 10**x,
