@@ -156,6 +156,7 @@ def _at(ufunc, x):
 DECOMPOSED = {
     "convolve": lambda x: np.convolve(x, x[2:7], "full"),
     "correlate": lambda x: np.correlate(x, x[:4], "same"),
+    "cbrt": lambda x: np.rint(np.cbrt(x * x * x) * 1024),
     "add.reduceat": lambda x: np.add.reduceat(x, [4, 1, 9, 9, 20]),
     "maximum.reduceat": lambda x: np.maximum.reduceat(x.reshape(-1, 2), [4, 1, 9, 9]),
     "minimum.reduceat": lambda x: np.minimum.reduceat(x, [0, 5, 31]),
