@@ -161,6 +161,11 @@ func TestAShortcutNeverWritesWhatAnOpReads(t *testing.T) {
 	if fill(7) != 1 || uniform(t, x) != 7 {
 		t.Fatal("the shortcut was not taken")
 	}
+	reading := must(load(x))
+	if fill(8) != 0 {
+		t.Error("the shortcut wrote a tensor that another thread had loaded")
+	}
+	reading.Release()
 	inThreads(4, func(thread int64) {
 		for round := range 500 {
 			var result int64
