@@ -15,7 +15,7 @@ import psutil
 
 import tensorwire as tw
 from tensorwire._cli import binary_path, worker_environment
-from tensorwire._process import WorkerProcess
+from tensorwire._core.process import WorkerProcess
 
 DTYPES = [*tw.__array_namespace_info__().dtypes().values(), tw.float16, tw.bfloat16]
 

@@ -1,5 +1,5 @@
 // The part of a tensor, and of issuing an op, that runs for every op. In Python it cost more than
-// all of the Go core's work. Whatever is unusual is handed to python/tensorwire/_dispatch.py.
+// all of the Go core's work. Whatever is unusual is handed to python/tensorwire/_core/dispatch.py.
 // tensor.pyi describes these functions.
 
 #include "tensor.h"

@@ -3,10 +3,10 @@ from contextvars import ContextVar
 from types import CodeType
 from typing import Any, NamedTuple
 
-from tensorwire._convert import TensorLike
-from tensorwire._device import DeviceLike
-from tensorwire._op import Op
-from tensorwire._tensor import Tensor
+from tensorwire._core.convert import TensorLike
+from tensorwire._core.device import DeviceLike
+from tensorwire._core.op import Op
+from tensorwire._core.tensor import Tensor
 
 class Handle:
     """Owns the number of a tensor in the core, and releases it when it is freed."""

@@ -12,17 +12,17 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Literal
 
 from . import _array as xp
-from . import _dtypes
 from ._array.linear_algebra import moved_last, permuted
 from ._array.members import by_member
-from ._array.sizes import distinct_axes, integer, one_axis
-from ._convert import TensorLike, as_tensor, cast, ints
-from ._device import DeviceLike
-from ._dispatch import apply, op
-from ._dtypes import DType, as_dtype, kind
+from ._core import dtypes as _dtypes
+from ._core.convert import TensorLike, as_tensor, cast, ints
+from ._core.device import DeviceLike
+from ._core.dispatch import apply, op
+from ._core.dtypes import DType, as_dtype, kind
+from ._core.scope import device as device_scope
+from ._core.sizes import distinct_axes, integer, one_axis
+from ._core.tensor import Tensor
 from ._linalg.precision import complex_dtype, conjugated, real_dtype, widened
-from ._scope import device as device_scope
-from ._tensor import Tensor
 from .errors import DTypeError, InvalidArgumentError
 
 __all__ = [

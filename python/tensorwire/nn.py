@@ -10,13 +10,13 @@ import math
 from typing import Any
 
 from ._array.reducing import SUM, Axes, Reduction, axis_index, inexact, widened
-from ._array.sizes import integer
-from ._convert import TensorLike, as_tensor, cast, promote, scalar
-from ._dispatch import apply, op
-from ._dtypes import DType, as_dtype, float32, float64, int32, int64, kind
-from ._op import COPY
-from ._tensor import Tensor
-from ._variable import read_variables
+from ._core.convert import TensorLike, as_tensor, cast, promote, scalar
+from ._core.dispatch import apply, op
+from ._core.dtypes import DType, as_dtype, float32, float64, int32, int64, kind
+from ._core.op import COPY
+from ._core.sizes import integer
+from ._core.tensor import Tensor
+from ._values.variable import read_variables
 from .errors import DTypeError, InvalidArgumentError
 from .random import _uniform_like
 

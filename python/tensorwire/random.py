@@ -17,18 +17,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ._array import sizes
 from ._array.creation import arange
 from ._array.manipulation import reshape, unstack
-from ._convert import TensorLike, as_tensor, cast, ints, scalar
-from ._device import CPU, DeviceLike
-from ._dispatch import apply, apply_here, apply_many, op, per_call
-from ._dtypes import DType, as_dtype, float32, float64, int32, int64, kind
-from ._op import COPY
-from ._packed import Packed, distinct
-from ._scope import current_scope
-from ._scope import device as on_device
-from ._tensor import Tensor
+from ._core import sizes
+from ._core.convert import TensorLike, as_tensor, cast, ints, scalar
+from ._core.device import CPU, DeviceLike
+from ._core.dispatch import apply, apply_here, apply_many, op, per_call
+from ._core.dtypes import DType, as_dtype, float32, float64, int32, int64, kind
+from ._core.op import COPY
+from ._core.scope import current_scope
+from ._core.scope import device as on_device
+from ._core.tensor import Tensor
+from ._values.packed import Packed, distinct
 from .errors import DTypeError, InvalidArgumentError
 
 __all__ = ["integers", "normal", "permutation", "seed", "uniform"]

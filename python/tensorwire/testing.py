@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._downloads import inspected
-from ._dtypes import is_bfloat16
-from ._tensor import Tensor
+from ._core.downloads import inspected
+from ._core.dtypes import is_bfloat16
+from ._core.tensor import Tensor
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -10,8 +10,8 @@ from typing import Any
 import pytest
 
 from tensorwire import LocalCluster, _bridge, errors
-from tensorwire._heap import reachable
-from tensorwire._local import LocalWorker
+from tensorwire._clusters.heap import reachable
+from tensorwire._clusters.local import LocalWorker
 
 from . import _leaks
 

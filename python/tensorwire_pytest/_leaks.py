@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from tensorwire import Tensor, Variable
+from tensorwire._clusters.heap import Reached, reachable
 from tensorwire._display.preview import shape_now
 from tensorwire._function.traced import Traced
-from tensorwire._heap import Reached, reachable
 
 _LISTED = 10
 

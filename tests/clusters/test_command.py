@@ -15,7 +15,7 @@ import pytest
 
 import tensorwire as tw
 from tensorwire._cli import binary_path
-from tensorwire._process import WorkerProcess
+from tensorwire._core.process import WorkerProcess
 from tests.clusters.daemons import free_port, listening
 from tests.support import command, eventually, worker
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tensorwire._spec import parse_spec
-from tensorwire._ssh.hosts import parse_hosts
+from tensorwire._clusters.spec import parse_spec
+from tensorwire._clusters.ssh.hosts import parse_hosts
 
 LINES = ["# The rack", "a:1  # big, and {new}", "", "#b:2", "[::1]:3", "d:4 #"]
 

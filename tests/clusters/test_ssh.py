@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 import tensorwire as tw
-from tensorwire._ssh import bundle
-from tensorwire._ssh.cluster import SSHWorker
-from tensorwire._ssh.hosts import parse_host
+from tensorwire._clusters.ssh import bundle
+from tensorwire._clusters.ssh.cluster import SSHWorker
+from tensorwire._clusters.ssh.hosts import parse_host
 from tests.clusters.daemons import Sshd, daemon, free_port, listening, need, write_program
 from tests.support import Relay, client, command, eventually, frozen, is_gone, within
 

@@ -8,7 +8,7 @@ import pytest
 
 import tensorwire as tw
 from tensorwire import _bridge
-from tensorwire._dtypes import CODES
+from tensorwire._core.dtypes import CODES
 
 
 @pytest.mark.parametrize("shape", [(), (2, 3), (None, 0, 1 << 40), None])

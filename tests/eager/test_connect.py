@@ -6,7 +6,7 @@ import socket
 import pytest
 
 import tensorwire as tw
-from tensorwire._spec import parse_spec
+from tensorwire._clusters.spec import parse_spec
 from tests.support import within
 
 TWO = [("worker", 0, "a:1"), ("worker", 1, "b.example:2")]

@@ -128,9 +128,9 @@ def test_a_worker_that_is_told_to_stop_leaves_no_partial_file(tmp_path):
 
 def test_a_job_that_is_told_to_stop_leaves_no_partial_file_where_files_need_names(tmp_path):
     source = """
-        import os, tensorwire._progress
+        import os, tensorwire._core.progress
         vars(os).pop("O_TMPFILE", None)
-        tensorwire._progress.Progress.advance = lambda *_: input("half-way\\n")
+        tensorwire._core.progress.Progress.advance = lambda *_: input("half-way\\n")
         tw.save(sys.argv[1], {"a": np.ones(9)})
     """
     with support.client(source, tmp_path / "x") as process:

@@ -29,7 +29,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import tensorwire as tw
-from tensorwire import _progress
+from tensorwire._core import progress as _progress
 from tensorwire._files import client
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import tensorwire as tw
-from tensorwire._interpreters import Interpreter
-from tensorwire._op import op
+from tensorwire._core.interpreters import Interpreter
+from tensorwire._core.op import op
 
 
 class SineForCosine(Interpreter):

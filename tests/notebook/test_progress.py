@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tensorwire as tw
-from tensorwire import _progress
+from tensorwire._core import progress as _progress
 from tests.support import Relay, worker
 
 SIZE = 8 << 20

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorwire as tw
-from tensorwire._op import COPY, bind, op
+from tensorwire._core.op import COPY, bind, op
 
 X = np.eye(2)
 

@@ -73,7 +73,7 @@ def test_any_key_reads_as_in_numpy(device, seed):
 
 
 def assigned(x, key, value):
-    x = x.copy() if isinstance(x, np.ndarray) else x[...]
+    x = x.copy()
     x[key] = value
     return x
 

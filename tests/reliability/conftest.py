@@ -1,6 +1,7 @@
 import pytest
 
-from tensorwire import _bridge, _connection
+from tensorwire import _bridge
+from tensorwire._clusters import connection as _connection
 from tests.support import ignore_unseen_errors
 
 

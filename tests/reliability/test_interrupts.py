@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 import tensorwire as tw
-from tensorwire._connection import _open
-from tensorwire._downloads import _forbidden
-from tensorwire._scope import current_scope
+from tensorwire._clusters.connection import _open
+from tensorwire._core.downloads import _forbidden
+from tensorwire._core.scope import current_scope
 from tests import support
 
 

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire._bridge import dtype_code
-from tensorwire._convert import TensorLike, array_operand, as_tensor, cast, scalar
-from tensorwire._dispatch import Op, apply, apply_here, apply_in_place, op
-from tensorwire._dtypes import BY_CODE, CODES, WEAK, DType, kind, result_dtype
-from tensorwire._parts import WHOLE
-from tensorwire._tensor import DTYPE_MASK, Tensor
-from tensorwire.errors import DTypeError, InvalidArgumentError
+from .._bridge import dtype_code
+from .._core.convert import TensorLike, array_operand, as_tensor, cast, scalar
+from .._core.dispatch import Op, apply, apply_here, apply_in_place, op
+from .._core.dtypes import BY_CODE, CODES, WEAK, DType, kind, result_dtype
+from .._core.parts import WHOLE, check_fits
+from .._core.tensor import DTYPE_MASK, Tensor
 
 #: Maps the operands' common dtype to the one that the op computes in.
 Rule = Callable[[DType], DType]
@@ -265,15 +264,3 @@ def is_beyond(value: Any, x: Any) -> bool:
     if type(value) is not int or not isinstance(x, Tensor) or kind(x.dtype) not in "iu":
         return False
     return value not in _HELD[x.dtype]
-
-
-def check_fits(x: Tensor, shape: tuple[int | None, ...], dtype: DType) -> None:
-    """Refuses to store in `x` what does not broadcast to it, or is of a higher kind."""
-    if dtype is not x.dtype and "buifc".index(kind(dtype)) > "buifc".index(kind(x.dtype)):
-        raise DTypeError(f"cannot store a {dtype} result in place in a {x.dtype} tensor")
-    own = x._static_shape
-    if shape == own:
-        return
-    pairs = zip(reversed(shape), reversed(own), strict=False)
-    if len(shape) > len(own) or any(m is not None and n not in (1, m, None) for n, m in pairs):
-        raise InvalidArgumentError(f"cannot update shape {own} in place from shape {shape}")

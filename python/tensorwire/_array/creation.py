@@ -8,16 +8,16 @@ from typing import Any, Literal
 import numpy as np
 
 from .._bridge import try_zeros
-from .._convert import TensorLike, as_tensor, ints, scalar
-from .._device import DeviceLike
-from .._dispatch import HERE, apply, apply_here, op
-from .._dtypes import CODES, DType, as_dtype, complex128, float64, int32, int64, kind, uint64
-from .._parts import cast_here
-from .._tensor import Tensor
+from .._core.convert import TensorLike, as_tensor, ints, scalar
+from .._core.device import DeviceLike
+from .._core.dispatch import HERE, apply, apply_here, op
+from .._core.dtypes import CODES, DType, as_dtype, complex128, float64, int32, int64, kind, uint64
+from .._core.parts import cast_here
+from .._core.sizes import HUGE, home, integer, integers, positions, size_vector, sizes_of
+from .._core.tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError, ResourceExhaustedError
 from ._rules import copied
 from .manipulation import broadcast_arrays, expand_dims, reshape
-from .sizes import HUGE, home, integer, integers, positions, size_vector, sizes_of
 
 __all__ = [
     "arange",

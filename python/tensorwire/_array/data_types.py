@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorwire._array._rules import copied, is_weak
-from tensorwire._convert import TensorLike, asarray, cast, promotes_as
-from tensorwire._device import DeviceLike
-from tensorwire._dtypes import DType, as_dtype, is_bfloat16, result_dtype
-from tensorwire._dtypes import kind as kind_of
-from tensorwire._tensor import Tensor
-from tensorwire.errors import DTypeError, InvalidArgumentError
+from .._core.convert import TensorLike, asarray, cast, promotes_as
+from .._core.device import DeviceLike
+from .._core.dtypes import DType, as_dtype, is_bfloat16, result_dtype
+from .._core.dtypes import kind as kind_of
+from .._core.tensor import Tensor
+from ..errors import DTypeError, InvalidArgumentError
+from ._rules import copied, is_weak
 
 __all__ = ["astype", "can_cast", "finfo", "iinfo", "isdtype", "result_type"]
 

@@ -8,7 +8,14 @@ from typing import overload
 
 import numpy as np
 
-from tensorwire._array._rules import (
+from .._core.convert import TensorLike, as_tensor, asarray, cast
+from .._core.dispatch import apply, op
+from .._core.dtypes import kind
+from .._core.tensor import Tensor
+from .._views import read_only
+from .._views.elements import complex_part
+from ..errors import InvalidArgumentError
+from ._rules import (
     BOOL,
     EQUAL,
     LESS,
@@ -26,14 +33,7 @@ from tensorwire._array._rules import (
     same,
     truth,
 )
-from tensorwire._array.searching import nonzero
-from tensorwire._convert import TensorLike, as_tensor, asarray, cast
-from tensorwire._dispatch import apply, op
-from tensorwire._dtypes import kind
-from tensorwire._tensor import Tensor
-from tensorwire._views import read_only
-from tensorwire._views.elements import complex_part
-from tensorwire.errors import InvalidArgumentError
+from .searching import nonzero
 
 __all__ = [
     "abs",

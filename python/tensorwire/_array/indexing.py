@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from .._convert import TensorLike, as_tensor, ints, scalar
-from .._dispatch import Op, apply, apply_here, op
-from .._dtypes import bool as bool_
-from .._dtypes import int64
-from .._op import COPY
-from .._parts import GATHER, WHOLE, Part
-from .._tensor import Tensor, known_shape
+from .._core.convert import TensorLike, as_tensor, ints, scalar
+from .._core.dispatch import Op, apply, apply_here, op
+from .._core.dtypes import bool as bool_
+from .._core.dtypes import int64
+from .._core.layouts import Layout
+from .._core.op import COPY
+from .._core.parts import GATHER, WHOLE, Part
+from .._core.sizes import HUGE, home, one_axis, positions, sizes_of, vector
+from .._core.slicing import slicing
+from .._core.tensor import Tensor, known_shape
 from .._views import Computed, is_same_window, layout_of, shuffling, true_layout, view, viewable
-from .._views.layouts import Layout
 from ..errors import DTypeError, InvalidArgumentError
 from . import keys
 from .keys import ALL, Array, Entry, Selection
 from .manipulation import reshape, squeeze
-from .sizes import HUGE, home, one_axis, positions, sizes_of, vector
-from .slicing import slicing
 
 __all__ = ["take", "take_along_axis"]
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorwire._array.data_types import isdtype
-from tensorwire._device import CPU, OWNERS, Device, DeviceLike
-from tensorwire._dtypes import CODES, DType, complex128, float16, float64, int64, is_bfloat16
-from tensorwire._scope import as_device, current_scope
-from tensorwire.errors import Error
+from .._core.device import CPU, OWNERS, Device, DeviceLike
+from .._core.dtypes import CODES, DType, complex128, float16, float64, int64, is_bfloat16
+from .._core.scope import as_device, current_scope
+from ..errors import Error
+from .data_types import isdtype
 
 __all__ = ["__array_namespace_info__"]
 

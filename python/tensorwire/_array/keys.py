@@ -11,16 +11,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._convert import _holds_tensors, as_tensor, cast, scalar
-from .._device import CPU
-from .._dispatch import apply, apply_here, apply_many, op
-from .._dtypes import int32, int64, uint64
-from .._scope import current_scope
-from .._tensor import Tensor
+from .._core.convert import _holds_tensors, as_tensor, cast, scalar
+from .._core.device import CPU
+from .._core.dispatch import apply, apply_here, apply_many, op
+from .._core.dtypes import int32, int64, uint64
+from .._core.scope import current_scope
+from .._core.sizes import HUGE, home, integer, positions, sizes_of
+from .._core.slicing import bound, slicing
+from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError, OutOfRangeError
 from .manipulation import broadcast_shapes, common_shape, expand_dims, reshape
-from .sizes import HUGE, home, integer, positions, sizes_of
-from .slicing import bound, slicing
 
 #: Integers or a mask, on the client or on a device.
 Array: TypeAlias = NDArray[Any] | Tensor

@@ -7,16 +7,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .. import _dtypes
 from .._bridge import dtype_code
-from .._convert import TensorLike, as_tensor, cast, ints, promote, scalar
-from .._dispatch import Op, apply, op
-from .._tensor import Tensor
+from .._core import dtypes as _dtypes
+from .._core.convert import TensorLike, as_tensor, cast, ints, promote, scalar
+from .._core.dispatch import Op, apply, op
+from .._core.sizes import distinct_axes, integer, one_axis
+from .._core.tensor import Tensor
 from .._views import is_transposed, viewable
 from ..errors import InvalidArgumentError
 from .manipulation import moveaxis
 from .members import by_member
-from .sizes import distinct_axes, integer, one_axis
 
 __all__ = ["matmul", "matrix_transpose", "tensordot", "vecdot"]
 

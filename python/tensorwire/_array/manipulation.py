@@ -9,14 +9,11 @@ from typing import Any
 import numpy as np
 
 from .._bridge import quick_layout, window
-from .._convert import TensorLike, as_tensor, cast, ints, promote, scalar
-from .._dispatch import Op, apply, apply_here, op
-from .._dtypes import int64, kind
-from .._tensor import Tensor, known_shape
-from .._views import Computed, layouts, reshapes_as_view, view, viewable
-from ..errors import DTypeError, InvalidArgumentError
-from .members import by_member
-from .sizes import (
+from .._core import layouts
+from .._core.convert import TensorLike, as_tensor, cast, ints, promote, scalar
+from .._core.dispatch import Op, apply, apply_here, op
+from .._core.dtypes import int64, kind
+from .._core.sizes import (
     HUGE,
     distinct_axes,
     home,
@@ -28,6 +25,10 @@ from .sizes import (
     sizes_of,
     vector,
 )
+from .._core.tensor import Tensor, known_shape
+from .._views import Computed, reshapes_as_view, view, viewable
+from ..errors import DTypeError, InvalidArgumentError
+from .members import by_member
 
 __all__ = [
     "broadcast_arrays",

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .._convert import as_tensor, cast
-from .._dispatch import apply, op
-from .._dtypes import DType, as_dtype, float64, kind
-from .._tensor import Tensor
+from .._core.convert import as_tensor, cast
+from .._core.dispatch import apply, op
+from .._core.dtypes import DType, as_dtype, float64, kind
+from .._core.sizes import Size
+from .._core.tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
 from . import elementwise, statistics
 from .manipulation import broadcast_arrays
 from .reducing import COUNT, Axes, Reduction, count_along, inexact, root, widened
-from .sizes import Size
 
 #: Unlike the standard's, these take empty axes, and give the dtype's lowest or highest value.
 _EXTREMES = {

@@ -6,8 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._scope import current_scope
-from .._tensor import Tensor
+from .._core.scope import current_scope
+from .._core.tensor import Tensor
+from .._values.packed import call_on_members
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -19,8 +20,6 @@ def by_member(function: _Function) -> _Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         for x in args:
             if isinstance(x, Tensor) and x._packed and current_scope().device is None:
-                from .._packed import call_on_members
-
                 return call_on_members(function, args, kwargs)
         return function(*args, **kwargs)
 

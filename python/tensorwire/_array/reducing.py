@@ -6,12 +6,12 @@ import operator
 from functools import lru_cache, reduce
 from typing import TypeAlias
 
-from .._convert import cast, ints, scalar
-from .._dispatch import Op, apply, op
-from .._dtypes import float32, float64, int32, kind
-from .._tensor import Tensor
+from .._core.convert import cast, ints, scalar
+from .._core.dispatch import Op, apply, op
+from .._core.dtypes import float32, float64, int32, kind
+from .._core.sizes import Size, distinct_axes, integer, sizes_of
+from .._core.tensor import Tensor
 from ..errors import _AxisError
-from .sizes import Size, distinct_axes, integer, sizes_of
 
 Axes: TypeAlias = int | tuple[int, ...] | None
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._convert import as_tensor
-from .._device import CPU
-from .._dispatch import apply, op
-from .._tensor import Tensor
+from .._core.convert import as_tensor
+from .._core.device import CPU
+from .._core.dispatch import apply, op
+from .._core.sizes import home, positions, sizes_of
+from .._core.tensor import Tensor
 from .indexing import take
 from .manipulation import reshape
-from .sizes import home, positions, sizes_of
 
 _REPEAT = op("TwRepeatIndices")
 

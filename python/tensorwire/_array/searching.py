@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Literal
 
-from .._convert import TensorLike, as_tensor, cast, promote, scalar
-from .._dispatch import Op, apply, apply_many, op
-from .._dtypes import bool as bool_
-from .._dtypes import int32, int64, kind
-from .._scope import current_scope
-from .._tensor import DEVICE_MASK, DEVICE_SHIFT, Tensor
+from .._core.convert import TensorLike, as_tensor, cast, promote, scalar
+from .._core.dispatch import Op, apply, apply_many, op
+from .._core.dtypes import bool as bool_
+from .._core.dtypes import int32, int64, kind
+from .._core.scope import current_scope
+from .._core.sizes import shape_vector
+from .._core.tensor import DEVICE_MASK, DEVICE_SHIFT, Tensor
 from ..errors import DTypeError, InvalidArgumentError
 from .reducing import COUNT, Axes, axis_input, reshaped
-from .sizes import shape_vector
 
 __all__ = ["argmax", "argmin", "count_nonzero", "nonzero", "searchsorted"]
 

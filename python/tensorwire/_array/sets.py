@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .._convert import TensorLike, as_tensor, promote
-from .._dispatch import apply, apply_many, op
-from .._tensor import Tensor
+from .._core.convert import TensorLike, as_tensor, promote
+from .._core.dispatch import apply, apply_many, op
+from .._core.tensor import Tensor
 
 __all__ = ["isin", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 

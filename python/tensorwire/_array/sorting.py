@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .._convert import TensorLike, as_tensor
-from .._dispatch import apply, op
-from .._tensor import Tensor
-from .sizes import one_axis
+from .._core.convert import TensorLike, as_tensor
+from .._core.dispatch import apply, op
+from .._core.sizes import one_axis
+from .._core.tensor import Tensor
 
 __all__ = ["argsort", "sort"]
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
-from .._convert import TensorLike, as_tensor, cast, scalar
-from .._dispatch import Op, apply, op
-from .._dtypes import DType, as_dtype, float32, float64, int64, kind, uint64
-from .._tensor import Tensor
+from .._core.convert import TensorLike, as_tensor, cast, scalar
+from .._core.dispatch import Op, apply, op
+from .._core.dtypes import DType, as_dtype, float32, float64, int64, kind, uint64
+from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError
 from .reducing import (
     COUNT,

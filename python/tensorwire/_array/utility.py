@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from .._convert import TensorLike, as_tensor, cast, promote
-from .._dispatch import apply, op
-from .._dtypes import bool as bool_
-from .._tensor import Tensor
+from .._core.convert import TensorLike, as_tensor, cast, promote
+from .._core.dispatch import apply, op
+from .._core.dtypes import bool as bool_
+from .._core.sizes import home, integer, one_axis, sizes_of, vector
+from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError
 from .reducing import Axes, Reduction, axis_input
-from .sizes import home, integer, one_axis, sizes_of, vector
 
 __all__ = ["all", "any", "diff"]
 

@@ -7,8 +7,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._convert import as_tensor
-from .._dispatch import apply_here, op
+from .._core.convert import as_tensor
+from .._core.dispatch import apply_here, op
 from .._function import tree
 from ..errors import DTypeError, InvalidArgumentError
 

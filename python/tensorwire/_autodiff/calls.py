@@ -6,15 +6,15 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from .._dispatch import apply, per_call
+from .._core.dispatch import apply, per_call
+from .._core.interpreters import apply_opaque
+from .._core.op import COPY
+from .._core.scope import current_scope
+from .._core.tensor import Tensor
 from .._function.function import Function
 from .._function.signature import Arguments
 from .._function.traced import Traced
-from .._interpreters import apply_opaque
-from .._op import COPY
-from .._scope import current_scope
-from .._tensor import Tensor
-from .._variable import Variable, read_variables
+from .._values.variable import Variable, read_variables
 from .registry import Gradients, Rule, Use, refusal
 from .replay import can_repeat, pull_back, replay
 from .tape import Tape

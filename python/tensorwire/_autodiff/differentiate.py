@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._collectives import all_reduce
-from .._convert import as_tensor, scalar
-from .._dispatch import apply, apply_here, op
-from .._dtypes import kind
+from .._core.convert import as_tensor, scalar
+from .._core.dispatch import apply, apply_here, op
+from .._core.dtypes import kind
+from .._core.op import COPY
+from .._core.scope import current_scope
+from .._core.tensor import Tensor
 from .._function import tree
+from .._function.collectives import all_reduce
 from .._function.signature import is_scalar, is_value
-from .._op import COPY
-from .._packed import Composite, Packed
-from .._scope import current_scope
-from .._tensor import Tensor
-from .._variable import Variable, read_variables
+from .._values.packed import Composite, Packed
+from .._values.variable import Variable, read_variables
 from ..errors import DTypeError, InvalidArgumentError
 from .rules.common import zeros_like
 from .tape import Cell, Tape, beside, is_inexact

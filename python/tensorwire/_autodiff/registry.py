@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from .._op import Op
-from .._tensor import Tensor
+from .._core.op import Op
+from .._core.tensor import Tensor
 from ..errors import UnimplementedError
 
 #: One gradient for each input or output. None stands for zeros, as do any left off the end.

@@ -10,15 +10,15 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._device import Device
-from .._dispatch import HERE, apply, apply_here, apply_many, op
+from .._core.device import Device
+from .._core.dispatch import HERE, apply, apply_here, apply_many, op
+from .._core.interpreters import apply_opaque
+from .._core.op import COPY, Op
+from .._core.parts import cast_here
+from .._core.scope import device
+from .._core.tensor import Tensor
 from .._function.control import cond, while_loop
 from .._function.script import ANYWHERE, BESIDE_INPUT, Entry, Script
-from .._interpreters import apply_opaque
-from .._op import COPY, Op
-from .._parts import cast_here
-from .._scope import device
-from .._tensor import Tensor
 from ..errors import UnimplementedError
 from .registry import Gradients, Rule, Use, refusal
 from .rules.common import filled

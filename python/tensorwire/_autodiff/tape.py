@@ -12,17 +12,17 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._convert import ints
-from .._device import CPU, Device
-from .._dispatch import HERE, apply, apply_in_place, apply_many, op, overwrite
-from .._dtypes import DType, kind
-from .._function.tracer import Tracer
-from .._interpreters import Interpreter
-from .._op import COPY, Op
-from .._packed import Composite
-from .._scope import Scope, current_scope, entered
-from .._tensor import Tensor
-from .._variable import Variable
+from .._core.convert import ints
+from .._core.device import CPU, Device
+from .._core.dispatch import HERE, apply, apply_in_place, apply_many, op, overwrite
+from .._core.dtypes import DType, kind
+from .._core.interpreters import Interpreter
+from .._core.op import COPY, Op
+from .._core.scope import Scope, current_scope, entered
+from .._core.tensor import Tensor
+from .._values.packed import Composite
+from .._values.tracer import Tracer
+from .._values.variable import Variable
 from .._views import View
 from . import rules as rules
 from .registry import CONSTANT, REFUSED, RULES, Gradients, Rule, Use, refusal

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from .. import _bridge
-from .._native import exception
+from .._core.native import exception
 from ..errors import DeadlineExceededError, Error, UnimplementedError
 from . import style
 
 if TYPE_CHECKING:
-    from .._cluster import Cluster
+    from .._clusters.cluster import Cluster
 
 _TIMEOUT = 0.5
 _LISTED = 32

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from .. import _bridge
-from .._downloads import Download
-from .._sites import locate
+from .._core.downloads import Download
+from .._core.sites import locate
 from . import style
 
 OP, COPY, WAIT = "op", "copy", "wait"

@@ -15,13 +15,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _bridge, _handoff
-from .._convert import ints, scalar
-from .._dtypes import int64
-from .._native import exception
-from .._op import Op, op
-from .._tensor import Tensor, wrap
-from .._variable import Variable
+from .. import _bridge
+from .._core import handoff as _handoff
+from .._core.convert import ints, scalar
+from .._core.dtypes import int64
+from .._core.native import exception
+from .._core.op import Op, op
+from .._core.tensor import Tensor, wrap
+from .._values.variable import Variable
 from ..errors import Error
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import html
 import re
 from collections.abc import Iterable, Sequence
 
-from .._native import CLIENT_DEVICE
+from .._core.native import CLIENT_DEVICE
 
 GOOD, WARNING, BAD, GREY = "#2e9e5b", "#d9930d", "#e5484d", "#8b8d98"
 RULE = "1px solid rgba(128,128,128,.3)"

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._downloads import inspected
-from .._function.tracer import Tracer
-from .._packed import Composite, common_shape
-from .._scope import current_scope
-from .._tensor import Tensor
-from .._variable import Variable
+from .._core.downloads import inspected
+from .._core.scope import current_scope
+from .._core.tensor import Tensor
+from .._values.packed import Composite, common_shape
+from .._values.tracer import Tracer
+from .._values.variable import Variable
 from .._views import View
 from ..errors import DTypeError
 from . import style

@@ -9,12 +9,12 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _array as xp
-from .. import _scope
-from .._convert import asarray
-from .._device import CPU, Device, DeviceLike
-from .._progress import Progress
-from .._scope import as_device
-from .._tensor import Tensor
+from .._core import scope as _scope
+from .._core.convert import asarray
+from .._core.device import CPU, Device, DeviceLike
+from .._core.progress import Progress
+from .._core.scope import as_device
+from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError
 from . import disk, formats
 from .snapshot import Contents, header, snapshot

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from .. import errors
-from .._process import last_will
+from .._core.process import last_will
 
 #: What a file may be named by.
 PathLike = str | bytes | os.PathLike[str]

@@ -11,7 +11,7 @@ from typing import IO, NamedTuple, cast
 import numpy as np
 
 from .. import _bridge
-from .._dtypes import BY_CODE, DType
+from .._core.dtypes import BY_CODE, DType
 from ..errors import DTypeError, InvalidArgumentError
 
 _MAX_SAFETENSORS_HEADER = 100_000_000

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from typing import TypeAlias, TypeGuard
 
 from .. import _bridge
-from .._convert import TensorLike, as_tensor
-from .._device import CPU
-from .._dispatch import apply
-from .._op import COPY
-from .._packed import Composite
-from .._replicas import has_failed
-from .._sites import site
-from .._tensor import Tensor, known_shape, wrap
-from .._variable import Variable
+from .._core.convert import TensorLike, as_tensor
+from .._core.device import CPU
+from .._core.dispatch import apply
+from .._core.op import COPY
+from .._core.sites import site
+from .._core.tensor import Tensor, known_shape, wrap
+from .._values.packed import Composite
+from .._values.replicas import has_failed
+from .._values.variable import Variable
 from .._views import View
 from ..errors import DTypeError, InvalidArgumentError
 from .disk import explained

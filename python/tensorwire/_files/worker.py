@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from .._convert import as_tensor
-from .._device import DeviceLike
-from .._dispatch import apply, apply_many, op
-from .._dtypes import as_dtype
-from .._scope import as_device
-from .._tensor import Tensor
+from .._core.convert import as_tensor
+from .._core.device import DeviceLike
+from .._core.dispatch import apply, apply_many, op
+from .._core.dtypes import as_dtype
+from .._core.scope import as_device
+from .._core.tensor import Tensor
 from ..errors import DTypeError, FailedPreconditionError, InvalidArgumentError
 from . import disk
 from .snapshot import Contents, header, snapshot

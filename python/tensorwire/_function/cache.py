@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._bridge import run_checks
-from .._scope import current_scope
+from .._core.scope import current_scope
 from . import retracing
 from .edits import Shared
 from .feeds import Feeds

@@ -13,13 +13,13 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import _bridge
-from .._dtypes import CODES, DType
-from .._op import Op
-from .._packed import Composite, Packed, common_shape, keeps_equality
-from .._sites import site
-from .._tensor import Tensor
-from .._variable import Variable
-from .tracer import Shape, Tracer
+from .._core.dtypes import CODES, DType
+from .._core.op import Op
+from .._core.sites import site
+from .._core.tensor import Tensor
+from .._values.packed import Composite, Packed, common_shape, keeps_equality
+from .._values.tracer import Shape, Tracer
+from .._values.variable import Variable
 
 if TYPE_CHECKING:
     from .trace import Graph, Trace

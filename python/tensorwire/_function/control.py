@@ -7,23 +7,23 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._array.manipulation import broadcast_to
-from .._convert import as_tensor, cast, ints, promotes_as
-from .._device import CPU, Device
-from .._dispatch import apply, op
-from .._dtypes import WEAK, DType, int64, result_dtype
-from .._dtypes import bool as bool_
-from .._op import COPY
-from .._packed import Packed, common_shape
-from .._scope import current_scope, device
-from .._tensor import Tensor
-from .._variable import Variable
+from .._core.convert import as_tensor, cast, ints, promotes_as
+from .._core.device import CPU, Device
+from .._core.dispatch import apply, op
+from .._core.dtypes import WEAK, DType, int64, result_dtype
+from .._core.dtypes import bool as bool_
+from .._core.op import COPY
+from .._core.scope import current_scope, device
+from .._core.tensor import Tensor
+from .._values.packed import Packed, common_shape
+from .._values.tracer import Shape, Tracer
+from .._values.variable import Variable
 from ..errors import DTypeError, InvalidArgumentError
 from . import tree
 from .function import name_of
 from .signature import Arguments, is_value
 from .trace import Trace, place
 from .traced import Traced
-from .tracer import Shape, Tracer
 
 _ADD = op("AddV2")
 #: An odd number whose powers are far apart. One for each depth of loop steps the random seeds.

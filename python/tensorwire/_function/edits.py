@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._dtypes import WEAK
+from .._core.dtypes import WEAK
+from .._values.tracer import Tracer, WeakTracer
 from ..errors import InvalidArgumentError
 from . import tree
 from .signature import Arguments
-from .tracer import Tracer, WeakTracer
 
 
 class _Sources(NamedTuple):

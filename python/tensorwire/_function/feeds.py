@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from .. import _bridge
-from .._downloads import inspected
-from .._tensor import Tensor
+from .._core.downloads import inspected
+from .._core.tensor import Tensor
 from . import checks
 
 #: Up to this size, a captured tensor of this process is part of the graph until it has changed.

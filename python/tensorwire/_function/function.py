@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, overload
 
 from .._bridge import run_checks
-from .._interrupts import finalize
-from .._scope import current_scope
-from .._tensor import Tensor
+from .._core.interrupts import finalize
+from .._core.scope import current_scope
+from .._core.tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
 from .cache import Cache, Entry
 from .feeds import Feeds

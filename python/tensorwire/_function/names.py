@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from types import CodeType, ModuleType
 from typing import NamedTuple
 
-from .._sites import is_users, is_users_file
+from .._core.sites import is_users, is_users_file
 
 _INSTALLED = f"-packages{os.sep}"
 _OURS = __name__.partition(".")[0]

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from .. import _bridge
-from .._native import CLIENT_DEVICE
-from .._sites import locate
-from .traced import Traced
+from .._core.native import CLIENT_DEVICE
+from .._core.sites import locate
+
+if TYPE_CHECKING:
+    from .traced import Traced
 
 
 @dataclasses.dataclass(frozen=True)

@@ -23,14 +23,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._device import Device
-from .._packed import Packed
-from .._tensor import DEVICE_MASK, DEVICE_SHIFT, DTYPE_MASK, Tensor
-from .._views import View, Window, layouts
+from .._core import layouts
+from .._core.device import Device
+from .._core.tensor import DEVICE_MASK, DEVICE_SHIFT, DTYPE_MASK, Tensor
+from .._values.packed import Packed
+from .._values.tracer import Tracer
+from .._views import View, Window
 from ..errors import Error
 from . import checks, names, tree
 from .checks import ATTRIBUTE, CONSTANT, INDEX, ITEM, MISSING, Same
-from .tracer import Tracer
 
 DTYPE_AND_DEVICE = DEVICE_MASK << DEVICE_SHIFT | DTYPE_MASK
 

@@ -12,18 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._bridge import window
-from .._convert import as_tensor, asarray
-from .._device import Device
-from .._packed import Packed, PackedVariable
-from .._tensor import Tensor
-from .._variable import Variable
+from .._core.convert import as_tensor, asarray
+from .._core.device import Device
+from .._core.layouts import Layout
+from .._core.tensor import Tensor
+from .._values.packed import Packed, PackedVariable
+from .._values.tracer import Tracer
+from .._values.variable import Variable
 from .._views import Computed as ComputedView
 from .._views import View, Window
-from .._views.layouts import Layout
 from ..errors import DTypeError
 from .feeds import Feeds
 from .signature import is_value, with_members
-from .tracer import Tracer
 
 
 class Call:

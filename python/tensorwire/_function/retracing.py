@@ -7,7 +7,7 @@ import sys
 import warnings
 from typing import Any
 
-from .._device import Device
+from .._core.device import Device
 from .reach import Reach
 
 #: The trace at which a function is said to keep retracing.

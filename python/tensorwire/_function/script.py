@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .._op import Op
-from .._tensor import Tensor
+from .._core.op import Op
+from .._core.tensor import Tensor
 
 #: As an entry's device: none, or that of its first input.
 ANYWHERE, BESIDE_INPUT = -1, -2

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from .._convert import as_tensor
-from .._device import Device
-from .._dtypes import BY_CODE, WEAK
-from .._packed import Packed, PackedVariable
-from .._tensor import DEVICE_MASK, DEVICE_SHIFT, DTYPE_MASK, Tensor
-from .._variable import Variable
+from .._core.convert import as_tensor
+from .._core.device import Device
+from .._core.dtypes import BY_CODE, WEAK
+from .._core.tensor import DEVICE_MASK, DEVICE_SHIFT, DTYPE_MASK, Tensor
+from .._values.packed import Packed, PackedVariable
+from .._values.tracer import Tracer
+from .._values.variable import Variable
 from .._views import View
 from ..errors import DTypeError
 from . import composite, tree
 from .trace import Trace
-from .tracer import Tracer
 from .tree import is_array
 
 _PLAIN_CONSTANTS = frozenset([int, bool, str, type(None)])

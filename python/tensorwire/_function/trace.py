@@ -11,23 +11,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _bridge
-from .._device import Device
-from .._dispatch import HERE, apply, op
-from .._downloads import inspected
-from .._dtypes import BY_CODE, CODES, DType, int64
-from .._interpreters import Interpreter
-from .._interrupts import Block, finalize
-from .._op import COPY, Op
-from .._packed import Composite
-from .._scope import Scope, current_scope, entered
-from .._sites import site
-from .._tensor import Tensor, wrap
-from .._variable import Variable
+from .._core.device import Device
+from .._core.dispatch import HERE, apply, op
+from .._core.downloads import inspected
+from .._core.dtypes import BY_CODE, CODES, DType, int64
+from .._core.interpreters import Interpreter
+from .._core.interrupts import Block, finalize
+from .._core.op import COPY, Op
+from .._core.scope import Scope, current_scope, entered
+from .._core.sites import site
+from .._core.tensor import Tensor, wrap
+from .._values.packed import Composite
+from .._values.tracer import Shape, Tracer
+from .._values.variable import Variable
 from ..errors import DTypeError, FailedPreconditionError
 from . import composite
 from .feeds import CONSTANT_BYTES, Feeds
 from .script import BESIDE_INPUT, Entry, Script
-from .tracer import Shape, Tracer
 from .variables import Variables
 
 if TYPE_CHECKING:

@@ -9,18 +9,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _bridge
-from .._convert import as_tensor
-from .._device import DeviceLike
-from .._dispatch import apply
-from .._equality import Equality
-from .._interrupts import finalize
-from .._op import COPY
-from .._packed import Composite
-from .._placement_log import log_call, log_function
-from .._scope import LOG_PLACEMENT, current_scope
-from .._sites import site
-from .._tensor import Tensor, wrap
-from .._variable import Variable
+from .._core.convert import as_tensor
+from .._core.device import DeviceLike
+from .._core.dispatch import apply
+from .._core.interrupts import finalize
+from .._core.op import COPY
+from .._core.placement_log import log_call, log_function
+from .._core.scope import LOG_PLACEMENT, current_scope
+from .._core.sites import site
+from .._core.tensor import Tensor, wrap
+from .._values.equality import Equality
+from .._values.packed import Composite
+from .._values.tracer import Tracer
+from .._values.variable import Variable
 from ..errors import InvalidArgumentError
 from . import tree
 from .edits import Watch
@@ -28,7 +29,6 @@ from .feeds import Feeds
 from .results import Call, Computed, Description
 from .signature import Arguments, is_scalar, is_value, with_members
 from .trace import Trace
-from .tracer import Tracer
 
 OutputDevices = Sequence[DeviceLike | None] | DeviceLike | None
 

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._tensor import Tensor
+from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError
 from .checks import Same
 

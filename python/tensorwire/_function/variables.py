@@ -5,10 +5,10 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING
 
-from .._dtypes import DType
-from .._equality import Equality
-from .._variable import Variable
-from .tracer import Tracer
+from .._core.dtypes import DType
+from .._values.equality import Equality
+from .._values.tracer import Tracer
+from .._values.variable import Variable
 
 if TYPE_CHECKING:
     from .trace import Trace

@@ -9,10 +9,10 @@ import numpy as np
 from .. import _array as xp
 from .._array.linear_algebra import differ, moved_last, squeezed
 from .._array.members import by_member
-from .._array.sizes import Size, sizes_of
-from .._convert import TensorLike, as_tensor, promote
-from .._dispatch import apply, apply_many, op
-from .._tensor import Tensor
+from .._core.convert import TensorLike, as_tensor, promote
+from .._core.dispatch import apply, apply_many, op
+from .._core.sizes import Size, sizes_of
+from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError, LinAlgError
 from .failures import factorable, may_fail
 from .precision import complex_dtype, conjugated, narrowed, real_part, widened

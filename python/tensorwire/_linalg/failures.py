@@ -6,9 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._convert import TensorLike, as_tensor
-from .._scope import current_scope
-from .._tensor import Tensor
+from .._core.convert import TensorLike, as_tensor
+from .._core.scope import current_scope
+from .._core.tensor import Tensor
 from ..errors import Error, LinAlgError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

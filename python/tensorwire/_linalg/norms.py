@@ -9,11 +9,11 @@ from typing import Literal
 from .. import _array as xp
 from .._array.linear_algebra import matrices, squeezed
 from .._array.reducing import SUM, Reduction
-from .._array.sizes import distinct_axes
-from .._convert import TensorLike, as_tensor, cast
-from .._dispatch import apply, op
-from .._dtypes import kind
-from .._tensor import Tensor
+from .._core.convert import TensorLike, as_tensor, cast
+from .._core.dispatch import apply, op
+from .._core.dtypes import kind
+from .._core.sizes import distinct_axes
+from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError
 from .factorisations import svdvals
 from .precision import narrowed, widened

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from .. import _array as xp
-from .. import _dtypes
-from .._convert import cast
-from .._dtypes import DType, kind
-from .._tensor import Tensor
+from .._core import dtypes as _dtypes
+from .._core.convert import cast
+from .._core.dtypes import DType, kind
+from .._core.tensor import Tensor
 
 
 def widened(x: Tensor) -> Tensor:

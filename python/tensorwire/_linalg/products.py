@@ -5,10 +5,10 @@ from __future__ import annotations
 from .. import _array as xp
 from .._array.linear_algebra import differ, matrices, moved_last, reshaped
 from .._array.members import by_member
-from .._array.sizes import integer, one_axis
-from .._convert import TensorLike, asarray, promote
-from .._dtypes import DType
-from .._tensor import Tensor
+from .._core.convert import TensorLike, asarray, promote
+from .._core.dtypes import DType
+from .._core.sizes import integer, one_axis
+from .._core.tensor import Tensor
 from .._views import view, viewable
 from ..errors import InvalidArgumentError, LinAlgError
 from .factorisations import inv

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .._convert import asarray
-from .._tensor import Tensor
+from .._core.convert import asarray
+from .._core.tensor import Tensor
 from . import (  # noqa: F401 - they fill the table
     algebra,
     arrays,

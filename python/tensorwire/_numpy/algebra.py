@@ -13,19 +13,18 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
+from .. import _namespace as tw
 from .._array.linear_algebra import differ
 from .._array.members import by_member
-from .._array.sizes import distinct_axes, home, sizes_of
 from .._array.statistics import squared_size
-from .._convert import cast
-from .._dtypes import DType, kind
+from .._core.convert import cast
+from .._core.dtypes import DType, kind
+from .._core.scope import current_scope
+from .._core.sizes import distinct_axes, home, sizes_of
+from .._core.tensor import Tensor, known_shape
 from .._linalg.factorisations import EigResult, longer_side, pseudo_inverse
 from .._linalg.failures import factorable, settled
 from .._linalg.precision import complex_dtype, conjugated, narrowed, real_dtype, real_part
-from .._scope import current_scope
-from .._tensor import Tensor, known_shape
 from ..errors import InvalidArgumentError, LinAlgError
 from .operands import array, flat, setting
 from .table import UnsupportedError, implement_all, implements

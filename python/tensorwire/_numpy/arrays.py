@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
-from .._array.sizes import home, integer, integers, one_axis
-from .._convert import cast
-from .._device import CPU
-from .._dtypes import kind
-from .._tensor import Tensor, known_shape
+from .. import _namespace as tw
+from .._core.convert import cast
+from .._core.device import CPU
+from .._core.dtypes import kind
+from .._core.sizes import home, integer, integers, one_axis
+from .._core.tensor import Tensor, known_shape
 from .._ufuncs import check_cast
 from ..errors import DTypeError, InvalidArgumentError
 from .operands import array, beside, promoted, require, supported

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
+from .. import _namespace as tw
 from .._array.linear_algebra import differ
 from .._array.reducing import inexact
-from .._array.sizes import distinct_axes, one_axis, size_tensor, sizes_of
-from .._convert import as_tensor, cast, promote
-from .._dispatch import apply, op
-from .._dtypes import kind
+from .._core.convert import as_tensor, cast, promote
+from .._core.dispatch import apply, op
+from .._core.dtypes import kind
+from .._core.sizes import distinct_axes, one_axis, size_tensor, sizes_of
+from .._core.tensor import Tensor
 from .._linalg.precision import conjugated
-from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
 from .operands import along, array, at_least, require, setting
 from .table import implements

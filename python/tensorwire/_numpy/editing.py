@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
+from .. import _namespace as tw
 from .._array import keys
-from .._array.picking import store_where
-from .._array.sizes import home, known_size, one_axis, positions
-from .._tensor import Tensor, known_shape
+from .._core.picking import store_where
+from .._core.sizes import home, known_size, one_axis, positions
+from .._core.tensor import Tensor, known_shape
 from .._ufuncs import check_cast
 from ..errors import InvalidArgumentError, OutOfRangeError
 from .arrays import resize

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
+from .. import _namespace as tw
 from .._array._rules import is_weak
-from .._array.sizes import integer, one_axis
-from .._convert import as_tensor, cast
-from .._dispatch import apply, op
-from .._dtypes import kind
-from .._tensor import Tensor, known_shape
+from .._core.convert import as_tensor, cast
+from .._core.dispatch import apply, op
+from .._core.dtypes import kind
+from .._core.sizes import integer, one_axis
+from .._core.tensor import Tensor, known_shape
 from .._ufuncs import CLIP, check_cast, clip, store
 from ..errors import DTypeError, InvalidArgumentError
 from .operands import along, array, at_least, flat, promoted, with_axis

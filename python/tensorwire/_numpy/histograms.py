@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
+from .. import _namespace as tw
 from .._array._rules import is_weak
 from .._array.linear_algebra import differ
-from .._array.sizes import Size, home, integer, shape_vector, size_tensor, sizes_of, vector
-from .._convert import as_tensor, cast, scalar
-from .._dispatch import apply, op
-from .._dtypes import kind, result_dtype
-from .._scope import current_scope
-from .._tensor import Tensor, known_shape
+from .._core.convert import as_tensor, cast, scalar
+from .._core.dispatch import apply, op
+from .._core.dtypes import kind, result_dtype
+from .._core.scope import current_scope
+from .._core.sizes import Size, home, integer, shape_vector, size_tensor, sizes_of, vector
+from .._core.tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError
 from .operands import array, beside, copy_near, flat, require, setting
 from .table import UnsupportedError, implements

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
+from .. import _namespace as tw
 from .._array import masked
-from .._dtypes import as_dtype, kind
-from .._tensor import Tensor
+from .._core.dtypes import as_dtype, kind
+from .._core.tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
 from .operands import array, require
 from .table import implement_all, implements

@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
-from .._array.sizes import home, one_axis
-from .._convert import _holds_tensors as holds_tensors
-from .._convert import as_tensor, promote
-from .._device import CPU
-from .._dispatch import apply
-from .._dtypes import WEAK, DType, as_dtype
-from .._op import COPY
-from .._scope import current_scope
-from .._tensor import Tensor
+from .. import _namespace as tw
+from .._core.convert import _holds_tensors as holds_tensors
+from .._core.convert import as_tensor, promote
+from .._core.device import CPU
+from .._core.dispatch import apply
+from .._core.dtypes import WEAK, DType, as_dtype
+from .._core.op import COPY
+from .._core.scope import current_scope
+from .._core.sizes import home, one_axis
+from .._core.tensor import Tensor
 from ..errors import DTypeError, Error, InvalidArgumentError
 from .table import UnsupportedError
 

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
-from .._array.sizes import home, one_axis
-from .._convert import cast
-from .._dtypes import kind
-from .._tensor import Tensor, known_shape
+from .. import _namespace as tw
+from .._core.convert import cast
+from .._core.dtypes import kind
+from .._core.sizes import home, one_axis
+from .._core.tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError
 from .arrays import linspace
 from .operands import along, array

@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
+from .. import _namespace as tw
 from .._array.linear_algebra import differ
 from .._array.reducing import inexact
-from .._array.sizes import home, sizes_of
-from .._convert import cast
-from .._dtypes import kind
+from .._core.convert import cast
+from .._core.dtypes import kind
+from .._core.scope import current_scope
+from .._core.sizes import home, sizes_of
+from .._core.tensor import Tensor, known_shape
 from .._linalg.precision import real_part
-from .._scope import current_scope
-from .._tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError
 from .algebra import least_squares
 from .calculus import convolve

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
-from .._convert import cast
-from .._tensor import Tensor, known_shape
+from .. import _namespace as tw
+from .._core.convert import cast
+from .._core.tensor import Tensor, known_shape
 from .._ufuncs.outputs import check_cast
 from ..errors import InvalidArgumentError, LinAlgError
 from .operands import array, flat, supported

@@ -12,16 +12,15 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
+from .. import _namespace as tw
 from .._array._rules import is_weak
 from .._array.linear_algebra import permuted
 from .._array.reducing import count_along, inexact
-from .._array.sizes import distinct_axes, sizes_of, vector
-from .._convert import as_tensor, cast
-from .._dispatch import apply, op
-from .._dtypes import kind
-from .._tensor import Tensor
+from .._core.convert import as_tensor, cast
+from .._core.dispatch import apply, op
+from .._core.dtypes import kind
+from .._core.sizes import distinct_axes, sizes_of, vector
+from .._core.tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError, OutOfRangeError
 from .operands import array, require, setting
 from .statistics import spread_over

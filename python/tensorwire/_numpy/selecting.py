@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
+from .. import _namespace as tw
 from .._array import keys
-from .._array.sizes import distinct_axes, integers, known_size, one_axis
-from .._convert import cast
-from .._tensor import Tensor, known_shape
+from .._core.convert import cast
+from .._core.sizes import distinct_axes, integers, known_size, one_axis
+from .._core.tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError, OutOfRangeError
 from .operands import along, array, at_least, beside, flat, promoted, require, with_axis
 from .table import UnsupportedError, implement_all, implements

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
-from .._array.sizes import home, integers, one_axis
-from .._convert import cast, promote
-from .._dtypes import kind
-from .._tensor import Tensor, known_shape
+from .. import _namespace as tw
+from .._core.convert import cast, promote
+from .._core.dtypes import kind
+from .._core.sizes import home, integers, one_axis
+from .._core.tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError
 from .operands import array, flat, promoted, with_axis
 from .table import implement_all, implements

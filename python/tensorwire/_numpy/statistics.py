@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
+from .. import _namespace as tw
 from .._array.linear_algebra import differ, permuted
 from .._array.reducing import count_along, inexact
-from .._array.sizes import distinct_axes, shape_vector
-from .._convert import as_tensor, cast
-from .._dispatch import apply, op
-from .._dtypes import kind
+from .._core.convert import as_tensor, cast
+from .._core.dispatch import apply, op
+from .._core.dtypes import kind
+from .._core.sizes import distinct_axes, shape_vector
+from .._core.tensor import Tensor
 from .._linalg.precision import conjugated, real_part
-from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
 from .operands import array, at_least, copy_near, require, setting, supported
 from .table import implement_all, implements

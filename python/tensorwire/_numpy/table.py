@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._tensor import Tensor
+from .._core.tensor import Tensor
 from .._ufuncs import store
 from .._views import View, own
 from ..errors import InvalidArgumentError

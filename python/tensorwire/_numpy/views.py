@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-import tensorwire as tw
-
-from .._array.sizes import distinct_axes, integer, integers, one_axis
-from .._convert import as_tensor
-from .._dtypes import WEAK, result_dtype
-from .._tensor import Tensor, known_shape
+from .. import _namespace as tw
+from .._core import layouts
+from .._core.convert import as_tensor
+from .._core.dtypes import WEAK, result_dtype
+from .._core.sizes import distinct_axes, integer, integers, one_axis
+from .._core.tensor import Tensor, known_shape
 from .._ufuncs import store
-from .._views import changed_layout, layout_of, layouts, viewable
+from .._views import changed_layout, layout_of, viewable
 from .._views.kinds import Converted, Window
 from .._views.sharing import shares_memory
 from ..errors import DTypeError, InvalidArgumentError, OutOfRangeError, UnimplementedError

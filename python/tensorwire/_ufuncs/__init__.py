@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
-from .._convert import as_tensor, cast
-from .._dtypes import WEAK, as_dtype
-from .._scope import current_scope
-from .._tensor import Tensor
+from .. import _namespace as tw
+from .._core.convert import as_tensor, cast
+from .._core.dtypes import WEAK, as_dtype
+from .._core.scope import current_scope
+from .._core.tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
 from . import folding
 from .at import apply_at

@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
+from .. import _namespace as tw
 from .._array.indexing import add_at, places_at, scatter_at
-from .._array.sizes import home, positions, shape_vector
-from .._convert import as_tensor, cast
-from .._device import CPU
-from .._dispatch import Op, apply, op
-from .._dtypes import DType, kind
-from .._tensor import Tensor, known_shape
+from .._core.convert import as_tensor, cast
+from .._core.device import CPU
+from .._core.dispatch import Op, apply, op
+from .._core.dtypes import DType, kind
+from .._core.sizes import home, positions, shape_vector
+from .._core.tensor import Tensor, known_shape
 from .functions import NUMPYS, Function
 
 _ASSOCIATIVE = frozenset(

@@ -11,15 +11,14 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
+from .. import _namespace as tw
 from .._array import keys
 from .._array.runs import members
-from .._array.sizes import distinct_axes, known_size
-from .._convert import as_tensor, cast
-from .._dispatch import Op, apply, op
-from .._dtypes import as_dtype
-from .._tensor import Tensor, known_shape
+from .._core.convert import as_tensor, cast
+from .._core.dispatch import Op, apply, op
+from .._core.dtypes import as_dtype
+from .._core.sizes import distinct_axes, known_size
+from .._core.tensor import Tensor, known_shape
 from ..errors import InvalidArgumentError, OutOfRangeError
 from .at import apply_at, is_associative
 from .functions import NUMPYS, Function

@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
+from .. import _namespace as tw
 from .._array import elementwise
 from .._array._rules import Binary, Unary, converted, inexact, numeric, same
-from .._convert import as_tensor, cast
-from .._dispatch import apply, op
-from .._dtypes import WEAK, DType, kind
-from .._tensor import Tensor
+from .._core.convert import as_tensor, cast
+from .._core.dispatch import apply, op
+from .._core.dtypes import WEAK, DType, kind
+from .._core.tensor import Tensor
 from ..errors import DTypeError
 
 Function = Callable[..., Any]

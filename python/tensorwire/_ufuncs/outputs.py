@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
-from .._array._rules import check_fits
-from .._array.picking import store_where
-from .._convert import as_tensor, cast
-from .._dtypes import DType, is_bfloat16
-from .._tensor import Tensor
+from .. import _namespace as tw
+from .._core.convert import as_tensor, cast
+from .._core.dtypes import DType, is_bfloat16
+from .._core.parts import check_fits
+from .._core.picking import store_where
+from .._core.tensor import Tensor
 from ..errors import DTypeError
 
 

@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 
 from .._bridge import quick_layout, window
-from .._convert import asarray
-from .._dispatch import apply
-from .._op import COPY
-from .._scope import current_scope
-from .._tensor import Tensor
-from . import layouts
+from .._core import layouts
+from .._core.convert import asarray
+from .._core.dispatch import apply
+from .._core.layouts import Layout
+from .._core.op import COPY
+from .._core.scope import current_scope
+from .._core.tensor import Tensor
 from . import shuffling as shuffling
 from .base import View as View
 from .kinds import Computed as Computed
 from .kinds import Converted, Member
 from .kinds import Window as Window
 from .kinds import true_layout as true_layout
-from .layouts import Layout
 
 
 def viewable(x: Any) -> Tensor:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import _bridge, _handoff
-from .._array.sizes import integers
-from .._convert import ints
-from .._dispatch import op, update_eagerly
-from .._scope import current_scope
-from .._tensor import Tensor
+from .. import _bridge
+from .._core import handoff as _handoff
+from .._core import layouts
+from .._core.convert import ints
+from .._core.dispatch import op
+from .._core.parts import update_eagerly
+from .._core.scope import current_scope
+from .._core.sizes import integers
+from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError, UnimplementedError
-from . import layout_of, layouts, reshapes_as_view, true_layout
+from . import layout_of, reshapes_as_view, true_layout
 from .kinds import Converted, Window
 
 

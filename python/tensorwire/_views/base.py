@@ -7,13 +7,13 @@ from collections.abc import Generator
 from typing import Any, Self
 
 from .. import _bridge
-from .._device import Device
-from .._dispatch import Op, apply
-from .._dtypes import DType
-from .._op import COPY
-from .._parts import WHOLE, Part
-from .._scope import current_scope, without_interpreter
-from .._tensor import Tensor
+from .._core.device import Device
+from .._core.dispatch import Op, apply
+from .._core.dtypes import DType
+from .._core.op import COPY
+from .._core.parts import WHOLE, Part
+from .._core.scope import current_scope, without_interpreter
+from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError
 
 

@@ -7,14 +7,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._array.picking import SCATTER, update_places, within
-from .._array.sizes import flat_positions
-from .._convert import ints
-from .._dispatch import Op, apply, apply_here, op
-from .._dtypes import DType
-from .._op import COPY
-from .._parts import Part, cast_here
-from .._tensor import Tensor, known_shape
+from .._core.convert import ints
+from .._core.dispatch import Op, apply, apply_here, op
+from .._core.dtypes import DType
+from .._core.op import COPY
+from .._core.parts import Part, cast_here
+from .._core.picking import SCATTER, update_places, within
+from .._core.sizes import flat_positions
+from .._core.tensor import Tensor, known_shape
 from ..errors import InvalidArgumentError
 from . import viewable
 from .kinds import Converted

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._array.picking import SCATTER, update_places
-from .._array.sizes import flat_positions
-from .._convert import as_tensor
-from .._tensor import Tensor, known_shape
+from .._core.convert import as_tensor
+from .._core.picking import SCATTER, update_places
+from .._core.sizes import flat_positions
+from .._core.tensor import Tensor, known_shape
 from ..errors import OutOfRangeError
 from . import own, reshapes_as_view
 

@@ -6,20 +6,20 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _bridge
-from .._array._rules import check_fits
-from .._array.picking import update_places, within, without_extra_axes
-from .._array.sizes import flat_positions, home, shape_vector
-from .._convert import ints, scalar
-from .._device import Device
-from .._dispatch import Op, apply, apply_here, op
-from .._dtypes import DType, int64
-from .._op import COPY
-from .._parts import GATHER, WHOLE, Part
-from .._scope import current_scope, device
-from .._tensor import Tensor
-from . import layouts, lowering
+from .._core import layouts
+from .._core.convert import ints, scalar
+from .._core.device import Device
+from .._core.dispatch import Op, apply, apply_here, op
+from .._core.dtypes import DType, int64
+from .._core.layouts import Layout
+from .._core.op import COPY
+from .._core.parts import GATHER, WHOLE, Part, check_fits
+from .._core.picking import update_places, within, without_extra_axes
+from .._core.scope import current_scope, device
+from .._core.sizes import flat_positions, home, shape_vector
+from .._core.tensor import Tensor
+from . import lowering
 from .base import View
-from .layouts import Layout
 
 _SCATTER = op("TensorScatterUpdate")
 #: The operands with which these ops leave a float as it is, even a zero's sign.
@@ -165,7 +165,7 @@ class Computed(View):
         value = self._value() if member else self._cached
         return self._sizes if value is None else value._static_shape
 
-    @property  # type: ignore[misc]
+    @property
     def shape(self) -> tuple[Any, ...]:
         """The sizes. It waits only for one that depends on data."""
         shape = self._static_shape
@@ -231,7 +231,7 @@ class Converted(View):
     def _static_shape(self) -> tuple[int | None, ...]:
         return self._source._static_shape
 
-    @property  # type: ignore[misc]
+    @property
     def shape(self) -> tuple[Any, ...]:
         """The sizes."""
         return self._source.shape

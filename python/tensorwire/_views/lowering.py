@@ -10,13 +10,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .._array.slicing import slicing
-from .._convert import as_tensor, ints, scalar
-from .._dispatch import Op, apply_here, apply_in_place, op
-from .._dtypes import int64
-from .._parts import GATHER, Part
-from .._tensor import Tensor
-from .layouts import Layout, dense_strides, may_overlap, offset_of
+from .._core.convert import as_tensor, ints, scalar
+from .._core.dispatch import Op, apply_here, apply_in_place, op
+from .._core.dtypes import int64
+from .._core.layouts import Layout, dense_strides, may_overlap, offset_of
+from .._core.parts import GATHER, Part
+from .._core.slicing import slicing
+from .._core.tensor import Tensor
 
 Shape = tuple[int, ...]
 #: An op, and its inputs after the first.

@@ -8,30 +8,15 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from .. import _handoff
-from .._bridge import unshare, window, written
-from .._dtypes import CODES
-from .._tensor import Tensor
+from .._bridge import unshare, written
+from .._core import handoff as _handoff
+from .._core import layouts
+from .._core.tensor import Tensor
 from ..errors import UnimplementedError
-from . import layout_of, layouts
+from . import layout_of
 from .kinds import Converted, Member, Window
 
 _BYTE = np.empty(1, np.uint8)
-
-
-def strided_view(array: NDArray[Any]) -> Tensor | None:
-    """Returns a tensor that shares the memory of a writable array, if its strides allow that."""
-    size, flags = array.itemsize, array.flags
-    plain = type(array) is np.ndarray and array.dtype in CODES and flags.aligned
-    if not plain or layouts.may_overlap(array.shape, array.strides) or not flags.writeable:
-        return None
-    if any(stride % size for stride in array.strides):
-        return None
-    strides = [stride // size for stride in array.strides]
-    reached = layouts.extent(0, array.shape, strides)
-    lowest = array[tuple(slice(-1, None) if stride < 0 else slice(1) for stride in strides)]
-    memory = _handoff.borrow(as_strided(lowest, (len(reached),), (size,)), writable=True)
-    return window(memory, layouts.at(-reached.start, array.shape, strides))
 
 
 def can_lend(x: Tensor) -> bool:

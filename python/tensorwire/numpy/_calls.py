@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from .._convert import _holds_tensors, asarray
-from .._device import CPU, Device
-from .._dtypes import CODES, is_bfloat16
+from .._core.convert import _holds_tensors, asarray
+from .._core.device import CPU, Device
+from .._core.dtypes import CODES, is_bfloat16
+from .._core.scope import as_device, current_scope
+from .._core.scope import device as device_scope
+from .._core.tensor import Tensor
 from .._numpy.table import signature
-from .._scope import as_device, current_scope
-from .._scope import device as device_scope
-from .._tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
 
 #: These write into their first argument, which must stay what it is.

@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
-from .._memory_methods import _axes_in_order
-from .._tensor import Tensor
+from .. import _namespace as tw
+from .._core.tensor import Tensor
+from .._methods.memory import _axes_in_order
 from ..errors import DTypeError, InvalidArgumentError
 from ._calls import as_tensors, fits_a_tensor, making_tensors
 

@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
-from .._array.sizes import one_axis
-from .._scope import current_scope
-from .._sites import library_of
-from .._tensor import Tensor
+from .. import _namespace as tw
+from .._core.scope import current_scope
+from .._core.sites import library_of
+from .._core.sizes import one_axis
+from .._core.tensor import Tensor
 from ..errors import FailedPreconditionError
 from ._calls import as_tensors
 

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-import tensorwire as tw
-
-from .._convert import _holds_tensors
-from .._dtypes import WEAK
+from .. import _namespace as tw
+from .._core.convert import _holds_tensors
+from .._core.dtypes import WEAK
 from ..errors import InvalidArgumentError, UnimplementedError
 from ._calls import as_tensors
 from ._creation import _read, array

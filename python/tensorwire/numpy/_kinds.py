@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._tensor import Tensor
+from .._core.tensor import Tensor
 from ..errors import UnimplementedError
 from ._calls import UFunc, as_tensors
 from ._creation import empty

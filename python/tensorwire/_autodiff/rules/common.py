@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._array.reducing import SUM
-from ..._array.sizes import shape_vector
-from ..._convert import ints, scalar
-from ..._dispatch import apply, apply_many, op
-from ..._dtypes import int64
-from ..._tensor import Tensor
+from ..._core.convert import ints, scalar
+from ..._core.dispatch import apply, apply_many, op
+from ..._core.dtypes import int64
+from ..._core.sizes import shape_vector
+from ..._core.tensor import Tensor
 
 
 def run(name: str, /, *inputs: Tensor, **attrs: object) -> Tensor:

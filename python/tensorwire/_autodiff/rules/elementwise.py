@@ -9,10 +9,10 @@ from ... import _array as xp
 from ... import _ufuncs as _ufuncs  # its ops add to PARTIALS
 from ..._array._rules import PARTIALS
 from ..._array.reducing import SUM
-from ..._convert import cast, scalar
-from ..._dtypes import kind
+from ..._core.convert import cast, scalar
+from ..._core.dtypes import kind
+from ..._core.tensor import Tensor
 from ..._linalg.precision import conjugated, real_part
-from ..._tensor import Tensor
 from ..registry import Gradients, Use, rule
 from .common import expanded, only, run, unbroadcast, unless
 

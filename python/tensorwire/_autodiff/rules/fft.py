@@ -6,8 +6,8 @@ import numpy as np
 
 from ... import _array as xp
 from ... import fft
-from ..._convert import cast
-from ..._tensor import Tensor
+from ..._core.convert import cast
+from ..._core.tensor import Tensor
 from ..registry import Gradients, Use, rule
 from .common import numbers, run
 

@@ -7,11 +7,11 @@ from typing import Any
 from ... import _array as xp
 from ..._array.linear_algebra import permuted
 from ..._array.runs import members
-from ..._array.sizes import positions, shape_vector, sizes_of, vector
-from ..._convert import cast, ints, scalar
-from ..._dispatch import apply, apply_many, op
-from ..._dtypes import int64
-from ..._tensor import Tensor
+from ..._core.convert import cast, ints, scalar
+from ..._core.dispatch import apply, apply_many, op
+from ..._core.dtypes import int64
+from ..._core.sizes import positions, shape_vector, sizes_of, vector
+from ..._core.tensor import Tensor
 from ..registry import Gradients, Use, rule
 from .common import (
     axes_of,

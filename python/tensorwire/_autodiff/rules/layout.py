@@ -5,12 +5,12 @@ from __future__ import annotations
 from ... import _array as xp
 from ..._array.linear_algebra import permuted
 from ..._array.reducing import SUM
-from ..._array.sizes import Size, positions, shape_vector, sizes_of, vector
-from ..._convert import cast, ints, scalar
-from ..._dispatch import apply, apply_many, op
-from ..._dtypes import int32, int64
+from ..._core.convert import cast, ints, scalar
+from ..._core.dispatch import apply, apply_many, op
+from ..._core.dtypes import int32, int64
+from ..._core.sizes import Size, positions, shape_vector, sizes_of, vector
+from ..._core.tensor import Tensor
 from ..._linalg.precision import conjugated
-from ..._tensor import Tensor
 from ..registry import Gradients, Use, rule
 from .common import (
     axes_of,

@@ -11,12 +11,12 @@ import numpy as np
 
 from ... import _array as xp
 from ..._array.reducing import SUM, Reduction
-from ..._array.sizes import positions, size_tensor, sizes_of
-from ..._convert import cast, scalar
-from ..._dispatch import apply_many, op
-from ..._dtypes import int64, kind
+from ..._core.convert import cast, scalar
+from ..._core.dispatch import apply_many, op
+from ..._core.dtypes import int64, kind
+from ..._core.sizes import positions, size_tensor, sizes_of
+from ..._core.tensor import Tensor, known_shape
 from ..._linalg.precision import conjugated, real_part
-from ..._tensor import Tensor, known_shape
 from ...errors import UnimplementedError
 from ..registry import Gradients, Use, rule
 from .common import expanded, filled, only, run, unbroadcast, unless

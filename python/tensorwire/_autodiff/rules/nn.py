@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ... import _array as xp
 from ..._array.reducing import SUM
-from ..._array.sizes import shape_vector
-from ..._tensor import Tensor
+from ..._core.sizes import shape_vector
+from ..._core.tensor import Tensor
 from ..registry import Gradients, Use, rule
 from .common import expanded, filled, only, run, unbroadcast
 from .elementwise import formulas

@@ -5,10 +5,10 @@ from __future__ import annotations
 from ... import _array as xp
 from ..._array.linear_algebra import moved_last, permuted
 from ..._array.reducing import SUM, axis_input, count_along, widened
-from ..._array.sizes import shape_vector, vector
-from ..._convert import cast, ints
+from ..._core.convert import cast, ints
+from ..._core.sizes import shape_vector, vector
+from ..._core.tensor import Tensor
 from ..._linalg.precision import conjugated
-from ..._tensor import Tensor
 from ...errors import UnimplementedError
 from ..registry import Gradients, Use, rule
 from .common import axes_of, expanded, inverse_order, only, run, shaped_like, zeros_like

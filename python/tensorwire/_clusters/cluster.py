@@ -1,0 +1,207 @@
+"""Clusters: connecting to workers, and asking things of them."""
+
+import numbers
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any, Self
+
+from .. import _bridge
+from .._core.device import Device, DeviceLike, register_device
+from .._core.scope import as_device
+from .._core.tensor import Tensor
+from ..errors import FailedPreconditionError, InvalidArgumentError
+from . import published as _published
+from .connection import Connection, Teardown
+from .spec import Spec, Task, parse_address, parse_spec
+
+# What stats() gives for a worker that cannot be reached.
+_NO_COUNTS = dict.fromkeys(
+    ["live_tensors", "live_bytes", "functions", "steps", "ops_run", "bytes_sent", "bytes_received"],
+    0,
+)
+
+
+def seconds(name: str, value: object) -> float:
+    """Returns an option that is a time, or raises."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) > 0:
+        raise InvalidArgumentError(f"{name} must be a positive number of seconds, not {value!r}")
+    return float(value)
+
+
+class Cluster:
+    """Workers that this process can use. Get one from `connect`, `LocalCluster` or a launcher.
+
+    It closes when its `with` block ends, or once it, its devices and its tensors are unreachable.
+    """
+
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        *,
+        credentials: str | os.PathLike[str] | None = None,
+        timeout: float = 10,
+        failure_timeout: float = 10,
+        lease: float = 3600,
+        shared_memory: bool = True,
+        _teardown: Teardown | None = None,
+    ) -> None:
+        self._teardown = _teardown or Teardown()
+        self._credentials = None if credentials is None else os.fspath(credentials)
+        self._members: dict[str, list[Device]] = {}
+        self._next_task = 0
+        self._membership = threading.Lock()
+        try:
+            self._timeout = seconds("timeout", timeout)
+            self._teardown.cluster = _bridge.open_cluster(
+                self._credentials or "",
+                seconds("failure_timeout", failure_timeout),
+                seconds("lease", lease),
+                bool(shared_memory),
+            )
+            self._connection = Connection(self._teardown)
+            self._add(tasks)
+        except BaseException:
+            self._teardown.run()
+            raise
+
+    @property
+    def _id(self) -> int:
+        return self._connection.id
+
+    def _add(self, tasks: Sequence[Task]) -> None:
+        found = _bridge.connect(self._id, tasks, self._timeout)
+        added = {
+            task.address: [
+                register_device(n, name, self._connection) for n, name in found[task.address]
+            ]
+            for task in tasks
+        }
+        self._members = self._members | added  # readers need no lock
+        taken = [task.number + 1 for task in tasks if task.job == "worker"]
+        self._next_task = max([self._next_task, *taken])
+
+    @property
+    def devices(self) -> list[Device]:
+        """The workers' devices, in the spec's order."""
+        return [device for devices in self._members.values() for device in devices]
+
+    @property
+    def addresses(self) -> list[str]:
+        """The workers' addresses, in the spec's order."""
+        return list(self._members)
+
+    @property
+    def credentials(self) -> str | None:
+        """The credentials directory, which lets another client connect."""
+        return self._credentials
+
+    def device(self, name: DeviceLike) -> Device:
+        """Returns the device of this cluster that a full or partial name means."""
+        if self._teardown.done:
+            raise FailedPreconditionError("the cluster is closed")
+        return as_device(name, self._id)
+
+    def add_worker(self, address: str) -> Device:
+        """Connects one more worker, as a new task of job `worker`, and returns its first device."""
+        address = parse_address(address)
+        with self._membership:
+            if address in self._members:
+                raise InvalidArgumentError(f"the cluster already has the worker at {address}")
+            self._add([Task("worker", self._next_task, address)])
+            return self._members[address][0]
+
+    def remove_worker(self, address: str) -> None:
+        """Disconnects a worker, which keeps running. Its tensors and unfinished work fail."""
+        address = parse_address(address)
+        with self._membership:
+            _bridge.remove_worker(self._id, address)
+            self._members = {key: value for key, value in self._members.items() if key != address}
+
+    def cancel(self) -> None:
+        """Fails this client's unfinished work with `CancelledError`, and frees the workers."""
+        _bridge.cancel(self._id)
+
+    def stats(self) -> list[dict[str, Any]]:
+        """Waits for this client's work and releases, then gives a dict for each worker.
+
+        `live_tensors`, `live_bytes`, `functions`, `ops_run`, and the tensor data in `bytes_sent`
+        and `bytes_received` count this client only. They are 0 where `alive` is false.
+        """
+        return [
+            _NO_COUNTS | {"task": task, "address": address, "alive": not failure} | counts
+            for task, address, counts, failure in _bridge.stats(self._id)
+        ]
+
+    def publish(self, name: str, x: object, *, replace: bool = False) -> None:
+        """Keeps a tensor's present value, or a live variable, for all clients under a name.
+
+        It stays until it is unpublished or its worker exits. This waits until it is stored.
+        """
+        _published.publish(self, name, x, replace)
+
+    def lookup(self, name: str) -> Tensor:
+        """Returns the tensor or variable that is published under a name."""
+        return _published.lookup(self, name)
+
+    def published(self) -> list[str]:
+        """Returns the published names, in order."""
+        return sorted(_published.catalogue(self))
+
+    def unpublish(self, name: str) -> None:
+        """Drops a published name. Handles from `lookup` stay valid."""
+        _published.unpublish(self, name)
+
+    def close(self) -> None:
+        """Finishes writes to published variables, and fails other unfinished work.
+
+        Only the workers that this cluster started are stopped.
+        """
+        self._teardown.run()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        from .._display import cluster
+
+        return cluster.to_text(self)
+
+    def _repr_html_(self) -> str:
+        return self._repr_mimebundle_()["text/html"]
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """Gives a notebook both forms from one look."""
+        from .._display import cluster
+
+        return cluster.to_bundle(self)
+
+
+def connect(
+    spec: Spec | None = None,
+    *,
+    credentials: str | os.PathLike[str] | None = None,
+    timeout: float = 10,
+    failure_timeout: float = 10,
+    lease: float = 3600,
+    shared_memory: bool = True,
+) -> Cluster:
+    """Connects to running workers.
+
+    `spec` is `"host:port"`, a list of them, a dict of job to list, or the path of a JSON file that
+    holds one; `None` reads `TENSORWIRE_CLUSTER`, then `TF_CONFIG`. `credentials` is a directory,
+    by default `TENSORWIRE_CREDENTIALS`. `timeout` covers connecting only. A worker that is silent
+    for `failure_timeout` counts as lost, and keeps a silent client's tensors for `lease`. Times
+    are seconds.
+    """
+    return Cluster(
+        parse_spec(spec),
+        credentials=credentials or os.environ.get("TENSORWIRE_CREDENTIALS") or None,
+        timeout=timeout,
+        failure_timeout=failure_timeout,
+        lease=lease,
+        shared_memory=shared_memory,
+    )

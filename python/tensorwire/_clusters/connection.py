@@ -1,0 +1,74 @@
+"""A cluster's life in the core. It ends when closed, when nothing refers to it, or at exit."""
+
+import _thread
+import atexit
+import os
+import sys
+import threading
+from collections.abc import Callable
+
+from .. import _bridge
+from .._core.interrupts import finalize
+
+# How long a cluster that no one is closing by hand waits for its writes to published variables.
+_UNATTENDED_WAIT = 30.0
+
+
+class Teardown:
+    """What closing a cluster does. It holds nothing that keeps the cluster open."""
+
+    def __init__(self) -> None:
+        _bridge.local_bytes()  # in a forked child, this raises before any worker is started
+        self.cluster = 0
+        #: Run last to first, after the core has closed the cluster.
+        self.steps: list[Callable[[], object]] = []
+        self.done = False
+        self._pid = os.getpid()
+        self._lock = threading.RLock()
+        _open.add(self)
+
+    def run(self, timeout: float = -1.0) -> None:
+        """Closes the cluster, once, in the process that opened it."""
+        if os.getpid() != self._pid:
+            return
+        with self._lock:
+            try:
+                if not self.done:
+                    self.done = True
+                    _bridge.close_cluster(self.cluster, timeout)
+            finally:
+                while self.steps:
+                    self.steps.pop()()
+                _open.discard(self)
+
+    def run_unattended(self) -> None:
+        """Is `run` when there is no one to tell of a failure."""
+        try:  # noqa: SIM105
+            self.run(_UNATTENDED_WAIT)
+        except TimeoutError:
+            pass
+
+
+_open: set[Teardown] = set()
+
+
+@atexit.register
+def _close_all() -> None:
+    for teardown in list(_open):
+        teardown.run_unattended()
+
+
+class Connection:
+    """Keeps a cluster open while it is reachable, from the cluster, a device or a tensor."""
+
+    def __init__(self, teardown: Teardown) -> None:
+        self.id = teardown.cluster
+        #: Orders the reads and writes of packed variables; see `Equality.lock`.
+        self.order = threading.RLock()
+        # A finalizer must not block, or take the threading module's locks.
+        cancel = finalize(self, _thread.start_new_thread, teardown.run_unattended, ())
+        teardown.steps.append(cancel)
+        if "IPython" in sys.modules:
+            from . import ipython as _ipython
+
+            _ipython.watch(self, teardown)

@@ -1,0 +1,88 @@
+"""What the launchers share: checking options, and making credentials for other hosts."""
+
+import json
+import operator
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from .._cli import binary_path
+from .._core.process import last_will
+from ..errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    UnauthenticatedError,
+)
+from .connection import Teardown
+
+_MAX_COUNT = 1024
+_CREDENTIAL_FILES = {"token": "token", "cert": "cert.pem", "key": "key.pem"}
+
+
+def count(name: str, value: int) -> int:
+    """Returns an option that is a number of workers or devices, or raises."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 < value <= _MAX_COUNT:
+        raise InvalidArgumentError(f"{name} must be an int from 1 to {_MAX_COUNT}, not {value!r}")
+    return operator.index(value)
+
+
+def words(name: str, value: str | Sequence[str]) -> list[str]:
+    """Returns an option that is a program's arguments: a list, or text split as by a shell."""
+    try:
+        return shlex.split(value) if isinstance(value, str) else [os.fspath(x) for x in value]
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError(f"{name} must be a list of arguments: {error}") from None
+
+
+def program(name: str, launcher: str) -> str:
+    """Returns the path of a program that a launcher needs, or raises."""
+    if (path := shutil.which(name)) is None:
+        raise NotFoundError(f"{launcher} needs the program {name}, which is not on PATH")
+    return path
+
+
+def worker_options(
+    devices: int, memory_limit: int | str | None, data_dir: str | os.PathLike[str] | None
+) -> list[str]:
+    """Returns the arguments of `tensorwire worker` that every launcher passes."""
+    options = ["--launched", f"--devices={count('devices_per_worker', devices)}"]
+    if memory_limit is not None:
+        options.append(f"--memory-limit={memory_limit or 'zero'}")
+    if data_dir is not None:
+        options.append(f"--data-dir={os.fspath(data_dir)}")
+    return options
+
+
+def remote_credentials(
+    directory: str | os.PathLike[str] | None, teardown: Teardown
+) -> tuple[str, bytes]:
+    """Returns a credentials directory, and the line of input for a worker with `--credentials=-`.
+
+    Without a directory it makes one, which lasts as long as the cluster and this process.
+    """
+    if directory is None:
+        directory = tempfile.mkdtemp(prefix="tensorwire-")
+        teardown.steps.append(last_will("rm", "-rf", "--", directory).stop)
+        command = [str(binary_path()), "credentials", directory]
+        if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+            raise FailedPreconditionError(f"cannot make credentials: {done.stderr.strip()}")
+    try:
+        files = {
+            key: Path(directory, name).read_text("utf-8-sig").strip()
+            for key, name in _CREDENTIAL_FILES.items()
+        }
+    except (OSError, UnicodeError) as error:
+        raise UnauthenticatedError(
+            f"cannot read credentials with TLS: {error}; `tensorwire credentials DIR` makes them"
+        ) from None
+    return os.fspath(directory), json.dumps(files).encode() + b"\n"
+
+
+def join_address(host: str, port: int | str) -> str:
+    """Returns `host:port`, with an IPv6 host in brackets."""
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

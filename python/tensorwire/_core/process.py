@@ -1,0 +1,162 @@
+"""A child process that is, or leads to, a worker."""
+
+import collections
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import IO
+
+from ..errors import InvalidArgumentError, UnavailableError
+
+GREETING = "listening on "
+_KEPT_LINES = 200
+_STOP_WAIT = 2.0
+# A worker that names one of these as it fails was given a bad argument.
+_BAD_OPTIONS = ("--memory-limit:", "--advertise:", "data directory")
+
+
+class WorkerProcess:
+    """Runs a command that stops when its input closes, so that it never outlives this process.
+
+    Deadlines are times of the monotonic clock. `name` is what errors call the process.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        *,
+        name: str = "the worker",
+        stdin: IO[bytes] | None = None,
+    ) -> None:
+        # In a session of its own, it does not get the terminal's Ctrl-C, and cannot prompt there.
+        self.popen = subprocess.Popen(
+            command,
+            stdin=stdin or subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            env=env,
+            start_new_session=True,
+        )
+        #: Told how the process ended, before `kill` and `stop` return.
+        self.on_exit: Callable[[str], None] = lambda _: None
+        self._name = name
+        self._unread = b""
+        self._lines: collections.deque[bytes] = collections.deque(maxlen=_KEPT_LINES)
+        self._watcher = threading.Thread(target=self._watch, name="tensorwire-worker", daemon=True)
+        self._watcher.start()
+        _running.add(self)
+
+    def _watch(self) -> None:
+        assert self.popen.stderr is not None
+        with self.popen.stderr as pipe:
+            while data := pipe.read(1 << 16):
+                self._lines.extend(data.splitlines(keepends=True))
+        code = self.popen.wait()
+        name = signal.strsignal(-code) if code < 0 else None
+        self.on_exit(f"has exited ({name.lower() if name else f'status {code}'})")
+
+    @property
+    def log(self) -> str:
+        """The last lines of the process's error output."""
+        return b"".join(self._lines.copy()).decode(errors="replace")
+
+    def send(self, data: bytes, patience: float) -> None:
+        """Writes to the process's input, which must never stall for `patience` seconds."""
+        assert self.popen.stdin is not None
+        os.set_blocking(self.popen.stdin.fileno(), False)
+        left = memoryview(data)
+        while left:
+            self._await(self.popen.stdin, select.POLLOUT, time.monotonic() + patience)
+            try:
+                left = left[self.popen.stdin.write(left) or 0 :]
+            except BrokenPipeError:
+                raise self.failure() from None
+
+    def read_line(self, deadline: float) -> str | None:
+        """Returns the next line of the process's output, or `None` at its end."""
+        assert self.popen.stdout is not None
+        while b"\n" not in self._unread:
+            self._await(self.popen.stdout, select.POLLIN, deadline)
+            if not (data := self.popen.stdout.read(4096)):
+                return None
+            self._unread += data
+        line, _, self._unread = self._unread.partition(b"\n")
+        return line.decode(errors="replace")
+
+    def expect(self, marker: str, deadline: float) -> str:
+        """Returns what follows a marker on its line, and skips output such as a login script's."""
+        while (line := self.read_line(deadline)) is not None:
+            if marker in line:
+                return line.partition(marker)[2].strip()
+        raise self.failure()
+
+    def await_address(self, deadline: float) -> str:
+        """Returns the address that the worker announces."""
+        return self.expect(GREETING, deadline)
+
+    def _await(self, pipe: IO[bytes], event: int, deadline: float) -> None:
+        poll = select.poll()
+        poll.register(pipe, event)
+        while not poll.poll(1000 * min(max(deadline - time.monotonic(), 0), 60)):
+            if time.monotonic() >= deadline:
+                raise UnavailableError(f"{self._name} did not start in time\n{self.log}".strip())
+
+    def failure(self) -> Exception:
+        """Stops a process that failed to start, and returns the error, with its last words."""
+        self.stop()
+        log = self.log.strip()
+        bad_option = any(option in log for option in _BAD_OPTIONS)
+        kind = InvalidArgumentError if bad_option else UnavailableError
+        return kind(f"{self._name} did not start: {log or 'it gave no reason'}")
+
+    def kill(self) -> None:
+        """Ends the process at once, and returns when it is gone."""
+        self.popen.kill()
+        self.popen.wait()
+        self._watcher.join(_STOP_WAIT)  # a child of its own may hold its error output open
+        self._close_pipes()
+
+    def ask_to_stop(self) -> None:
+        """Closes the process's input, and wakes it if it is stopped."""
+        if self.popen.stdin is not None:
+            self.popen.stdin.close()
+        self.popen.send_signal(signal.SIGCONT)
+
+    def stop(self, deadline: float | None = None) -> None:
+        """Ends the process, by force if it has not stopped by the deadline, or in a moment."""
+        self.ask_to_stop()
+        self._watcher.join(_STOP_WAIT if deadline is None else deadline - time.monotonic())
+        self.kill()
+
+    def _close_pipes(self) -> None:
+        _running.discard(self)
+        for pipe in (self.popen.stdin, self.popen.stdout):
+            if pipe is not None:
+                with contextlib.suppress(OSError):
+                    pipe.close()
+
+
+def last_will(*command: str) -> WorkerProcess:
+    """Runs a command when the result is stopped, or when this process ends, however it does."""
+    # A scheduler sends its warnings, and its order to end, to every process of a job.
+    script = 'trap "" HUP TERM USR1 USR2; read -r nothing; exec "$@"'
+    return WorkerProcess(["/bin/sh", "-c", script, "sh", *command])
+
+
+_running: set[WorkerProcess] = set()
+
+
+def _let_go() -> None:
+    """Keeps a forked child from holding the workers' inputs open after their client is gone."""
+    for process in list(_running):
+        process._close_pipes()
+
+
+os.register_at_fork(after_in_child=_let_go)
