@@ -26,7 +26,7 @@ import pytest
 import tensorwire as tw
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(
     r"^<!-- setup\n(?P<setup>.*?)^-->"
     r"|(?P<fragment><!-- not run: [^\n]+ -->\n+)?^ *```(?:python|py)\n(?P<code>.*?)^ *```",

@@ -71,3 +71,12 @@ def test_it_gives_the_same_values_through_numpy(worker, call):
     result = eval(call, {**MODULES, "x": tw.asarray(DATA, device=worker)})
     assert isinstance(result, tw.Tensor)
     tw.testing.assert_allclose(result, eval(call, {**MODULES, "x": DATA}), rtol=1e-7, atol=1e-10)
+
+
+@pytest.mark.parametrize("factor", [1, 2])
+def test_ndimage_refuses_a_tensor_as_its_output(factor):
+    """For a factor of 1 it would fill a copy, and say nothing."""
+    from scipy import ndimage
+
+    with pytest.raises(ValueError, match="cannot write to a tensor"):
+        ndimage.zoom(tw.ones(3), factor, output=tw.zeros(3 * factor))

@@ -1,4 +1,4 @@
-"""The one door that every op goes through, whether it is run, traced or differentiated."""
+"""Where every op is issued, whether it is run, traced or differentiated."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -67,13 +67,13 @@ class WorkerProcess:
         """The last lines of the process's error output."""
         return b"".join(self._lines.copy()).decode(errors="replace")
 
-    def send(self, data: bytes, patience: float) -> None:
-        """Writes to the process's input, which must never stall for `patience` seconds."""
+    def send(self, data: bytes, stall_timeout: float) -> None:
+        """Writes to the process's input, which must never stall for `stall_timeout` seconds."""
         assert self.popen.stdin is not None
         os.set_blocking(self.popen.stdin.fileno(), False)
         left = memoryview(data)
         while left:
-            self._await(self.popen.stdin, select.POLLOUT, time.monotonic() + patience)
+            self._await(self.popen.stdin, select.POLLOUT, time.monotonic() + stall_timeout)
             try:
                 left = left[self.popen.stdin.write(left) or 0 :]
             except BrokenPipeError:

@@ -49,10 +49,10 @@ class SSHWorker:
         self._target = "127.0.0.1" if everywhere else host
         return [f"--listen={join_address('' if everywhere else host, 0)}", f"--advertise={host}"]
 
-    def _dig(self, ssh: Sequence[str], teardown: Teardown, patience: float) -> Tunnel:
+    def _open_tunnel(self, ssh: Sequence[str], teardown: Teardown, max_silence: float) -> Tunnel:
         self.pid, port = self._shell.await_serving()
         target = join_address(self._target, port)
-        tunnel = self._tunnel = Tunnel(self._host, ssh, target, self.pid, self._mark, patience)
+        tunnel = self._tunnel = Tunnel(self._host, ssh, target, self.pid, self._mark, max_silence)
         self.address = tunnel.address
         popen = self._shell.process.popen
 
@@ -113,7 +113,10 @@ class SSHCluster(Cluster):
         names = None if advertise is None else parse_hosts("advertise", advertise)
         if names and (len(names) != len(listed) or any(x.user or x.port for x in names)):
             raise InvalidArgumentError("advertise must list a name or IP address for each host")
-        timeout, patience = seconds("timeout", timeout), seconds("failure_timeout", failure_timeout)
+        timeout, max_silence = (
+            seconds("timeout", timeout),
+            seconds("failure_timeout", failure_timeout),
+        )
         seconds("lease", lease)
         cache = None if cache_dir is None else os.fspath(cache_dir)
         options = worker_options(devices_per_worker, memory_limit, data_dir)
@@ -145,7 +148,9 @@ class SSHCluster(Cluster):
                 arguments = [*options, *network, f"--task={i}"]
                 worker._shell.start(binary, openblas, arguments, worker._mark, secrets)
             for batch in batches:
-                for tunnel in [worker._dig(ssh, teardown, patience) for worker in started[batch]]:
+                for tunnel in [
+                    worker._open_tunnel(ssh, teardown, max_silence) for worker in started[batch]
+                ]:
                     tunnel.await_open(time.monotonic() + timeout)
         except BaseException:
             teardown.run()

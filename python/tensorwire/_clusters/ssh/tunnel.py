@@ -15,7 +15,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 SSH_FAILED = 255
 
 
-def _keeper(pid: int, mark: str) -> str:
+def _watch_script(pid: int, mark: str) -> str:
     """Returns a script that stops the worker if a line comes, but not if its input just ends."""
     return (
         f"ours() {{ grep -qs {mark} /proc/{pid}/environ; }}; echo {_READY}; "
@@ -28,7 +28,7 @@ class Tunnel:
     """Keeps a loopback port forwarded to a worker, on a new connection whenever one breaks."""
 
     def __init__(
-        self, host: Host, ssh: Sequence[str], target: str, pid: int, mark: str, patience: float
+        self, host: Host, ssh: Sequence[str], target: str, pid: int, mark: str, max_silence: float
     ) -> None:
         import socket  # slow to import, and rarely needed
 
@@ -45,10 +45,10 @@ class Tunnel:
             self._forward,
             "-oClearAllForwardings=no",
             "-oExitOnForwardFailure=no",  # the config's own forwards may be in use
-            f"-oServerAliveInterval={int(min(max(patience / 5, 1), 30))}",
+            f"-oServerAliveInterval={int(min(max(max_silence / 5, 1), 30))}",
             "-oServerAliveCountMax=2",
-            f"-oConnectTimeout={int(min(max(patience, 5), 30))}",
-            script=_keeper(pid, mark),
+            f"-oConnectTimeout={int(min(max(max_silence, 5), 30))}",
+            script=_watch_script(pid, mark),
         )
         # Its output is the input of each ssh in turn.
         self._order = last_will("echo", "stop")
