@@ -1,6 +1,7 @@
 package pybridge
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -17,6 +18,9 @@ var signatures struct {
 }
 
 func signature(id int64) *ops.Op { return (*signatures.list.Load())[id] }
+
+// signatureOf returns -1 for an op that Python has not bound.
+func signatureOf(op *ops.Op) int { return slices.Index(*signatures.list.Load(), op) }
 
 // Attr is an attribute: one value of a kind, or a list of them.
 type Attr struct {

@@ -1,6 +1,8 @@
 package pybridge
 
 import (
+	"cmp"
+
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/eager"
 	"github.com/tensorwire/tensorwire/core/function"
@@ -12,8 +14,30 @@ import (
 
 // family is what a function's trace shares with those of its branches and loops.
 type family struct {
-	values  []graph.Value  // Python names a value by its place here
+	values  []traced       // Python names a value by its place here
 	cluster *eager.Cluster // nil until a worker is involved
+}
+
+// location is the number of the device where a traced value will be, or those of a packed one's members.
+type location struct {
+	device  int64
+	members []int64
+}
+
+type traced struct {
+	graph.Value
+	location
+}
+
+// anchor foretells where the placer puts a node of these inputs, for which a device may be requested.
+func anchor(inputs []traced, requested int64) location {
+	i, bound := device.Anchor(inputs, func(v traced) device.Input[int64] {
+		return device.Input[int64]{Device: v.device, Bytes: v.Spec().Bytes(), Bound: v.IsResource() || v.members != nil}
+	})
+	if bound || i >= 0 && requested < 0 {
+		return inputs[i].location
+	}
+	return location{device: max(requested, 0)}
 }
 
 // trace belongs to one Python thread at a time.
@@ -21,7 +45,9 @@ type trace struct {
 	*family
 	builder *graph.Builder
 	inputs  []function.Input
-	closure graph.Closure // once it is finished
+	// These are set once it is finished.
+	closure graph.Closure
+	results []traced
 }
 
 var traces registry[*trace]
@@ -63,19 +89,24 @@ func (f *family) names(devices []int64) (names device.Set, _ error) {
 	return names, nil
 }
 
-func (f *family) load(places []int64) []graph.Value {
-	return mapped(places, func(place int64) graph.Value { return f.values[place] })
+func (f *family) load(places []int64) []traced {
+	return mapped(places, func(place int64) traced { return f.values[place] })
+}
+
+func inGraph(values []traced) []graph.Value {
+	return mapped(values, func(v traced) graph.Value { return v.Value })
 }
 
 // Value describes a value of a trace.
 type Value struct {
-	Place int
-	DType tensor.DType
-	Shape tensor.Shape
+	Place  int
+	DType  tensor.DType
+	Shape  tensor.Shape
+	Device int64
 }
 
 // extend adds to a trace, and describes the new values.
-func extend(id int64, add func(*trace) ([]graph.Value, error)) ([]Value, error) {
+func extend(id int64, add func(*trace) ([]traced, error)) ([]Value, error) {
 	t, err := traceOf(id)
 	if err != nil {
 		return nil, err
@@ -84,13 +115,13 @@ func extend(id int64, add func(*trace) ([]graph.Value, error)) ([]Value, error) 
 	if err != nil {
 		return nil, err
 	}
-	return mapped(values, func(v graph.Value) Value {
+	return mapped(values, func(v traced) Value {
 		t.values = append(t.values, v)
-		return Value{len(t.values) - 1, v.Spec().DType, v.Spec().Shape}
+		return Value{len(t.values) - 1, v.Spec().DType, v.Spec().Shape, v.device}
 	}), nil
 }
 
-func one(v graph.Value, err error) ([]graph.Value, error) { return []graph.Value{v}, err }
+func (l location) one(v graph.Value, err error) ([]traced, error) { return []traced{{v, l}}, err }
 
 // TraceBegin starts the trace of a function, or with a parent other than 0 that of a branch or a part of a loop.
 func TraceBegin(name string, parent int64) (_ int64, err error) {
@@ -109,52 +140,50 @@ func TraceBegin(name string, parent int64) (_ int64, err error) {
 // "packed". Only the last is on several devices.
 func TraceArgument(id int64, kind string, dtype int64, shape tensor.Shape, devices []int64) (_ []Value, err error) {
 	defer guard(&err)
-	return extend(id, func(t *trace) ([]graph.Value, error) {
+	return extend(id, func(t *trace) ([]traced, error) {
 		names, err := t.names(devices)
 		if err != nil {
 			return nil, err
 		}
 		spec := ops.Spec{DType: tensor.DType(dtype), Shape: shape}
-		input := function.Input{Device: names[0]}
+		input, where := function.Input{Device: names[0]}, location{device: devices[0]}
 		switch kind {
 		case "variable":
 			held := spec
 			spec = ops.Spec{DType: tensor.Resource, Holds: &held}
 		case "packed":
-			input.Members = names
+			input.Members, where.members = names, devices
 		}
 		arg, err := t.builder.Arg(spec)
 		if err == nil {
 			t.inputs = append(t.inputs, input)
 		}
-		return one(arg, err)
+		return where.one(arg, err)
 	})
 }
 
 // TraceConstant waits for a tensor, and adds a copy of its value.
 func TraceConstant(id, source, site int64) (_ []Value, err error) {
 	defer guard(&err)
-	return extend(id, func(t *trace) ([]graph.Value, error) {
-		return using(source, func(h *eager.Handle) ([]graph.Value, error) {
-			value, err := client.Fetch(caller(site), h)
-			if err != nil {
-				return nil, err
-			}
-			defer value.Release()
-			return one(t.builder.Const(value, graph.At{Site: site}))
-		})
+	return extend(id, func(t *trace) ([]traced, error) {
+		value, err := fetch(source, site)
+		if err != nil {
+			return nil, err
+		}
+		defer value.Release()
+		return location{}.one(t.builder.Const(value, graph.At{Site: site}))
 	})
 }
 
-// TraceOp adds an op, which runs with the value beside, or else on device, or
-// else where its inputs are. A negative number stands for none.
-func TraceOp(id, op int64, inputs []int64, device, beside, site int64) (_ []Value, err error) {
+// TraceOp adds an op, which runs beside its first input, or else on device, or
+// with a negative one where its inputs are.
+func TraceOp(id, op int64, inputs []int64, device int64, beside bool, site int64) (_ []Value, err error) {
 	defer guard(&err)
-	return extend(id, func(t *trace) ([]graph.Value, error) {
+	return extend(id, func(t *trace) ([]traced, error) {
 		values := t.load(inputs)
 		at := graph.At{Site: site}
-		if beside >= 0 {
-			at.With = t.values[beside]
+		if beside {
+			at.With, device = values[0].Value, values[0].device
 		} else if device >= 0 {
 			where, err := t.device(device)
 			if err != nil {
@@ -162,27 +191,31 @@ func TraceOp(id, op int64, inputs []int64, device, beside, site int64) (_ []Valu
 			}
 			at.Scope = where.Name
 		}
-		return t.builder.Op(signature(op), values, at)
+		outputs, err := t.builder.Op(signature(op), inGraph(values), at)
+		return mapped(outputs, func(v graph.Value) traced { return traced{v, anchor(values, device)} }), err
 	})
 }
 
 // TracePack makes one packed value of several.
 func TracePack(id int64, members []int64, site int64) (_ []Value, err error) {
 	defer guard(&err)
-	return extend(id, func(t *trace) ([]graph.Value, error) {
-		return one(t.builder.Pack(t.load(members), graph.At{Site: site}))
+	return extend(id, func(t *trace) ([]traced, error) {
+		values := t.load(members)
+		where := location{members: mapped(values, func(v traced) int64 { return v.device })}
+		return where.one(t.builder.Pack(inGraph(values), graph.At{Site: site}))
 	})
 }
 
 // TraceMember selects a member of a packed value, whose shape may be better known than the whole's.
 func TraceMember(id, packed, index int64, shape tensor.Shape, site int64) (_ []Value, err error) {
 	defer guard(&err)
-	return extend(id, func(t *trace) ([]graph.Value, error) {
-		member, err := t.builder.Member(t.values[packed], int(index), graph.At{Site: site})
+	return extend(id, func(t *trace) ([]traced, error) {
+		whole := t.values[packed]
+		member, err := t.builder.Member(whole.Value, int(index), graph.At{Site: site})
 		if err == nil {
 			member.Node.Out[0].Shape = shape
 		}
-		return one(member, err)
+		return location{device: whole.members[index]}.one(member, err)
 	})
 }
 
@@ -190,24 +223,36 @@ func TraceMember(id, packed, index int64, shape tensor.Shape, site int64) (_ []V
 // whose first input chooses, or a "while" of a condition and a body.
 func TraceControl(id int64, kind string, callees, inputs []int64, site int64) (_ []Value, err error) {
 	defer guard(&err)
-	return extend(id, func(t *trace) ([]graph.Value, error) {
-		closures, err := t.callees(callees)
+	return extend(id, func(t *trace) (outputs []traced, _ error) {
+		parts, err := t.callees(callees)
 		if err != nil {
 			return nil, err
 		}
-		values := t.load(inputs)
-		at := graph.At{Site: site}
+		first, last, given := parts[0], parts[len(parts)-1], t.load(inputs)
+		values, at := inGraph(given), graph.At{Site: site}
 		switch kind {
 		case "cond":
-			return t.builder.Cond(values[0], closures[0], closures[1], values[1:], at)
+			values, err = t.builder.Cond(values[0], first.closure, last.closure, values[1:], at)
 		case "while":
-			return t.builder.While(closures[0], closures[1], values, at)
+			values, err = t.builder.While(first.closure, last.closure, values, at)
+		default:
+			values, err = t.builder.Call(first.closure, values, at)
 		}
-		return t.builder.Call(closures[0], values, at)
+		for i, v := range values {
+			where := last.results[i].location
+			switch kind {
+			case "cond":
+				where = anchor([]traced{first.results[i], last.results[i]}, -1)
+			case "while":
+				where.device = cmp.Or(where.device, given[i].device)
+			}
+			outputs = append(outputs, traced{v, where})
+		}
+		return outputs, err
 	})
 }
 
-func (t *trace) callees(ids []int64) (closures []graph.Closure, _ error) {
+func (t *trace) callees(ids []int64) (callees []*trace, _ error) {
 	for _, id := range ids {
 		callee, err := traceOf(id)
 		if err != nil {
@@ -216,19 +261,23 @@ func (t *trace) callees(ids []int64) (closures []graph.Closure, _ error) {
 		if err := t.join(callee.cluster); err != nil {
 			return nil, err
 		}
-		closures = append(closures, callee.closure)
+		callees = append(callees, callee)
 	}
-	return closures, nil
+	return callees, nil
 }
 
-// TraceFinish gives a trace its results. It can then be called or instantiated.
-func TraceFinish(id int64, results []int64) (err error) {
+// TraceFinish gives a trace its results. It can then be called, instantiated or read.
+func TraceFinish(id int64, results []int64) (_ graph.Effects, err error) {
 	defer guard(&err)
 	t, err := traceOf(id)
-	if err == nil {
-		t.closure, err = t.builder.Finish(t.load(results))
+	if err != nil {
+		return graph.Effects{}, err
 	}
-	return err
+	t.results = t.load(results)
+	if t.closure, err = t.builder.Finish(inGraph(t.results)); err != nil {
+		return graph.Effects{}, err
+	}
+	return t.closure.Effects, nil
 }
 
 // TraceResolve returns the number of the device that a name means in a trace

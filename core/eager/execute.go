@@ -1,8 +1,10 @@
 package eager
 
 import (
+	"cmp"
 	"sync"
 
+	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
@@ -58,53 +60,28 @@ func (c *Context) Execute(r *Request, out []*Handle) ([]*Handle, error) {
 	return out, nil
 }
 
-// place applies the eager rule: a variable's device, else the requested one,
-// else the worker's device with the most input bytes, else this process.
+// place chooses an op's device, from which all the inputs must be in reach.
 func (c *Context) place(inputs []*Handle, requested *Device) (*Device, error) {
-	var pinned, best *Device
-	var cluster *Cluster
-	if requested != nil {
-		cluster = requested.Cluster
+	where := cmp.Or(requested, c.CPU)
+	cluster := where.Cluster
+	if i, bound := device.Anchor(inputs, asInput); bound || i >= 0 && requested == nil {
+		where = inputs[i].device
 	}
-	most := -1
 	for _, h := range inputs {
-		d := h.device
-		if h.spec.DType == tensor.Resource {
-			if pinned != nil && pinned != d {
-				return nil, status.Invalidf("cannot use variables on both %v and %v", pinned, d)
-			}
-			pinned = d
+		if h.spec.DType == tensor.Resource && h.device != where {
+			return nil, status.Invalidf("cannot use variables on both %v and %v", where, h.device)
 		}
-		if d.Cluster == nil || d == best {
-			continue
-		}
-		if cluster != nil && cluster != d.Cluster {
-			return nil, errMixedClusters
-		}
-		cluster = d.Cluster
-		if bytes := bytesOn(d, inputs); bytes > most {
-			best, most = d, bytes
+		if cluster = cmp.Or(cluster, h.device.Cluster); h.device.Cluster != nil && h.device.Cluster != cluster {
+			return nil, status.Invalidf("cannot mix devices of different clusters; move a tensor with to_device first")
 		}
 	}
-	switch {
-	case pinned != nil:
-		return pinned, nil
-	case requested != nil:
-		return requested, nil
-	case best != nil:
-		return best, nil
-	}
-	return c.CPU, nil
+	return where, nil
 }
 
-var errMixedClusters = status.Invalidf("cannot mix devices of different clusters; move a tensor with to_device first")
-
-func bytesOn(d *Device, inputs []*Handle) int {
-	bytes := 0
-	for _, h := range inputs {
-		if h.device == d {
-			bytes += h.spec.Bytes()
-		}
+func asInput(h *Handle) device.Input[*Device] {
+	input := device.Input[*Device]{Bound: h.spec.DType == tensor.Resource}
+	if h.device.Cluster != nil {
+		input.Device, input.Bytes = h.device, h.spec.Bytes()
 	}
-	return bytes
+	return input
 }

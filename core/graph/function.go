@@ -23,11 +23,22 @@ type Function struct {
 	// Args holds the Arg nodes by position.
 	Args []*Node
 	// Uses says, by position, what the function does with its variable arguments.
-	Uses []Use
+	Uses    []Use
+	Effects Effects
 
 	stateful    bool
 	size, depth int
 }
+
+// Effects sums up what a function and its callees do besides giving results.
+type Effects struct {
+	// Writes says that an op is there for its effect alone, as a write to a variable or a file is.
+	Writes bool
+	// Draws says that a second run may give other random numbers.
+	Draws bool
+}
+
+func (e *Effects) add(other Effects) { *e = Effects{e.Writes || other.Writes, e.Draws || other.Draws} }
 
 // Use sums up the accesses to one variable.
 type Use struct {
@@ -52,7 +63,9 @@ func NewFunction(name string, g *Graph) (*Function, error) {
 	for _, n := range g.Nodes {
 		f.stateful = f.stateful || n.Stateful()
 		f.size += n.Weight()
+		f.Effects.add(Effects{n.Kind == Compute && len(n.Out) == 0, n.Op.Draws})
 		for _, callee := range n.Callees {
+			f.Effects.add(callee.Effects)
 			f.size += callee.size
 			f.depth = max(f.depth, callee.depth+1)
 		}

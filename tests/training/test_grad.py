@@ -239,6 +239,26 @@ def test_while_loop_refuses_only_when_a_gradient_reaches_it(grad):
     assert float(turns) == 2
 
 
+def test_branches_and_loops_that_capture_packed_values_and_constants(grad, tw_cluster):
+    rows = np.arange(6.0).reshape(2, 3)
+    data, turns = tw.scatter(rows, tw_cluster.devices), tw.Variable(0.0)
+    halved = tw.function(lambda p: p / 2)
+
+    def f(data, fixed, p):
+        def step(total):
+            turns.assign_add(1)
+            return total + tw.reshape(tw.unpack(fixed * fixed)[1], (3, 1))[0, 0]
+
+        total = tw.while_loop(lambda total: total < 10, step, np.float64(0))
+        chosen = tw.cond(p, lambda: halved(data * data), lambda: halved(tw.pack(tw.unpack(data))))
+        return sum(map(tw.sum, tw.unpack(chosen))) * total
+
+    fixed, gradient = tw.scatter(rows, tw_cluster.devices), grad(f)
+    assert_array_equal(tw.all_gather(gradient(data, fixed, np.True_)), 18 * rows)
+    assert_array_equal(tw.all_gather(gradient(data, fixed, np.False_)), np.full((2, 3), 9))
+    assert float(turns) == 4
+
+
 def test_grad_inside_a_loop(tw_cluster):
     def step(state):
         return state[0] + 1, state[1] - 0.25 * tw.grad(lambda x: tw.sum(x * x))(state[1])

@@ -123,10 +123,9 @@ func (p *placer) locate(n *graph.Node) (Location, error) {
 	case graph.Pack:
 		return packLocation(n)
 	}
-	for _, v := range n.In {
-		if v.Node.Kind != graph.NextIteration && v.IsResource() {
-			return p.byVariable(n, v.Node)
-		}
+	anchor, bound := device.Anchor(n.In, p.asInput)
+	if bound {
+		return p.byVariable(n, n.In[anchor].Node)
 	}
 	if home, ok := p.homes[n]; ok {
 		return home, nil
@@ -145,8 +144,18 @@ func (p *placer) locate(n *graph.Node) (Location, error) {
 	case scoped(n):
 		return p.byScope(n)
 	}
-	return p.offClient(n, p.byInputs(n)), nil
+	return p.offClient(n, p.byInputs(n, anchor)), nil
 }
+
+func (p *placer) asInput(v graph.Value) device.Input[device.Name] {
+	input := device.Input[device.Name]{Bound: v.Node.Kind != graph.NextIteration && v.IsResource()}
+	if p.attracts(v) && v.Node.Device != device.Client {
+		input.Device, input.Bytes = v.Node.Device, v.Spec().Bytes()
+	}
+	return input
+}
+
+func (p *placer) attracts(v graph.Value) bool { return !p.weightless[v.Node.ID] }
 
 func enterOf(merge *graph.Node) *graph.Node {
 	for _, v := range merge.In {
@@ -184,54 +193,40 @@ func (p *placer) byVariable(n, variable *graph.Node) (Location, error) {
 	return locationOf(variable), nil
 }
 
-// byInputs is the eager rule: a worker wins over the client, then the most bytes, then the first input.
-func (p *placer) byInputs(n *graph.Node) Location {
+// byInputs puts n with a packed input, or else with its anchor.
+func (p *placer) byInputs(n *graph.Node, anchor int) Location {
 	p.weightless[n.ID] = p.isWeightless(n)
-	if p.Pinned && n.Kind == graph.Compute && n.Op.Name != "IdentityN" {
+	packed := slices.IndexFunc(n.In, func(v graph.Value) bool { return v.Node.Members != nil })
+	switch {
+	case p.Pinned && n.Kind == graph.Compute && n.Op.Name != "IdentityN":
+		return Location{Device: p.Default}
+	case packed >= 0:
+		return locationOf(n.In[packed].Node)
+	case anchor >= 0:
+		return locationOf(n.In[anchor].Node)
+	case slices.ContainsFunc(n.In, p.attracts):
+		return Location{Device: device.Client}
+	case len(n.In) > 0 || n.Kind == graph.Compute || len(n.After) == 0:
 		return Location{Device: p.Default}
 	}
-	type vote struct {
-		device device.Name
-		bytes  int
-	}
-	votes := make([]vote, 0, 4)
-	for _, v := range n.In {
-		if v.Node.Members != nil {
-			return locationOf(v.Node)
+	// A node that only joins control edges stays among them.
+	among := device.Client
+	for _, before := range n.After {
+		if before.Members != nil {
+			return Location{Device: before.Members[0]}
 		}
-		if p.weightless[v.Node.ID] {
-			continue
-		}
-		i := slices.IndexFunc(votes, func(c vote) bool { return c.device == v.Node.Device })
-		if i < 0 {
-			i, votes = len(votes), append(votes, vote{device: v.Node.Device})
-		}
-		votes[i].bytes += v.Spec().Bytes()
-	}
-	if len(n.In) == 0 && n.Kind != graph.Compute {
-		// A node that only joins control edges stays among them.
-		for _, before := range n.After {
-			if before.Members != nil {
-				return Location{Device: before.Members[0]}
-			}
-			votes = append(votes, vote{device: before.Device})
+		if among == device.Client {
+			among = before.Device
 		}
 	}
-	best := vote{p.Default, -1}
-	for i, v := range votes {
-		if i == 0 || v.device != device.Client && (best.device == device.Client || v.bytes > best.bytes) {
-			best = v
-		}
-	}
-	return Location{Device: best.device}
+	return Location{Device: among}
 }
 
 func (p *placer) isWeightless(n *graph.Node) bool {
 	if n.Kind == graph.Const {
 		return len(n.After) == 0 && !n.Keep
 	}
-	return (n.Kind == graph.Identity || n.Op.Name == "Fill") && !n.Keep &&
-		!slices.ContainsFunc(n.In, func(v graph.Value) bool { return !p.weightless[v.Node.ID] })
+	return (n.Kind == graph.Identity || n.Op.Name == "Fill") && !n.Keep && !slices.ContainsFunc(n.In, p.attracts)
 }
 
 // offClient keeps a loop that uses workers from waiting for the client in every iteration.

@@ -1,4 +1,4 @@
-"""Does what a trace did again, without its effects, and so differentiates calls and branches.
+"""Issues the ops of a graph again, without its effects, and so differentiates calls and branches.
 
 The gradient of a call or a branch computes the values that it needs afresh from the inputs. That
 leaves the forward graph as it was, and a branch that was not taken owes no values to anyone.
@@ -7,18 +7,20 @@ leaves the forward graph as it was, and a branch that was not taken owes no valu
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .. import _bridge
 from .._core.device import Device
 from .._core.dispatch import HERE, apply, apply_here, apply_many, op
 from .._core.interpreters import apply_opaque
-from .._core.op import COPY, Op
+from .._core.op import BY_NUMBER, COPY, Op
 from .._core.parts import cast_here
 from .._core.scope import device
-from .._core.tensor import Tensor
+from .._core.tensor import Tensor, wrap
 from .._function.control import cond, while_loop
-from .._function.script import ANYWHERE, BESIDE_INPUT, Entry, Script
+from .._function.trace import Graph
 from ..errors import UnimplementedError
 from .registry import Gradients, Rule, Use, refusal
 from .rules.common import filled
@@ -37,15 +39,15 @@ class _State:
         self.value = value
 
 
-def replay(script: Script, variables: Sequence[bool], inputs: Sequence[Tensor]) -> list[Tensor]:
-    """Returns the results, and then each variable's last value if the script has effects.
+def replay(graph: Graph, variables: Sequence[bool], inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Returns the results, and then each variable's last value if the graph writes.
 
     `variables` marks the inputs that are a variable's first value.
     """
     given = _boxed(inputs, variables)
     with device(None):
-        results = _run(script, dict(zip(script.arguments, given, strict=True)))
-    return results + _states(given, script.has_effects)
+        results = _Body(graph, ()).run(_grouped(given, graph.arguments))
+    return _flat(results) + _states(given, graph.effects.writes)
 
 
 def pull_back(
@@ -65,12 +67,15 @@ def pull_back(
     return [cell.gradient if cell else None for cell in cells]
 
 
-def can_repeat(script: Script) -> bool:
-    """Whether a replay gives what the first run gave."""
-    return all(
-        all(map(can_repeat, entry.callees)) if isinstance(entry.what, str) else not entry.what.draws
-        for entry in script.entries
-    )
+def _flat(values: Sequence[Any]) -> list[Any]:
+    """Puts the members of packed values, which are lists here, in a row."""
+    return [member for x in values for member in (x if isinstance(x, list) else [x])]
+
+
+def _grouped(values: Sequence[Any], counts: Sequence[int]) -> list[Any]:
+    """Undoes `_flat`. A count is 0 for what is not packed."""
+    rest = iter(values)
+    return [list(itertools.islice(rest, count)) if count else next(rest) for count in counts]
 
 
 def _boxed(inputs: Sequence[Tensor], variables: Sequence[bool]) -> list[Any]:
@@ -81,22 +86,47 @@ def _states(values: Sequence[Any], written: bool) -> list[Tensor]:
     return [x.value for x in values if written and isinstance(x, _State)]
 
 
-def _run(script: Script, values: dict[int, Any]) -> list[Tensor]:
-    values = values | script.constants
-    for entry in script.entries:
-        inputs = [values[place] for place in entry.inputs]
-        if isinstance(entry.what, Op):
-            outputs = _apply(entry.what, inputs, entry.device)
-        elif entry.what == "call":
-            (callee,) = entry.callees
-            outputs = _run(callee, dict(zip(callee.arguments, inputs, strict=True)))
-        else:
-            outputs = _Control(entry, values).run(inputs)
-        values.update(zip(entry.outputs, outputs, strict=True))
-    return [values[place] for place in script.results]
+class _Body:
+    """The function of a graph that `path` leads to, as `_bridge.trace_body` shows it."""
+
+    def __init__(self, graph: Graph, path: tuple[int, ...]) -> None:
+        self._graph, self._path = graph, path
+        self.shown = _bridge.trace_body(graph.id, path)
+        self._constants = [wrap(number) for number in self.shown.constants]
+
+    def run(self, arguments: Sequence[Any]) -> list[Any]:
+        """Issues its ops, and returns its results."""
+        leaves = {"_Arg": iter(arguments), "Const": iter(self._constants)}
+        values: list[Any] = []
+        for i, node in enumerate(self.shown.nodes):
+            inputs = [values[number] for number in node.inputs]
+            if node.op >= 0:
+                values += _apply(BY_NUMBER[node.op], inputs, node)
+            elif node.name in leaves:
+                values.append(next(leaves[node.name]))
+            elif node.name == "TwPackedMember":
+                values.append(inputs[0][node.member])
+            elif node.name == "TwPackMembers":
+                values.append(inputs)
+            elif node.name == "If":
+                values += _Control(self._callees(i, 2), inputs[1:]).choose(inputs[0])
+            elif node.name == "While":
+                values += _Control(self._callees(i, 2), inputs).loop()
+            else:
+                values += self._callees(i, 1)[0].run(inputs)
+        return [values[number] for number in self.shown.results]
+
+    def _callees(self, node: int, count: int) -> list[_Body]:
+        return [_Body(self._graph, (*self._path, node, which)) for which in range(count)]
 
 
-def _apply(op: Op, inputs: Sequence[Any], where: int) -> Sequence[Tensor]:
+def _apply(op: Op, inputs: Sequence[Any], node: _bridge.Node) -> Sequence[Any]:
+    if packed := next((x for x in inputs if isinstance(x, list)), None):
+        shares = [
+            apply_many(op, *[x[i] if isinstance(x, list) else x for x in inputs], device=at.device)
+            for i, at in enumerate(packed)
+        ]
+        return [list(members) for members in zip(*shares, strict=True)]
     if inputs and isinstance(state := inputs[0], _State):
         if op.name == "ReadVariableOp":
             return [state.value]
@@ -109,8 +139,9 @@ def _apply(op: Op, inputs: Sequence[Any], where: int) -> Sequence[Tensor]:
         return []
     if op.name == "TwWriteFile":
         return []
-    target = HERE if where == BESIDE_INPUT else None if where == ANYWHERE else Device(where)
-    return apply_many(op, *inputs, device=target)
+    target = HERE if node.beside else None if node.device < 0 else Device(node.device)
+    copies = op.name == "Identity" and node.device >= 0
+    return apply_many(COPY if copies else op, *inputs, device=target)
 
 
 def _updated(update: Op, value: Tensor, args: Sequence[Tensor]) -> Tensor:
@@ -127,44 +158,36 @@ def _updated(update: Op, value: Tensor, args: Sequence[Tensor]) -> Tensor:
 
 
 class _Control:
-    """A branch or a loop. What it takes from around it, variables too, become its inputs."""
+    """A branch or a loop, as one step whose inputs are its operands' members and states."""
 
-    def __init__(self, entry: Entry, values: dict[int, Any]) -> None:
-        self._entry = entry
-        self._places = sorted(set().union(*[callee.free() for callee in entry.callees]))
-        self._taken = [values[place] for place in self._places]
-        self._variables = [isinstance(x, _State) for x in self._taken]
-        self._writes = any(callee.has_effects for callee in entry.callees)
+    def __init__(self, bodies: list[_Body], operands: list[Any]) -> None:
+        self._bodies, self._operands = bodies, _flat(operands)
+        self._counts = [len(x) if isinstance(x, list) else 0 for x in operands]
+        self._variables = [isinstance(x, _State) for x in self._operands]
+        self._values = [x.value if isinstance(x, _State) else x for x in self._operands]
+        self._writes = any(body.shown.effects.writes for body in bodies)
 
-    def run(self, given: list[Tensor]) -> Sequence[Tensor]:
-        """Returns the entry's outputs, and updates the variables."""
-        taken = [x.value if isinstance(x, _State) else x for x in self._taken]
-        if self._entry.what == "cond":
-            forward, rule = self._choose, Rule(self._pull_choice)
-        else:
-            forward, rule = self._loop, refusal("while_loop", _NO_LOOPS)
-        outputs = apply_opaque(rule, [*given, *taken], lambda: forward(given, taken))
-        states = [x for x in self._taken if self._writes and isinstance(x, _State)]
-        for state, value in zip(states, outputs[len(outputs) - len(states) :], strict=True):
-            state.value = value
-        return outputs[: len(self._entry.outputs)]
+    def _part(self, which: int, values: Sequence[Tensor]) -> list[Any]:
+        """Returns a callee's results, and then the variables' last values if it may write."""
+        boxed = _boxed(values, self._variables)
+        results = self._bodies[which].run(_grouped(boxed, self._counts))
+        return _flat(results) + _states(boxed, self._writes)
 
-    def _part(
-        self, which: int, arguments: Sequence[Tensor], taken: Sequence[Tensor]
-    ) -> list[Tensor]:
-        script, boxed = self._entry.callees[which], _boxed(taken, self._variables)
-        places = [*script.arguments, *self._places]
-        results = _run(script, dict(zip(places, [*arguments, *boxed], strict=True)))
-        return results + _states(boxed, self._writes)
-
-    def _choose(self, given: list[Tensor], taken: list[Tensor]) -> Any:
-        return cond(given[0], lambda: self._part(0, (), taken), lambda: self._part(1, (), taken))
+    def choose(self, p: Tensor) -> list[Tensor]:
+        """Returns the outputs of a branch, and updates the variables."""
+        branches = [functools.partial(self._part, which, self._values) for which in (0, 1)]
+        rule = Rule(self._pull_choice)
+        outputs = list(apply_opaque(rule, [p, *self._values], lambda: cond(p, *branches)))
+        for x in reversed(self._operands):
+            if self._writes and isinstance(x, _State):
+                x.value = outputs.pop()
+        return outputs
 
     def _pull_choice(self, use: Use, *gradients: Tensor | None) -> Gradients:
         (p, *taken), wanted = use.inputs, use.wanted[1:]
 
         def through(which: int) -> list[Tensor | None]:
-            pulled = pull_back(functools.partial(self._part, which, ()), taken, wanted, gradients)
+            pulled = pull_back(functools.partial(self._part, which), taken, wanted, gradients)
             return [
                 _or_zeros(g, x) if is_wanted else None
                 for g, x, is_wanted in zip(pulled, taken, wanted, strict=True)
@@ -172,18 +195,37 @@ class _Control:
 
         return None, *cond(p, lambda: through(0), lambda: through(1))
 
-    def _loop(self, given: list[Tensor], taken: list[Tensor]) -> Any:
-        if self._entry.callees[0].has_effects:
+    def loop(self) -> list[Any]:
+        """Returns the outputs of a loop, one for each operand, and updates the variables."""
+        if self._bodies[0].shown.effects.writes:
             raise UnimplementedError("under grad, a while_loop's condition cannot write variables")
-        count = len(given)
-        carried = [i for i, is_state in enumerate(self._variables) if is_state and self._writes]
+        # What the body only hands on stays out of the state, so that constants remain known.
+        changed = [
+            not kept
+            for kept, count in zip(self._bodies[1].shown.handed_on, self._counts, strict=True)
+            for _ in range(max(count, 1))
+        ]
+        moving = [i for i, changes in enumerate(changed) if changes]
+        written = [i for i, is_state in enumerate(self._variables) if is_state and self._writes]
 
-        def part(which: int, state: list[Tensor]) -> list[Tensor]:
-            now = dict(enumerate(taken)) | dict(zip(carried, state[count:], strict=True))
-            return self._part(which, state[:count], list(now.values()))
+        def part(which: int, state: list[Tensor]) -> list[Any]:
+            now = dict(enumerate(self._values)) | dict(zip(moving + written, state, strict=True))
+            return self._part(which, list(now.values()))
 
-        first = [*given, *[taken[i] for i in carried]]
-        return while_loop(lambda state: part(0, state)[0], functools.partial(part, 1), first)
+        def step(state: list[Tensor]) -> list[Tensor]:
+            results = part(1, state)
+            return [results[i] for i in moving] + results[len(changed) :]
+
+        first, rule = [self._values[i] for i in moving + written], refusal("while_loop", _NO_LOOPS)
+        run = functools.partial(while_loop, lambda state: part(0, state)[0], step, first)
+        last = apply_opaque(rule, self._values, run)
+        outputs = list(self._operands)
+        for i, value in zip(moving + written, last, strict=True):
+            if self._variables[i]:
+                outputs[i].value = value
+            else:
+                outputs[i] = value
+        return _grouped(outputs, self._counts)
 
 
 def _or_zeros(g: Tensor | None, x: Tensor) -> Tensor:

@@ -47,6 +47,7 @@ class Op:
 COPY = Op("Copy", {}, -1)
 
 _known: dict[object, Op] = {}
+BY_NUMBER: dict[int, Op] = {}
 
 
 def op(name: str, /, **attrs: object) -> Op:
@@ -67,7 +68,8 @@ def bind(name: str, attrs: Mapping[str, Any], results: Sequence[DType] | None = 
     # By their text, 0.0 and -0.0 differ, and all NaNs are one.
     key = name, repr(encoded), results is None, *codes
     if key not in _known:
-        _known[key] = Op(name, attrs, _bridge.signature(name, encoded, results is not None, codes))
+        number = _bridge.signature(name, encoded, results is not None, codes)
+        _known[key] = BY_NUMBER[number] = Op(name, attrs, number)
     return _known[key]
 
 

@@ -30,20 +30,18 @@ Layout = Sequence[tuple[Shape, int]]
 
 def argument(trace: Trace, dtype: DType, layout: Layout) -> list[Tracer]:
     """Adds a packed value as the next argument, and returns its members."""
-    shape = common_shape([shape for shape, _ in layout])
-    devices = [device for _, device in layout]
-    described = _bridge.trace_argument(trace.graph.id, "packed", CODES[dtype], shape, devices)
-    members = _split(trace, trace.adopt(described, [0])[0], layout)
-    trace.graph.script.arguments += [member._place for member in members]
-    trace.graph.arguments.append(len(members))
-    return members
+    shapes, devices = zip(*layout, strict=True)
+    described = _bridge.trace_argument(
+        trace.graph.id, "packed", CODES[dtype], common_shape(shapes), devices
+    )
+    trace.graph.arguments.append(len(shapes))
+    return _split(trace, trace.adopt(described)[0], shapes)
 
 
-def _split(trace: Trace, whole: Tracer, layout: Layout) -> list[Tracer]:
+def _split(trace: Trace, whole: Tracer, shapes: Sequence[Shape]) -> list[Tracer]:
     members = []
-    for i, (shape, device) in enumerate(layout):
-        described = _bridge.trace_member(trace.graph.id, whole._place, i, shape, site())
-        members += trace.adopt(described, [device])
+    for i, shape in enumerate(shapes):
+        members += trace.adopt(_bridge.trace_member(trace.graph.id, whole._place, i, shape, site()))
     trace.root.wholes[tuple([member._place for member in members])] = whole._place
     return members
 
@@ -65,21 +63,13 @@ def apply(trace: Trace, op: Op, inputs: Sequence[Tensor]) -> tuple[Tensor, ...] 
     wholes = {id(p): _whole(trace, p._members) for p in packs}
     if None in wholes.values() or any(None in p.shape or p.devices != devices for p in packs):
         return None
-    values: list[Any] = [x if isinstance(x, Composite) else trace.lift(x) for x in inputs]
-    places = [x._place if isinstance(x, Tracer) else wholes[id(x)] or 0 for x in values]
-    described = _bridge.trace_op(trace.graph.id, op.id, places, -1, -1, site())
-    outputs = [
-        _split(trace, whole, [(whole.shape, device._id) for device in devices])
-        for whole in trace.adopt(described, itertools.repeat(0))
-    ]
-    for i, device in enumerate(devices):
-        taken = [x if isinstance(x, Tracer) else x._members[i] for x in values]
-        trace.note(op, taken, [members[i] for members in outputs], device._id)
+    places = [wholes[id(x)] or 0 if id(x) in wholes else trace.lift(x)._place for x in inputs]
+    outputs = [_split(trace, x, [x.shape] * len(devices)) for x in trace.add(op, places, None)]
     return tuple([Packed(members, replicated=keeps_equality(op, packs)) for members in outputs])
 
 
 def results(trace: Trace, groups: Iterable[Sequence[Tracer]]) -> list[int]:
-    """Returns the places of a graph's results, given their members, and notes their layouts."""
+    """Returns the places of a graph's results, given their members, and notes their shapes."""
     places = []
     for members in groups:
         if (whole := _whole(trace, members)) is None:
@@ -87,22 +77,19 @@ def results(trace: Trace, groups: Iterable[Sequence[Tracer]]) -> list[int]:
             trace.graph.results += [None] * len(members)
         else:
             places.append(whole)
-            trace.graph.results.append([(member.shape, member._device) for member in members])
+            trace.graph.results.append([member.shape for member in members])
     return places
 
 
-def call(trace: Trace, callee: Graph, inputs: list[Tracer], devices: Iterable[int]) -> list[Tracer]:
+def call(trace: Trace, callee: Graph, inputs: Iterable[Tensor]) -> list[Tracer]:
     """Adds a call, whose packed arguments and results are given as their members in a row."""
-    rest, places = iter(inputs), []
+    rest, places = iter([trace.lift(x) for x in inputs]), []
     for count in callee.arguments:
         members = list(itertools.islice(rest, max(count, 1)))
         places.append(_join(trace, members) if count else members[0]._place)
-    described = _bridge.trace_control(trace.graph.id, "call", [callee.id], places, site())
-    outputs = []
-    for x, layout in zip(trace.adopt(described, itertools.repeat(0)), callee.results, strict=True):
-        outputs += [x] if layout is None else _split(trace, x, layout)
-    for x, device in zip(outputs, devices, strict=True):
-        x._device = device
+    outputs, given = [], trace.add_control("call", [callee], places)
+    for x, shapes in zip(given, callee.results, strict=True):
+        outputs += [x] if shapes is None else _split(trace, x, shapes)
     return outputs
 
 
@@ -111,4 +98,4 @@ def _join(trace: Trace, members: Sequence[Tracer]) -> int:
         return whole
     # A captured member may be a constant, which is on no device until it is put on one.
     places = trace.places([trace.copy(member, member.device) for member in members])
-    return trace.adopt(_bridge.trace_pack(trace.graph.id, places, site()), [0])[0]._place
+    return trace.adopt(_bridge.trace_pack(trace.graph.id, places, site()))[0]._place

@@ -22,7 +22,7 @@ from ..errors import DTypeError, InvalidArgumentError
 from . import tree
 from .function import name_of
 from .signature import Arguments, is_value
-from .trace import Trace, place
+from .trace import Trace
 from .traced import Traced
 
 _ADD = op("AddV2")
@@ -143,8 +143,7 @@ def _trace_cond(
         pairs = [pair for row in rows for pair in row]
         first.finish([a for a, _ in pairs])
         second.finish([b for _, b in pairs])
-        devices = [place(pair) for pair in pairs]
-        outputs = iter(trace.add_control("cond", [first.graph, second.graph], [p], devices))
+        outputs = iter(trace.add_control("cond", [first.graph, second.graph], trace.places([p])))
     results: list[Any] = []
     for a, b, row in zip(yes, no, rows, strict=True):
         members = [next(outputs) for _ in row]
@@ -278,15 +277,13 @@ class _Loop:
                 for value in carried.conform(self.start[i])
             ]
             with _nested(self.trace, self.cond) as test, _nested(self.trace, self.body) as step:
-                last = self._attempt(test, step, first)
-                if last is not None:
-                    devices = [b._device or a._device for a, b in zip(first, last, strict=True)]
-                    inputs = [*first, ints((0, 0))]
-                    graphs = [test.graph, step.graph]
-                    return self._state(self.trace.add_control("while", graphs, inputs, devices))
+                if self._attempt(test, step, first):
+                    places = self.trace.places([*first, ints((0, 0))])
+                    last = self.trace.add_control("while", [test.graph, step.graph], places)
+                    return self._state(last)
 
-    def _attempt(self, test: Trace, step: Trace, first: Sequence[Tracer]) -> list[Tracer] | None:
-        """Returns the body's results, or None after widening what is assumed."""
+    def _attempt(self, test: Trace, step: Trace, first: Sequence[Tracer]) -> bool:
+        """Traces both parts. It returns False after widening what is assumed."""
         lapses = self.trace.variables.lapses
         with test.active():
             test.finish([_predicate(self.cond(self._enter(test, first)))])
@@ -298,13 +295,13 @@ class _Loop:
             widened = self._widened(leaves)
             if widened != self.carried or self.trace.variables.lapses != lapses:
                 self.carried = widened
-                return None
+                return False
             last = [step.lift(x) for i, c in self.carried.items() for x in c.conform(leaves[i])]
             offset: Any = step.seed_offset
             if test.draws or step.draws:
                 offset = apply(_ADD, offset, ints((_seed_step(step), 0)))
             step.finish([*last, offset])
-            return last
+            return True
 
     def _widened(self, leaves: list[Any]) -> dict[int, _Carried]:
         widened = {}

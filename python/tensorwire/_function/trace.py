@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextvars
-import itertools
-import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +25,6 @@ from .._values.variable import Variable
 from ..errors import DTypeError, FailedPreconditionError
 from . import composite
 from .feeds import CONSTANT_BYTES, Feeds
-from .script import BESIDE_INPUT, Entry, Script
 from .variables import Variables
 
 if TYPE_CHECKING:
@@ -45,14 +42,16 @@ Capture = Tensor | int | Callable[[], Tensor]
 class Graph:
     """Owns a trace in the core."""
 
-    __slots__ = ("__weakref__", "arguments", "id", "results", "script")
+    __slots__ = ("__weakref__", "arguments", "effects", "id", "results")
+
+    #: Known once it is finished.
+    effects: _bridge.Effects
 
     def __init__(self, name: str, parent: Graph | None) -> None:
-        self.script = Script()
         #: For each argument, its number of members if it is packed, and otherwise 0.
         self.arguments: list[int] = []
-        #: For each result, its layout if it is packed.
-        self.results: list[composite.Layout | None] = []
+        #: For each result, its members' shapes if it is packed.
+        self.results: list[list[Shape] | None] = []
         printable = "".join(c if c.isprintable() else "?" for c in name)
         self.id: int = _bridge.trace_begin(printable, parent.id if parent else 0)
         finalize(self, _bridge.release_trace, self.id)
@@ -115,10 +114,8 @@ class Trace(Interpreter):
             places = composite.results(self, groups)
         else:
             places = [x._place for members in groups for x in members]
-        _bridge.trace_finish(self.graph.id, places)
-        values = [x for members in groups for x in members]
-        self.graph.script.results = [x._place for x in values]
-        return values
+        self.graph.effects = _bridge.trace_finish(self.graph.id, places)
+        return [x for members in groups for x in members]
 
     def close(self) -> None:
         """Lets go of everything, since a value that escaped may keep this object alive."""
@@ -144,12 +141,9 @@ class Trace(Interpreter):
         if self.ended:
             raise FailedPreconditionError(f"the trace of {self.name} has ended")
 
-    def adopt(self, described: Iterable[_bridge.Value], devices: Iterable[int]) -> list[Tracer]:
+    def adopt(self, described: Iterable[_bridge.Value]) -> list[Tracer]:
         """Returns the values that the core has just added and described."""
-        return [
-            Tracer(self, place, BY_CODE[code], shape, device)
-            for (place, code, shape), device in zip(described, devices, strict=False)
-        ]
+        return [Tracer(self, v.place, BY_CODE[v.dtype], v.shape, v.device) for v in described]
 
     def places(self, values: Iterable[Tensor]) -> list[int]:
         """Lists plain tensors for the core."""
@@ -160,10 +154,8 @@ class Trace(Interpreter):
         described = _bridge.trace_argument(
             self.graph.id, kind, CODES.get(dtype, 0), shape, [device]
         )
-        tracer = self.adopt(described, [device])[0]
-        self.graph.script.arguments.append(tracer._place)
         self.graph.arguments.append(0)
-        return tracer
+        return self.adopt(described)[0]
 
     def capture(self, source: Capture, *spec: Any) -> Tracer:
         """Adds an argument that `source` gives at each call. `spec` is as for `argument`."""
@@ -188,10 +180,7 @@ class Trace(Interpreter):
             return root._capture_traced(x)
         self.feeds.pin(x)
         if x.device._id == 0 and x.nbytes <= CONSTANT_BYTES:
-            described = _bridge.trace_constant(self.graph.id, x._h, site())
-            tracer = self.adopt(described, [0])[0]
-            self.graph.script.constants[tracer._place] = wrap(_bridge.copy(x._h, -1, site()))
-            return tracer
+            return self.adopt(_bridge.trace_constant(self.graph.id, x._h, site()))[0]
         return root._capture_tensor(x)
 
     def follows(self, x: Tensor) -> bool:
@@ -212,13 +201,6 @@ class Trace(Interpreter):
             self._captured[key] = x, self.capture(source, x.dtype, x.shape, x.device._id)
             self.holds_followed = True
         return self._captured[key][1]
-
-    def note(
-        self, what: Op | str, inputs: Iterable[Tracer], outputs: Iterable[Tracer], *rest: Any
-    ) -> None:
-        """Adds an entry to the script."""
-        places = [x._place for x in inputs], [x._place for x in outputs]
-        self.graph.script.add(Entry(what, *places, *rest))
 
     def _capture_traced(self, x: Tracer) -> Tracer:
         """Takes in a value of the function that this one is defined in."""
@@ -256,16 +238,14 @@ class Trace(Interpreter):
                 return x._apply(op, inputs, device) if packs is None else packs
         if op is COPY:
             return (self.copy(inputs[0], device),)
-        values = [self.lift(x) for x in inputs]
-        target = current_scope().device_id if device is None else device._id
-        beside = values[0]._place if device is HERE else -1
-        where = values[0]._device if device is HERE else target
-        described = _bridge.trace_op(
-            self.graph.id, op.id, self.places(values), target, beside, site()
+        return tuple(self.add(op, self.places(inputs), device or current_scope().device))
+
+    def add(self, op: Op, places: list[int], device: Device | None) -> list[Tracer]:
+        """Adds a node to the graph, and returns its outputs."""
+        target = -1 if device is None else device._id
+        return self.adopt(
+            _bridge.trace_op(self.graph.id, op.id, places, target, device is HERE, site())
         )
-        outputs = self.adopt(described, itertools.repeat(place(values) if where < 0 else where))
-        self.note(op, values, outputs, BESIDE_INPUT if device is HERE else target)
-        return tuple(outputs)
 
     def copy(self, x: Tensor, device: Device | None) -> Tracer:
         """Records a copy of a plain tensor to a device, or else to its own."""
@@ -273,12 +253,7 @@ class Trace(Interpreter):
         if device is None or device is HERE:
             copy = value._twin(self)
         else:
-            places = [value._place]
-            described = _bridge.trace_op(
-                self.graph.id, _IDENTITY.id, places, device._id, -1, site()
-            )
-            copy = self.adopt(described, [device._id])[0]
-            self.note(COPY, [value], [copy], device._id)
+            copy = self.add(_IDENTITY, [value._place], device)[0]
         if isinstance(x, Tracer):
             copy._known = x._known
         elif not x.device._id and x.nbytes <= CONSTANT_BYTES:
@@ -318,29 +293,10 @@ class Trace(Interpreter):
         """Records what `run` does."""
         return run()  # type: ignore[no-any-return]
 
-    def add_control(
-        self, kind: str, callees: Sequence[Graph], inputs: Iterable[Tensor], devices: Iterable[int]
-    ) -> list[Tracer]:
-        """Records a "call", a "cond" or a "while", whose outputs will be on `devices`."""
-        values = [self.lift(x) for x in inputs]
-        if kind == "call":
-            outputs = composite.call(self, callees[0], values, devices)
-        else:
-            ids, places = [callee.id for callee in callees], self.places(values)
-            described = _bridge.trace_control(self.graph.id, kind, ids, places, site())
-            outputs = self.adopt(described, devices)
-        self.note(kind, values, outputs, -1, tuple([callee.script for callee in callees]))
-        return outputs
-
-
-def place(values: Sequence[Tracer]) -> int:
-    """Foretells where the placer puts an op: on the worker's device with the most input bytes."""
-    weights: dict[int, int] = {}
-    for x in values:
-        if x._device:
-            count = math.prod([1 if size is None else size for size in x._sizes or ()])
-            weights[x._device] = weights.get(x._device, 0) + count * x._dtype.itemsize
-    return max(weights, key=weights.__getitem__, default=0)
+    def add_control(self, kind: str, callees: list[Graph], places: list[int]) -> list[Tracer]:
+        """Records a "call", a "cond" or a "while"."""
+        ids = [callee.id for callee in callees]
+        return self.adopt(_bridge.trace_control(self.graph.id, kind, ids, places, site()))
 
 
 def _same_bytes(a: Any, b: Any) -> bool:

@@ -23,7 +23,7 @@ from .._values.packed import Composite
 from .._values.tracer import Tracer
 from .._values.variable import Variable
 from ..errors import InvalidArgumentError
-from . import tree
+from . import composite, tree
 from .edits import Watch
 from .feeds import Feeds
 from .results import Call, Computed, Description
@@ -79,7 +79,6 @@ class Traced:
         self._results, self._returned = described.results, described.held
         values = trace.finish(described.outputs)
         self.graph, self.home = trace.graph, trace.home
-        self._devices = [x._device for x in values]
         self._shapes: list[Any] = [
             None if x._sizes is None or None in x._sizes else x._sizes for x in values
         ]
@@ -143,7 +142,7 @@ class Traced:
     def may_write(self, arguments: Arguments) -> bool:
         """Whether it may write to a variable of which the arguments have a snapshot."""
         used = self._captured_identities.union(arguments.variables)
-        return self.graph.script.has_effects and not used.isdisjoint(arguments.viewed)
+        return self.graph.effects.writes and not used.isdisjoint(arguments.viewed)
 
     def captured(
         self, arguments: Arguments, per_call: Callable[[Callable[[], Tensor]], Tensor]
@@ -247,7 +246,7 @@ class Traced:
             for variable in self._captured_variables:
                 trace.variables.handle(variable)
             inputs = [x._handle() if isinstance(x, Variable) else x for x in inputs]
-            outputs = trace.add_control("call", [self.graph], inputs, self._devices)
+            outputs = composite.call(trace, self.graph, inputs)
             for equality, holds in self._equalities(leaves):
                 equality.set(holds)
             return outputs
