@@ -31,7 +31,7 @@ func (g cgroup) id() string {
 
 // cgroupDirs lists where a controller may keep a process's groups and their ancestors.
 func cgroupDirs(membership, controller string) (dirs []string) {
-	groups, _ := cgroups.ParseCgroupFile(membership) // without it there is no group
+	groups, _ := cgroups.ParseCgroupFile(membership)     // without it there is no group
 	for _, hierarchy := range []string{controller, ""} { // versions 1 and 2
 		group, member := groups[hierarchy]
 		for group = path.Join("/", group); member; group = path.Dir(group) {
