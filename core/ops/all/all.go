@@ -1,2 +1,19 @@
-// Package all registers every op. Each family adds a file here that imports it.
+// Package all registers every op.
 package all
+
+import (
+	_ "github.com/tensorwire/tensorwire/core/ops/check" // each family registers its ops
+	_ "github.com/tensorwire/tensorwire/core/ops/create"
+	_ "github.com/tensorwire/tensorwire/core/ops/elementwise"
+	_ "github.com/tensorwire/tensorwire/core/ops/fft"
+	_ "github.com/tensorwire/tensorwire/core/ops/files"
+	_ "github.com/tensorwire/tensorwire/core/ops/index"
+	_ "github.com/tensorwire/tensorwire/core/ops/layout"
+	_ "github.com/tensorwire/tensorwire/core/ops/linalg"
+	_ "github.com/tensorwire/tensorwire/core/ops/nn"
+	_ "github.com/tensorwire/tensorwire/core/ops/order"
+	_ "github.com/tensorwire/tensorwire/core/ops/random"
+	_ "github.com/tensorwire/tensorwire/core/ops/reduce"
+	_ "github.com/tensorwire/tensorwire/core/ops/variable"
+	_ "github.com/tensorwire/tensorwire/core/ops/variant"
+)

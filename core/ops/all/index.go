@@ -1,3 +1,0 @@
-package all
-
-import _ "github.com/tensorwire/tensorwire/core/ops/index" // registers its ops

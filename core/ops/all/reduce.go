@@ -1,3 +1,0 @@
-package all
-
-import _ "github.com/tensorwire/tensorwire/core/ops/reduce" // registers its ops
