@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/tensorwire/tensorwire/core/status"
@@ -32,22 +33,28 @@ type Builder struct {
 	// Results holds the op's results. A decomposition appends any after the first.
 	Results []Value
 
-	values int
+	inputs []Spec
+	uses   []int // how many steps and results take each value
 }
 
 // Build records how f computes op from such inputs.
 func Build(op *Op, f Decomposition, inputs []Spec) (b *Builder, err error) {
 	defer status.Recover(&err)
-	b = &Builder{Of: op, Results: make([]Value, min(len(op.out), 1))}
+	b = &Builder{Of: op, Results: make([]Value, min(len(op.out), 1)), inputs: inputs}
 	first := f(b, b.number(inputs))
 	copy(b.Results, []Value{first})
+	for _, step := range append(b.Steps, Step{In: b.Results}) {
+		for _, v := range step.In {
+			b.uses[v.Index]++
+		}
+	}
 	return b, nil
 }
 
 func (b *Builder) number(specs []Spec) []Value {
 	values := make([]Value, len(specs))
 	for i, spec := range specs {
-		values[i], b.values = Value{spec, b.values}, b.values+1
+		values[i], b.uses = Value{spec, len(b.uses)}, append(b.uses, 0)
 	}
 	return values
 }
@@ -143,20 +150,22 @@ func DecomposedShape(c *Call) error {
 }
 
 // RunDecomposed is the kernel that runs an op's decomposition. The last step to use a value may overwrite it.
-func RunDecomposed(c *Call) error {
-	b, err := Build(c.Op, c.Decompose, c.In)
-	if err != nil {
-		return err
+func RunDecomposed(c *Call) (err error) {
+	b := c.recorded.Load()
+	if b == nil || !slices.EqualFunc(b.inputs, c.In, func(x, y Spec) bool { return x.DType == y.DType && len(x.Shape) == len(y.Shape) }) {
+		general := make([]Spec, len(c.In))
+		for i, in := range c.In {
+			general[i] = Spec{DType: in.DType, Shape: tensor.UnknownDims(len(in.Shape))}
+		}
+		if b, err = Build(c.Op, c.Decompose, general); err != nil {
+			return err
+		}
+		c.recorded.Store(b)
 	}
-	values, uses := make([]*tensor.Tensor, 0, b.values), make([]int, b.values)
+	values, uses := make([]*tensor.Tensor, 0, len(b.uses)), slices.Clone(b.uses)
 	defer func() { tensor.ReleaseAll(values) }()
 	for _, t := range c.Args {
 		values = append(values, t.Retain())
-	}
-	for _, step := range append(b.Steps, Step{In: b.Results}) {
-		for _, v := range step.In {
-			uses[v.Index]++
-		}
 	}
 	take := func(in []Value) (owned []*tensor.Tensor) {
 		for _, v := range in {
@@ -169,6 +178,10 @@ func RunDecomposed(c *Call) error {
 		return owned
 	}
 	for _, step := range b.Steps {
+		if step.Op.Name == "Const" {
+			values = append(values, Attr[*tensor.Tensor](step.Op.Attrs, "value").Retain())
+			continue
+		}
 		results, err := step.Op.Apply(c.Context, take(step.In)...)
 		if err != nil {
 			return err

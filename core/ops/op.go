@@ -2,6 +2,7 @@ package ops
 
 import (
 	"maps"
+	"sync/atomic"
 
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -21,6 +22,8 @@ type Op struct {
 
 	bound Attrs       // what Bind was given
 	given typeBinding // the type attributes that were given, not defaulted
+	// recorded is the decomposition for the dtypes and ranks that RunDecomposed last saw.
+	recorded atomic.Pointer[Builder]
 }
 
 type typeBinding [maxTypeVars]tensor.DType
