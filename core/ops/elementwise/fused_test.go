@@ -85,7 +85,7 @@ func TestFusedProgramsEqualTheirOps(t *testing.T) {
 				}
 				if slices.Contains(next.Operands, latest) && Fusable(next.Op, dtypes, next.Result) {
 					steps, latest = append(steps, next), len(values)
-					values = append(values, run(t, next.Op, ops.Attrs{"DstT": next.Result}, args...))
+					values = append(values, run(t, next.Op, ops.Lookup(next.Op).Pick(ops.Attrs{"DstT": next.Result}), args...))
 				}
 			}
 			requireSame(t, steps, run(t, FusedOp, FusedAttrs(steps), inputs...), values[latest])
