@@ -2,6 +2,7 @@ package eager
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 
 	"github.com/tensorwire/tensorwire/core/device"
@@ -63,6 +64,12 @@ func (c *Context) Execute(r *Request, out []*Handle) ([]*Handle, error) {
 // place chooses an op's device, from which all the inputs must be in reach.
 func (c *Context) place(inputs []*Handle, requested *Device) (*Device, error) {
 	where := cmp.Or(requested, c.CPU)
+	if requested == nil && len(inputs) > 0 {
+		where = inputs[0].device
+	}
+	if !slices.ContainsFunc(inputs, func(h *Handle) bool { return h.device != where }) {
+		return where, nil // most ops leave no choice
+	}
 	cluster := where.Cluster
 	if i, bound := device.Anchor(inputs, asInput); bound || i >= 0 && requested == nil {
 		where = inputs[i].device
