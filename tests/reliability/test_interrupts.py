@@ -99,7 +99,8 @@ def test_dropping_what_holds_resources_runs_no_python():
         gc.collect()
         sys.setprofile(None)
         support.eventually(lambda: teardown not in _open)
-    assert not calls
+    # Hypothesis times each collection, once any of its tests has run.
+    assert set(calls) <= {callback.__code__ for callback in gc.callbacks}
 
 
 def members(p):

@@ -21,7 +21,6 @@ from ..errors import DTypeError
 
 Function = Callable[..., Any]
 
-_CBRT = Unary("TwCbrt", inexact, lambda g, z, x: g / (z * z * 3))
 _GCD = Binary("TwGcd")
 #: A power of two beyond this takes every mantissa to zero or infinity.
 _WIDEST_EXPONENT = 1100
@@ -152,7 +151,7 @@ def _vecdot(x: Any, y: Any, axis: int = -1, keepdims: bool = False) -> Tensor:
 _BY_NAME: dict[str, Function] = {
     **{name: getattr(elementwise, name) for name in elementwise.__all__},
     "bitwise_count": _bitwise_count,
-    "cbrt": _CBRT.run,
+    "cbrt": elementwise.CBRT.run,
     "conj": lambda x: tw.conj(cast(x := as_tensor(x), numeric(x.dtype))),
     "deg2rad": lambda x: _reals(x) * (math.pi / 180),
     "degrees": lambda x: _reals(x) * (180 / math.pi),
@@ -191,7 +190,7 @@ CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
 NUMPYS[CLIP] = clip
 
 _SCIPYS: dict[str, Function] = {
-    "cbrt": _CBRT.run,
+    "cbrt": elementwise.CBRT.run,
     "erf": Unary("Erf").run,
     "erfc": Unary("Erfc").run,
     "exp10": lambda x: 10**x,

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 
 from ... import _array as xp
-from ... import _ufuncs as _ufuncs  # its ops add to PARTIALS
 from ..._array._rules import PARTIALS
 from ..._array.reducing import SUM
 from ..._core.convert import cast, scalar
