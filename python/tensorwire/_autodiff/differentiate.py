@@ -17,6 +17,7 @@ from .._function.signature import is_scalar, is_value
 from .._values.packed import Composite, Packed
 from .._values.variable import Variable, read_variables
 from ..errors import DTypeError, InvalidArgumentError
+from .calls import GradientTape
 from .rules.common import zeros_like
 from .tape import Cell, Tape, beside, is_inexact
 
@@ -99,7 +100,7 @@ def differentiate(
     f: Callable[..., Any], args: Sequence[Any], positions: Sequence[int], has_aux: bool
 ) -> tuple[Any, list[Any]]:
     """Returns what `f` returns, and the gradient of each argument at these positions."""
-    tape, args = Tape(), list(args)
+    tape, args = GradientTape(), list(args)
     watched = []
     for i in positions:
         leaves, structure = tree.flatten(args[i])

@@ -28,8 +28,7 @@ from . import rules as rules
 from .registry import CONSTANT, REFUSED, RULES, Gradients, Rule, Use, refusal
 
 if TYPE_CHECKING:
-    from .._function.signature import Arguments
-    from .._function.traced import Traced
+    pass
 
 _ACCESSES = {"ReadVariableOp", "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"}
 _UNDEFINED = "Tensorwire does not define it"
@@ -207,12 +206,6 @@ class Tape(Interpreter):
         else:
             before, after = [state, self._cell(value, False)], self._new(handle, state.value, True)
         self._steps.append(_Step(op, rule, before, [after], self._mirrored))
-
-    def call(self, traced: Traced, arguments: Arguments) -> Any:
-        """Makes a call of a traced function, and records it if it matters."""
-        from .calls import call
-
-        return call(self, traced, arguments)
 
     def overwrite(self, x: Tensor, value: Tensor) -> None:
         """Does `x._rebind(value)`, and keeps the old value for the rules that need it."""
