@@ -30,10 +30,10 @@ from ._core.downloads import no_downloads as no_downloads
 from ._core.scope import sync as sync
 from ._core.scope import synchronous as synchronous
 from ._display.profile import profile as profile
-from ._files import load as load
-from ._files import read as read
-from ._files import save as save
-from ._files import write as write
+from ._files.client import load as load
+from ._files.client import save as save
+from ._files.worker import read as read
+from ._files.worker import write as write
 from ._function.collectives import all_gather as all_gather
 from ._function.collectives import all_reduce as all_reduce
 from ._function.control import cond as cond

@@ -14,11 +14,10 @@ from typing import Literal
 from . import _array as xp
 from ._array.linear_algebra import moved_last, permuted
 from ._array.members import by_member
-from ._core import dtypes as _dtypes
 from ._core.convert import TensorLike, as_tensor, cast, ints
 from ._core.device import DeviceLike
 from ._core.dispatch import apply, op
-from ._core.dtypes import DType, as_dtype, kind
+from ._core.dtypes import DType, as_dtype, float64, int32, kind
 from ._core.scope import device as device_scope
 from ._core.sizes import distinct_axes, integer, one_axis
 from ._core.tensor import Tensor
@@ -195,7 +194,7 @@ def _transform(name: str, x: TensorLike, n: int | None, axis: int, power: float)
         x = apply(op(name), x)
     else:
         transform = op(name, Treal=real_dtype(dtype), Tcomplex=dtype)
-        x = apply(transform, x, ints((n,), _dtypes.int32))
+        x = apply(transform, x, ints((n,), int32))
     if power:
         x = xp.multiply(x, n**-power)
     return permuted(x, [*range(axis), x.ndim - 1, *range(axis, x.ndim - 1)])
@@ -238,10 +237,10 @@ def _on(device: DeviceLike | None) -> AbstractContextManager[object]:
 
 
 def _frequencies(start: int, stop: int, duration: float, dtype: DType | None) -> Tensor:
-    dtype = _dtypes.float64 if dtype is None else as_dtype(dtype)
+    dtype = float64 if dtype is None else as_dtype(dtype)
     if kind(dtype) != "f":
         raise DTypeError(f"fft: frequencies are real floats, not {dtype}")
-    steps = xp.arange(start, stop, dtype=_dtypes.float64)
+    steps = xp.arange(start, stop, dtype=float64)
     return cast(xp.divide(steps, duration), dtype)
 
 

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._core.downloads import inspected
 from ._core.dtypes import is_bfloat16
 from ._core.tensor import Tensor
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 __all__ = ["assert_allclose", "assert_array_equal"]
 

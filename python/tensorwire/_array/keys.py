@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.convert import _holds_tensors, as_tensor, cast, scalar
+from .._core.convert import as_tensor, cast, holds_tensors, scalar
 from .._core.device import CPU
 from .._core.dispatch import apply, apply_here, apply_many, op
 from .._core.dtypes import int32, int64, uint64
@@ -63,7 +63,7 @@ def as_array(indices: Any) -> Array:
     """Leaves indices where they are: those on the client become a NumPy array, to be checked."""
     if isinstance(indices, Tensor | np.ndarray):
         return indices
-    if _holds_tensors(indices):
+    if holds_tensors(indices):
         return as_tensor(indices)
     try:
         array = np.asarray(indices)

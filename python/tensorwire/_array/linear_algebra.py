@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._bridge import dtype_code
-from .._core import dtypes as _dtypes
 from .._core.convert import TensorLike, as_tensor, cast, ints, promote, scalar
 from .._core.dispatch import Op, apply, op
+from .._core.dtypes import BY_CODE, float32, int32
 from .._core.sizes import distinct_axes, integer, one_axis
 from .._core.tensor import Tensor
 from .._views import is_transposed, viewable
@@ -43,12 +43,12 @@ def matmul(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     a: Any
     b: Any
     if (code := dtype_code(x1)) and code == dtype_code(x2):
-        a, b, dtype = x1, x2, _dtypes.BY_CODE[code]
+        a, b, dtype = x1, x2, BY_CODE[code]
     else:
         a, b = promote(x1, x2)
         dtype = a.dtype
     if dtype.kind == "b":
-        return cast(matmul(cast(a, _dtypes.float32), cast(b, _dtypes.float32)), dtype)
+        return cast(matmul(cast(a, float32), cast(b, float32)), dtype)
     shape_a, shape_b = a._static_shape, b._static_shape
     rank_a, rank_b = len(shape_a), len(shape_b)
     if rank_a == 2 and rank_b == 2:
@@ -103,7 +103,7 @@ def tensordot(
     """
     a, b = promote(x1, x2)
     if a.dtype.kind == "b":
-        counts = tensordot(cast(a, _dtypes.float32), cast(b, _dtypes.float32), axes=axes)
+        counts = tensordot(cast(a, float32), cast(b, float32), axes=axes)
         return cast(counts, a.dtype)
     if not isinstance(axes, tuple | list):
         count = integer(axes, "axes")
@@ -127,7 +127,7 @@ def vecdot(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     """Returns the dot products along `axis`, with `x1` conjugated. Other axes broadcast."""
     a, b = promote(x1, x2)
     if a.dtype.kind == "b":
-        return cast(vecdot(cast(a, _dtypes.float32), cast(b, _dtypes.float32), axis=axis), a.dtype)
+        return cast(vecdot(cast(a, float32), cast(b, float32), axis=axis), a.dtype)
     shape_a, shape_b = a._static_shape, b._static_shape
     axis_a, axis_b = one_axis(axis, len(shape_a)), one_axis(axis, len(shape_b))
     if differ(shape_a[axis_a], shape_b[axis_b]):
@@ -136,7 +136,7 @@ def vecdot(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
         )
     if axis != -1:
         a, b = moved_last(a, axis_a), moved_last(b, axis_b)
-    last = scalar(-1, _dtypes.int32)
+    last = scalar(-1, int32)
     a, b = apply(_EXPAND_DIMS, a, last), apply(_EXPAND_DIMS, b, last)
     return apply(_DROP_UNIT_AXES[True, True], apply(_ADJOINT_MATMUL, a, b))
 
@@ -228,4 +228,4 @@ def squeezed(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 def _expanded(x: Tensor, axis: int) -> Tensor:
-    return apply(_EXPAND_DIMS, x, scalar(axis, _dtypes.int32))
+    return apply(_EXPAND_DIMS, x, scalar(axis, int32))

@@ -10,25 +10,25 @@ import functools
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from .._core.convert import ints
 from .._core.device import CPU, Device
-from .._core.dispatch import HERE, apply, apply_in_place, apply_many, op, overwrite
+from .._core.dispatch import HERE, apply, apply_in_place, apply_many, op
 from .._core.dtypes import DType, kind
 from .._core.interpreters import Interpreter
 from .._core.op import COPY, Op
+from .._core.parts import overwrite
 from .._core.scope import Scope, current_scope, entered
 from .._core.tensor import Tensor
+from .._function.signature import Arguments
+from .._function.traced import Traced
 from .._values.packed import Composite
 from .._values.tracer import Tracer
 from .._values.variable import Variable
 from .._views import View
 from . import rules as rules
 from .registry import CONSTANT, REFUSED, RULES, Gradients, Rule, Use, refusal
-
-if TYPE_CHECKING:
-    pass
 
 _ACCESSES = {"ReadVariableOp", "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"}
 _UNDEFINED = "Tensorwire does not define it"

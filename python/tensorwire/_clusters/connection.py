@@ -69,6 +69,6 @@ class Connection:
         cancel = finalize(self, _thread.start_new_thread, teardown.run_unattended, ())
         teardown.steps.append(cancel)
         if "IPython" in sys.modules:
-            from . import ipython as _ipython
+            from . import ipython
 
-            _ipython.watch(self, teardown)
+            ipython.watch(self, teardown)

@@ -6,21 +6,19 @@ import functools
 import operator
 import weakref
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..errors import DTypeError, Error, InvalidArgumentError
-from . import handoff as _handoff
+from . import handoff
 from .device import CPU, DeviceLike
 from .dispatch import apply, apply_here, apply_many
 from .dtypes import CODES, WEAK, DType, as_dtype, int64, result_dtype
 from .op import COPY, Op, TensorAttr, bind, op
 from .scope import as_device, current_scope
 from .tensor import DTYPE_MASK, Tensor, wrap
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 TensorLike: TypeAlias = "Tensor | NDArray[Any] | np.generic | complex | Sequence[Any]"
 
@@ -39,7 +37,7 @@ def _to_array(obj: Any, dtype: DType | None) -> tuple[NDArray[Any], bool]:
     """Returns a shareable array of a supported dtype, and whether it shares `obj`'s memory."""
     if type(obj) is np.ndarray:
         own = obj.dtype
-        if own in CODES and (dtype is None or dtype == own) and _handoff.is_shareable(obj):
+        if own in CODES and (dtype is None or dtype == own) and handoff.is_shareable(obj):
             return obj, True
     else:
         if isinstance(obj, np.ndarray):
@@ -70,7 +68,7 @@ def _to_array(obj: Any, dtype: DType | None) -> tuple[NDArray[Any], bool]:
         )
     native = as_dtype(array.dtype)
     target = native if dtype is None else dtype
-    if array.dtype == target and _handoff.is_shareable(array):
+    if array.dtype == target and handoff.is_shareable(array):
         return array, not literal and not isinstance(obj, np.generic)
     with np.errstate(all="ignore"):
         return np.array(array, target, order="C"), False
@@ -83,12 +81,12 @@ def _is_arrow(obj: object) -> bool:
     return hasattr(obj, "__arrow_c_stream__") and hasattr(obj, "num_chunks")
 
 
-def _holds_tensors(obj: object) -> bool:
+def holds_tensors(obj: object) -> bool:
     """Returns whether nested lists hold a tensor, which NumPy would download."""
     if not isinstance(obj, list | tuple):
         return isinstance(obj, Tensor)
     kinds = set(map(type, obj))
-    return not kinds.issubset(WEAK) and any(map(_holds_tensors, obj))
+    return not kinds.issubset(WEAK) and any(map(holds_tensors, obj))
 
 
 def _stack(items: Sequence[Any], dtype: DType | None) -> Tensor:
@@ -105,17 +103,17 @@ def as_tensor(obj: object, dtype: DType | None = None) -> Tensor:
     if isinstance(obj, np.generic):
         if dtype is None and obj.dtype in CODES:
             return scalar(obj.item(), obj.dtype)
-    elif isinstance(obj, (list, tuple)) and _holds_tensors(obj):
+    elif isinstance(obj, (list, tuple)) and holds_tensors(obj):
         return _stack(obj, dtype)
     return array_operand(_to_array(obj, dtype)[0])
 
 
 def array_operand(array: NDArray[Any]) -> Tensor:
     """Is `as_tensor` for an array whose dtype is one of ours."""
-    if not _handoff.is_shareable(array):
+    if not handoff.is_shareable(array):
         array = array.copy()
     small = array.nbytes <= COPIED_BYTES
-    return wrap(_handoff.copy_in(array)) if small else _handoff.borrow(array)
+    return wrap(handoff.copy_in(array)) if small else handoff.borrow(array)
 
 
 def scalar(value: Any, dtype: DType) -> Tensor:
@@ -129,7 +127,7 @@ def scalar(value: Any, dtype: DType) -> Tensor:
             _scalars.clear()
         fits = dtype is int64 and type(value) is int and value in _INT64
         array = np.array(value, int64) if fits else _to_array(value, dtype)[0]
-        constant = _scalars[key] = wrap(_handoff.copy_in(array))
+        constant = _scalars[key] = wrap(handoff.copy_in(array))
     return constant
 
 
@@ -146,8 +144,8 @@ def ints(values: Iterable[Any], dtype: DType = int64) -> Tensor:
 @functools.lru_cache(maxsize=_MAX_CONSTANTS)
 def _ints(values: tuple[int, ...], dtype: DType) -> Tensor:
     if dtype is int64 and values and min(values) in _INT64 and max(values) in _INT64:
-        return wrap(_handoff.copy_in(np.array(values, int64)))
-    return wrap(_handoff.copy_in(_to_array(values, dtype)[0]))
+        return wrap(handoff.copy_in(np.array(values, int64)))
+    return wrap(handoff.copy_in(_to_array(values, dtype)[0]))
 
 
 @functools.cache
@@ -211,7 +209,7 @@ def _convert_other(
 ) -> Tensor:
     target = current_scope().device if device is None else as_device(device)
     remote = target is not None and target != CPU
-    if isinstance(obj, list | tuple) and _holds_tensors(obj):
+    if isinstance(obj, list | tuple) and holds_tensors(obj):
         if copy is False:
             raise InvalidArgumentError("cannot make a tensor of several without a copy")
         stacked = _stack(obj, dtype)
@@ -219,7 +217,7 @@ def _convert_other(
     traced = current_scope().trace is not None
     if isinstance(obj, np.ndarray) and not (obj.flags.c_contiguous or remote or copy or traced):
         same = dtype is None or dtype == obj.dtype
-        if same and (view := _handoff.borrow_strided(obj)) is not None:
+        if same and (view := handoff.borrow_strided(obj)) is not None:
             return view
     array, shared = _to_array(obj, dtype)
     if copy is False and (remote or not shared):
@@ -232,8 +230,8 @@ def _convert_other(
             result._array = weakref.ref(_owner(obj))  # type: ignore[attr-defined]
         return result
     if shared and not copy:
-        return _handoff.borrow(array, writable=array.flags.writeable)
-    return wrap(_handoff.copy_in(array))
+        return handoff.borrow(array, writable=array.flags.writeable)
+    return wrap(handoff.copy_in(array))
 
 
 def _owner(array: NDArray[Any]) -> NDArray[Any]:

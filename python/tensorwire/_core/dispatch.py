@@ -8,24 +8,14 @@ from ..errors import DTypeError
 from . import scope as _scope
 from .device import Device, DeviceLike
 from .dtypes import BY_CODE
-from .op import COPY, Op, op
+from .op import COPY
+from .op import Op as Op
+from .op import op as op
 from .parts import overwrite, update_eagerly
 from .placement_log import log_op
 from .scope import as_device, current_scope
 from .sites import site
 from .tensor import Tensor, wrap
-
-__all__ = [
-    "Op",
-    "apply",
-    "apply_here",
-    "apply_in_place",
-    "apply_many",
-    "op",
-    "overwrite",
-    "per_call",
-]
-
 
 # These are C. They issue an op on plain tensors themselves, and leave the rest to _apply_slowly.
 apply = _bridge.apply

@@ -12,14 +12,14 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from numpy.typing import NDArray
+
 from ..errors import FailedPreconditionError, UnimplementedError
 from .interrupts import Block
 from .scope import Scope, current_scope, entered
 from .sites import is_users, library_of, locate, site
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
     from .tensor import Tensor
 
 _ALLOWED_BYTES = 4096

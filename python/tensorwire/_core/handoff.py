@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
 
 from .. import _bridge
 from . import layouts
 from .dtypes import CODES, DType
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
     from .tensor import Tensor
 
 
 @functools.cache
 def _arrow() -> tuple[Any, Any]:
     """Returns nanoarrow's array functions and the schema of bytes, imported at first use."""
-    import importlib
-
     arrays = importlib.import_module("nanoarrow.c_array")
     nanoarrow = importlib.import_module("nanoarrow")
     return arrays, nanoarrow.c_schema(nanoarrow.uint8())

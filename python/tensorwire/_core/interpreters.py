@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .dispatch import apply_many, overwrite, per_call
+from .device import Device
+from .dispatch import apply_many, per_call
 from .interrupts import Block
+from .op import Op
+from .parts import overwrite
 from .scope import Scope, current_scope, entered
+from .tensor import Tensor
 
 if TYPE_CHECKING:
     from .._function.signature import Arguments
     from .._function.trace import Trace
     from .._function.traced import Traced
-    from .device import Device
-    from .op import Op
-    from .tensor import Tensor
 
 
 class Interpreter:

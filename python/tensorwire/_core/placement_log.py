@@ -5,15 +5,12 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from .device import CPU, Device
 from .native import CLIENT_DEVICE
 from .op import COPY, Op
 from .sites import locate, site
-
-if TYPE_CHECKING:
-    from .tensor import Tensor
+from .tensor import Tensor
 
 
 def _write(text: str) -> None:

@@ -7,11 +7,11 @@ from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _bridge
 from ..errors import DTypeError, InvalidArgumentError
-from . import downloads as _downloads
-from . import handoff as _handoff
+from . import downloads, handoff
 from .device import OWNERS, Device, DeviceLike
 from .dtypes import BY_CODE, DType, kind
 from .op import COPY, Op, op
@@ -20,8 +20,6 @@ from .scope import as_device, current_scope, without_interpreter
 from .sites import base_of, site
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
     from .._methods import Methods as _Methods
 else:
     _Methods = object  # the layer `_methods` adds them to the class
@@ -194,12 +192,12 @@ class Tensor(_bridge.Handle, _Methods):
 
     def numpy(self) -> NDArray[Any]:
         """Waits and returns the value as a read-only array. A local tensor is not copied."""
-        x = _downloads.leaving(self)
+        x = downloads.leaving(self)
         number, dtype = x._h, BY_CODE[x._h & DTYPE_MASK]
         shape = x._known_shape if number >> DEVICE_SHIFT & DEVICE_MASK else None
         if shape is not None and math.prod(shape) * dtype.itemsize <= _COPIED_BYTES:
-            return _handoff.copy_out(number, dtype, shape, site())
-        return _handoff.export(number, dtype, site())
+            return handoff.copy_out(number, dtype, shape, site())
+        return handoff.export(number, dtype, site())
 
     def to_numpy(self) -> NDArray[Any]:
         """Is `numpy`, under the name that Matplotlib looks for."""
@@ -209,7 +207,7 @@ class Tensor(_bridge.Handle, _Methods):
         """Waits and returns a Python scalar: the only element, or that at a (flat) index."""
         x = self._concrete()
         if current_scope().interpreter is not None:
-            _downloads.check_item(self)
+            downloads.check_item(self)
         if len(index) == 1 and isinstance(index[0], tuple):
             (index,) = index
         if index:
@@ -217,7 +215,7 @@ class Tensor(_bridge.Handle, _Methods):
                 x = (x.reshape(-1)[index[0]] if len(index) == 1 else x[index])._concrete()
         if x.size != 1:
             raise InvalidArgumentError(f"a tensor of shape {x.shape} is not one element")
-        return _handoff.copy_out(x._h, x.dtype, (), site()).item()
+        return handoff.copy_out(x._h, x.dtype, (), site()).item()
 
     def tolist(self) -> Any:
         """Waits and returns the value as nested lists of Python scalars."""
@@ -227,7 +225,7 @@ class Tensor(_bridge.Handle, _Methods):
         x = self._concrete()
         if x.ndim or kind(x.dtype) not in kinds:
             raise DTypeError(f"a {x.dtype} tensor of shape {x.shape} cannot be used as {target}")
-        return _handoff.copy_out(x._h, x.dtype, (), site()).item()
+        return handoff.copy_out(x._h, x.dtype, (), site()).item()
 
     def __bool__(self) -> bool:
         x = self._concrete()
@@ -235,7 +233,7 @@ class Tensor(_bridge.Handle, _Methods):
             raise InvalidArgumentError(
                 f"the truth of a tensor of shape {x.shape} is ambiguous; use any() or all()"
             )
-        return bool(_handoff.copy_out(x._h, x.dtype, (), site()).item())
+        return bool(handoff.copy_out(x._h, x.dtype, (), site()).item())
 
     def __int__(self) -> int:
         return int(self._scalar("biuf", "an int"))
@@ -244,11 +242,11 @@ class Tensor(_bridge.Handle, _Methods):
         return int(self._scalar("iu", "an index"))
 
     def __float__(self) -> float:
-        _downloads.check_constant(self)
+        downloads.check_constant(self)
         return float(self._scalar("biuf", "a float"))
 
     def __complex__(self) -> complex:
-        _downloads.check_constant(self)
+        downloads.check_constant(self)
         return complex(self._scalar("biufc", "a complex"))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -264,7 +262,7 @@ class Tensor(_bridge.Handle, _Methods):
         """Is a scalar's value's, which it waits for. Any other tensor is known by its identity."""
         if not self._is_scalar or not getattr(self, "replicated", True):
             return object.__hash__(self)
-        value = _downloads.inspected(self).item()
+        value = downloads.inspected(self).item()
         return hash(value) if value == value else object.__hash__(self)
 
     def __deepcopy__(self, memo: object) -> Tensor:
@@ -272,7 +270,7 @@ class Tensor(_bridge.Handle, _Methods):
 
 
 def _unpickle(array: NDArray[Any], zero_d: bool = False) -> Tensor:
-    x = wrap(_handoff.copy_in(array))
+    x = wrap(handoff.copy_in(array))
     x._zero_d = zero_d
     return x
 

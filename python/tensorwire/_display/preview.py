@@ -11,12 +11,13 @@ import dataclasses
 import math
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _bridge
-from .._core import handoff as _handoff
+from .._core import handoff
 from .._core.convert import ints, scalar
 from .._core.dtypes import int64
 from .._core.native import exception
@@ -24,9 +25,6 @@ from .._core.op import Op, op
 from .._core.tensor import Tensor, wrap
 from .._values.variable import Variable
 from ..errors import Error
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 READY, PENDING, FAILED = "ready", "pending", "failed"
 
@@ -92,7 +90,7 @@ class _TimedCalls:
     def download(self, x: Tensor) -> NDArray[Any]:
         local = wrap(self._call(_bridge.preview_download, x._h))
         self.wait(local)
-        return _handoff.export(local._h, x.dtype, 0)
+        return handoff.export(local._h, x.dtype, 0)
 
 
 def shape_now(x: Tensor) -> tuple[int | None, ...] | None:
@@ -130,13 +128,13 @@ def _fetch(x: Tensor, seen: Preview, shape: Any, seconds: float) -> NDArray[Any]
     most = _MAX_ELEMENTS if x.device._id else _MAX_LOCAL_ELEMENTS
     positions = _choose(seen, shape, most if seconds < math.inf else math.inf)
     if not x.device._id:
-        whole = _handoff.export(x._h, x.dtype, 0)
+        whole = handoff.export(x._h, x.dtype, 0)
         return whole if positions is None else np.asarray(whole.reshape(-1)[positions])
     calls = _TimedCalls(str(x.device), "fetch", seconds)
     if positions is None:
         return calls.download(x)
     flat = calls.apply(op("Reshape"), x, ints((-1,)))
-    picks = wrap(_handoff.copy_in(positions.reshape(-1)))
+    picks = wrap(handoff.copy_in(positions.reshape(-1)))
     picked = calls.apply(op("GatherV2"), flat, picks, scalar(0, int64))
     return calls.download(picked).reshape(positions.shape)
 

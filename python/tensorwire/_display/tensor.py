@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import textwrap
 import time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core.downloads import inspected
 from .._core.scope import current_scope
@@ -19,9 +20,6 @@ from .._views import View
 from ..errors import DTypeError
 from . import style
 from .preview import FAILED, PENDING, READY, Preview, preview, shape_now
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 TRACED, UNKNOWN = "traced", "unknown"
 

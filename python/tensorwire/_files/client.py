@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _array as xp
-from .._core import scope as _scope
+from .._core import scope
 from .._core.convert import asarray
 from .._core.device import CPU, Device, DeviceLike
 from .._core.progress import Progress
-from .._core.scope import as_device
 from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError
 from . import disk, formats
@@ -21,8 +21,6 @@ from .snapshot import Contents, header, snapshot
 
 if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo
-
-    from numpy.typing import NDArray
 
 #: The bytes that move between two looks at the progress bar. Every element's size divides it.
 PIECE = 16 << 20
@@ -36,7 +34,7 @@ def save(path: disk.PathLike, tensors: Contents) -> None:
     """
     path = disk.decoded(path)
     context = f"cannot save {path!r}"
-    with _scope.device(None):
+    with scope.device(None):
         with disk.explained(context):
             held = snapshot(path, tensors)
             start = header(path, held)
@@ -71,8 +69,8 @@ def load(path: disk.PathLike, *, device: DeviceLike | None = None) -> Any:
     The contents tell the format. Nothing is ever unpickled.
     """
     path = disk.decoded(path)
-    target = (_scope.current_scope().device or CPU) if device is None else as_device(device)
-    with disk.explained(f"cannot load {path!r}"), _scope.device(None):
+    target = (scope.current_scope().device or CPU) if device is None else scope.as_device(device)
+    with disk.explained(f"cannot load {path!r}"), scope.device(None):
         disk.check_regular(os.stat(path))
         with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size

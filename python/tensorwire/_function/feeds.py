@@ -32,7 +32,7 @@ class Feeds:
     """
 
     def __init__(self, found: Sequence[Tensor] = (), varying: Iterable[int] = ()) -> None:
-        self._found, self.varying = found, frozenset(varying)
+        self.varying = frozenset(varying)
         self._slots = {id(x): slot for slot, x in enumerate(found)}
         self._pins: dict[int, _Pin | None] = {}
 

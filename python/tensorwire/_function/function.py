@@ -7,7 +7,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 from .._bridge import run_checks
 from .._core.interrupts import finalize
@@ -17,12 +17,10 @@ from ..errors import DTypeError, InvalidArgumentError
 from .cache import Cache, Entry
 from .feeds import Feeds
 from .names import package_of
+from .plan import Plan
 from .reach import DTYPE_AND_DEVICE, Traceable
 from .signature import Arguments
 from .traced import OutputDevices, Traced
-
-if TYPE_CHECKING:
-    from .plan import Plan
 
 
 class Function(Traceable):
@@ -95,8 +93,6 @@ class Function(Traceable):
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Plan:
         """Returns the plan of a call with these arguments, and runs nothing."""
-        from .plan import Plan
-
         return Plan(self._name, self._prepare(args, kwargs, current_scope().device_id)[1].traced)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from .. import _bridge
 from .._core.native import CLIENT_DEVICE
 from .._core.sites import locate
-
-if TYPE_CHECKING:
-    from .traced import Traced
+from .traced import Traced
 
 
 @dataclasses.dataclass(frozen=True)

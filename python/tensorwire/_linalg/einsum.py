@@ -15,15 +15,12 @@ from .. import _array as xp
 from .._array._rules import copied
 from .._array.linear_algebra import contract, differ, permuted, squeezed
 from .._array.members import by_member
-from .._core import dtypes as _dtypes
 from .._core.convert import cast, promote
-from .._core.dtypes import kind
+from .._core.dtypes import float32, kind
 from .._core.tensor import Tensor
 from .._views import changed_layout, layout_of, own, viewable
 from ..errors import InvalidArgumentError
 from .products import diagonal
-
-__all__ = ["einsum"]
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _TERM = re.compile(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*")
@@ -67,7 +64,7 @@ def _computed(subscripts: str, *arrays: Any) -> Tensor:
     plan = _plan(subscripts, tuple([x.shape for x in tensors]))
     dtype = tensors[0].dtype
     if kind(dtype) == "b" or (kind(dtype) == "f" and dtype.itemsize == 2):
-        tensors = tuple(cast(x, _dtypes.float32) for x in tensors)
+        tensors = tuple(cast(x, float32) for x in tensors)
     result = cast(plan.compute(tensors), dtype)
     return copied(result) if result is arrays[0] else own(result)
 

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from .. import _array as xp
-from .._core import dtypes as _dtypes
 from .._core.convert import cast
-from .._core.dtypes import DType, kind
+from .._core.dtypes import DType, complex64, complex128, float32, float64, kind
 from .._core.tensor import Tensor
 
 
 def widened(x: Tensor) -> Tensor:
     """Casts integers and bools to float64, and 16-bit floats to float32."""
     if kind(x.dtype) in "biu":
-        return cast(x, _dtypes.float64)
-    return cast(x, _dtypes.float32) if x.dtype.itemsize == 2 else x
+        return cast(x, float64)
+    return cast(x, float32) if x.dtype.itemsize == 2 else x
 
 
 def narrowed(result: Tensor, like: Tensor) -> Tensor:
@@ -24,14 +23,14 @@ def narrowed(result: Tensor, like: Tensor) -> Tensor:
 
 def complex_dtype(dtype: DType) -> DType:
     """The complex dtype with the precision of a widened one."""
-    single = dtype in (_dtypes.float32, _dtypes.complex64)
-    return _dtypes.complex64 if single else _dtypes.complex128
+    single = dtype in (float32, complex64)
+    return complex64 if single else complex128
 
 
 def real_dtype(dtype: DType) -> DType:
     """The real dtype with the precision of a widened one."""
-    single = dtype in (_dtypes.float32, _dtypes.complex64)
-    return _dtypes.float32 if single else _dtypes.float64
+    single = dtype in (float32, complex64)
+    return float32 if single else float64
 
 
 def real_part(x: Tensor) -> Tensor:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._views.dlpack import to_dlpack
 from .._views.sharing import within_base
 from ..errors import InvalidArgumentError
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 #: It never asks for our version, and applies a view's `strides` to what `__array__` gives. So
 #: that must have the base's memory around it.

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .. import _namespace as tw
+from .._array.reducing import Axes
 from .._bridge import quick_layout, window
+from .._core.convert import TensorLike
 from .._core.dtypes import as_dtype
 from .._core.tensor import Tensor
 from .._views import is_same_window, true_layout
@@ -16,10 +18,6 @@ from .._views.attributes import Flags, strides
 from .._views.elements import reinterpreted
 from .._views.flat import Flat
 from ..errors import DTypeError, InvalidArgumentError
-
-if TYPE_CHECKING:
-    from .._core.convert import TensorLike
-Axes = int | tuple[int, ...] | None
 
 
 def _gathered(sizes: tuple[Any, ...]) -> tuple[int, ...]:

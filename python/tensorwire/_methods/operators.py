@@ -5,22 +5,22 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Collection, Iterator
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from .. import _namespace as tw
+from .. import _ufuncs
 from .._array import elementwise
 from .._array._rules import copied
+from .._core.convert import TensorLike
 from .._core.dispatch import apply
 from .._core.dtypes import WEAK
 from .._core.tensor import Tensor
+from .._ufuncs.outputs import store
 from .._views.shuffling import is_shuffling
 from ..errors import DTypeError, InvalidArgumentError
-from .reductions import NumPyMethods, deliver
-
-if TYPE_CHECKING:
-    from .._core.convert import TensorLike
+from .reductions import NumPyMethods
 
 _Binary = Callable[[Any, Any], Tensor]
 _T = TypeVar("_T", bound="ArrayMethods")
@@ -177,7 +177,7 @@ class ArrayMethods(NumPyMethods):
         if product._static_shape != self._static_shape:
             shapes = f"{self._static_shape} into {product._static_shape}"
             raise InvalidArgumentError(f"@= cannot change shape {shapes}")
-        return deliver(product, self)
+        return store(product, self)
 
     def __divmod__(self: Any, other: TensorLike) -> tuple[Tensor, Tensor]:
         return self // other, self % other
@@ -233,9 +233,7 @@ class ArrayMethods(NumPyMethods):
             # pandas computes on NumPy's arrays only.
             arrays = [np.asarray(x) if isinstance(x, Tensor) else x for x in inputs]
             return getattr(ufunc, method)(*arrays, **kwargs)
-        from .._ufuncs import call
-
-        return call(ufunc, method, inputs, kwargs)
+        return _ufuncs.call(ufunc, method, inputs, kwargs)
 
     def __array_function__(
         self: Any,

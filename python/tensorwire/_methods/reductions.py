@@ -2,39 +2,20 @@
 
 from __future__ import annotations
 
-import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import _namespace as tw
+from .._array import masked
+from .._array.reducing import Axes
+from .._core.convert import TensorLike
 from .._core.tensor import Tensor
-from ..errors import InvalidArgumentError
+from .._ufuncs.outputs import delivered, store
 from .selection import SelectionMethods
-
-if TYPE_CHECKING:
-    from .._core.convert import TensorLike
-
-Axes = int | tuple[int, ...] | None
-
-
-def deliver(result: Tensor, out: Any) -> Tensor:
-    """Returns `result`, or `out` with `result` stored in it."""
-    if out is None:
-        return result
-    from .._ufuncs import store
-
-    return store(result, out)  # type: ignore[no-any-return]
 
 
 def _reduced(result: Tensor, out: Any) -> Tensor:
-    """Is `deliver` for a reduction, which casts to any dtype but does not broadcast."""
-    if out is None:
-        return result
-    from .._ufuncs import store
-
-    given, needed = getattr(out, "shape", result.shape), result.shape
-    if len(given) != len(needed) or (given != needed and None not in given + needed):
-        raise InvalidArgumentError(f"out has shape {given}, but the result has shape {needed}")
-    return store(result, out, "unsafe")  # type: ignore[no-any-return]
+    """Returns a reduction's result, or stores it in `out`, whatever dtype that has."""
+    return result if out is None else delivered(result, out, "unsafe")
 
 
 def _adding(x: Tensor, dtype: Any, out: Any) -> Any:
@@ -42,17 +23,6 @@ def _adding(x: Tensor, dtype: Any, out: Any) -> Any:
     if dtype is None and out is not None and getattr(out, "dtype", x.dtype).kind in "fc":
         return tw.result_type(x.dtype, out.dtype)
     return dtype
-
-
-@functools.cache
-def _masked() -> Any:
-    from .._array import masked
-
-    return masked
-
-
-def _among(x: Tensor, where: Any, neutral: bool) -> Tensor:
-    return x if where is True else _masked().among(x, where, neutral)
 
 
 class NumPyMethods(SelectionMethods):
@@ -70,10 +40,12 @@ class NumPyMethods(SelectionMethods):
         """Sums products over the last axis of this and the last but one (or only) of `other`."""
         other = tw.asarray(other)
         if self.ndim == 0 or other.ndim == 0:
-            return deliver(tw.multiply(self, other), out)
-        if other.ndim <= 2:
-            return deliver(tw.matmul(self, other), out)
-        return deliver(tw.tensordot(self, other, axes=((self.ndim - 1,), (other.ndim - 2,))), out)
+            product = tw.multiply(self, other)
+        elif other.ndim <= 2:
+            product = tw.matmul(self, other)
+        else:
+            product = tw.tensordot(self, other, axes=((self.ndim - 1,), (other.ndim - 2,)))
+        return product if out is None else store(product, out)
 
     def cumsum(self: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
         """Returns the running sums along an axis, or over all elements."""
@@ -102,9 +74,9 @@ class NumPyMethods(SelectionMethods):
     ) -> Tensor:
         """Returns the sum over the given axes, or all."""
         dtype = _adding(self, dtype, out)
-        total = tw.sum(_among(self, where, False), axis=axis, dtype=dtype, keepdims=keepdims)
+        total = tw.sum(masked.among(self, where, False), axis=axis, dtype=dtype, keepdims=keepdims)
         if initial is not None:
-            total = total + _masked().start(initial, total.dtype)
+            total = total + masked.start(initial, total.dtype)
         return _reduced(total, out)
 
     def prod(
@@ -118,9 +90,9 @@ class NumPyMethods(SelectionMethods):
     ) -> Tensor:
         """Returns the product over the given axes, or all."""
         dtype = _adding(self, dtype, out)
-        total = tw.prod(_among(self, where, True), axis=axis, dtype=dtype, keepdims=keepdims)
+        total = tw.prod(masked.among(self, where, True), axis=axis, dtype=dtype, keepdims=keepdims)
         if initial is not None:
-            total = total * _masked().start(initial, total.dtype)
+            total = total * masked.start(initial, total.dtype)
         return _reduced(total, out)
 
     def mean(
@@ -135,7 +107,7 @@ class NumPyMethods(SelectionMethods):
         """Returns the mean over the given axes, or all."""
         if dtype is None and out is None and where is True:
             return tw.mean(self, axis=axis, keepdims=keepdims)
-        return _reduced(_masked().mean(self, axis, _adding(self, dtype, out), keepdims, where), out)
+        return _reduced(masked.mean(self, axis, _adding(self, dtype, out), keepdims, where), out)
 
     def var(
         self: Any,
@@ -149,7 +121,7 @@ class NumPyMethods(SelectionMethods):
         mean: TensorLike | None = None,
     ) -> Tensor:
         """Returns the variance over the given axes, dividing by the count less `ddof`."""
-        spread = _masked().spread(self, axis, dtype, ddof, keepdims, where, mean, rooted=False)
+        spread = masked.spread(self, axis, dtype, ddof, keepdims, where, mean, rooted=False)
         return _reduced(spread, out)
 
     def std(
@@ -164,7 +136,7 @@ class NumPyMethods(SelectionMethods):
         mean: TensorLike | None = None,
     ) -> Tensor:
         """Returns the standard deviation over the given axes, dividing by the count less `ddof`."""
-        spread = _masked().spread(self, axis, dtype, ddof, keepdims, where, mean, rooted=True)
+        spread = masked.spread(self, axis, dtype, ddof, keepdims, where, mean, rooted=True)
         return _reduced(spread, out)
 
     def max(
@@ -178,7 +150,7 @@ class NumPyMethods(SelectionMethods):
         """Returns the largest value over the given axes, or all."""
         if initial is None and where is True and self.dtype.kind != "c":
             return _reduced(tw.max(self, axis=axis, keepdims=keepdims), out)
-        return _reduced(_masked().extreme("max", self, axis, keepdims, initial, where), out)
+        return _reduced(masked.extreme("max", self, axis, keepdims, initial, where), out)
 
     def min(
         self: Any,
@@ -191,32 +163,30 @@ class NumPyMethods(SelectionMethods):
         """Returns the smallest value over the given axes, or all."""
         if initial is None and where is True and self.dtype.kind != "c":
             return _reduced(tw.min(self, axis=axis, keepdims=keepdims), out)
-        return _reduced(_masked().extreme("min", self, axis, keepdims, initial, where), out)
+        return _reduced(masked.extreme("min", self, axis, keepdims, initial, where), out)
 
     def any(
         self: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
     ) -> Tensor:
         """Returns whether any value is true over the given axes, or all."""
-        return _reduced(tw.any(_among(self, where, False), axis=axis, keepdims=keepdims), out)
+        return _reduced(tw.any(masked.among(self, where, False), axis=axis, keepdims=keepdims), out)
 
     def all(
         self: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
     ) -> Tensor:
         """Returns whether every value is true over the given axes, or all."""
-        return _reduced(tw.all(_among(self, where, True), axis=axis, keepdims=keepdims), out)
+        return _reduced(tw.all(masked.among(self, where, True), axis=axis, keepdims=keepdims), out)
 
     def argmax(
         self: Any, axis: int | None = None, out: Any = None, keepdims: bool = False
     ) -> Tensor:
         """Returns where the first largest value is, along an axis or among all elements."""
-        keys = _masked().complex_keys("max", self, axis) if self.dtype.kind == "c" else self
-        found = tw.argmax(keys, axis=axis, keepdims=keepdims)
-        return found if out is None else _reduced(found, out)
+        keys = masked.complex_keys("max", self, axis) if self.dtype.kind == "c" else self
+        return _reduced(tw.argmax(keys, axis=axis, keepdims=keepdims), out)
 
     def argmin(
         self: Any, axis: int | None = None, out: Any = None, keepdims: bool = False
     ) -> Tensor:
         """Returns where the first smallest value is, along an axis or among all elements."""
-        keys = _masked().complex_keys("min", self, axis) if self.dtype.kind == "c" else self
-        found = tw.argmin(keys, axis=axis, keepdims=keepdims)
-        return found if out is None else _reduced(found, out)
+        keys = masked.complex_keys("min", self, axis) if self.dtype.kind == "c" else self
+        return _reduced(tw.argmin(keys, axis=axis, keepdims=keepdims), out)

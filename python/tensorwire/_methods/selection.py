@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .. import _namespace as tw
+from .._core.convert import TensorLike
 from .._core.tensor import Tensor
 from .memory import MemoryMethods
-
-if TYPE_CHECKING:
-    from .._core.convert import TensorLike
 
 
 def _like(function: Callable[..., Any], *args: Any) -> Tensor:

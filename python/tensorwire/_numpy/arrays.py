@@ -14,12 +14,10 @@ from .._core.device import CPU
 from .._core.dtypes import kind
 from .._core.sizes import home, integer, integers, one_axis
 from .._core.tensor import Tensor, known_shape
-from .._ufuncs import check_cast
+from .._ufuncs.outputs import check_cast, delivered
 from ..errors import DTypeError, InvalidArgumentError
-from .operands import array, beside, promoted, require, supported
-from .operands import at_least as at_least
-from .operands import flat as flat
-from .table import delivered, implement_all, implements
+from .operands import array, at_least, beside, flat, promoted, require, supported
+from .table import implement_all, implements
 
 
 @implements(np.full_like)

@@ -12,7 +12,7 @@ from .._array import keys
 from .._core.picking import store_where
 from .._core.sizes import home, known_size, one_axis, positions
 from .._core.tensor import Tensor, known_shape
-from .._ufuncs import check_cast
+from .._ufuncs.outputs import check_cast
 from ..errors import InvalidArgumentError, OutOfRangeError
 from .arrays import resize
 from .operands import along, array, at_least, beside, flat, require, with_axis

@@ -16,7 +16,8 @@ from .._core.dispatch import apply, op
 from .._core.dtypes import kind
 from .._core.sizes import integer, one_axis
 from .._core.tensor import Tensor, known_shape
-from .._ufuncs import CLIP, check_cast, clip, store
+from .._ufuncs.functions import CLIP, clip
+from .._ufuncs.outputs import check_cast, store
 from ..errors import DTypeError, InvalidArgumentError
 from .operands import along, array, at_least, flat, promoted, with_axis
 from .table import implement_all, implements

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _namespace as tw
-from .._core.convert import _holds_tensors as holds_tensors
-from .._core.convert import as_tensor, promote
+from .._core.convert import as_tensor, holds_tensors, promote
 from .._core.device import CPU
 from .._core.dispatch import apply
 from .._core.dtypes import WEAK, DType, as_dtype

@@ -11,9 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._core.tensor import Tensor
-from .._ufuncs import store
+from .._ufuncs.outputs import delivered
 from .._views import View, own
-from ..errors import InvalidArgumentError
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -118,15 +117,6 @@ def _is_default(value: Any, default: Any) -> bool:
     if value is default or value is _NO_VALUE:
         return True
     return isinstance(value, _PLAIN) and isinstance(default, _PLAIN) and bool(value == default)
-
-
-def delivered(result: Tensor, out: Any) -> Any:
-    """Stores a result in `out`. Unlike a ufunc, a function does not broadcast it."""
-    if isinstance(out, Tensor | np.ndarray):
-        given, needed = out.shape, result.shape
-        if given != needed and None not in given + needed:
-            raise InvalidArgumentError(f"out has shape {given}, but the result has shape {needed}")
-    return store(result, out)
 
 
 def _without_views(result: Any, given: tuple[Any, ...]) -> Any:

@@ -16,7 +16,7 @@ from .._core.convert import as_tensor
 from .._core.dtypes import WEAK, result_dtype
 from .._core.sizes import distinct_axes, integer, integers, one_axis
 from .._core.tensor import Tensor, known_shape
-from .._ufuncs import store
+from .._ufuncs.outputs import store
 from .._views import changed_layout, layout_of, viewable
 from .._views.kinds import Converted, Window
 from .._views.sharing import shares_memory

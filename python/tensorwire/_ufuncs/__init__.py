@@ -17,10 +17,8 @@ from .._core.tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
 from . import folding
 from .at import apply_at
-from .functions import CLIP, NUMPYS, Function, clip, function_of, operand_type
-from .outputs import check_cast, store
-
-__all__ = ["CLIP", "call", "check_cast", "clip", "store"]
+from .functions import NUMPYS, Function, function_of, operand_type
+from .outputs import store
 
 
 def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:

@@ -12,7 +12,7 @@ from .._core.dtypes import DType, is_bfloat16
 from .._core.parts import check_fits
 from .._core.picking import store_where
 from .._core.tensor import Tensor
-from ..errors import DTypeError
+from ..errors import DTypeError, InvalidArgumentError
 
 
 def check_cast(source: DType, target: DType, casting: Any) -> None:
@@ -39,3 +39,11 @@ def store(result: Tensor, out: Any, casting: Any = "same_kind", where: Any = Tru
     check_fits(out, result._static_shape, out.dtype)
     out[...] = result
     return out
+
+
+def delivered(result: Tensor, out: Any, casting: Any = "same_kind") -> Tensor:
+    """Is `store` for a function or a reduction, which unlike a ufunc does not broadcast."""
+    given, needed = getattr(out, "shape", result.shape), result.shape
+    if len(given) != len(needed) or (given != needed and None not in given + needed):
+        raise InvalidArgumentError(f"out has shape {given}, but the result has shape {needed}")
+    return store(result, out, casting)  # type: ignore[no-any-return]

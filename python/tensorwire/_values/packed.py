@@ -13,11 +13,11 @@ from typing import Any, Self
 from .. import _bridge
 from .._core.convert import TensorLike, as_tensor
 from .._core.device import Device, DeviceLike
-from .._core.dispatch import HERE, apply, apply_many, overwrite
+from .._core.dispatch import HERE, apply, apply_many
 from .._core.dtypes import WEAK, DType
 from .._core.interrupts import finalize
 from .._core.op import COPY, Op
-from .._core.parts import WHOLE, Part, check_fits, update_in_steps
+from .._core.parts import WHOLE, Part, check_fits, overwrite, update_in_steps
 from .._core.picking import without_extra_axes
 from .._core.scope import as_device, current_scope
 from .._core.scope import device as on_device

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .. import _bridge
-from .._core import handoff as _handoff
-from .._core import layouts
+from .._core import handoff, layouts
 from .._core.convert import ints
 from .._core.dispatch import op
 from .._core.parts import update_eagerly
@@ -108,7 +107,7 @@ def set_shape(x: Tensor, shape: Any) -> None:
     elif x._borrowed is None or x._borrowed is True:
         update_eagerly(op("Reshape"), x, ints(layout.shape))
     else:
-        shared = _handoff.borrow(x._borrowed.reshape(layout.shape), writable=True)
+        shared = handoff.borrow(x._borrowed.reshape(layout.shape), writable=True)
         x._h, shared._h, x._borrowed = shared._h, x._h, shared._borrowed
     x._layout = layout if type(x) is Window else layouts.dense(layout.shape)
     x._shape, x._zero_d = layout.shape, True

@@ -6,9 +6,10 @@ NumPy makes and consumes the capsules. It has no bfloat16, which therefore passe
 from __future__ import annotations
 
 import ctypes
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core.convert import asarray
 from .._core.device import CPU, DeviceLike
@@ -17,9 +18,6 @@ from .._core.dtypes import as_dtype
 from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError
 from .sharing import can_lend, lend
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _HOST = (1, 0)
 _UINT, _BFLOAT = 1, 4

@@ -9,8 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from .._bridge import unshare, written
-from .._core import handoff as _handoff
-from .._core import layouts
+from .._core import handoff, layouts
 from .._core.tensor import Tensor
 from ..errors import UnimplementedError
 from . import layout_of
@@ -41,7 +40,7 @@ def lend(x: Tensor) -> NDArray[Any]:
     if not isinstance(root._borrowed, np.ndarray):
         written(root)  # what its views have cached may be in the same memory
         unshare(root.wait()._h)
-        shared = _handoff.borrow(root.numpy(), writable=True)
+        shared = handoff.borrow(root.numpy(), writable=True)
         root._h, shared._h, root._borrowed = shared._h, root._h, shared._borrowed
     array: NDArray[Any] = _array(x)
     array.flags.writeable = False

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.convert import _holds_tensors, asarray
+from .._core.convert import asarray, holds_tensors
 from .._core.device import CPU, Device
 from .._core.dtypes import CODES, is_bfloat16
 from .._core.scope import as_device, current_scope
@@ -64,7 +64,7 @@ def making_tensors(function: Callable[..., Any], operands: int | None = None) ->
         if not args or not isinstance(args[0], Tensor):
             if any(map(_is_foreign, given)):
                 return function(*args, **options)
-            args = _with_a_tensor(args, operands, grows or _holds_tensors(given))
+            args = _with_a_tensor(args, operands, grows or holds_tensors(given))
             if (
                 function is np.lexsort and args and isinstance(args[0], list)
             ):  # it looks only into a tuple

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _namespace as tw
-from .._core.convert import _holds_tensors
+from .._core.convert import holds_tensors
 from .._core.dtypes import WEAK
 from ..errors import InvalidArgumentError, UnimplementedError
 from ._calls import as_tensors
@@ -50,7 +50,7 @@ class _Joiner:
                 raise UnimplementedError("a tensor cannot be a matrix; use reshape")
             given = tuple(map(int, items[0].split(",")))
             settings = (*given, *settings[len(given) :])
-        if not _holds_tensors(items):
+        if not holds_tensors(items):
             return as_tensors(self._theirs[tuple(items)])
         axis, rank, place = settings
         items = items[isinstance(items[0], str) :]
