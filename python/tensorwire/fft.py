@@ -13,7 +13,7 @@ from typing import Literal
 
 from . import _array as xp
 from ._array.linear_algebra import moved_last, permuted
-from ._array.members import by_member
+from ._array.reducing import widened
 from ._core.convert import TensorLike, as_tensor, cast, ints
 from ._core.device import DeviceLike
 from ._core.dispatch import apply, op
@@ -21,7 +21,8 @@ from ._core.dtypes import DType, as_dtype, float64, int32, kind
 from ._core.scope import device as device_scope
 from ._core.sizes import distinct_axes, integer, one_axis
 from ._core.tensor import Tensor
-from ._linalg.precision import complex_dtype, conjugated, real_dtype, widened
+from ._linalg.precision import complex_dtype, conjugated, real_dtype
+from ._values.packed import by_member
 from .errors import DTypeError, InvalidArgumentError
 
 __all__ = [

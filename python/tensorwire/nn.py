@@ -9,11 +9,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ._array.reducing import SUM, Axes, Reduction, axis_index, inexact, widened
+from ._array.reducing import MAX, SUM, Axes, axis_index, inexact, widened
 from ._core.convert import TensorLike, as_tensor, cast, promote, scalar
 from ._core.dispatch import apply, op
 from ._core.dtypes import DType, as_dtype, float32, float64, int32, int64, kind
-from ._core.op import COPY
+from ._core.op import COPY, SELECT
 from ._core.sizes import integer
 from ._core.tensor import Tensor
 from ._values.variable import read_variables
@@ -22,9 +22,8 @@ from .random import _uniform_like
 
 __all__ = ["dropout", "gelu", "log_softmax", "logsumexp", "one_hot", "relu", "sigmoid", "softmax"]
 
-_MAX = Reduction("Max")  # that of nothing is -inf
 _RELU, _SIGMOID, _EXP, _LOG = op("Relu"), op("Sigmoid"), op("Exp"), op("Log")
-_SELECT, _CONSTANT = op("SelectV2"), op("StopGradient")
+_CONSTANT = op("StopGradient")
 
 
 def relu(x: TensorLike) -> Tensor:
@@ -139,12 +138,12 @@ def _is_last(axis: Axes, x: Tensor) -> bool:
 
 
 def _only(where: TensorLike | None, x: Tensor, otherwise: float) -> Tensor:
-    return x if where is None else apply(_SELECT, as_tensor(where), x, scalar(otherwise, x.dtype))
+    return x if where is None else apply(SELECT, as_tensor(where), x, scalar(otherwise, x.dtype))
 
 
 def _peak(x: Tensor, axis: Axes) -> Tensor:
     """The maxima, as constants: subtracting them changes no result, so they need no gradient."""
-    return _MAX(apply(_CONSTANT, x), axis, True)
+    return MAX(apply(_CONSTANT, x), axis, True)
 
 
 def _finite(x: Tensor) -> Tensor:

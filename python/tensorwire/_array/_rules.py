@@ -13,6 +13,7 @@ from .._bridge import dtype_code
 from .._core.convert import TensorLike, array_operand, as_tensor, cast, scalar
 from .._core.dispatch import Op, apply, apply_here, apply_in_place, op
 from .._core.dtypes import BY_CODE, CODES, WEAK, DType, kind, result_dtype
+from .._core.op import IDENTITY
 from .._core.parts import WHOLE, check_fits
 from .._core.tensor import DTYPE_MASK, Tensor
 
@@ -21,7 +22,6 @@ Rule = Callable[[DType], DType]
 
 BOOL, INT8, UINT64 = np.dtype("bool"), np.dtype("int8"), np.dtype("uint64")
 FLOAT16, FLOAT64 = np.dtype("float16"), np.dtype("float64")
-_IDENTITY = op("Identity")
 
 #: Up to this many elements, updating a window is quickest as a read, an op and a write.
 _SMALL_WINDOW = 1 << 14
@@ -250,7 +250,7 @@ def _common(rule: Rule, *types: DType | type) -> DType:
 
 def copied(x: Tensor) -> Tensor:
     """Returns a new object with the value of `x`, which later writes to either do not reach."""
-    return apply(_IDENTITY, x)
+    return apply(IDENTITY, x)
 
 
 def _converted(value: Any, own: DType | type, dtype: DType) -> Tensor:

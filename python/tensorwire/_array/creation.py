@@ -12,6 +12,7 @@ from .._core.convert import TensorLike, as_tensor, ints, scalar
 from .._core.device import DeviceLike
 from .._core.dispatch import HERE, apply, apply_here, op
 from .._core.dtypes import CODES, DType, as_dtype, complex128, float64, int32, int64, kind, uint64
+from .._core.op import ADD, BROADCAST_TO, SCATTER, SELECT
 from .._core.parts import cast_here
 from .._core.sizes import HUGE, home, integer, integers, positions, size_vector, sizes_of
 from .._core.tensor import Tensor
@@ -36,15 +37,11 @@ __all__ = [
     "zeros_like",
 ]
 
-_ADD = op("AddV2")
 _BAND = op("MatrixBandPart")
-_BROADCAST_TO = op("BroadcastTo")
 _FILL = op("Fill")
 _FLOOR = op("Floor")
 _ONE_HOT = op("OneHot")
 _RANGE = op("Range")
-_SELECT = op("SelectV2")
-_SET = op("TensorScatterUpdate")
 _SHAPE = op("Shape", out_type=int64)
 
 
@@ -55,7 +52,7 @@ def _dtype(given: Any, default: DType) -> DType:
 def _fill(shape: Tensor, value: Any, dtype: DType | None, device: DeviceLike | None) -> Tensor:
     filler = as_tensor(value, dtype)
     if filler.ndim:
-        return apply(_BROADCAST_TO, filler, shape, device=None if device is HERE else device)
+        return apply(BROADCAST_TO, filler, shape, device=None if device is HERE else device)
     filled = apply(_FILL, shape, filler, device=device)
     filled._zero_d = True
     return filled
@@ -237,7 +234,7 @@ def linspace(
     values, step = _counting(num, wide, device), (stop - start) / intervals
     if not np.isfinite(step):  # the span overflows, though each half of it may not
         half = _with("Mul", values, (stop / 2 - start / 2) / intervals)
-        values = apply_here(_ADD, _with("AddV2", half, start), half)
+        values = apply_here(ADD, _with("AddV2", half, start), half)
     elif step == 0:  # the step may have underflowed
         values = _with(
             "AddV2", _with("Mul", _with("RealDiv", values, intervals), stop - start), start
@@ -245,7 +242,7 @@ def linspace(
     else:
         values = _with("AddV2", _with("Mul", values, step), start)
     if endpoint and num > 1:
-        values = apply_here(_SET, values, ints((num - 1,)), scalar(stop, wide))
+        values = apply_here(SCATTER, values, ints((num - 1,)), scalar(stop, wide))
     if kind(dtype) in "iu" and wide == float64:
         values = apply_here(_FLOOR, values)
     return cast_here(values, dtype)
@@ -295,7 +292,7 @@ def _triangle(x: TensorLike, k: int, *, lower: bool) -> Tensor:
     rows, cols = (positions(size, home(x)) for size in sizes_of(x)[-2:])
     edge = expand_dims(_with("AddV2", rows, k), 1)
     keep = apply(op("LessEqual" if lower else "GreaterEqual"), cols, edge)
-    return apply(_SELECT, keep, x, scalar(0, x.dtype))
+    return apply(SELECT, keep, x, scalar(0, x.dtype))
 
 
 def tril(x: TensorLike, /, *, k: int = 0) -> Tensor:

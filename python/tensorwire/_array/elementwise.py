@@ -11,6 +11,7 @@ import numpy as np
 from .._core.convert import TensorLike, as_tensor, asarray, cast
 from .._core.dispatch import apply, op
 from .._core.dtypes import kind
+from .._core.op import SELECT
 from .._core.tensor import Tensor
 from .._views import read_only
 from .._views.elements import complex_part
@@ -156,7 +157,6 @@ TAN = Unary("Tan", inexact, lambda g, z, x: g * (z * z + 1))
 TANH = Unary("Tanh", inexact)
 _TRUNCATED_DIVIDE = Binary("Div", numeric)
 _ABS, _CONJ, _INVERT, _RECIPROCAL = op("Abs"), op("Conj"), op("Invert"), op("Reciprocal")
-_SELECT = op("SelectV2")
 _CEIL, _FLOOR, _ROUND = op("Ceil"), op("Floor"), op("Round")
 _IS_FINITE, _IS_INF, _IS_NAN = op("IsFinite"), op("IsInf"), op("IsNan")
 
@@ -549,4 +549,4 @@ def where(
     if type(condition) is not Tensor or condition.dtype is not BOOL:
         condition = as_tensor(condition, BOOL)
     x1, x2 = converted(same, x1, x2)
-    return apply(_SELECT, condition, x1, x2)
+    return apply(SELECT, condition, x1, x2)

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from .._core.convert import TensorLike, as_tensor, ints, scalar
+from .._core.device import CPU
 from .._core.dispatch import Op, apply, apply_here, op
 from .._core.dtypes import bool as bool_
 from .._core.dtypes import int64
 from .._core.layouts import Layout
-from .._core.op import COPY
+from .._core.op import BROADCAST_TO, COPY, SCATTER, SELECT
 from .._core.parts import GATHER, WHOLE, Part
 from .._core.sizes import HUGE, home, one_axis, positions, sizes_of, vector
 from .._core.slicing import slicing
@@ -27,11 +28,8 @@ from .manipulation import reshape, squeeze
 
 __all__ = ["take", "take_along_axis"]
 
-_BROADCAST_TO = op("BroadcastTo")
 _GATHER = op("GatherV2")
-_SCATTER = op("TensorScatterUpdate")
 _SCATTER_ADD = op("TensorScatterAdd")
-_SELECT = op("SelectV2")
 _WHERE = op("Where")
 
 
@@ -66,7 +64,7 @@ def _element(x: Tensor, position: Sequence[Any]) -> Tensor:
         return apply(COPY, _window(x, [*position, ...]))
     if not position or max(map(abs, position)) >= HUGE:
         return _sliced(x, position)
-    return x._read_part(Part(GATHER, _SCATTER, (ints(position),)))
+    return x._read_part(Part(GATHER, SCATTER, (ints(position),)))
 
 
 def _is_windowed(x: Tensor, entries: Sequence[Entry]) -> bool:
@@ -198,7 +196,7 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
     elif (mask := _lone_mask(x, entries)) is None:
         x._update(*_scattering(x, _coordinates(x, entries), value))
     elif value.ndim == 0 and mask.shape == x.shape and not x._root._is_variable:
-        x._update(WHOLE, apply(_SELECT, mask, value, x, device=home(x)))
+        x._update(WHOLE, apply(SELECT, mask, value, x, device=home(x)))
     else:
         x._update(*_scattering(x, apply(_WHERE, mask), value))
 
@@ -229,7 +227,7 @@ def places_at(x: Tensor, key: Any) -> Tensor:
 
 
 def _scattering(
-    x: Tensor, coordinates: Tensor, value: Tensor, operation: Op = _SCATTER
+    x: Tensor, coordinates: Tensor, value: Tensor, operation: Op = SCATTER
 ) -> tuple[Part, Tensor]:
     """Returns the part at the coordinates, and the value in its shape."""
     *outer, depth = coordinates._static_shape
@@ -241,7 +239,7 @@ def _scattering(
         value = squeeze(value, tuple(range(extra)))
     if value._static_shape != shape or None in shape:
         sizes = sizes_of(coordinates)[:-1] + sizes_of(x)[depth:]
-        value = apply(_BROADCAST_TO, value, vector(sizes), device=home(x))
+        value = apply(BROADCAST_TO, value, vector(sizes), device=home(x))
     return Part(GATHER, operation, (coordinates,)), value
 
 
@@ -281,3 +279,16 @@ def take_along_axis(x: TensorLike, indices: TensorLike, /, *, axis: int = -1) ->
         for i, size in enumerate(sizes_of(x))
     )
     return getitem(x, tuple(grid))
+
+
+def run_members(starts: Any, lengths: Any, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the run and the position of each member of some runs of the rows of `x`.
+
+    With the lengths in a NumPy array, the number of members is known at once.
+    """
+    device = None if home(x) == CPU else home(x)
+    runs = apply(op("TwRepeatIndices"), as_tensor(lengths), device=device)
+    if not isinstance(lengths, Tensor):
+        runs = reshape(runs, (int(lengths.sum()),))
+    offsets = take(starts + lengths - lengths.cumsum(), runs)
+    return runs, positions(sizes_of(runs)[0], home(runs)) + offsets

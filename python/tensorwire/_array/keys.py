@@ -15,6 +15,7 @@ from .._core.convert import as_tensor, cast, holds_tensors, scalar
 from .._core.device import CPU
 from .._core.dispatch import apply, apply_here, apply_many, op
 from .._core.dtypes import int32, int64, uint64
+from .._core.op import BROADCAST_TO
 from .._core.scope import current_scope
 from .._core.sizes import HUGE, home, integer, positions, sizes_of
 from .._core.slicing import bound, slicing
@@ -31,7 +32,6 @@ ALL = slice(None)
 #: Up to this many coordinates are cheaper to work out on the client than to ask for.
 _FEW_COORDINATES = 4096
 
-_BROADCAST_TO = op("BroadcastTo")
 _WHERE = op("Where")
 
 
@@ -295,7 +295,7 @@ def _stacked(columns: list[Array], extras: list[Array], x: Tensor) -> Tensor:
     spread = [
         t
         if t._static_shape == wanted and None not in wanted
-        else apply(_BROADCAST_TO, t, common, device=device)
+        else apply(BROADCAST_TO, t, common, device=device)
         for t in (cast(t, int64) for t in tensors[: len(columns)])
     ]
     # Coordinates that stay on the client are checked at the call, before `x` depends on them.

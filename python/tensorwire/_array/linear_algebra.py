@@ -13,10 +13,10 @@ from .._core.dispatch import Op, apply, op
 from .._core.dtypes import BY_CODE, float32, int32
 from .._core.sizes import distinct_axes, integer, one_axis
 from .._core.tensor import Tensor
+from .._values.packed import by_member
 from .._views import is_transposed, viewable
-from ..errors import InvalidArgumentError
+from ..errors import Error, InvalidArgumentError
 from .manipulation import moveaxis
-from .members import by_member
 
 __all__ = ["matmul", "matrix_transpose", "tensordot", "vecdot"]
 
@@ -188,13 +188,11 @@ def differ(m: int | None, n: int | None) -> bool:
     return m != n and m is not None and n is not None
 
 
-def matrices(name: str, x: TensorLike) -> Tensor:
+def matrices(name: str, x: TensorLike, error: type[Error] = InvalidArgumentError) -> Tensor:
     """Returns `x` as a tensor, if it is a matrix or a stack of them."""
     x = as_tensor(x)
     if x.ndim < 2:
-        raise InvalidArgumentError(
-            f"{name}: needs a matrix or a stack of them, not shape {x._static_shape}"
-        )
+        raise error(f"{name}: needs a matrix or a stack of them, not shape {x._static_shape}")
     return x
 
 

@@ -13,12 +13,14 @@ from .._core import layouts
 from .._core.convert import TensorLike, as_tensor, cast, ints, promote, scalar
 from .._core.dispatch import Op, apply, apply_here, op
 from .._core.dtypes import int64, kind
+from .._core.op import BROADCAST_TO, IDENTITY, RESHAPE
 from .._core.sizes import (
     HUGE,
     distinct_axes,
     home,
     integer,
     integers,
+    known_size,
     one_axis,
     shape_vector,
     size_tensor,
@@ -26,9 +28,9 @@ from .._core.sizes import (
     vector,
 )
 from .._core.tensor import Tensor, known_shape
+from .._values.packed import by_member
 from .._views import Computed, reshapes_as_view, view, viewable
 from ..errors import DTypeError, InvalidArgumentError
-from .members import by_member
 
 __all__ = [
     "broadcast_arrays",
@@ -49,13 +51,10 @@ __all__ = [
 ]
 
 _BROADCAST_ARGS = op("BroadcastArgs")
-_BROADCAST_TO = op("BroadcastTo")
 _CONCAT = op("ConcatV2")
 _EXPAND_DIMS = op("ExpandDims")
 _GATHER = op("GatherV2")
-_IDENTITY = op("Identity")
 _REPEAT_INDICES = op("TwRepeatIndices")
-_RESHAPE = op("Reshape")
 _REVERSE = op("ReverseV2")
 _ROLL = op("Roll")
 _TILE = op("Tile")
@@ -102,7 +101,7 @@ def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
 @by_member
 def _broadcast_by_ops(*tensors: Tensor) -> tuple[Tensor, ...]:
     shape = common_shape(tensors)
-    return tuple(Computed(x, _with(_BROADCAST_TO, shape), readonly=True) for x in tensors)
+    return tuple(Computed(x, _with(BROADCAST_TO, shape), readonly=True) for x in tensors)
 
 
 def broadcast_to(x: TensorLike, /, shape: tuple[int, ...]) -> Tensor:
@@ -111,7 +110,7 @@ def broadcast_to(x: TensorLike, /, shape: tuple[int, ...]) -> Tensor:
     return view(
         viewable(x),
         lambda layout: np.broadcast_to(layout, sizes),
-        lambda source: apply_here(_BROADCAST_TO, source, ints(sizes)),
+        lambda source: apply_here(BROADCAST_TO, source, ints(sizes)),
         readonly=True,
     )
 
@@ -140,7 +139,7 @@ def concat(arrays: Sequence[TensorLike], /, *, axis: int | None = 0) -> Tensor:
         raise InvalidArgumentError("cannot concatenate 0-d arrays; use stack, or axis=None")
     along = scalar(one_axis(axis, tensors[0].ndim), int64)
     if len(tensors) == 1:
-        return apply(_IDENTITY, tensors[0])
+        return apply(IDENTITY, tensors[0])
     if len(tensors) > _MOST_OPERANDS:
         return concat([concat(group, axis=axis) for group in _groups(tensors)], axis=axis)
     return apply(_CONCAT, *tensors, along)
@@ -158,10 +157,7 @@ def unstack(x: TensorLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """Splits `x` into views of its slices along an axis."""
     x = viewable(x)
     axis = one_axis(axis, x.ndim)
-    count = x._static_shape[axis]
-    if count is None:
-        count = known_shape(x)[axis]
-    return tuple(x[(*[slice(None)] * axis, i)] for i in range(count))
+    return tuple(x[(*[slice(None)] * axis, i)] for i in range(known_size(x, axis)))
 
 
 def expand_dims(x: TensorLike, /, axis: int | tuple[int, ...] = 0) -> Tensor:
@@ -182,7 +178,7 @@ def expand_dims(x: TensorLike, /, axis: int | tuple[int, ...] = 0) -> Tensor:
 def squeeze(x: TensorLike, /, axis: int | tuple[int, ...]) -> Tensor:
     """Returns a view without the given axes, which must have size 1."""
     if isinstance(x, Tensor) and x._is_scalar and axis in (None, ()):
-        return apply(_IDENTITY, x)
+        return apply(IDENTITY, x)
     x = viewable(x)
     if axis is None:  # NumPy's habit: every axis of size 1
         axis = tuple(i for i, size in enumerate(known_shape(x)) if size == 1)
@@ -190,7 +186,7 @@ def squeeze(x: TensorLike, /, axis: int | tuple[int, ...]) -> Tensor:
     return view(
         x,
         lambda layout: layout.squeeze(axes),
-        lambda source: apply_here(op("Squeeze", squeeze_dims=axes) if axes else _IDENTITY, source),
+        lambda source: apply_here(op("Squeeze", squeeze_dims=axes) if axes else IDENTITY, source),
         contiguous=True,
     )
 
@@ -208,7 +204,7 @@ def flip(x: TensorLike, /, *, axis: int | tuple[int, ...] | None = None) -> Tens
 def permute_dims(x: TensorLike, /, axes: tuple[int, ...]) -> Tensor:
     """Returns a view whose axis `i` is axis `axes[i]` of `x`."""
     if isinstance(x, Tensor) and x._is_scalar and axes == ():
-        return apply(_IDENTITY, x)
+        return apply(IDENTITY, x)
     x = viewable(x)
     order = distinct_axes(axes, x.ndim)
     return view(
@@ -245,20 +241,20 @@ def reshape(x: TensorLike, /, shape: tuple[int, ...], *, copy: bool | None = Non
             pass  # and raise it in our words
     sizes = integers(shape, "a size")
     if isinstance(x, Tensor) and x._is_scalar and not sizes:
-        return apply(_IDENTITY, x)
+        return apply(IDENTITY, x)
     x = viewable(x)
     if not copy and getattr(x, "_sizes", ()) is None:  # even its rank is unknown
-        return Computed(x, _with(_RESHAPE, ints(sizes)), contiguous=True)
+        return Computed(x, _with(RESHAPE, ints(sizes)), contiguous=True)
     if not copy and reshapes_as_view(x, sizes):
         return view(
             x,
             lambda layout: layouts.reshaped(layout, sizes),
-            lambda source: apply_here(_RESHAPE, source, ints(sizes)),
+            lambda source: apply_here(RESHAPE, source, ints(sizes)),
             contiguous=True,
         )
     if copy is False:
         raise InvalidArgumentError(f"cannot give this view shape {sizes} without a copy")
-    result = apply_here(_RESHAPE, x, ints(sizes))
+    result = apply_here(RESHAPE, x, ints(sizes))
     result._zero_d = True
     return result
 
@@ -286,7 +282,7 @@ def repeat(x: TensorLike, repeats: int | TensorLike, /, *, axis: int | None = No
             indices = as_tensor(np.repeat(np.arange(counts.size), counts.astype(int64)))
             return apply(_GATHER, x, indices, scalar(axis, int64))
     length = vector(sizes_of(x)[axis : axis + 1])
-    each = apply(_BROADCAST_TO, cast(as_tensor(counts), int64), length, device=home(x))
+    each = apply(BROADCAST_TO, cast(as_tensor(counts), int64), length, device=home(x))
     return apply(_GATHER, x, apply(_REPEAT_INDICES, each), scalar(axis, int64))
 
 
@@ -301,7 +297,7 @@ def _repeat_evenly(x: Tensor, times: int, axis: int) -> Tensor:
         sizes[axis] = -1  # which keeps the other sizes known
     else:
         sizes[axis] = apply(op("Mul"), size, size_tensor(times))
-    return apply(_RESHAPE, copies, vector(sizes))
+    return apply(RESHAPE, copies, vector(sizes))
 
 
 def roll(
@@ -311,7 +307,7 @@ def roll(
     x, shifts = as_tensor(x), integers(shift, "a shift")
     if axis is None:
         flat = roll(reshape(x, (-1,)), sum(shifts), axis=0)
-        return apply(_RESHAPE, flat, shape_vector(x))
+        return apply(RESHAPE, flat, shape_vector(x))
     axes = tuple(one_axis(each, x.ndim) for each in integers(axis, "an axis"))
     if len(shifts) == 1:
         shifts *= len(axes)

@@ -13,13 +13,9 @@ from .._core.tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
 from . import elementwise, statistics
 from .manipulation import broadcast_arrays
-from .reducing import COUNT, Axes, Reduction, count_along, inexact, root, widened
+from .reducing import COUNT, MAX, MIN, Axes, count_along, inexact, root, widened
 
-#: Unlike the standard's, these take empty axes, and give the dtype's lowest or highest value.
-_EXTREMES = {
-    "max": (Reduction("Max"), elementwise.maximum),
-    "min": (Reduction("Min"), elementwise.minimum),
-}
+_EXTREMES = {"max": (MAX, elementwise.maximum), "min": (MIN, elementwise.minimum)}
 
 
 def mask_for(x: Tensor, where: Any) -> Tensor:
@@ -71,7 +67,7 @@ def counted(x: Tensor, axis: Axes, keepdims: bool, where: Any) -> Size:
 
 def _share(total: Tensor, count: Any) -> Tensor:
     """Divides, and keeps the dtype even if it is an integer."""
-    exact = widened(inexact(total))
+    exact = widened(total)
     return cast(exact / as_tensor(count, exact.dtype), total.dtype)
 
 

@@ -9,13 +9,13 @@ from typing import TypeAlias
 from .._core.convert import cast, ints, scalar
 from .._core.dispatch import Op, apply, op
 from .._core.dtypes import float32, float64, int32, kind
+from .._core.op import RESHAPE
 from .._core.sizes import Size, distinct_axes, integer, sizes_of
 from .._core.tensor import Tensor
 from ..errors import _AxisError
 
 Axes: TypeAlias = int | tuple[int, ...] | None
 
-_RESHAPE = op("Reshape")
 _ROOT = op("Sqrt", _of_squares=True)
 
 
@@ -33,7 +33,9 @@ class Reduction:
         return apply(self._keeping if keepdims else self._dropping, x, axes)
 
 
-SUM = Reduction("Sum")
+SUM, ALL, ANY = Reduction("Sum"), Reduction("All"), Reduction("Any")
+#: Unlike the standard's, these take empty axes, and give the dtype's lowest or highest value.
+MAX, MIN = Reduction("Max"), Reduction("Min")
 #: Counts the elements that are not zero, of a dtype of one byte.
 COUNT = Reduction("TwCountNonzero")
 
@@ -78,7 +80,7 @@ def axis_input(axis: int) -> Tensor:
 
 def reshaped(x: Tensor, shape: tuple[int, ...]) -> Tensor:
     """Reshapes `x`, whose sizes need not be known yet."""
-    return apply(_RESHAPE, x, ints(shape))
+    return apply(RESHAPE, x, ints(shape))
 
 
 def inexact(x: Tensor) -> Tensor:
@@ -87,5 +89,7 @@ def inexact(x: Tensor) -> Tensor:
 
 
 def widened(x: Tensor) -> Tensor:
-    """Returns an inexact `x`, as float32 if it holds 16-bit floats, for a formula of many ops."""
+    """Is `inexact`, and casts 16-bit floats to float32, for a formula of many ops."""
+    if kind(x.dtype) not in "fc":
+        return cast(x, float64)
     return cast(x, float32) if x.dtype.itemsize == 2 else x

@@ -10,6 +10,8 @@ from .._core.dtypes import DType, as_dtype, float32, float64, int64, kind, uint6
 from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError
 from .reducing import (
+    ALL,
+    ANY,
     COUNT,
     SUM,
     Axes,
@@ -26,7 +28,6 @@ from .reducing import (
 __all__ = ["cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "std", "sum", "var"]
 
 _PROD, _MEAN = Reduction("Prod"), Reduction("Mean")
-_ALL, _ANY = Reduction("All"), Reduction("Any")
 _MAX, _MIN = Reduction("Max", _refuse_empty=True), Reduction("Min", _refuse_empty=True)
 _WIDE_SUMS = {dtype: Reduction("TwWideSum", out_type=dtype) for dtype in (int64, uint64)}
 _CUMSUM, _CUMPROD = op("Cumsum"), op("Cumprod")
@@ -59,7 +60,7 @@ def sum(
         # Where a total of 32-bit integers wraps around, one of floats would not.
         if x.dtype.itemsize < 4 or kind(wanted) in "iu":
             return cast(_WIDE_SUMS[sum_dtype(x.dtype)](x, axis, keepdims), wanted)
-    return (_ANY if kind(wanted) == "b" else SUM)(cast(x, wanted), axis, keepdims)
+    return (ANY if kind(wanted) == "b" else SUM)(cast(x, wanted), axis, keepdims)
 
 
 def prod(
@@ -67,7 +68,7 @@ def prod(
 ) -> Tensor:
     """Multiplies along the axes. Without a `dtype`, integers and bools are widened to 64 bits."""
     x = _accumulated(x, dtype)
-    return (_ALL if kind(x.dtype) == "b" else _PROD)(x, axis, keepdims)
+    return (ALL if kind(x.dtype) == "b" else _PROD)(x, axis, keepdims)
 
 
 def max(x: TensorLike, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:

@@ -8,21 +8,19 @@ from .._core.dtypes import bool as bool_
 from .._core.sizes import home, integer, one_axis, sizes_of, vector
 from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError
-from .reducing import Axes, Reduction, axis_input
+from .reducing import ALL, ANY, Axes, axis_input
 
 __all__ = ["all", "any", "diff"]
-
-_ALL, _ANY = Reduction("All"), Reduction("Any")
 
 
 def all(x: TensorLike, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Whether no element along the axes is zero."""
-    return _ALL(cast(as_tensor(x), bool_), axis, keepdims)
+    return ALL(cast(as_tensor(x), bool_), axis, keepdims)
 
 
 def any(x: TensorLike, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Whether some element along the axes is not zero."""
-    return _ANY(cast(as_tensor(x), bool_), axis, keepdims)
+    return ANY(cast(as_tensor(x), bool_), axis, keepdims)
 
 
 def diff(

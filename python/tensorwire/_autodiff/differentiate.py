@@ -54,10 +54,8 @@ class _Source:
         replicated values lay between, a member has the whole gradient and needs no collective.
         """
         members = [_gradient_of(cell) for cell in self._cells]
-        if copies is None:
-            return Packed(members) if isinstance(self.value, Composite) else members[0]
-        if not self._replicated:
-            members = [_divided(member, copies) for member in members]
+        if copies is None or not self._replicated:
+            members = [_divided(member, copies or 1) for member in members]
             return Packed(members) if isinstance(self.value, Composite) else members[0]
         if not any(cell.uneven for cell in self._cells):
             return Packed(members, replicated=True)

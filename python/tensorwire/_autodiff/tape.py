@@ -17,7 +17,7 @@ from .._core.device import CPU, Device
 from .._core.dispatch import HERE, apply, apply_in_place, apply_many, op
 from .._core.dtypes import DType, kind
 from .._core.interpreters import Interpreter
-from .._core.op import COPY, Op
+from .._core.op import ADD, COPY, Op
 from .._core.parts import overwrite
 from .._core.scope import Scope, current_scope, entered
 from .._core.tensor import Tensor
@@ -32,7 +32,6 @@ from .registry import CONSTANT, REFUSED, RULES, Gradients, Rule, Use, refusal
 
 _ACCESSES = {"ReadVariableOp", "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"}
 _UNDEFINED = "Tensorwire does not define it"
-_ADD = op("AddV2")
 
 
 class ShapeOnly(Tensor):
@@ -288,7 +287,7 @@ def _accumulate(cell: Cell, g: Tensor) -> None:
         g = apply(op("Reshape"), g, ints(shape), device=HERE)
     elif g._static_shape != shape and isinstance(g, Tracer):
         g = apply(op("EnsureShape", shape=shape), g, device=HERE)
-    cell.gradient = g if cell.gradient is None else apply(_ADD, cell.gradient, g, device=HERE)
+    cell.gradient = g if cell.gradient is None else apply(ADD, cell.gradient, g, device=HERE)
 
 
 def _home(x: Tensor) -> Device | None:

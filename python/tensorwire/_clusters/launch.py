@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from .._cli import binary_path
 from .._core.process import last_will
@@ -18,6 +19,7 @@ from ..errors import (
     NotFoundError,
     UnauthenticatedError,
 )
+from .cluster import seconds
 from .connection import Teardown
 
 _MAX_COUNT = 1024
@@ -56,6 +58,14 @@ def worker_options(
     if data_dir is not None:
         options.append(f"--data-dir={os.fspath(data_dir)}")
     return options
+
+
+def connection_options(
+    timeout: float, failure_timeout: float, lease: float, shared_memory: bool
+) -> dict[str, Any]:
+    """Returns options for `Cluster`. A mistake is better found before any worker is started."""
+    times = {"timeout": timeout, "failure_timeout": failure_timeout, "lease": lease}
+    return {name: seconds(name, times[name]) for name in times} | {"shared_memory": shared_memory}
 
 
 def remote_credentials(

@@ -10,9 +10,9 @@ from .. import _bridge
 from .._cli import binary_path, worker_environment
 from .._core.process import WorkerProcess
 from ..errors import FailedPreconditionError
-from .cluster import Cluster, seconds
+from .cluster import Cluster
 from .connection import Teardown
-from .launch import count, worker_options
+from .launch import connection_options, count, worker_options
 from .spec import Task
 
 
@@ -97,7 +97,8 @@ class LocalCluster(Cluster):
         failure_timeout: float = 10,
         lease: float = 3600,
     ) -> None:
-        workers, timeout = count("workers", workers), seconds("timeout", timeout)
+        connection = connection_options(timeout, failure_timeout, lease, shared_memory)
+        workers, timeout = count("workers", workers), connection["timeout"]
         data_dir = None if data_dir is None else os.path.abspath(data_dir)
         options = worker_options(devices_per_worker, memory_limit, data_dir)
 
@@ -121,12 +122,5 @@ class LocalCluster(Cluster):
         except BaseException:
             teardown.run()
             raise
-        super().__init__(
-            [Task("worker", i, worker.address) for i, worker in enumerate(started)],
-            credentials=credentials,
-            timeout=timeout,
-            failure_timeout=failure_timeout,
-            lease=lease,
-            shared_memory=shared_memory,
-            _teardown=teardown,
-        )
+        tasks = [Task("worker", i, worker.address) for i, worker in enumerate(started)]
+        super().__init__(tasks, credentials=credentials, _teardown=teardown, **connection)

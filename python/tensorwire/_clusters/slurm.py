@@ -13,7 +13,15 @@ from .._cli import OPENBLAS_VARIABLE, binary_path, worker_environment
 from .._core.process import GREETING, WorkerProcess, last_will
 from .cluster import Cluster, seconds
 from .connection import Teardown
-from .launch import count, join_address, program, remote_credentials, words, worker_options
+from .launch import (
+    connection_options,
+    count,
+    join_address,
+    program,
+    remote_credentials,
+    words,
+    worker_options,
+)
 from .spec import Task
 
 # A node is dialed by the address that Slurm itself uses. It listens on all of its own, since a
@@ -146,9 +154,7 @@ class SlurmCluster(Cluster):
     ) -> None:
         workers, srun_options = count("workers", workers), words("srun_options", srun_options)
         wait = math.inf if queue_timeout is None else seconds("queue_timeout", queue_timeout)
-        # A mistake is better found before the wait in the queue.
-        timeout, lease = seconds("timeout", timeout), seconds("lease", lease)
-        failure_timeout = seconds("failure_timeout", failure_timeout)
+        connection = connection_options(timeout, failure_timeout, lease, shared_memory)
         options = [*worker_options(devices_per_worker, memory_limit, data_dir), "--credentials=-"]
 
         teardown = Teardown()
@@ -156,20 +162,13 @@ class SlurmCluster(Cluster):
             credentials, secrets = remote_credentials(credentials, teardown)
             step = self._step = _Step(workers, srun_options, options)
             teardown.steps.append(step.stop)
-            step.process.send(secrets, timeout)
+            step.process.send(secrets, connection["timeout"])
             step.await_serving(time.monotonic() + wait)
         except BaseException:
             teardown.run()
             raise
-        super().__init__(
-            [Task("worker", i, step.addresses[i]) for i in range(workers)],
-            credentials=credentials,
-            timeout=timeout,
-            failure_timeout=failure_timeout,
-            lease=lease,
-            shared_memory=shared_memory,
-            _teardown=teardown,
-        )
+        tasks = [Task("worker", i, step.addresses[i]) for i in range(workers)]
+        super().__init__(tasks, credentials=credentials, _teardown=teardown, **connection)
         threading.Thread(
             target=step.report_exits, args=[teardown.cluster], name="tensorwire-slurm", daemon=True
         ).start()

@@ -120,3 +120,12 @@ def _int64(name: str, value: object) -> int:
     if not isinstance(value, int | np.integer) or not -(2**63) <= int(value) < 2**63:
         raise InvalidArgumentError(f"attribute {name}: {value!r} is not a 64-bit integer")
     return int(value)
+
+
+# The ops that many modules issue.
+ADD = op("AddV2")
+BROADCAST_TO = op("BroadcastTo")
+IDENTITY = op("Identity")
+RESHAPE = op("Reshape")
+SCATTER = op("TensorScatterUpdate")
+SELECT = op("SelectV2")

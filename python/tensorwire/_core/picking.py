@@ -8,12 +8,10 @@ from __future__ import annotations
 from .convert import scalar
 from .dispatch import Op, apply, apply_here, op
 from .dtypes import int64
+from .op import BROADCAST_TO, SCATTER
 from .parts import GATHER, WHOLE, Part, check_fits
 from .sizes import Size, shape_vector, sizes_of, vector
 from .tensor import Tensor
-
-SCATTER = op("TensorScatterUpdate")
-_BROADCAST_TO = op("BroadcastTo")
 
 
 def without_extra_axes(value: Tensor, rank: int) -> Tensor:
@@ -41,7 +39,7 @@ def update_places(
     column = apply_here(op("ExpandDims"), places, scalar(-1, int64))
     counts = apply_here(op("FloorDiv"), column, vector(steps))
     picks = apply_here(op("FloorMod"), counts, vector(sizes))
-    value = apply(_BROADCAST_TO, without_extra_axes(value, places.ndim), shape_vector(places))
+    value = apply(BROADCAST_TO, without_extra_axes(value, places.ndim), shape_vector(places))
     x._update(Part(GATHER, write, (picks,)), value, combine)
 
 
@@ -53,5 +51,5 @@ def store_where(x: Tensor, mask: Tensor, value: Tensor) -> None:
         x[...] = apply(op("SelectV2"), mask, value, x)
         return
     shape = shape_vector(x)
-    mask = apply(_BROADCAST_TO, mask, shape)
-    x[mask] = apply(_BROADCAST_TO, value, shape)[mask] if value.ndim else value
+    mask = apply(BROADCAST_TO, mask, shape)
+    x[mask] = apply(BROADCAST_TO, value, shape)[mask] if value.ndim else value

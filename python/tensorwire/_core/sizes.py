@@ -101,7 +101,9 @@ def home(x: Tensor) -> Device | None:
 
 def known_size(x: Tensor, axis: int) -> int:
     """Returns the size of one axis, or raises if a trace or a packed value does not know it."""
-    size: int | None = x.shape[axis]
+    size = x._static_shape[axis]
+    if size is None:
+        size = x.shape[axis]
     return known_shape(x)[axis] if size is None else size
 
 

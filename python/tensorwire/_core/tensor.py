@@ -31,6 +31,7 @@ DEVICE_MASK = (1 << 20) - 1
 
 # Up to this size, a download is quicker copied than handed over.
 _COPIED_BYTES = 4096
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.0002, 0.02
 
 
 class Tensor(_bridge.Handle, _Methods):
@@ -185,9 +186,13 @@ class Tensor(_bridge.Handle, _Methods):
         return self
 
     def __await__(self) -> Generator[Any, None, Self]:
-        from .awaiting import until_ready
+        import asyncio
 
-        yield from until_ready(self).__await__()
+        # It polls, so that any number of waits need no thread and can be cancelled at once.
+        pause = _FIRST_PAUSE
+        while not self.is_ready():
+            yield from asyncio.sleep(pause).__await__()
+            pause = min(pause * 1.5, _LONGEST_PAUSE)
         return self.wait()
 
     def numpy(self) -> NDArray[Any]:

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from .._array.manipulation import broadcast_to
 from .._core.convert import as_tensor, cast, ints, promotes_as
 from .._core.device import CPU, Device
-from .._core.dispatch import apply, op
+from .._core.dispatch import apply
 from .._core.dtypes import WEAK, DType, int64, result_dtype
 from .._core.dtypes import bool as bool_
-from .._core.op import COPY
+from .._core.op import ADD, COPY
 from .._core.scope import current_scope, device
 from .._core.tensor import Tensor
 from .._values.packed import Packed, common_shape
@@ -25,7 +25,6 @@ from .signature import Arguments, is_value
 from .trace import Trace
 from .traced import Traced
 
-_ADD = op("AddV2")
 #: An odd number whose powers are far apart. One for each depth of loop steps the random seeds.
 _SEED_STEP = 0x9E3779B97F4A7C15
 
@@ -299,7 +298,7 @@ class _Loop:
             last = [step.lift(x) for i, c in self.carried.items() for x in c.conform(leaves[i])]
             offset: Any = step.seed_offset
             if test.draws or step.draws:
-                offset = apply(_ADD, offset, ints((_seed_step(step), 0)))
+                offset = apply(ADD, offset, ints((_seed_step(step), 0)))
             step.finish([*last, offset])
             return True
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from .. import _bridge
 from .._core.device import Device
-from .._core.dispatch import HERE, apply, op
+from .._core.dispatch import HERE, apply
 from .._core.downloads import inspected
 from .._core.dtypes import BY_CODE, CODES, DType, int64
 from .._core.interpreters import Interpreter
 from .._core.interrupts import Block, finalize
-from .._core.op import COPY, Op
+from .._core.op import ADD, COPY, IDENTITY, Op
 from .._core.scope import Scope, current_scope, entered
 from .._core.sites import site
 from .._core.tensor import Tensor, wrap
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
     from .signature import Arguments
     from .traced import Traced
 
-_IDENTITY = op("Identity")
-_ADD = op("AddV2")
 
 #: What gives an argument that the caller does not pass: a tensor, a variable, a slot of `Feeds`,
 #: or a maker of seeds.
@@ -253,7 +251,7 @@ class Trace(Interpreter):
         if device is None or device is HERE:
             copy = value._twin(self)
         else:
-            copy = self.add(_IDENTITY, [value._place], device)[0]
+            copy = self.add(IDENTITY, [value._place], device)[0]
         if isinstance(x, Tracer):
             copy._known = x._known
         elif not x.device._id and x.nbytes <= CONSTANT_BYTES:
@@ -269,7 +267,7 @@ class Trace(Interpreter):
         while trace is not None:
             trace.draws = True
             if trace.seed_offset is not None:
-                seed = apply(_ADD, seed, trace.seed_offset)
+                seed = apply(ADD, seed, trace.seed_offset)
             trace = trace.parent
         return seed
 

@@ -14,10 +14,10 @@ import numpy as np
 from .. import _array as xp
 from .._array._rules import copied
 from .._array.linear_algebra import contract, differ, permuted, squeezed
-from .._array.members import by_member
 from .._core.convert import cast, promote
 from .._core.dtypes import float32, kind
 from .._core.tensor import Tensor
+from .._values.packed import by_member
 from .._views import changed_layout, layout_of, own, viewable
 from ..errors import InvalidArgumentError
 from .products import diagonal

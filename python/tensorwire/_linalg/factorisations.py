@@ -8,14 +8,15 @@ import numpy as np
 
 from .. import _array as xp
 from .._array.linear_algebra import differ, moved_last, squeezed
-from .._array.members import by_member
+from .._array.reducing import widened
 from .._core.convert import TensorLike, as_tensor, promote
 from .._core.dispatch import apply, apply_many, op
 from .._core.sizes import Size, sizes_of
 from .._core.tensor import Tensor
+from .._values.packed import by_member
 from ..errors import InvalidArgumentError, LinAlgError
 from .failures import factorable, may_fail
-from .precision import complex_dtype, conjugated, narrowed, real_part, widened
+from .precision import complex_dtype, conjugated, narrowed
 
 
 class EigResult(NamedTuple):
@@ -72,7 +73,7 @@ def slogdet(x: TensorLike, /) -> SlogdetResult:
     """Returns the determinant's sign and the logarithm of its size: 0 and -inf if singular."""
     x = as_tensor(x)
     sign, logarithm = apply_many(op("LogMatrixDeterminant"), widened(x))
-    return SlogdetResult(narrowed(sign, x), narrowed(real_part(logarithm), x))
+    return SlogdetResult(narrowed(sign, x), narrowed(xp.real(logarithm), x))
 
 
 @may_fail
@@ -97,7 +98,7 @@ def eigh(x: TensorLike, /) -> EigResult:
     """
     x = as_tensor(x)
     values, vectors = apply_many(op("SelfAdjointEigV2"), widened(x))
-    return EigResult(narrowed(real_part(values), x), narrowed(vectors, x))
+    return EigResult(narrowed(xp.real(values), x), narrowed(vectors, x))
 
 
 @may_fail
@@ -105,7 +106,7 @@ def eigvalsh(x: TensorLike, /) -> Tensor:
     """Returns a Hermitian matrix's ascending eigenvalues, reading only the lower triangle."""
     x = as_tensor(x)
     values, _ = apply_many(op("SelfAdjointEigV2", compute_v=False), widened(x))
-    return narrowed(real_part(values), x)
+    return narrowed(xp.real(values), x)
 
 
 @may_fail
@@ -156,7 +157,7 @@ def svd(x: TensorLike, /, *, full_matrices: bool = True) -> SVDResult:
     x = as_tensor(x)
     s, u, v = apply_many(op("Svd", full_matrices=bool(full_matrices)), widened(x))
     vh = conjugated(_transposed(v))
-    return SVDResult(narrowed(u, x), narrowed(real_part(s), x), narrowed(vh, x))
+    return SVDResult(narrowed(u, x), narrowed(xp.real(s), x), narrowed(vh, x))
 
 
 @may_fail
@@ -166,7 +167,7 @@ def svdvals(x: TensorLike, /) -> Tensor:
 
 
 def _singular_values(x: Tensor) -> Tensor:
-    return narrowed(real_part(apply_many(op("Svd", compute_uv=False), widened(x))[0]), x)
+    return narrowed(xp.real(apply_many(op("Svd", compute_uv=False), widened(x))[0]), x)
 
 
 def longer_side(x: Tensor) -> Size:
@@ -204,7 +205,7 @@ def pinv(x: TensorLike, /, *, rtol: TensorLike | None = None) -> Tensor:
 def pseudo_inverse(x: Tensor, rtol: TensorLike | None) -> tuple[Tensor, Tensor, Tensor]:
     """Returns that of a widened `x`, its singular values, and the mask of those that count."""
     values, u, v = apply_many(op("Svd"), x)
-    values = real_part(values)
+    values = xp.real(values)
     kept = _significant(values, x, rtol)
     divisors = xp.expand_dims(xp.where(kept, values, float("inf")), axis=-2)
     inverse = apply(op("BatchMatMulV2", adj_y=True), xp.divide(v, divisors), u)

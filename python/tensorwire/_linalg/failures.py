@@ -6,7 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._core.convert import TensorLike, as_tensor
+from .._array.linear_algebra import matrices
+from .._core.convert import TensorLike
 from .._core.scope import current_scope
 from .._core.tensor import Tensor
 from ..errors import Error, LinAlgError
@@ -15,11 +16,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def factorable(name: str, x: TensorLike) -> Tensor:
-    """Returns `x` as a tensor, if it is a matrix or a stack of them."""
-    x = as_tensor(x)
-    if x.ndim < 2:
-        raise LinAlgError(f"{name}: needs a matrix or a stack of them, not shape {x._static_shape}")
-    return x
+    """Is `matrices` with the error that NumPy's factorisations raise."""
+    return matrices(name, x, LinAlgError)
 
 
 def settled(x: Tensor) -> Tensor:

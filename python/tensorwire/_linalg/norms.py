@@ -8,7 +8,7 @@ from typing import Literal
 
 from .. import _array as xp
 from .._array.linear_algebra import matrices, squeezed
-from .._array.reducing import SUM, Reduction
+from .._array.reducing import MAX, MIN, SUM, Reduction, widened
 from .._core.convert import TensorLike, as_tensor, cast
 from .._core.dispatch import apply, op
 from .._core.dtypes import kind
@@ -16,10 +16,9 @@ from .._core.sizes import distinct_axes
 from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError
 from .factorisations import svdvals
-from .precision import narrowed, widened
+from .precision import narrowed
 
 _EUCLIDEAN = Reduction("EuclideanNorm")
-_MAX, _MIN = Reduction("Max"), Reduction("Min")  # these take empty axes
 
 
 def vector_norm(
@@ -51,7 +50,7 @@ def _norm(x: Tensor, axes: tuple[int, ...], keepdims: bool, power: float) -> Ten
     if power == 1:
         return SUM(sizes, axes, keepdims)
     if power == math.inf:
-        return xp.maximum(_MAX(sizes, axes, keepdims), 0)  # the largest of no sizes is 0
+        return xp.maximum(MAX(sizes, axes, keepdims), 0)  # the largest of no sizes is 0
     if power == -math.inf:
         return xp.min(sizes, axis=axes, keepdims=keepdims)
     return _scaled_norm(sizes, axes, keepdims, power)
@@ -59,7 +58,7 @@ def _norm(x: Tensor, axes: tuple[int, ...], keepdims: bool, power: float) -> Ten
 
 def _scaled_norm(sizes: Tensor, axes: tuple[int, ...], keepdims: bool, power: float) -> Tensor:
     """Divides by the size with the largest power, so that none overflows."""
-    peak = (_MAX if power > 0 else _MIN)(apply(op("StopGradient"), sizes), axes, True)
+    peak = (MAX if power > 0 else MIN)(apply(op("StopGradient"), sizes), axes, True)
     unit = xp.where((peak > 0) & (peak < math.inf), peak, 1)
     # Zeros are kept away from the powers, whose derivatives may be infinite there.
     zero = sizes == 0

@@ -8,13 +8,6 @@ from .._core.dtypes import DType, complex64, complex128, float32, float64, kind
 from .._core.tensor import Tensor
 
 
-def widened(x: Tensor) -> Tensor:
-    """Casts integers and bools to float64, and 16-bit floats to float32."""
-    if kind(x.dtype) in "biu":
-        return cast(x, float64)
-    return cast(x, float32) if x.dtype.itemsize == 2 else x
-
-
 def narrowed(result: Tensor, like: Tensor) -> Tensor:
     """Rounds a result back, if `like` was widened from a 16-bit float."""
     is_half = like.dtype.itemsize == 2 and kind(like.dtype) == "f"
@@ -31,11 +24,6 @@ def real_dtype(dtype: DType) -> DType:
     """The real dtype with the precision of a widened one."""
     single = dtype in (float32, complex64)
     return float32 if single else float64
-
-
-def real_part(x: Tensor) -> Tensor:
-    """`real`, without an op for real input."""
-    return xp.real(x) if kind(x.dtype) == "c" else x
 
 
 def conjugated(x: Tensor) -> Tensor:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from .. import _array as xp
 from .._array.linear_algebra import differ, matrices, moved_last, reshaped
-from .._array.members import by_member
 from .._core.convert import TensorLike, asarray, promote
 from .._core.dtypes import DType
 from .._core.sizes import integer, one_axis
 from .._core.tensor import Tensor
+from .._values.packed import by_member
 from .._views import view, viewable
 from ..errors import InvalidArgumentError, LinAlgError
 from .factorisations import inv

@@ -40,13 +40,9 @@ def call(
     function: Callable[..., Any], x: Tensor, args: tuple[Any, ...], options: dict[str, Any]
 ) -> Any:
     """Implements `__array_function__` for the tensor `x`."""
-    if function not in VERSIONS and not hasattr(function, "__wrapped__"):
-        return asarray(function(*args, **options), device=x.device)  # it was given `like=x`
-    return _run(function, args, options)
-
-
-def _run(function: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     version = VERSIONS.get(function)
+    if version is None and not hasattr(function, "__wrapped__"):
+        return asarray(function(*args, **options), device=x.device)  # it was given `like=x`
     if version is not None:
         try:
             return version(*args, **options)

@@ -15,7 +15,6 @@ import numpy as np
 
 from .. import _namespace as tw
 from .._array.linear_algebra import differ
-from .._array.members import by_member
 from .._array.statistics import squared_size
 from .._core.convert import cast
 from .._core.dtypes import DType, kind
@@ -24,7 +23,8 @@ from .._core.sizes import distinct_axes, home, sizes_of
 from .._core.tensor import Tensor, known_shape
 from .._linalg.factorisations import EigResult, longer_side, pseudo_inverse
 from .._linalg.failures import factorable, settled
-from .._linalg.precision import complex_dtype, conjugated, narrowed, real_dtype, real_part
+from .._linalg.precision import complex_dtype, conjugated, narrowed, real_dtype
+from .._values.packed import by_member
 from ..errors import InvalidArgumentError, LinAlgError
 from .operands import array, flat, setting
 from .table import UnsupportedError, implement_all, implements
@@ -71,7 +71,7 @@ def _completed(x: Tensor, hermitian: bool) -> Tensor:
         return x
     x = factorable("a Hermitian matrix", x)
     below = tw.tril(x, k=-1)
-    return below + conjugated(below.mT) + real_part(tw.tril(tw.triu(x)))
+    return below + conjugated(below.mT) + tw.real(tw.tril(tw.triu(x)))
 
 
 def _triangle_as_lower(x: Tensor, uplo: str) -> Tensor:

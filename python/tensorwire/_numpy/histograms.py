@@ -32,9 +32,11 @@ def _tally(bins: Tensor, weights: Tensor | None, length: Size) -> Tensor:
     return apply(_SEGMENT_SUM, weights, bins, size_tensor(length))
 
 
-def _check_weights(weights: Tensor, shape: tuple[Any, ...]) -> None:
+def _weights(given: Any, shape: tuple[Any, ...]) -> Tensor:
+    weights = array(given)
     if weights.ndim != len(shape) or any(map(differ, weights.shape, shape)):
         raise InvalidArgumentError(f"the weights have shape {weights.shape}, not {shape}")
+    return weights
 
 
 @implements(np.bincount)
@@ -45,8 +47,7 @@ def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:
     if bins.ndim != 1 or minlength < 0:
         raise InvalidArgumentError("bincount takes a vector, and a minlength that is not negative")
     if weights is not None:
-        weights = array(weights)
-        _check_weights(weights, bins.shape)
+        weights = _weights(weights, bins.shape)
         if kind(weights.dtype) == "c":
             raise DTypeError(f"bincount takes real weights, not {weights.dtype}")
         weights = cast(weights, tw.float64)
@@ -192,11 +193,8 @@ def _values(a: Any, weights: Any, bins: Any) -> tuple[Tensor, Tensor | None]:
     x = beside(array(a), weights, bins)
     if kind(x.dtype) == "c":
         raise UnsupportedError
-    if weights is not None:
-        weights = array(weights)
-        _check_weights(weights, x.shape)
     values = flat(cast(x, tw.uint8) if kind(x.dtype) == "b" else x)
-    return values, None if weights is None else flat(weights)
+    return values, None if weights is None else flat(_weights(weights, x.shape))
 
 
 @implements(np.histogram_bin_edges)
@@ -255,8 +253,7 @@ def _histogramdd(
         places = _bins_of(x, each)  # a negative cell stays so
         cells, size = tw.where(places < 0, -1, cells * length + places), size * length
     if weights is not None:
-        weights = cast(array(weights), tw.float64)
-        _check_weights(weights, cells.shape)
+        weights = cast(_weights(weights, cells.shape), tw.float64)
     counts = apply(op("Reshape"), cast(_tally(cells, weights, size), tw.float64), vector(lengths))
     if density:
         total = counts.sum()

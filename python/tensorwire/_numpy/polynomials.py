@@ -16,7 +16,6 @@ from .._core.dtypes import kind
 from .._core.scope import current_scope
 from .._core.sizes import home, sizes_of
 from .._core.tensor import Tensor, known_shape
-from .._linalg.precision import real_part
 from ..errors import DTypeError, InvalidArgumentError
 from .algebra import least_squares
 from .calculus import convolve
@@ -179,7 +178,7 @@ def _poly(seq_of_zeros: Any) -> Any:
     for root in tw.unstack(roots):
         result = np.pad(result, (0, 1)) - np.pad(result * root, (1, 0))
     paired = kind(roots.dtype) == "c" and tw.all(tw.sort(roots) == tw.sort(tw.conj(roots)))
-    return real_part(result) if paired else result
+    return tw.real(result) if paired else result
 
 
 implement_all({np.polyadd: _aligned(tw.add), np.polysub: _aligned(tw.subtract)})

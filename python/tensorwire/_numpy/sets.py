@@ -145,8 +145,7 @@ def _to_partition(a: Any, kth: Any, axis: Any) -> tuple[Tensor, int]:
 
 @implements(np.partition)
 def _partition(a: Any, kth: Any, axis: Any = -1) -> Tensor:
-    x, axis = _to_partition(a, kth, axis)
-    return tw.sort(x, axis=axis)
+    return _sort(*_to_partition(a, kth, axis))
 
 
 @implements(np.argpartition)

@@ -14,7 +14,7 @@ from .._core.dispatch import apply, op
 from .._core.dtypes import kind
 from .._core.sizes import distinct_axes, shape_vector
 from .._core.tensor import Tensor
-from .._linalg.precision import conjugated, real_part
+from .._linalg.precision import conjugated
 from ..errors import DTypeError, InvalidArgumentError
 from .operands import array, at_least, copy_near, require, setting, supported
 from .table import implement_all, implements
@@ -117,7 +117,7 @@ def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) 
     covariance = _cov(x, y, rowvar, dtype=dtype)
     if covariance.ndim == 0:
         return covariance / covariance
-    spread = tw.sqrt(inexact(real_part(covariance.diagonal())))
+    spread = tw.sqrt(inexact(tw.real(covariance.diagonal())))
     ratios = covariance / spread[:, None] / spread
     return ratios if kind(ratios.dtype) == "c" else tw.clip(ratios, -1, 1)
 

@@ -14,7 +14,7 @@ from .. import _namespace as tw
 from .._core import layouts
 from .._core.convert import as_tensor
 from .._core.dtypes import WEAK, result_dtype
-from .._core.sizes import distinct_axes, integer, integers, one_axis
+from .._core.sizes import distinct_axes, integer, integers, known_size, one_axis
 from .._core.tensor import Tensor, known_shape
 from .._ufuncs.outputs import store
 from .._views import changed_layout, layout_of, viewable
@@ -54,20 +54,15 @@ def _array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tens
         count = int(indices_or_sections)
         if count <= 0:
             raise InvalidArgumentError(f"cannot split into {count} sections")
-        each, extra = divmod(_length(x, axis), count)
+        each, extra = divmod(known_size(x, axis), count)
         bounds = [i * each + min(i, extra) for i in range(count + 1)]
     return [x[along(axis, slice(*pair))] for pair in itertools.pairwise(bounds)]
-
-
-def _length(x: Tensor, axis: int) -> int:
-    size = x._static_shape[axis]
-    return known_shape(x)[axis] if size is None else size
 
 
 def _split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     x = viewable(ary)
     count = 0 if np.ndim(indices_or_sections) else int(indices_or_sections)
-    if count and (size := _length(x, one_axis(axis, x.ndim))) % count:
+    if count and (size := known_size(x, one_axis(axis, x.ndim))) % count:
         raise InvalidArgumentError(f"{size} does not split into {count} equal parts")
     return _array_split(x, indices_or_sections, axis)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import _namespace as tw
 from .._array import keys
-from .._array.runs import members
+from .._array.indexing import run_members
 from .._core.convert import as_tensor, cast
 from .._core.dispatch import Op, apply, op
 from .._core.dtypes import as_dtype
@@ -176,7 +176,7 @@ def reduceat(
     size = known_size(x, axis)
     totals = tw.take(slices, np.where(starts < 0, size, starts), axis=0)
     further = np.maximum(np.append(starts, size)[1:] - starts - 1, 0)
-    runs, places = members(starts + 1, further, x)
+    runs, places = run_members(starts + 1, further, x)
     most = int(further.max(initial=0)) if known else None
     apply_at(ufunc, totals, runs, tw.take(slices, places, axis=0), repeats=most)
     return tw.moveaxis(totals, 0, axis)

@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections.abc import Callable, Generator, Iterable, Sequence
 from time import monotonic
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from .. import _bridge
 from .._core.convert import TensorLike, as_tensor
@@ -21,14 +21,15 @@ from .._core.parts import WHOLE, Part, check_fits, overwrite, update_in_steps
 from .._core.picking import without_extra_axes
 from .._core.scope import as_device, current_scope
 from .._core.scope import device as on_device
-from .._core.sizes import one_axis
-from .._core.tensor import Tensor, known_shape
+from .._core.sizes import known_size, one_axis
+from .._core.tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
 from .equality import Equality
 from .replicas import are_equal, reconcile, stored_are_equal, write_each
 from .variable import Variable, is_differentiated, read_variables
 
 Shape = tuple[int | None, ...]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 #: The equalities of published packed variables, by each member's identity.
 _PUBLISHED: dict[str, weakref.ref[Equality]] = {}
@@ -435,8 +436,23 @@ def keeps_equality(op: Op, packs: Sequence[Composite]) -> bool:
     return all(p.replicated for p in packs) and not op.draws
 
 
-def call_on_members(function: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
-    """Calls a function that gives a tensor or a tuple of them on each member, and packs that."""
+def by_member(function: _Function) -> _Function:
+    """Makes a function run once for each member if a positional argument is packed.
+
+    It is for one that needs sizes in Python, and gives a tensor or a tuple of them.
+    """
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        for x in args:
+            if isinstance(x, Tensor) and x._packed and current_scope().device is None:
+                return _call_on_members(function, args, kwargs)
+        return function(*args, **kwargs)
+
+    return wrapper  # type: ignore[return-value]
+
+
+def _call_on_members(function: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
     args = [x._value() if isinstance(x, Tensor) else x for x in args]
     packs = [x for x in args if isinstance(x, Composite)]
     rows = []
@@ -540,8 +556,7 @@ def scatter(x: TensorLike, devices: Iterable[DeviceLike], axis: int = 0) -> Tens
     """Returns a packed value with a piece of `x` on each device, cut as `np.array_split` cuts."""
     targets, value = distinct(devices), _snapshot(x)
     axis = one_axis(axis, value.ndim)
-    length = value._static_shape[axis]
-    each, extra = divmod(known_shape(value)[axis] if length is None else length, len(targets))
+    each, extra = divmod(known_size(value, axis), len(targets))
     bounds = itertools.pairwise(i * each + min(i, extra) for i in range(len(targets) + 1))
     before = (slice(None),) * axis
     return Packed(

@@ -11,7 +11,7 @@ from .._core.convert import TensorLike, as_tensor, ints
 from .._core.device import CPU, Device, DeviceLike
 from .._core.dispatch import HERE, apply, apply_here, apply_many
 from .._core.dtypes import BY_CODE, WEAK, DType, kind
-from .._core.op import Op, op
+from .._core.op import ADD, BROADCAST_TO, Op, op
 from .._core.parts import WHOLE, Part, check_fits, update_in_steps
 from .._core.scope import as_device, current_scope
 from .._core.tensor import Tensor, known_shape
@@ -21,8 +21,7 @@ from .equality import Equality
 _ASSIGN = op("AssignVariableOp")
 _ASSIGN_ADD = op("AssignAddVariableOp")
 _ASSIGN_SUB = op("AssignSubVariableOp")
-_ADD, _SUB = op("AddV2"), op("Sub")
-_BROADCAST_TO = op("BroadcastTo")
+_SUB = op("Sub")
 _CLEAR_ERROR = op("TwMarkVariable")
 
 #: TensorFlow's shared name for a variable that is shared with no one.
@@ -140,7 +139,7 @@ class Variable(Tensor):
         if value._shape == self._shape or write is _ASSIGN or self._matches(value):
             apply_many(write, self._handle(), value, device=HERE)
         else:
-            self._update_at_once(WHOLE, value, _ADD if write is _ASSIGN_ADD else _SUB)
+            self._update_at_once(WHOLE, value, ADD if write is _ASSIGN_ADD else _SUB)
 
     def _matches(self, x: Tensor) -> bool:
         """Whether a value has the variable's shape, as far as is known."""
@@ -188,7 +187,7 @@ class Variable(Tensor):
         if write is not _ASSIGN and not is_differentiated([self, x]):
             check_fits(self, x._static_shape, self._dtype)
             return x  # which the update broadcasts, with no copy of the variable's size
-        return apply(_BROADCAST_TO, x, ints(self._shape), device=self.device)
+        return apply(BROADCAST_TO, x, ints(self._shape), device=self.device)
 
     def __iadd__(self, value: Any) -> Self:
         return self.assign_add(value)

@@ -10,16 +10,14 @@ import numpy as np
 from .._core.convert import ints
 from .._core.dispatch import Op, apply, apply_here, op
 from .._core.dtypes import DType
-from .._core.op import COPY
+from .._core.op import COPY, RESHAPE, SCATTER
 from .._core.parts import Part, cast_here
-from .._core.picking import SCATTER, update_places, within
+from .._core.picking import update_places, within
 from .._core.sizes import flat_positions
 from .._core.tensor import Tensor, known_shape
 from ..errors import InvalidArgumentError
 from . import viewable
 from .kinds import Converted
-
-_RESHAPE = op("Reshape")
 
 
 def _part_dtype(z: Tensor) -> DType:
@@ -96,8 +94,8 @@ class Regrouped(Converted):
 
 def _regrouped(x: Tensor, dtype: DType, shape: tuple[int, ...]) -> Tensor:
     if dtype.itemsize > x.itemsize:
-        x = apply_here(_RESHAPE, x, ints((*shape, dtype.itemsize // x.itemsize)))
-    return apply_here(_RESHAPE, _bits_as(dtype)(x), ints(shape))
+        x = apply_here(RESHAPE, x, ints((*shape, dtype.itemsize // x.itemsize)))
+    return apply_here(RESHAPE, _bits_as(dtype)(x), ints(shape))
 
 
 def reinterpreted(x: Tensor, dtype: DType) -> Tensor:

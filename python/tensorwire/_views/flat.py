@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from .._core.convert import as_tensor
-from .._core.picking import SCATTER, update_places
+from .._core.op import SCATTER
+from .._core.picking import update_places
 from .._core.sizes import flat_positions
 from .._core.tensor import Tensor, known_shape
 from ..errors import OutOfRangeError

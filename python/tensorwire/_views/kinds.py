@@ -12,7 +12,7 @@ from .._core.device import Device
 from .._core.dispatch import Op, apply, apply_here, op
 from .._core.dtypes import DType, int64
 from .._core.layouts import Layout
-from .._core.op import COPY
+from .._core.op import COPY, SCATTER
 from .._core.parts import GATHER, WHOLE, Part, check_fits
 from .._core.picking import update_places, within, without_extra_axes
 from .._core.scope import current_scope, device
@@ -21,7 +21,6 @@ from .._core.tensor import Tensor
 from . import lowering
 from .base import View
 
-_SCATTER = op("TensorScatterUpdate")
 #: The operands with which these ops leave a float as it is, even a zero's sign.
 _NEUTRAL = {"AddV2": -0.0, "TensorScatterAdd": -0.0, "Sub": 0.0}
 
@@ -68,7 +67,7 @@ class Window(View):
         if (part := lowering.part(source, layout)) is not None:
             return source._update(part, value, combine)
         value = apply_here(op("BroadcastTo"), value, ints(layout.shape))
-        return self._update(Part(GATHER, _SCATTER, (ints(()),)), value, combine)
+        return self._update(Part(GATHER, SCATTER, (ints(()),)), value, combine)
 
     def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
         if part.read is not GATHER:
@@ -191,7 +190,7 @@ class Computed(View):
         places = self._read_from(flat_positions(source))
         value = apply(op("BroadcastTo"), value, shape_vector(places), device=home(source))
         places = apply_here(op("ExpandDims"), places, scalar(-1, int64))
-        flat = apply_here(_SCATTER, apply_here(op("Reshape"), source, ints((-1,))), places, value)
+        flat = apply_here(SCATTER, apply_here(op("Reshape"), source, ints((-1,))), places, value)
         return source._update(WHOLE, apply_here(op("Reshape"), flat, shape_vector(source)))
 
     def _update_only(self, part: Part, value: Tensor, combine: Op | None) -> None:
@@ -257,7 +256,7 @@ class Converted(View):
         return self._source._update(WHOLE, self._restore(self._source, changed))
 
     def _update_only(self, part: Part, value: Tensor, combine: Op | None) -> None:
-        source, plain = self._source, part._replace(write=_SCATTER) if part.read is GATHER else part
+        source, plain = self._source, part._replace(write=SCATTER) if part.read is GATHER else part
         how = combine.name if combine else part.write.name
         if self._join is not None and how in _NEUTRAL and value.dtype == self._dtype:
             others = scalar(complex(_NEUTRAL[how], _NEUTRAL[how]), source.dtype)

@@ -14,6 +14,7 @@ from .._core.convert import as_tensor, ints, scalar
 from .._core.dispatch import Op, apply_here, apply_in_place, op
 from .._core.dtypes import int64
 from .._core.layouts import Layout, dense_strides, may_overlap, offset_of
+from .._core.op import BROADCAST_TO, RESHAPE
 from .._core.parts import GATHER, Part
 from .._core.slicing import slicing
 from .._core.tensor import Tensor
@@ -22,9 +23,7 @@ Shape = tuple[int, ...]
 #: An op, and its inputs after the first.
 Step = tuple[Op, tuple[Tensor, ...]]
 
-_BROADCAST_TO = op("BroadcastTo")
 _COORDINATES = op("TwWindowCoordinates")
-_RESHAPE = op("Reshape")
 _SCATTER = op("TwWindowScatter")
 _TRANSPOSE = op("Transpose")
 
@@ -92,7 +91,7 @@ def _reading(frame: Shape, offset: int, shape: Shape, strides: Shape) -> Sequenc
     if single != shape and 0 not in shape:
         first = next((axis for axis, n in enumerate(single) if n != 1), len(single))
         once = _reading(frame, offset, single[first:], strides[first:])
-        return [*once, (_BROADCAST_TO, (ints(shape),))]
+        return [*once, (BROADCAST_TO, (ints(shape),))]
     moving = [(n, stride) for n, stride in zip(shape, strides, strict=True) if n != 1]
     sizes = tuple(n for n, _ in moving)
     whole = math.prod(shape) == math.prod(frame)
@@ -106,7 +105,7 @@ def _reading(frame: Shape, offset: int, shape: Shape, strides: Shape) -> Sequenc
 
 
 def _reshaping(old: Shape, new: Shape) -> list[Step]:
-    return [] if old == new else [(_RESHAPE, (ints(new),))]
+    return [] if old == new else [(RESHAPE, (ints(new),))]
 
 
 def _picking(frame: Shape, entries: list[Any], order: list[int], shape: Shape) -> list[Step]:

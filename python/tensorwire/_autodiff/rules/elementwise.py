@@ -11,7 +11,7 @@ from ..._array.reducing import SUM
 from ..._core.convert import cast, scalar
 from ..._core.dtypes import kind
 from ..._core.tensor import Tensor
-from ..._linalg.precision import conjugated, real_part
+from ..._linalg.precision import conjugated
 from ..registry import Gradients, Use, rule
 from .common import expanded, only, run, unbroadcast, unless
 
@@ -166,7 +166,7 @@ def _select_rows(use: Use, g: Tensor) -> Gradients:
 @rule("Cast", linear=True)
 def _cast(use: Use, g: Tensor) -> Gradients:
     dtype = use.inputs[0].dtype
-    return [cast(g if kind(dtype) == "c" else real_part(g), dtype)]
+    return [cast(g if kind(dtype) == "c" else xp.real(g), dtype)]
 
 
 @rule("Sign")

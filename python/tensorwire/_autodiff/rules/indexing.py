@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ... import _array as xp
+from ..._array.indexing import run_members
 from ..._array.linear_algebra import permuted
-from ..._array.runs import members
 from ..._core.convert import cast, ints, scalar
 from ..._core.dispatch import apply, apply_many, op
 from ..._core.dtypes import int64
@@ -52,13 +52,16 @@ def _strided_slice_grad(use: Use, g: Tensor) -> Gradients:
     return *[None] * 4, run("StridedSlice", g, *use.inputs[1:4], **use.op.attrs)
 
 
-@rule("TensorStridedSliceUpdate", linear=True)
-def _set_slice(use: Use, g: Tensor) -> Gradients:
+@rule("TensorStridedSliceUpdate", "TwWindowScatter", linear=True)
+def _set_part(use: Use, g: Tensor) -> Gradients:
     _, *bounds, value = use.inputs
     of_rest = apply(use.op, g, *bounds, scalar(0, g.dtype)) if use.wanted[0] else None
     if not use.wanted[4]:
         return [of_rest]
-    picked = run("StridedSlice", g, *bounds, **use.op.attrs)
+    if use.op.name == "TwWindowScatter":
+        picked = run("TwWindowGather", g, *bounds, overlaps=False)
+    else:
+        picked = run("StridedSlice", g, *bounds, **use.op.attrs)
     picked = expanded(picked, *[0] * (value.ndim - picked.ndim))
     return of_rest, None, None, None, unbroadcast(picked, value)
 
@@ -70,17 +73,6 @@ def _window_gather(use: Use, g: Tensor) -> Gradients:
         return [run("TwWindowScatter", zeros_like(x), *window, g)]
     places = run("TwWindowCoordinates", ints(()), *window, shape_vector(x))
     return [run("ScatterNd", places, g, shape_vector(x))]
-
-
-@rule("TwWindowScatter", linear=True)
-def _window_scatter(use: Use, g: Tensor) -> Gradients:
-    _, *window, value = use.inputs
-    of_rest = apply(use.op, g, *window, scalar(0, g.dtype)) if use.wanted[0] else None
-    if not use.wanted[4]:
-        return [of_rest]
-    picked = run("TwWindowGather", g, *window, overlaps=False)
-    picked = expanded(picked, *[0] * (value.ndim - picked.ndim))
-    return of_rest, None, None, None, unbroadcast(picked, value)
 
 
 @rule("Slice", linear=True)
@@ -149,7 +141,7 @@ def _runs(use: Use, g: Tensor) -> Gradients:
     """A run's elements that tie for its extreme share the gradient evenly."""
     x, starts = use.inputs
     ends = xp.concat([starts, shape_vector(x)[:1]])[1:]
-    runs, places = members(starts, xp.maximum(ends - starts, 1), x)
+    runs, places = run_members(starts, xp.maximum(ends - starts, 1), x)
     if use.op.name == "TwSumRuns":
         spread = _rows(g, runs)
     else:

@@ -61,19 +61,14 @@ def _transpose(use: Use, g: Tensor) -> Gradients:
     return [back if use.op.name == "Transpose" else conjugated(back)]
 
 
-@rule("ReverseV2", linear=True)
-def _reverse(use: Use, g: Tensor) -> Gradients:
-    return [apply(use.op, g, use.inputs[1])]
+@rule("ReverseV2", "MatrixBandPart", linear=True)
+def _self_adjoint(use: Use, g: Tensor) -> Gradients:
+    return [apply(use.op, g, *use.inputs[1:])]
 
 
 @rule("Roll", linear=True)
 def _roll(use: Use, g: Tensor) -> Gradients:
     return [apply(use.op, g, -use.inputs[1], use.inputs[2])]
-
-
-@rule("MatrixBandPart", linear=True)
-def _band(use: Use, g: Tensor) -> Gradients:
-    return [apply(use.op, g, *use.inputs[1:])]
 
 
 @rule("Tile", linear=True)

@@ -10,18 +10,17 @@ import math
 import numpy as np
 
 from ... import _array as xp
-from ..._array.reducing import SUM, Reduction
+from ..._array.reducing import MAX, SUM
 from ..._core.convert import cast, scalar
 from ..._core.dispatch import apply_many, op
 from ..._core.dtypes import int64, kind
 from ..._core.sizes import positions, size_tensor, sizes_of
 from ..._core.tensor import Tensor, known_shape
-from ..._linalg.precision import conjugated, real_part
+from ..._linalg.precision import conjugated
 from ...errors import UnimplementedError
 from ..registry import Gradients, Use, rule
 from .common import expanded, filled, only, run, unbroadcast, unless
 
-_MAX = Reduction("Max")
 #: Values that are this many roundings apart, or fewer, may stand for equal ones.
 _ROUNDINGS = 64
 
@@ -70,7 +69,7 @@ def _over_gaps(x: Tensor, values: Tensor, *alongs: Tensor) -> Tensor:
     scale = scale + xp.matrix_transpose(scale)
     # Small values have errors as large as the largest has, which matters once `x` has cancelled.
     cancelled = xp.abs(x) < scale * (_ROUNDINGS * blur)
-    errors = xp.where(cancelled, _MAX(sizes, -1, True), only(scale != 0, sizes)) * blur
+    errors = xp.where(cancelled, MAX(sizes, -1, True), only(scale != 0, sizes)) * blur
     diagonal = _on_diagonal(x)
     divisors = xp.where(diagonal, 1, xp.where(xp.abs(gaps) <= errors, math.nan, gaps))
     return unless(diagonal, x / divisors)
@@ -213,7 +212,7 @@ def _svd(use: Use, of_s: Tensor | None, of_u: Tensor | None, of_v: Tensor | None
     _refuse_completed("svd", "full_matrices=False", v, of_v, rank)
     if u.shape[-1] != v.shape[-1]:
         u, v = u[..., :rank], v[..., :rank]
-    left = u * expanded(cast(real_part(filled([of_s], [s])[0]), a.dtype), -2)
+    left = u * expanded(cast(xp.real(filled([of_s], [s])[0]), a.dtype), -2)
     if of_u is None and of_v is None:
         return [_times(left, v, False, True)]
 

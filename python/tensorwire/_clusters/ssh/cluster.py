@@ -6,9 +6,16 @@ from collections.abc import Sequence
 
 from ... import _bridge
 from ...errors import InvalidArgumentError, UnavailableError
-from ..cluster import Cluster, seconds
+from ..cluster import Cluster
 from ..connection import Teardown
-from ..launch import join_address, program, remote_credentials, words, worker_options
+from ..launch import (
+    connection_options,
+    join_address,
+    program,
+    remote_credentials,
+    words,
+    worker_options,
+)
 from ..spec import Task
 from .bundle import openblas_bundle, worker_bundle
 from .hosts import Host, is_loopback, parse_hosts
@@ -113,11 +120,8 @@ class SSHCluster(Cluster):
         names = None if advertise is None else parse_hosts("advertise", advertise)
         if names and (len(names) != len(listed) or any(x.user or x.port for x in names)):
             raise InvalidArgumentError("advertise must list a name or IP address for each host")
-        timeout, max_silence = (
-            seconds("timeout", timeout),
-            seconds("failure_timeout", failure_timeout),
-        )
-        seconds("lease", lease)
+        connection = connection_options(timeout, failure_timeout, lease, shared_memory)
+        timeout, max_silence = connection["timeout"], connection["failure_timeout"]
         cache = None if cache_dir is None else os.fspath(cache_dir)
         options = worker_options(devices_per_worker, memory_limit, data_dir)
         if any(character in "".join([*options, cache or ""]) for character in "\n\0"):
@@ -155,16 +159,9 @@ class SSHCluster(Cluster):
         except BaseException:
             teardown.run()
             raise
+        tasks = [Task("worker", i, worker.address) for i, worker in enumerate(started)]
         try:
-            super().__init__(
-                [Task("worker", i, worker.address) for i, worker in enumerate(started)],
-                credentials=credentials,
-                timeout=timeout,
-                failure_timeout=failure_timeout,
-                lease=lease,
-                shared_memory=shared_memory,
-                _teardown=teardown,
-            )
+            super().__init__(tasks, credentials=credentials, _teardown=teardown, **connection)
         except UnavailableError as error:
             logs = [_summary(worker) for worker in started if worker.address in str(error)]
             raise UnavailableError("\n".join([str(error), *logs])) from None
