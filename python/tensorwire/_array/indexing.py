@@ -18,7 +18,7 @@ from .._core.layouts import Layout
 from .._core.op import BROADCAST_TO, COPY, SCATTER, SELECT
 from .._core.parts import GATHER, WHOLE, Part
 from .._core.sizes import HUGE, home, one_axis, positions, sizes_of, vector
-from .._core.slicing import slicing
+from .._core.slicing import slice_part, slicing
 from .._core.tensor import Tensor, known_shape
 from .._views import Computed, is_same_window, layout_of, shuffling, true_layout, view, viewable
 from ..errors import DTypeError, InvalidArgumentError
@@ -81,7 +81,7 @@ def _computed(x: Tensor, entries: Sequence[Entry]) -> Tensor:
     """Returns the view that entries pick, of which some sizes or positions are on a device."""
     contiguous = keys.keeps_contiguous(entries)
     if not any(isinstance(entry, Tensor) for entry in entries):
-        part = _slice_part(entries)
+        part = slice_part(entries)
         return Computed(
             x,
             lambda source: apply_here(part.read, source, *part.indices),
@@ -110,11 +110,6 @@ def _layout_at_any_position(x: Tensor, entries: Sequence[Entry]) -> Layout | Non
 
 def _coordinates(x: Tensor, entries: Sequence[Entry]) -> Tensor:
     return Selection(x, entries).coordinates()
-
-
-def _slice_part(entries: Sequence[Entry]) -> Part:
-    reading, *index = slicing("StridedSlice", entries)
-    return Part(reading, op("TensorStridedSliceUpdate", **reading.attrs), tuple(index))
 
 
 def _picked(x: Tensor, entries: Sequence[Entry]) -> Tensor:
@@ -192,7 +187,7 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
     elif type(value) is Computed and value._source is x and keys.same(value._key, entries):
         value._check_writable()
     elif basic:
-        x._update(_slice_part(entries), value)
+        x._update(slice_part(entries), value)
     elif (mask := _lone_mask(x, entries)) is None:
         x._update(*_scattering(x, _coordinates(x, entries), value))
     elif value.ndim == 0 and mask.shape == x.shape and not x._root._is_variable:

@@ -46,9 +46,7 @@ def start(initial: Any, dtype: DType) -> Tensor:
 def extreme(name: str, x: Tensor, axis: Axes, keepdims: bool, initial: Any, where: Any) -> Tensor:
     """The "max" or the "min" of `initial` and the elements in `where`, which may be none."""
     if initial is None and where is True:
-        if kind(x.dtype) == "c":
-            return _complex_extreme(name, x, axis, keepdims)
-        return getattr(statistics, name)(x, axis=axis, keepdims=keepdims)  # type: ignore[no-any-return]
+        return _complex_extreme(name, x, axis, keepdims)  # the standard's take the other dtypes
     if initial is None:
         raise InvalidArgumentError(f"{name} with `where` needs an `initial` value")
     (reduce, combine), initial = _EXTREMES[name], start(initial, x.dtype)

@@ -29,6 +29,14 @@ def seconds(name: str, value: object) -> float:
     return float(value)
 
 
+def connection_options(
+    timeout: float, failure_timeout: float, lease: float, shared_memory: bool
+) -> dict[str, Any]:
+    """Returns options for `Cluster`. A mistake is better found before any worker is started."""
+    times = {"timeout": timeout, "failure_timeout": failure_timeout, "lease": lease}
+    return {name: seconds(name, times[name]) for name in times} | {"shared_memory": shared_memory}
+
+
 class Cluster:
     """Workers that this process can use. Get one from `connect`, `LocalCluster` or a launcher.
 

@@ -1,7 +1,7 @@
 """What the launchers share: checking options, and making credentials for other hosts."""
 
+import functools
 import json
-import operator
 import os
 import shlex
 import shutil
@@ -9,28 +9,21 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from .._cli import binary_path
 from .._core.process import last_will
+from .._core.sizes import count_option
 from ..errors import (
     FailedPreconditionError,
     InvalidArgumentError,
     NotFoundError,
     UnauthenticatedError,
 )
-from .cluster import seconds
 from .connection import Teardown
 
-_MAX_COUNT = 1024
+#: Checks an option that is a number of workers or devices.
+count = functools.partial(count_option, most=1024)
 _CREDENTIAL_FILES = {"token": "token", "cert": "cert.pem", "key": "key.pem"}
-
-
-def count(name: str, value: int) -> int:
-    """Returns an option that is a number of workers or devices, or raises."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 < value <= _MAX_COUNT:
-        raise InvalidArgumentError(f"{name} must be an int from 1 to {_MAX_COUNT}, not {value!r}")
-    return operator.index(value)
 
 
 def words(name: str, value: str | Sequence[str]) -> list[str]:
@@ -58,14 +51,6 @@ def worker_options(
     if data_dir is not None:
         options.append(f"--data-dir={os.fspath(data_dir)}")
     return options
-
-
-def connection_options(
-    timeout: float, failure_timeout: float, lease: float, shared_memory: bool
-) -> dict[str, Any]:
-    """Returns options for `Cluster`. A mistake is better found before any worker is started."""
-    times = {"timeout": timeout, "failure_timeout": failure_timeout, "lease": lease}
-    return {name: seconds(name, times[name]) for name in times} | {"shared_memory": shared_memory}
 
 
 def remote_credentials(

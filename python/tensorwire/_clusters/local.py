@@ -10,9 +10,9 @@ from .. import _bridge
 from .._cli import binary_path, worker_environment
 from .._core.process import WorkerProcess
 from ..errors import FailedPreconditionError
-from .cluster import Cluster
+from .cluster import Cluster, connection_options
 from .connection import Teardown
-from .launch import connection_options, count, worker_options
+from .launch import count, worker_options
 from .spec import Task
 
 

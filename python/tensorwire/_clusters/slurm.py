@@ -11,17 +11,9 @@ from collections.abc import Sequence
 from .. import _bridge
 from .._cli import OPENBLAS_VARIABLE, binary_path, worker_environment
 from .._core.process import GREETING, WorkerProcess, last_will
-from .cluster import Cluster, seconds
+from .cluster import Cluster, connection_options, seconds
 from .connection import Teardown
-from .launch import (
-    connection_options,
-    count,
-    join_address,
-    program,
-    remote_credentials,
-    words,
-    worker_options,
-)
+from .launch import count, join_address, program, remote_credentials, words, worker_options
 from .spec import Task
 
 # A node is dialed by the address that Slurm itself uses. It listens on all of its own, since a

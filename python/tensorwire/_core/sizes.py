@@ -39,6 +39,13 @@ def integer(value: Any, what: str) -> int:
         raise DTypeError(f"{what} must be an integer, not {type(value).__name__}") from None
 
 
+def count_option(name: str, value: int, most: int) -> int:
+    """Returns an option that is a number of things, from 1 to `most`, or raises."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 < value <= most:
+        raise InvalidArgumentError(f"{name} must be an int from 1 to {most}, not {value!r}")
+    return operator.index(value)
+
+
 def integers(values: Any, what: str) -> tuple[int, ...]:
     """Returns one integer, or a sequence of them, as a tuple of ints that fit in int64."""
     if type(values) is int:

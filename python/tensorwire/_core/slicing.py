@@ -10,6 +10,7 @@ from ..errors import OutOfRangeError
 from .convert import cast, ints, scalar
 from .dispatch import Op, apply, op
 from .dtypes import int64, uint64
+from .parts import Part
 from .sizes import HUGE, Size, integer, vector
 from .tensor import Tensor
 
@@ -65,3 +66,9 @@ def slicing(name: str, entries: Sequence[Any]) -> tuple[Op, Tensor, Tensor, Tens
             ellipsis |= 1 << i
     operation = _slicing_op(name, no_begin, no_end, ellipsis, new, shrink)
     return operation, encode(begin), encode(end), encode(steps)
+
+
+def slice_part(entries: Sequence[Any]) -> Part:
+    """Returns what basic entries pick, as a part to read or write."""
+    reading, *index = slicing("StridedSlice", entries)
+    return Part(reading, op("TensorStridedSliceUpdate", **reading.attrs), tuple(index))

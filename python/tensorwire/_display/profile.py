@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 import collections
-import operator
 import os
 from typing import TYPE_CHECKING, Self
 
 from .. import _bridge
 from .._core.downloads import TALLIES, Download
-from ..errors import FailedPreconditionError, InvalidArgumentError
+from .._core.sizes import count_option
+from ..errors import FailedPreconditionError
 
 if TYPE_CHECKING:
     from .events import Timeline
 
 _MAX_EVENTS = 1_000_000
-
-
-def _count(name: str, value: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 < value <= _MAX_EVENTS:
-        raise InvalidArgumentError(f"{name} must be an int from 1 to {_MAX_EVENTS}, not {value!r}")
-    return operator.index(value)
 
 
 class Profile:
@@ -61,7 +55,7 @@ class Profile:
         """
         from .summary import Summary
 
-        return Summary.of(self._finished(), _count("rows", rows))
+        return Summary.of(self._finished(), count_option("rows", rows, _MAX_EVENTS))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a trace in Chrome's JSON format, which https://ui.perfetto.dev opens."""
@@ -84,4 +78,4 @@ def profile(*, max_events: int = 100_000) -> Profile:
     The block ends by waiting for the work issued so far, unless it raised; it raises none of that
     work's errors. Each process keeps its first `max_events` events, and counts the others.
     """
-    return Profile(_count("max_events", max_events))
+    return Profile(count_option("max_events", max_events, _MAX_EVENTS))

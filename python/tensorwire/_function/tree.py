@@ -345,10 +345,6 @@ def show(structure: Structure) -> str:
     text = ", ".join([*parts, *[f"{name}={x!r}" for name, x in fixed.items()]])
     if is_record(kind):
         return f"{kind.__name__}({text})"
-    return (
-        f"{{{text}}}"
-        if keys is not None
-        else f"[{text}]"
-        if issubclass(kind, list)
-        else f"({text})"
-    )
+    if keys is not None:
+        return f"{{{text}}}"
+    return f"[{text}]" if issubclass(kind, list) else f"({text})"

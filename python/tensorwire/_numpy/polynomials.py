@@ -110,12 +110,8 @@ def _polymul(a1: Any, a2: Any) -> Tensor:
 @implements(np.polydiv)
 def _polydiv(u: Any, v: Any) -> tuple[Tensor, Tensor]:
     rest, divisor = inexact(_coefficients(u)), inexact(_coefficients(v))
-    dtype, (length,), (width,) = (
-        tw.result_type(rest, divisor),
-        known_shape(rest),
-        known_shape(divisor),
-    )
-    rest, terms = cast(rest, dtype), []
+    (length,), (width,) = known_shape(rest), known_shape(divisor)
+    rest, terms = cast(rest, tw.result_type(rest, divisor)), []
     for i in range(length - width + 1):
         terms.append(rest[i] * (1 / divisor[0]))
         rest = rest - np.pad(terms[-1] * divisor, (i, length - width - i))

@@ -16,7 +16,7 @@ from .._core.dtypes import int64
 from .._core.layouts import Layout, dense_strides, may_overlap, offset_of
 from .._core.op import BROADCAST_TO, RESHAPE
 from .._core.parts import GATHER, Part
-from .._core.slicing import slicing
+from .._core.slicing import slice_part, slicing
 from .._core.tensor import Tensor
 
 Shape = tuple[int, ...]
@@ -80,9 +80,7 @@ def _part(frame: Shape, offset: int, shape: Shape, strides: Shape) -> Part | Non
     found = _sliced_axes(frame, offset, shape, strides)
     if found is None or found[1] != sorted(found[1]):
         return Part(op("TwWindowGather", overlaps=False), _SCATTER, _window(offset, shape, strides))
-    entries = _with_new_axes(found[0], shape)
-    reading, *index = slicing("StridedSlice", entries)
-    return Part(reading, op("TensorStridedSliceUpdate", **reading.attrs), tuple(index))
+    return slice_part(_with_new_axes(found[0], shape))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -6,16 +6,9 @@ from collections.abc import Sequence
 
 from ... import _bridge
 from ...errors import InvalidArgumentError, UnavailableError
-from ..cluster import Cluster
+from ..cluster import Cluster, connection_options
 from ..connection import Teardown
-from ..launch import (
-    connection_options,
-    join_address,
-    program,
-    remote_credentials,
-    words,
-    worker_options,
-)
+from ..launch import join_address, program, remote_credentials, words, worker_options
 from ..spec import Task
 from .bundle import openblas_bundle, worker_bundle
 from .hosts import Host, is_loopback, parse_hosts
