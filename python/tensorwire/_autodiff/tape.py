@@ -21,8 +21,6 @@ from .._core.op import ADD, COPY, Op
 from .._core.parts import overwrite
 from .._core.scope import Scope, current_scope, entered
 from .._core.tensor import Tensor
-from .._function.signature import Arguments
-from .._function.traced import Traced
 from .._values.packed import Composite
 from .._values.tracer import Tracer
 from .._values.variable import Variable

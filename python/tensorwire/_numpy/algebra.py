@@ -38,11 +38,9 @@ def _doubled(x: Tensor) -> Tensor:
 
 def _precision(*given: Tensor) -> DType:
     """The real dtype of results for these arguments."""
-    return tw.result_type(*(_real_precision(x.dtype) for x in given))
-
-
-def _real_precision(dtype: DType) -> DType:
-    return dtype if kind(dtype) == "f" else real_dtype(dtype)
+    return tw.result_type(
+        *(x.dtype if kind(x.dtype) == "f" else real_dtype(x.dtype) for x in given)
+    )
 
 
 def _rounded(result: Any, precision: DType) -> Any:
