@@ -136,8 +136,7 @@ def vecdot(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
         )
     if axis != -1:
         a, b = moved_last(a, axis_a), moved_last(b, axis_b)
-    last = scalar(-1, int32)
-    a, b = apply(_EXPAND_DIMS, a, last), apply(_EXPAND_DIMS, b, last)
+    a, b = _expanded(a, -1), _expanded(b, -1)
     return apply(_DROP_UNIT_AXES[True, True], apply(_ADJOINT_MATMUL, a, b))
 
 

@@ -170,7 +170,7 @@ class ArrayMethods(NumPyMethods):
         """Returns what an in-place operator gives for a scalar."""
         return getattr(self, operator)(other)
 
-    def __imatmul__(self: Any, other: Any) -> Any:  # type: ignore[misc]
+    def __imatmul__(self: Any, other: Any) -> Any:
         if not _is_operand(other):
             return NotImplemented
         product = tw.matmul(self, other)

@@ -82,7 +82,7 @@ def _polyfit(
     if full:
         return fit, residuals, rank, singular_values, copy_near(fit, rcond)
     if current_scope().trace is None and not rank._packed and rank != order:
-        warnings.warn("Polyfit may be poorly conditioned", np.exceptions.RankWarning, stacklevel=6)
+        warnings.warn("Polyfit may be poorly conditioned", np.exceptions.RankWarning, stacklevel=5)
     if not cov:
         return fit
     covariance = tw.linalg.inv(powers.T @ powers) / tw.linalg.outer(lengths, lengths)
