@@ -38,11 +38,7 @@ const signalInterval = 40 * time.Millisecond
 var signalThread atomic.Int64
 
 // wait is the exec.Waiter of a call from Python, on whose thread it must run.
-func wait(done <-chan struct{}) error { return waitUntil(done, nil) }
-
-func waitUntil(done <-chan struct{}, deadline <-chan time.Time) error {
-	return waitAt(0, done, deadline)
-}
+func wait(done <-chan struct{}) error { return waitAt(0, done, nil) }
 
 // waitAt names the source line that waits, for a profile.
 func waitAt(site int64, done <-chan struct{}, deadline <-chan time.Time) error {
@@ -88,7 +84,7 @@ func waitAtMost(seconds float64) exec.Waiter {
 		return wait
 	}
 	deadline := time.Now().Add(duration(seconds))
-	return func(done <-chan struct{}) error { return waitUntil(done, time.After(time.Until(deadline))) }
+	return func(done <-chan struct{}) error { return waitAt(0, done, time.After(time.Until(deadline))) }
 }
 
 func duration(seconds float64) time.Duration {

@@ -47,8 +47,6 @@ type Options struct {
 	Capabilities map[device.Name]device.Capabilities
 	// Optimizations is passes.Standard() if nil.
 	Optimizations *passes.Optimizations
-	// Epoch does nothing but tell instances apart. Change it when the workers have lost their components.
-	Epoch uint64
 }
 
 func (o *Options) config() (*passes.Config, error) {
@@ -94,8 +92,8 @@ func (o *Options) specs() []ops.Spec {
 // key is the same only for options that mean the same.
 func (o *Options) key() string {
 	var key strings.Builder
-	fmt.Fprintf(&key, "%v|%v|%v %v %v|%v %q|%v|%v|%p|%d", o.Devices, o.Default, o.Pinned, o.SoftPlacement, o.PushClientInputs,
-		o.OutputDevices == nil, o.OutputDevices, o.Incarnations, o.Capabilities, o.Optimizations, o.Epoch)
+	fmt.Fprintf(&key, "%v|%v|%v %v %v|%v %q|%v|%v|%p", o.Devices, o.Default, o.Pinned, o.SoftPlacement, o.PushClientInputs,
+		o.OutputDevices == nil, o.OutputDevices, o.Incarnations, o.Capabilities, o.Optimizations)
 	for _, input := range o.Inputs {
 		fmt.Fprintf(&key, "|%v %v [%v]", input.Device, input.Members == nil, input.Members)
 		for spec := &input.Spec; spec != nil; spec = spec.Holds {

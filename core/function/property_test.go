@@ -137,10 +137,17 @@ func traceBlock(outer tracer, block []statement, sight, variables values) values
 // viaLibrary instantiates f from its FunctionDefs.
 func viaLibrary(f *graph.Function, options function.Options) *function.Instance {
 	runtime := function.New(nil)
-	for _, def := range must(tfcodec.EncodeFunction(f)) {
-		must(0, runtime.Add(def))
-	}
+	addWithCallees(runtime, f)
 	return must(runtime.InstantiateNamed(f.Name, nil, options))
+}
+
+func addWithCallees(runtime *function.Runtime, f *graph.Function) {
+	must(0, runtime.Add(must(tfcodec.EncodeGraph(f.Name, f.Graph))))
+	for _, n := range f.Graph.Nodes {
+		for _, callee := range n.Callees {
+			addWithCallees(runtime, callee)
+		}
+	}
 }
 
 func TestRandomProgramsGiveOneAnswerHoweverTheyAreSplit(t *testing.T) {

@@ -105,7 +105,6 @@ func TestEveryOptionTellsInstancesApart(t *testing.T) {
 		"outputs":      func(o *function.Options) { o.OutputDevices = []device.Name{w1} },
 		"incarnations": func(o *function.Options) { o.Incarnations = map[device.Name]uint64{w0: 1} },
 		"stock":        func(o *function.Options) { o.Capabilities = map[device.Name]device.Capabilities{w0.TaskName(): {}} },
-		"epoch":        func(o *function.Options) { o.Epoch = 1 },
 	}) {
 		options := inputsOn(w0)
 		change(&options)
@@ -119,8 +118,7 @@ func TestEveryOptionTellsInstancesApart(t *testing.T) {
 
 func TestLibrary(t *testing.T) {
 	f, tasks := threeTasks(), &registry{held: map[string]bool{}}
-	def, other := must(tfcodec.EncodeFunction(f))[0], must(tfcodec.EncodeFunction(chain(4)))[0]
-	other.Signature.Name = f.Name
+	def, other := must(tfcodec.EncodeGraph(f.Name, f.Graph)), must(tfcodec.EncodeGraph(f.Name, chain(4).Graph))
 	runtime := function.New(tasks)
 	must(0, runtime.Add(def))
 	must(0, runtime.Add(def))

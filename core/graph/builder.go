@@ -157,13 +157,10 @@ func (b *Builder) Finish(results []Value) (Closure, error) {
 		g.Results = append(g.Results, Result{v, Slot{i, Whole}})
 	}
 	captures := b.captures
-	b.Abandon()
+	*b = Builder{name: b.name, ended: true}
 	f, err := NewFunction(uniqueName(b.name), g)
 	return Closure{f, captures}, err
 }
-
-// Abandon ends the trace without a function.
-func (b *Builder) Abandon() { *b = Builder{name: b.name, ended: true} }
 
 // Capture returns v as a value of this trace. The other methods do so by themselves.
 func (b *Builder) Capture(v Value) (Value, error) {

@@ -20,32 +20,6 @@ const (
 	colocationMark = "loc:@"
 )
 
-// EncodeFunction converts f and all that it calls, callees first and f last.
-func EncodeFunction(f *graph.Function) (defs []*tfpb.FunctionDef, err error) {
-	seen := map[*graph.Function]bool{}
-	var visit func(*graph.Function) error
-	visit = func(f *graph.Function) error {
-		if seen[f] {
-			return nil
-		}
-		seen[f] = true
-		for _, n := range f.Graph.Nodes {
-			for _, callee := range n.Callees {
-				if err := visit(callee); err != nil {
-					return err
-				}
-			}
-		}
-		def, err := EncodeGraph(f.Name, f.Graph)
-		defs = append(defs, def)
-		return err
-	}
-	if err := visit(f); err != nil {
-		return nil, err
-	}
-	return defs, nil
-}
-
 // EncodeGraph converts g to a function whose arguments are g.Args().
 func EncodeGraph(name string, g *graph.Graph) (*tfpb.FunctionDef, error) {
 	signature := &tfpb.OpDef{Name: name}

@@ -41,18 +41,6 @@ func (f *Func) Float32s(dst, src []float32) { fill(dst, src, f.vector32, f.scala
 // Float64s sets dst[i] to f(src[i]).
 func (f *Func) Float64s(dst, src []float64) { fill(dst, src, f.vector64, f.scalar) }
 
-// Map is Float32s or Float64s, for generic callers.
-func Map[T Float](f *Func, dst, src []T) {
-	switch dst := any(dst).(type) {
-	case []float32:
-		src, _ := any(src).([]float32)
-		f.Float32s(dst, src)
-	case []float64:
-		src, _ := any(src).([]float64)
-		f.Float64s(dst, src)
-	}
-}
-
 func fill[T Float](dst, src []T, vector func(dst, src []T), scalar func(float64) float64) {
 	src = src[:len(dst)]
 	if vector != nil {

@@ -13,13 +13,13 @@ func TestVectorCodeAgreesWithPortableCode(t *testing.T) {
 		"Sigmoid": Sigmoid, "Sin": Sin, "Cos": Cos, "Erf": Erf,
 	} {
 		t.Run(name, func(t *testing.T) {
-			agree[float32](t, f, 0x1p-23, math.SmallestNonzeroFloat32)
-			agree[float64](t, f, 0x1p-52, math.SmallestNonzeroFloat64)
+			agree(t, f, f.Float32s, 0x1p-23, math.SmallestNonzeroFloat32)
+			agree(t, f, f.Float64s, 0x1p-52, math.SmallestNonzeroFloat64)
 		})
 	}
 }
 
-func agree[T Float](t *testing.T, f *Func, epsilon, smallest float64) {
+func agree[T Float](t *testing.T, f *Func, run func(dst, src []T), epsilon, smallest float64) {
 	t.Helper()
 	random := rand.New(rand.NewPCG(1, 2))
 	var src []T
@@ -31,7 +31,7 @@ func agree[T Float](t *testing.T, f *Func, epsilon, smallest float64) {
 			T(math.Float64frombits(random.Uint64())), T(math.Float32frombits(random.Uint32())))
 	}
 	got := make([]T, len(src))
-	Map(f, got, src)
+	run(got, src)
 	for i, x := range src {
 		a, b := float64(got[i]), float64(T(f.At(float64(x))))
 		near := math.Abs(a-b) <= 4*epsilon*math.Abs(b)+smallest && math.Signbit(a) == math.Signbit(b) && !math.IsInf(b, 0)
