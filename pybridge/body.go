@@ -5,6 +5,7 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/graph"
+	"github.com/tensorwire/tensorwire/core/lists"
 )
 
 // Body shows a function's graph. Values are numbered in the order in which its nodes give them.
@@ -44,7 +45,7 @@ func TraceBody(id int64, path []int64) (body Body, err error) {
 	starts := []int{0} // by node, the number of its first output
 	number := func(v graph.Value) int { return starts[v.Node.ID] + v.Index }
 	for _, n := range f.Graph.Nodes {
-		node := Node{n.Op.Name, signatureOf(n.Op), mapped(n.In, number), -1, 0, n.With.Node != nil}
+		node := Node{n.Op.Name, signatureOf(n.Op), lists.Map(n.In, number), -1, 0, n.With.Node != nil}
 		switch {
 		case n.Kind == graph.Const && node.Op < 0:
 			body.Constants = append(body.Constants, store(client.Local(n.Out[0].Value.Retain())))

@@ -1,6 +1,10 @@
 package pybridge
 
-import "C"
+import (
+	"C"
+
+	"github.com/tensorwire/tensorwire/core/lists"
+)
 
 import (
 	"sync"
@@ -72,13 +76,7 @@ func stored(h *eager.Handle, err error) (int64, error) {
 	return store(h), nil
 }
 
-func storeAll(handles []*eager.Handle) []int64 {
-	numbers := make([]int64, len(handles))
-	for i, h := range handles {
-		numbers[i] = store(h)
-	}
-	return numbers
-}
+func storeAll(handles []*eager.Handle) []int64 { return lists.Map(handles, store) }
 
 // slotLocked returns a tensor's slot, or nil if its number is stale.
 func slotLocked(number int64) *slot {

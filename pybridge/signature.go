@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tensorwire/tensorwire/core/eager"
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -89,9 +90,9 @@ func (a Attr) value() (value any, err error) {
 	case "shape":
 		return oneOrAll(a, a.Shapes), nil
 	case "bool":
-		return oneOrAll(a, mapped(a.Ints, func(n int64) bool { return n != 0 })), nil
+		return oneOrAll(a, lists.Map(a.Ints, func(n int64) bool { return n != 0 })), nil
 	case "dtype":
-		return oneOrAll(a, mapped(a.Ints, func(n int64) tensor.DType { return tensor.DType(n) })), nil
+		return oneOrAll(a, lists.Map(a.Ints, func(n int64) tensor.DType { return tensor.DType(n) })), nil
 	case "tensor":
 		tensors := make([]*tensor.Tensor, len(a.Ints))
 		for i, number := range a.Ints {
@@ -103,7 +104,7 @@ func (a Attr) value() (value any, err error) {
 		}
 		return oneOrAll(a, tensors), nil
 	}
-	return oneOrAll(a, mapped(a.Bytes, func(b []byte) string { return string(b) })), nil
+	return oneOrAll(a, lists.Map(a.Bytes, func(b []byte) string { return string(b) })), nil
 }
 
 func oneOrAll[T any](a Attr, values []T) any {
@@ -111,12 +112,4 @@ func oneOrAll[T any](a Attr, values []T) any {
 		return values
 	}
 	return values[0]
-}
-
-func mapped[From, To any](values []From, convert func(From) To) []To {
-	converted := make([]To, len(values))
-	for i, value := range values {
-		converted[i] = convert(value)
-	}
-	return converted
 }

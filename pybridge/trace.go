@@ -7,6 +7,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/eager"
 	"github.com/tensorwire/tensorwire/core/function"
 	"github.com/tensorwire/tensorwire/core/graph"
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -64,9 +65,7 @@ func (f *family) join(cluster *eager.Cluster) error {
 	if cluster != nil && f.cluster != nil && cluster != f.cluster {
 		return status.Invalidf("a function cannot mix devices of different clusters; move a tensor with to_device before the call")
 	}
-	if cluster != nil {
-		f.cluster = cluster
-	}
+	f.cluster = cmp.Or(f.cluster, cluster)
 	return nil
 }
 
@@ -78,23 +77,17 @@ func (f *family) device(id int64) (*eager.Device, error) {
 	return d, f.join(d.Cluster)
 }
 
-func (f *family) names(devices []int64) (names device.Set, _ error) {
-	for _, id := range devices {
-		d, err := f.device(id)
-		if err != nil {
-			return nil, err
-		}
-		names = append(names, d.Name)
-	}
-	return names, nil
+func (f *family) names(ids []int64) (device.Set, error) {
+	devices, err := lists.TryMap(ids, f.device)
+	return lists.Map(devices, func(d *eager.Device) device.Name { return d.Name }), err
 }
 
 func (f *family) load(places []int64) []traced {
-	return mapped(places, func(place int64) traced { return f.values[place] })
+	return lists.Map(places, func(place int64) traced { return f.values[place] })
 }
 
 func inGraph(values []traced) []graph.Value {
-	return mapped(values, func(v traced) graph.Value { return v.Value })
+	return lists.Map(values, func(v traced) graph.Value { return v.Value })
 }
 
 // Value describes a value of a trace.
@@ -115,7 +108,7 @@ func extend(id int64, add func(*trace) ([]traced, error)) ([]Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mapped(values, func(v traced) Value {
+	return lists.Map(values, func(v traced) Value {
 		t.values = append(t.values, v)
 		return Value{len(t.values) - 1, v.Spec().DType, v.Spec().Shape, v.device}
 	}), nil
@@ -192,7 +185,7 @@ func TraceOp(id, op int64, inputs []int64, device int64, beside bool, site int64
 			at.Scope = where.Name
 		}
 		outputs, err := t.builder.Op(signature(op), inGraph(values), at)
-		return mapped(outputs, func(v graph.Value) traced { return traced{v, anchor(values, device)} }), err
+		return lists.Map(outputs, func(v graph.Value) traced { return traced{v, anchor(values, device)} }), err
 	})
 }
 
@@ -201,7 +194,7 @@ func TracePack(id int64, members []int64, site int64) (_ []Value, err error) {
 	defer guard(&err)
 	return extend(id, func(t *trace) ([]traced, error) {
 		values := t.load(members)
-		where := location{members: mapped(values, func(v traced) int64 { return v.device })}
+		where := location{members: lists.Map(values, func(v traced) int64 { return v.device })}
 		return where.one(t.builder.Pack(inGraph(values), graph.At{Site: site}))
 	})
 }
@@ -224,7 +217,7 @@ func TraceMember(id, packed, index int64, shape tensor.Shape, site int64) (_ []V
 func TraceControl(id int64, kind string, callees, inputs []int64, site int64) (_ []Value, err error) {
 	defer guard(&err)
 	return extend(id, func(t *trace) (outputs []traced, _ error) {
-		parts, err := t.callees(callees)
+		parts, err := lists.TryMap(callees, t.callee)
 		if err != nil {
 			return nil, err
 		}
@@ -252,18 +245,12 @@ func TraceControl(id int64, kind string, callees, inputs []int64, site int64) (_
 	})
 }
 
-func (t *trace) callees(ids []int64) (callees []*trace, _ error) {
-	for _, id := range ids {
-		callee, err := traceOf(id)
-		if err != nil {
-			return nil, err
-		}
-		if err := t.join(callee.cluster); err != nil {
-			return nil, err
-		}
-		callees = append(callees, callee)
+func (t *trace) callee(id int64) (*trace, error) {
+	callee, err := traceOf(id)
+	if err != nil {
+		return nil, err
 	}
-	return callees, nil
+	return callee, t.join(callee.cluster)
 }
 
 // TraceFinish gives a trace its results. It can then be called, instantiated or read.

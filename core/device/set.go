@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/status"
 )
 
@@ -39,10 +40,4 @@ func (s Set) Resolve(spec, home Name) (Name, error) {
 	return Any, status.Invalidf("%q matches devices of several tasks: %v", spec, matches)
 }
 
-func (s Set) String() string {
-	names := make([]string, len(s))
-	for i, name := range s {
-		names[i] = name.String()
-	}
-	return strings.Join(names, ", ")
-}
+func (s Set) String() string { return strings.Join(lists.Map(s, Name.String), ", ") }

@@ -105,10 +105,7 @@ func (m *Member) Lookup(name string, choose func(note string) int, wait exec.Wai
 		return nil, "", err
 	}
 	found := response.GetFound()
-	spec := ops.Spec{DType: tensor.DType(found.GetDtype())}
-	for _, n := range found.GetShape() {
-		spec.Shape = append(spec.Shape, int(n))
-	}
+	spec := ops.Spec{DType: tensor.DType(found.GetDtype()), Shape: ops.ShapeOfInts(found.GetShape())}
 	if found.GetVariable() {
 		held := spec
 		spec = ops.Spec{DType: tensor.Resource, Holds: &held}

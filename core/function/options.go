@@ -6,6 +6,7 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/graph/passes"
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 )
@@ -82,11 +83,7 @@ func (o *Options) config() (*passes.Config, error) {
 
 // specs is never nil, so that a wrong number of arguments is noticed.
 func (o *Options) specs() []ops.Spec {
-	specs := make([]ops.Spec, len(o.Inputs))
-	for i, input := range o.Inputs {
-		specs[i] = input.Spec
-	}
-	return specs
+	return lists.Map(o.Inputs, func(input Input) ops.Spec { return input.Spec })
 }
 
 // key is the same only for options that mean the same.

@@ -3,6 +3,7 @@ package graph
 import (
 	"slices"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -171,13 +172,7 @@ func NewFunctional(op string, in []Value, callees ...*Function) (n *Node, err er
 }
 
 // ResultSpecs returns what is known of the function's results.
-func (f *Function) ResultSpecs() []ops.Spec {
-	specs := make([]ops.Spec, len(f.Graph.Results))
-	for i, r := range f.Graph.Results {
-		specs[i] = r.Spec()
-	}
-	return specs
-}
+func (f *Function) ResultSpecs() []ops.Spec { return lists.Map(f.Graph.Results, Result.Spec) }
 
 // CheckArgs refuses arguments that do not fit the function.
 func (f *Function) CheckArgs(args []ops.Spec) error {

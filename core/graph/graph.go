@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/tensorwire/tensorwire/core/device"
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -30,13 +31,7 @@ func (v Value) Spec() ops.Spec { return v.Node.Out[v.Index] }
 func (v Value) IsResource() bool { return v.Node.Out[v.Index].DType == tensor.Resource }
 
 // Specs returns what is known of each value.
-func Specs(values []Value) []ops.Spec {
-	specs := make([]ops.Spec, len(values))
-	for i, v := range values {
-		specs[i] = v.Spec()
-	}
-	return specs
-}
+func Specs(values []Value) []ops.Spec { return lists.Map(values, Value.Spec) }
 
 // Whole is the Member of a Slot that is not part of a packed value.
 const Whole = -1

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 )
 
-// Listing is a snapshot of a graph, for people. It marshals to JSON.
+// Listing is a snapshot of a graph, for people.
 type Listing struct {
 	Nodes   []ListedNode
 	Results [][2]int
@@ -32,27 +33,19 @@ type ListedNode struct {
 
 // List takes a snapshot of g.
 func List(g *Graph) Listing {
-	listing := Listing{Nodes: make([]ListedNode, len(g.Nodes))}
-	for i, n := range g.Nodes {
-		listed := ListedNode{
-			Name: n.Name, Op: n.Op.Name, Function: n.Function, Site: n.Site, Detail: n.detail(),
-			Device: cmp.Or(n.Members.String(), n.Device.String(), n.Scope.String()),
-		}
-		for _, v := range n.In {
-			listed.Inputs = append(listed.Inputs, [2]int{v.Node.ID, v.Index})
-		}
-		for _, before := range n.After {
-			listed.After = append(listed.After, before.ID)
-		}
-		for _, spec := range n.Out {
-			listed.Outputs = append(listed.Outputs, describe(spec))
-		}
-		listing.Nodes[i] = listed
+	return Listing{Nodes: lists.Map(g.Nodes, (*Node).listed), Results: lists.Map(g.Results, Result.listed)}
+}
+
+func (v Value) listed() [2]int { return [2]int{v.Node.ID, v.Index} }
+
+func (n *Node) listed() ListedNode {
+	return ListedNode{
+		Name: n.Name, Op: n.Op.Name, Function: n.Function, Site: n.Site, Detail: n.detail(),
+		Device:  cmp.Or(n.Members.String(), n.Device.String(), n.Scope.String()),
+		Inputs:  lists.Map(n.In, Value.listed),
+		After:   lists.Map(n.After, func(before *Node) int { return before.ID }),
+		Outputs: lists.Map(n.Out, describe),
 	}
-	for _, r := range g.Results {
-		listing.Results = append(listing.Results, [2]int{r.Node.ID, r.Index})
-	}
-	return listing
 }
 
 func describe(spec ops.Spec) string {
@@ -73,11 +66,7 @@ func (n *Node) detail() string {
 	case n.Kind == Send || n.Kind == Recv:
 		return n.Op.Attrs.Str("tensor_name")
 	}
-	names := make([]string, len(n.Callees))
-	for i, callee := range n.Callees {
-		names[i] = callee.Name
-	}
-	return strings.Join(names, ", ")
+	return strings.Join(lists.Map(n.Callees, func(callee *Function) string { return callee.Name }), ", ")
 }
 
 // String writes a line for each node, and one for the results.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -115,11 +116,7 @@ func coerce(value any, want reflect.Type) any {
 
 // ShapeOfInts returns the shape with those sizes.
 func ShapeOfInts(sizes []int64) tensor.Shape {
-	shape := make(tensor.Shape, len(sizes))
-	for i, n := range sizes {
-		shape[i] = int(n)
-	}
-	return shape
+	return lists.Map(sizes, func(n int64) int { return int(n) })
 }
 
 // describe spells a type for people, as in "list of int".

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -68,10 +69,7 @@ func (*Builder) Must(err error) {
 
 // Add appends a bound op, and returns its results.
 func (b *Builder) Add(op *Op, in ...Value) []Value {
-	c := Call{Op: op, In: make([]Spec, len(in))}
-	for i := range in {
-		c.In[i] = in[i].Spec
-	}
+	c := Call{Op: op, In: lists.Map(in, func(v Value) Spec { return v.Spec })}
 	b.Must(c.Infer())
 	b.Steps = append(b.Steps, Step{op, in})
 	return b.number(c.Out)
@@ -153,10 +151,7 @@ func DecomposedShape(c *Call) error {
 func RunDecomposed(c *Call) (err error) {
 	b := c.recorded.Load()
 	if b == nil || !slices.EqualFunc(b.inputs, c.In, func(x, y Spec) bool { return x.DType == y.DType && len(x.Shape) == len(y.Shape) }) {
-		general := make([]Spec, len(c.In))
-		for i, in := range c.In {
-			general[i] = Spec{DType: in.DType, Shape: tensor.UnknownDims(len(in.Shape))}
-		}
+		general := lists.Map(c.In, func(in Spec) Spec { return Spec{DType: in.DType, Shape: tensor.UnknownDims(len(in.Shape))} })
 		if b, err = Build(c.Op, c.Decompose, general); err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ package rendezvous
 import (
 	"sync"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
@@ -43,8 +44,8 @@ type Rendezvous interface {
 // satisfies one receive, and either may come first. The zero value is ready.
 type Table struct {
 	mu      sync.Mutex
-	sent    map[Key][]Value
-	waiting map[Key][]func(Value, error)
+	sent    lists.Queues[Key, Value]
+	waiting lists.Queues[Key, func(Value, error)]
 	err     error
 }
 
@@ -56,9 +57,9 @@ func (t *Table) Send(edge Edge, value Value) error {
 		value.Release()
 		return err
 	}
-	deliver, ok := pop(t.waiting, edge.Key)
+	deliver, ok := t.waiting.Pop(edge.Key)
 	if !ok {
-		push(&t.sent, edge.Key, value)
+		t.sent.Push(edge.Key, value)
 	}
 	t.mu.Unlock()
 	if ok {
@@ -71,9 +72,9 @@ func (t *Table) Send(edge Edge, value Value) error {
 func (t *Table) Recv(edge Edge, deliver func(Value, error)) {
 	t.mu.Lock()
 	err := t.err
-	value, ok := pop(t.sent, edge.Key)
+	value, ok := t.sent.Pop(edge.Key)
 	if !ok && err == nil {
-		push(&t.waiting, edge.Key, deliver)
+		t.waiting.Push(edge.Key, deliver)
 	}
 	t.mu.Unlock()
 	if ok || err != nil {
@@ -106,24 +107,4 @@ func (t *Table) Abort(err error) {
 			deliver(nil, err)
 		}
 	}
-}
-
-func push[T any](queues *map[Key][]T, key Key, item T) {
-	if *queues == nil {
-		*queues = map[Key][]T{}
-	}
-	(*queues)[key] = append((*queues)[key], item)
-}
-
-func pop[T any](queues map[Key][]T, key Key) (item T, ok bool) {
-	queue := queues[key]
-	switch len(queue) {
-	case 0:
-		return item, false
-	case 1:
-		delete(queues, key)
-	default:
-		queues[key] = queue[1:]
-	}
-	return queue[0], true
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -115,39 +116,21 @@ func encodeList(value any) (list *tfpb.AttrValue_ListValue, err error) {
 	case []bool:
 		list.B = value
 	case []float64:
-		list.F = each(value, func(f float64) float32 { return float32(f) })
+		list.F = lists.Map(value, func(f float64) float32 { return float32(f) })
 	case []string:
-		list.S = each(value, func(s string) []byte { return []byte(s) })
+		list.S = lists.Map(value, func(s string) []byte { return []byte(s) })
 	case []tensor.DType:
-		list.Type = each(value, func(d tensor.DType) tfpb.DataType { return tfpb.DataType(d) })
+		list.Type = lists.Map(value, func(d tensor.DType) tfpb.DataType { return tfpb.DataType(d) })
 	case []tensor.Shape:
-		list.Shape = each(value, EncodeShape)
+		list.Shape = lists.Map(value, EncodeShape)
 	case []*tensor.Tensor:
-		list.Tensor, err = tryEach(value, encodeConstant)
+		list.Tensor, err = lists.TryMap(value, encodeConstant)
 	case []ops.FuncRef:
-		list.Func, err = tryEach(value, encodeFuncRef)
+		list.Func, err = lists.TryMap(value, encodeFuncRef)
 	default:
 		err = status.Invalidf("a %T cannot be an attribute", value)
 	}
 	return list, err
-}
-
-func each[A, B any](from []A, convert func(A) B) []B {
-	to := make([]B, len(from))
-	for i, a := range from {
-		to[i] = convert(a)
-	}
-	return to
-}
-
-func tryEach[A, B any](from []A, convert func(A) (B, error)) (to []B, err error) {
-	to = make([]B, len(from))
-	for i, a := range from {
-		if to[i], err = convert(a); err != nil {
-			return nil, err
-		}
-	}
-	return to, nil
 }
 
 // DecodeAttrs converts attributes, leaving out those that start with "_". An empty list becomes an []int64.
@@ -239,19 +222,19 @@ func (d attrDecoder) funcRef(message *tfpb.NameAttrList) (ops.FuncRef, error) {
 func (d attrDecoder) list(list *tfpb.AttrValue_ListValue) (any, error) {
 	switch {
 	case len(list.GetS()) > 0:
-		return each(list.GetS(), func(s []byte) string { return string(s) }), nil
+		return lists.Map(list.GetS(), func(s []byte) string { return string(s) }), nil
 	case len(list.GetF()) > 0:
-		return each(list.GetF(), func(f float32) float64 { return float64(f) }), nil
+		return lists.Map(list.GetF(), func(f float32) float64 { return float64(f) }), nil
 	case len(list.GetB()) > 0:
 		return list.GetB(), nil
 	case len(list.GetType()) > 0:
-		return tryEach(list.GetType(), DecodeDType)
+		return lists.TryMap(list.GetType(), DecodeDType)
 	case len(list.GetShape()) > 0:
-		return tryEach(list.GetShape(), DecodeShape)
+		return lists.TryMap(list.GetShape(), DecodeShape)
 	case len(list.GetTensor()) > 0:
-		return tryEach(list.GetTensor(), d.constant)
+		return lists.TryMap(list.GetTensor(), d.constant)
 	case len(list.GetFunc()) > 0:
-		return tryEach(list.GetFunc(), d.funcRef)
+		return lists.TryMap(list.GetFunc(), d.funcRef)
 	}
 	return append([]int64{}, list.GetI()...), nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/graph"
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -55,7 +56,7 @@ func (b *body) node(message *tfpb.NodeDef) (d decoded, err error) {
 	}
 	d.node.After, d.node.With, d.outputs = after, b.colocation(message), outputsOf(d.node)
 	if callee != nil {
-		d.outputs = each(callee.GetSignature().GetOutputArg(), func(arg *tfpb.OpDef_ArgDef) output { return output{arg.GetName(), 1} })
+		d.outputs = lists.Map(callee.GetSignature().GetOutputArg(), func(arg *tfpb.OpDef_ArgDef) output { return output{arg.GetName(), 1} })
 	}
 	d.node.Scope, err = b.scope(message.GetDevice())
 	return d, err
@@ -111,7 +112,7 @@ func (b *body) build(op string, attrs ops.Attrs, in []graph.Value) (*graph.Node,
 	case graph.Compute:
 		return computeNode(op, attrs, in)
 	case graph.Call, graph.If, graph.While:
-		callees, err := tryEach(calleeAttrs[kind], func(name string) (*graph.Function, error) {
+		callees, err := lists.TryMap(calleeAttrs[kind], func(name string) (*graph.Function, error) {
 			return b.callee(ops.Attr[ops.FuncRef](attrs, name))
 		})
 		if err != nil {
@@ -154,7 +155,7 @@ func computeNode(name string, attrs ops.Attrs, in []graph.Value) (*graph.Node, e
 	call := ops.Call{Op: op, In: graph.Specs(in)}
 	if call.Infer() != nil {
 		// Wrong shapes are an error only if the node runs, which on a branch it may not.
-		call.In = each(call.In, func(s ops.Spec) ops.Spec { return unshaped(s.DType) })
+		call.In = lists.Map(call.In, func(s ops.Spec) ops.Spec { return unshaped(s.DType) })
 		if err := call.Infer(); err != nil {
 			return nil, err
 		}

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/tensorwire/tensorwire/core/graph"
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -97,7 +98,7 @@ func outputsOf(n *graph.Node) []output {
 		return []output{{"tensor", 1}}
 	case n.Foreign():
 		if given := ops.Attr[[]string](n.Op.Attrs, "_output_names"); len(given) == len(n.Out) {
-			return each(given, func(name string) output { return output{name, 1} })
+			return lists.Map(given, func(name string) output { return output{name, 1} })
 		}
 	case n.Kind == graph.Compute:
 		return declaredOutputs(n)
@@ -159,7 +160,7 @@ func structuralAttrs(n *graph.Node) ops.Attrs {
 	attrs := ops.Attrs{}
 	maps.Copy(attrs, n.Op.Attrs)
 	dtypes := func(specs []ops.Spec) []tensor.DType {
-		return each(specs, func(s ops.Spec) tensor.DType { return s.DType })
+		return lists.Map(specs, func(s ops.Spec) tensor.DType { return s.DType })
 	}
 	for i, name := range calleeAttrs[n.Kind] {
 		attrs[name] = ops.FuncRef{Name: n.Callees[i].Name}

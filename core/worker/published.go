@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/tensorwire/tensorwire/core/exec"
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -124,8 +125,6 @@ func (s *session) lookup(request *wirepb.Request_Lookup) (*wirepb.Response_Found
 		s.bind(request.GetHandle(), exec.Ready(item.value))
 	}
 	found.Dtype = int32(spec.DType)
-	for _, n := range spec.Shape {
-		found.Shape = append(found.Shape, int64(n))
-	}
+	found.Shape = lists.Map(spec.Shape, func(n int) int64 { return int64(n) })
 	return found, nil
 }

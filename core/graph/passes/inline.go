@@ -5,6 +5,7 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/graph"
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/status"
 )
 
@@ -16,10 +17,7 @@ func Inline(f *graph.Function) (g *graph.Graph, err error) {
 	defer status.Recover(&err) // for add, which gives up at the size limit
 	in := inliner{function: f.Name, out: &graph.Graph{}}
 	top := &region{}
-	args := make([]graph.Value, len(f.Args))
-	for i, arg := range f.Args {
-		args[i] = in.add(arg.Copy(), top).Value()
-	}
+	args := lists.Map(f.Args, func(arg *graph.Node) graph.Value { return in.add(arg.Copy(), top).Value() })
 	results, _ := in.expand(f, args, top, device.Any, nil)
 	for i, v := range results {
 		in.out.Results = append(in.out.Results, graph.Result{Value: v, Slot: f.Graph.Results[i].Slot})
@@ -148,9 +146,7 @@ func (in *inliner) expand(
 			done = append(done, e.done[n.ID]...)
 		}
 	}
-	for _, result := range f.Graph.Results {
-		results = append(results, e.values[result.Node.ID][result.Index])
-	}
+	results = lists.Map(f.Graph.Results, func(r graph.Result) graph.Value { return e.values[r.Node.ID][r.Index] })
 	if !f.Stateful() {
 		return results, deps
 	}

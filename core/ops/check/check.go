@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -43,10 +44,7 @@ func assert(c *ops.Call) error {
 	if shown < 0 || shown > maxShown {
 		shown = maxShown
 	}
-	var parts []string
-	for _, t := range c.Args[1:min(len(c.Args), maxShown)] {
-		parts = append(parts, summary(c, t, min(shown, t.Size())))
-	}
+	parts := lists.Map(c.Args[1:min(len(c.Args), maxShown)], func(t *tensor.Tensor) string { return summary(c, t, min(shown, t.Size())) })
 	return status.Invalidf("assertion failed: %s", strings.Join(parts, " "))
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -47,10 +48,7 @@ func withFile(root *Root, path string, use func(source, Header) error) error {
 
 // listing is JSON: [format, [[name, dtype, shape], ...]].
 func (c Header) listing() ([]byte, error) {
-	items := make([][3]any, len(c.Entries))
-	for i, e := range c.Entries {
-		items[i] = [3]any{e.Name, e.DType.String(), e.Shape}
-	}
+	items := lists.Map(c.Entries, func(e Entry) [3]any { return [3]any{e.Name, e.DType.String(), e.Shape} })
 	return json.Marshal([2]any{c.Format, items})
 }
 

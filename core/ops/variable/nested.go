@@ -3,6 +3,7 @@ package variable
 import (
 	"slices"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -119,11 +120,8 @@ func cast(c *ops.Call, t *tensor.Tensor, dtype tensor.DType) (*tensor.Tensor, er
 	return ops.Apply(c.Context, "Cast", ops.Attrs{"DstT": dtype}, t)
 }
 
-func retained(tensors []*tensor.Tensor) (owned []*tensor.Tensor) {
-	for _, t := range tensors {
-		owned = append(owned, t.Retain())
-	}
-	return owned
+func retained(tensors []*tensor.Tensor) []*tensor.Tensor {
+	return lists.Map(tensors, (*tensor.Tensor).Retain)
 }
 
 func readStep(b *ops.Builder, resource ops.Value) ops.Value {

@@ -13,6 +13,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/function"
 	"github.com/tensorwire/tensorwire/core/graph"
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/remote"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -110,10 +111,7 @@ func (s *session) Call(c *remote.Call) {
 func (s *session) useBoundLocked(it *item, key any, sources []remote.Session, build func(*boundComponent) error) error {
 	r := s.bound[key]
 	if r == nil || !slices.Equal(r.sessions, sources) {
-		r = &boundComponent{sessions: sources}
-		for _, source := range sources {
-			r.sources = append(r.sources, source.AsPeer())
-		}
+		r = &boundComponent{sessions: sources, sources: lists.Map(sources, remote.Session.AsPeer)}
 		if err := build(r); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tensorwire/tensorwire/core/graph"
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -67,11 +68,8 @@ func lower(b *graph.Builder, op *ops.Op, values []graph.Value) []graph.Value {
 	case how == nil:
 		panic(status.Errorf(status.Unimplemented, "a stock TensorFlow worker does not have this op of Tensorwire's"))
 	}
-	pick := func(in []ops.Value) (picked []graph.Value) {
-		for _, v := range in {
-			picked = append(picked, values[v.Index])
-		}
-		return picked
+	pick := func(in []ops.Value) []graph.Value {
+		return lists.Map(in, func(v ops.Value) graph.Value { return values[v.Index] })
 	}
 	built := must(ops.Build(op, how, graph.Specs(values)))
 	for _, step := range built.Steps {

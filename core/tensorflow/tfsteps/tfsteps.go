@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/rendezvous"
 	"github.com/tensorwire/tensorwire/core/status"
 )
@@ -37,8 +38,8 @@ type Step struct {
 	// The rest is guarded by table.mu.
 	holders int
 	early   int // how many of the waiting receives count towards table.early
-	parked  map[string][]outcome
-	waiting map[string][]chan outcome
+	parked  lists.Queues[string, outcome]
+	waiting lists.Queues[string, chan outcome]
 	err     error
 }
 
@@ -50,7 +51,7 @@ type outcome struct {
 func (t *Table) stepLocked(id int64) *Step {
 	s := t.steps[id]
 	if s == nil {
-		s = &Step{table: t, id: id, parked: map[string][]outcome{}, waiting: map[string][]chan outcome{}}
+		s = &Step{table: t, id: id}
 		if t.steps == nil {
 			t.steps = map[int64]*Step{}
 		}
@@ -105,14 +106,14 @@ func (t *Table) await(id int64, key string) (*Step, chan outcome, outcome) {
 	if s.err != nil {
 		return s, nil, outcome{err: s.err}
 	}
-	if result, ok := pop(s.parked, key); ok {
+	if result, ok := s.parked.Pop(key); ok {
 		return s, nil, result
 	}
 	if s.holders == 0 {
 		t.early, s.early = t.early+1, s.early+1
 	}
 	ready := make(chan outcome, 1)
-	s.waiting[key] = append(s.waiting[key], ready)
+	s.waiting.Push(key, ready)
 	return s, ready, outcome{}
 }
 
@@ -156,10 +157,10 @@ func (s *Step) offer(key string, result outcome) error {
 	if s.err != nil {
 		return s.err
 	}
-	if ready, ok := pop(s.waiting, key); ok {
+	if ready, ok := s.waiting.Pop(key); ok {
 		ready <- result
 	} else {
-		s.parked[key] = append(s.parked[key], result)
+		s.parked.Push(key, result)
 	}
 	return nil
 }
@@ -204,17 +205,4 @@ func release(parked map[string][]outcome) {
 			result.value.Release()
 		}
 	}
-}
-
-func pop[T any](queues map[string][]T, key string) (item T, ok bool) {
-	queue := queues[key]
-	switch len(queue) {
-	case 0:
-		return item, false
-	case 1:
-		delete(queues, key)
-	default:
-		queues[key] = queue[1:]
-	}
-	return queue[0], true
 }
