@@ -36,8 +36,8 @@ func init() {
 		register(&function{name: name, inputs: inputs, output: output, types: tensor.Floats, portable: portable})
 	}
 	const ofResult, ofFeatures = "y:T, dy:T", "gradients:T, features:T"
-	gradient("TanhGrad", ofResult, "z:T", floatLoops(tanhGrad[float32], tanhGrad[float64]))
-	gradient("SigmoidGrad", ofResult, "z:T", floatLoops(sigmoidGrad[float32], sigmoidGrad[float64]))
+	gradient("TanhGrad", ofResult, "z:T", loops{f32: tanhGrad[float32], f64: tanhGrad[float64]}.of)
+	gradient("SigmoidGrad", ofResult, "z:T", loops{f32: sigmoidGrad[float32], f64: sigmoidGrad[float64]}.of)
 	gradient("SqrtGrad", ofResult, "z:T", realLoops2(func(y, dy float64) float64 { return dy / (2 * y) }))
 	gradient("RsqrtGrad", ofResult, "z:T", realLoops2(func(y, dy float64) float64 { return -dy * y * y * y / 2 }))
 	gradient("ReciprocalGrad", ofResult, "z:T", realLoops2(func(y, dy float64) float64 { return -dy * y * y }))
@@ -53,10 +53,6 @@ func init() {
 	binary("SquaredDifference", tensor.Reals, func(d tensor.DType) loop {
 		return chain(functions["Sub"].loop(d), functions["Square"].loop(d), d.Size(), d.Size())
 	})
-}
-
-func floatLoops(f32, f64 loop) func(tensor.DType) loop {
-	return func(d tensor.DType) loop { return loops{f32: f32, f64: f64}.of(d) }
 }
 
 // leakyRelu scales its first input wherever its last is not positive.

@@ -9,26 +9,24 @@ import (
 
 // As in NumPy, bools add by "or" and multiply by "and".
 func init() {
-	binary("AddV2", tensor.Plain, addLoops)
-	binary("Add", tensor.Plain, addLoops)
-	binary("Sub", tensor.Numbers, subLoops)
-	binary("Mul", tensor.Plain, mulLoops)
-	binary("RealDiv", tensor.Inexact, divLoops)
-	unary("Neg", tensor.Numbers, negLoops)
+	binary("AddV2", tensor.Plain, addLoops.of)
+	binary("Add", tensor.Plain, addLoops.of)
+	binary("Sub", tensor.Numbers, subLoops.of)
+	binary("Mul", tensor.Plain, mulLoops.of)
+	binary("RealDiv", tensor.Inexact, divLoops.of)
+	unary("Neg", tensor.Numbers, negLoops.of)
 	unary("Square", tensor.Numbers, squareLoops)
 	unary("Reciprocal", tensor.Inexact, withConstant("RealDiv", 1, true))
 	unary("Abs", tensor.Reals|tensor.Bools, absLoops)
-	unary("Sign", tensor.Numbers, signLoops)
-	binary("Maximum", tensor.Reals|tensor.Bools, maximumLoops)
-	binary("Minimum", tensor.Reals|tensor.Bools, minimumLoops)
+	unary("Sign", tensor.Numbers, signLoops.of)
+	binary("Maximum", tensor.Reals|tensor.Bools, maximumLoops.of)
+	binary("Minimum", tensor.Reals|tensor.Bools, minimumLoops.of)
 }
 
-func addLoops(d tensor.DType) loop {
-	return loops{
-		b:  logicalOr,
-		u8: add[uint8], u16: add[uint16], u32: add[uint32], u64: add[uint64],
-		f32: add[float32], f64: add[float64], c64: add[complex64], c128: add[complex128],
-	}.of(d)
+var addLoops = loops{
+	b:  logicalOr,
+	u8: add[uint8], u16: add[uint16], u32: add[uint32], u64: add[uint64],
+	f32: add[float32], f64: add[float64], c64: add[complex64], c128: add[complex128],
 }
 
 func add[T number](n int, po, px, py, _ unsafe.Pointer) {
@@ -38,11 +36,9 @@ func add[T number](n int, po, px, py, _ unsafe.Pointer) {
 	}
 }
 
-func subLoops(d tensor.DType) loop {
-	return loops{
-		u8: sub[uint8], u16: sub[uint16], u32: sub[uint32], u64: sub[uint64],
-		f32: sub[float32], f64: sub[float64], c64: sub[complex64], c128: sub[complex128],
-	}.of(d)
+var subLoops = loops{
+	u8: sub[uint8], u16: sub[uint16], u32: sub[uint32], u64: sub[uint64],
+	f32: sub[float32], f64: sub[float64], c64: sub[complex64], c128: sub[complex128],
 }
 
 func sub[T number](n int, po, px, py, _ unsafe.Pointer) {
@@ -52,12 +48,10 @@ func sub[T number](n int, po, px, py, _ unsafe.Pointer) {
 	}
 }
 
-func mulLoops(d tensor.DType) loop {
-	return loops{
-		b:  logicalAnd,
-		u8: mul[uint8], u16: mul[uint16], u32: mul[uint32], u64: mul[uint64],
-		f32: mul[float32], f64: mul[float64], c64: mul[complex64], c128: mul[complex128],
-	}.of(d)
+var mulLoops = loops{
+	b:  logicalAnd,
+	u8: mul[uint8], u16: mul[uint16], u32: mul[uint32], u64: mul[uint64],
+	f32: mul[float32], f64: mul[float64], c64: mul[complex64], c128: mul[complex128],
 }
 
 func mul[T number](n int, po, px, py, _ unsafe.Pointer) {
@@ -67,11 +61,9 @@ func mul[T number](n int, po, px, py, _ unsafe.Pointer) {
 	}
 }
 
-func divLoops(d tensor.DType) loop {
-	return loops{
-		f32: div[float32], f64: div[float64],
-		c64: complexLoop2[complex64](complexDiv), c128: complexLoop2[complex128](complexDiv),
-	}.of(d)
+var divLoops = loops{
+	f32: div[float32], f64: div[float64],
+	c64: complexLoop2[complex64](complexDiv), c128: complexLoop2[complex128](complexDiv),
 }
 
 func div[T float](n int, po, px, py, _ unsafe.Pointer) {
@@ -81,11 +73,9 @@ func div[T float](n int, po, px, py, _ unsafe.Pointer) {
 	}
 }
 
-func negLoops(d tensor.DType) loop {
-	return loops{
-		u8: neg[uint8], u16: neg[uint16], u32: neg[uint32], u64: neg[uint64],
-		f32: neg[float32], f64: neg[float64], c64: neg[complex64], c128: neg[complex128],
-	}.of(d)
+var negLoops = loops{
+	u8: neg[uint8], u16: neg[uint16], u32: neg[uint32], u64: neg[uint64],
+	f32: neg[float32], f64: neg[float64], c64: neg[complex64], c128: neg[complex128],
 }
 
 func neg[T number](n int, po, px, _, _ unsafe.Pointer) {
@@ -121,13 +111,11 @@ func floatAbs[T float](n int, po, px, _, _ unsafe.Pointer) {
 	}
 }
 
-func signLoops(d tensor.DType) loop {
-	return loops{
-		u8: sign[uint8], u16: sign[uint16], u32: sign[uint32], u64: sign[uint64],
-		i8: sign[int8], i16: sign[int16], i32: sign[int32], i64: sign[int64],
-		f32: sign[float32], f64: sign[float64],
-		c64: complexLoop[complex64](complexSign), c128: complexLoop[complex128](complexSign),
-	}.of(d)
+var signLoops = loops{
+	u8: sign[uint8], u16: sign[uint16], u32: sign[uint32], u64: sign[uint64],
+	i8: sign[int8], i16: sign[int16], i32: sign[int32], i64: sign[int64],
+	f32: sign[float32], f64: sign[float64],
+	c64: complexLoop[complex64](complexSign), c128: complexLoop[complex128](complexSign),
 }
 
 func sign[T ordered](n int, po, px, _, _ unsafe.Pointer) {
@@ -140,13 +128,11 @@ func sign[T ordered](n int, po, px, _, _ unsafe.Pointer) {
 	}
 }
 
-func maximumLoops(d tensor.DType) loop {
-	return loops{
-		b:  logicalOr,
-		u8: maximum[uint8], u16: maximum[uint16], u32: maximum[uint32], u64: maximum[uint64],
-		i8: maximum[int8], i16: maximum[int16], i32: maximum[int32], i64: maximum[int64],
-		f32: maximum[float32], f64: maximum[float64],
-	}.of(d)
+var maximumLoops = loops{
+	b:  logicalOr,
+	u8: maximum[uint8], u16: maximum[uint16], u32: maximum[uint32], u64: maximum[uint64],
+	i8: maximum[int8], i16: maximum[int16], i32: maximum[int32], i64: maximum[int64],
+	f32: maximum[float32], f64: maximum[float64],
 }
 
 func maximum[T ordered](n int, po, px, py, _ unsafe.Pointer) {
@@ -156,13 +142,11 @@ func maximum[T ordered](n int, po, px, py, _ unsafe.Pointer) {
 	}
 }
 
-func minimumLoops(d tensor.DType) loop {
-	return loops{
-		b:  logicalAnd,
-		u8: minimum[uint8], u16: minimum[uint16], u32: minimum[uint32], u64: minimum[uint64],
-		i8: minimum[int8], i16: minimum[int16], i32: minimum[int32], i64: minimum[int64],
-		f32: minimum[float32], f64: minimum[float64],
-	}.of(d)
+var minimumLoops = loops{
+	b:  logicalAnd,
+	u8: minimum[uint8], u16: minimum[uint16], u32: minimum[uint32], u64: minimum[uint64],
+	i8: minimum[int8], i16: minimum[int16], i32: minimum[int32], i64: minimum[int64],
+	f32: minimum[float32], f64: minimum[float64],
 }
 
 func minimum[T ordered](n int, po, px, py, _ unsafe.Pointer) {

@@ -9,19 +9,17 @@ import (
 // As in NumPy, a shift by a negative count or by the width or more shifts every bit out.
 func init() {
 	const bitwise = tensor.Integers | tensor.Bools
-	binary("BitwiseAnd", bitwise, andLoops)
-	binary("BitwiseOr", bitwise, orLoops)
-	binary("BitwiseXor", bitwise, xorLoops)
-	unary("Invert", bitwise, invertLoops)
-	binary("LeftShift", tensor.Integers, leftShiftLoops)
-	binary("RightShift", tensor.Integers, rightShiftLoops)
+	binary("BitwiseAnd", bitwise, andLoops.of)
+	binary("BitwiseOr", bitwise, orLoops.of)
+	binary("BitwiseXor", bitwise, xorLoops.of)
+	unary("Invert", bitwise, invertLoops.of)
+	binary("LeftShift", tensor.Integers, leftShiftLoops.of)
+	binary("RightShift", tensor.Integers, rightShiftLoops.of)
 }
 
-func andLoops(d tensor.DType) loop {
-	return loops{
-		b:  logicalAnd,
-		u8: and[uint8], u16: and[uint16], u32: and[uint32], u64: and[uint64],
-	}.of(d)
+var andLoops = loops{
+	b:  logicalAnd,
+	u8: and[uint8], u16: and[uint16], u32: and[uint32], u64: and[uint64],
 }
 
 func and[T unsigned](n int, po, px, py, _ unsafe.Pointer) {
@@ -31,11 +29,9 @@ func and[T unsigned](n int, po, px, py, _ unsafe.Pointer) {
 	}
 }
 
-func orLoops(d tensor.DType) loop {
-	return loops{
-		b:  logicalOr,
-		u8: or[uint8], u16: or[uint16], u32: or[uint32], u64: or[uint64],
-	}.of(d)
+var orLoops = loops{
+	b:  logicalOr,
+	u8: or[uint8], u16: or[uint16], u32: or[uint32], u64: or[uint64],
 }
 
 func or[T unsigned](n int, po, px, py, _ unsafe.Pointer) {
@@ -45,11 +41,9 @@ func or[T unsigned](n int, po, px, py, _ unsafe.Pointer) {
 	}
 }
 
-func xorLoops(d tensor.DType) loop {
-	return loops{
-		b:  notEqualLoops(tensor.Bool),
-		u8: xor[uint8], u16: xor[uint16], u32: xor[uint32], u64: xor[uint64],
-	}.of(d)
+var xorLoops = loops{
+	b:  notEqualLoops.b,
+	u8: xor[uint8], u16: xor[uint16], u32: xor[uint32], u64: xor[uint64],
 }
 
 func xor[T unsigned](n int, po, px, py, _ unsafe.Pointer) {
@@ -59,11 +53,9 @@ func xor[T unsigned](n int, po, px, py, _ unsafe.Pointer) {
 	}
 }
 
-func invertLoops(d tensor.DType) loop {
-	return loops{
-		b:  logicalNot,
-		u8: invert[uint8], u16: invert[uint16], u32: invert[uint32], u64: invert[uint64],
-	}.of(d)
+var invertLoops = loops{
+	b:  logicalNot,
+	u8: invert[uint8], u16: invert[uint16], u32: invert[uint32], u64: invert[uint64],
 }
 
 func invert[T unsigned](n int, po, px, _, _ unsafe.Pointer) {
@@ -73,10 +65,8 @@ func invert[T unsigned](n int, po, px, _, _ unsafe.Pointer) {
 	}
 }
 
-func leftShiftLoops(d tensor.DType) loop {
-	return loops{
-		u8: leftShift[uint8], u16: leftShift[uint16], u32: leftShift[uint32], u64: leftShift[uint64],
-	}.of(d)
+var leftShiftLoops = loops{
+	u8: leftShift[uint8], u16: leftShift[uint16], u32: leftShift[uint32], u64: leftShift[uint64],
 }
 
 func leftShift[T unsigned](n int, po, px, py, _ unsafe.Pointer) {
@@ -86,11 +76,9 @@ func leftShift[T unsigned](n int, po, px, py, _ unsafe.Pointer) {
 	}
 }
 
-func rightShiftLoops(d tensor.DType) loop {
-	return loops{
-		u8: rightShift[uint8], u16: rightShift[uint16], u32: rightShift[uint32], u64: rightShift[uint64],
-		i8: rightShift[int8], i16: rightShift[int16], i32: rightShift[int32], i64: rightShift[int64],
-	}.of(d)
+var rightShiftLoops = loops{
+	u8: rightShift[uint8], u16: rightShift[uint16], u32: rightShift[uint32], u64: rightShift[uint64],
+	i8: rightShift[int8], i16: rightShift[int16], i32: rightShift[int32], i64: rightShift[int64],
 }
 
 func rightShift[T integer](n int, po, px, py, _ unsafe.Pointer) {

@@ -12,10 +12,10 @@ func init() {
 		register(&function{name: name, inputs: twoInputs, output: "z:bool", types: types, portable: portable, defaults: defaults})
 	}
 	strict := ops.Attrs{"incompatible_shape_error": true}
-	comparison("Equal", tensor.Plain, equalLoops, strict)
-	comparison("NotEqual", tensor.Plain, notEqualLoops, strict)
-	comparison("Less", tensor.Reals|tensor.Bools, lessLoops, nil)
-	comparison("LessEqual", tensor.Reals|tensor.Bools, lessEqualLoops, nil)
+	comparison("Equal", tensor.Plain, equalLoops.of, strict)
+	comparison("NotEqual", tensor.Plain, notEqualLoops.of, strict)
+	comparison("Less", tensor.Reals|tensor.Bools, lessLoops.of, nil)
+	comparison("LessEqual", tensor.Reals|tensor.Bools, lessEqualLoops.of, nil)
 	comparison("Greater", tensor.Reals|tensor.Bools, mirrorOf("Less"), nil)
 	comparison("GreaterEqual", tensor.Reals|tensor.Bools, mirrorOf("LessEqual"), nil)
 
@@ -36,12 +36,10 @@ func mirrorOf(name string) func(tensor.DType) loop {
 	return func(d tensor.DType) loop { return swapped(functions[name].loop(d)) }
 }
 
-func equalLoops(d tensor.DType) loop {
-	return loops{
-		b:  onTruth(func(x, y bool) bool { return x == y }),
-		u8: equal[uint8], u16: equal[uint16], u32: equal[uint32], u64: equal[uint64],
-		f32: equal[float32], f64: equal[float64], c64: equal[complex64], c128: equal[complex128],
-	}.of(d)
+var equalLoops = loops{
+	b:  onTruth(func(x, y bool) bool { return x == y }),
+	u8: equal[uint8], u16: equal[uint16], u32: equal[uint32], u64: equal[uint64],
+	f32: equal[float32], f64: equal[float64], c64: equal[complex64], c128: equal[complex128],
 }
 
 func equal[T number](n int, po, px, py, _ unsafe.Pointer) {
@@ -51,12 +49,10 @@ func equal[T number](n int, po, px, py, _ unsafe.Pointer) {
 	}
 }
 
-func notEqualLoops(d tensor.DType) loop {
-	return loops{
-		b:  onTruth(func(x, y bool) bool { return x != y }),
-		u8: notEqual[uint8], u16: notEqual[uint16], u32: notEqual[uint32], u64: notEqual[uint64],
-		f32: notEqual[float32], f64: notEqual[float64], c64: notEqual[complex64], c128: notEqual[complex128],
-	}.of(d)
+var notEqualLoops = loops{
+	b:  onTruth(func(x, y bool) bool { return x != y }),
+	u8: notEqual[uint8], u16: notEqual[uint16], u32: notEqual[uint32], u64: notEqual[uint64],
+	f32: notEqual[float32], f64: notEqual[float64], c64: notEqual[complex64], c128: notEqual[complex128],
 }
 
 func notEqual[T number](n int, po, px, py, _ unsafe.Pointer) {
@@ -66,13 +62,11 @@ func notEqual[T number](n int, po, px, py, _ unsafe.Pointer) {
 	}
 }
 
-func lessLoops(d tensor.DType) loop {
-	return loops{
-		b:  onTruth(func(x, y bool) bool { return !x && y }),
-		u8: less[uint8], u16: less[uint16], u32: less[uint32], u64: less[uint64],
-		i8: less[int8], i16: less[int16], i32: less[int32], i64: less[int64],
-		f32: less[float32], f64: less[float64],
-	}.of(d)
+var lessLoops = loops{
+	b:  onTruth(func(x, y bool) bool { return !x && y }),
+	u8: less[uint8], u16: less[uint16], u32: less[uint32], u64: less[uint64],
+	i8: less[int8], i16: less[int16], i32: less[int32], i64: less[int64],
+	f32: less[float32], f64: less[float64],
 }
 
 func less[T ordered](n int, po, px, py, _ unsafe.Pointer) {
@@ -82,13 +76,11 @@ func less[T ordered](n int, po, px, py, _ unsafe.Pointer) {
 	}
 }
 
-func lessEqualLoops(d tensor.DType) loop {
-	return loops{
-		b:  onTruth(func(x, y bool) bool { return !x || y }),
-		u8: lessEqual[uint8], u16: lessEqual[uint16], u32: lessEqual[uint32], u64: lessEqual[uint64],
-		i8: lessEqual[int8], i16: lessEqual[int16], i32: lessEqual[int32], i64: lessEqual[int64],
-		f32: lessEqual[float32], f64: lessEqual[float64],
-	}.of(d)
+var lessEqualLoops = loops{
+	b:  onTruth(func(x, y bool) bool { return !x || y }),
+	u8: lessEqual[uint8], u16: lessEqual[uint16], u32: lessEqual[uint32], u64: lessEqual[uint64],
+	i8: lessEqual[int8], i16: lessEqual[int16], i32: lessEqual[int32], i64: lessEqual[int64],
+	f32: lessEqual[float32], f64: lessEqual[float64],
 }
 
 func lessEqual[T ordered](n int, po, px, py, _ unsafe.Pointer) {

@@ -57,12 +57,10 @@ func elementary(name string, ofReal func(tensor.DType) loop, ofComplex func(comp
 }
 
 func sliceLoops(f *vec.Func) func(tensor.DType) loop {
-	return func(d tensor.DType) loop {
-		return loops{
-			f32: func(n int, out, x, _, _ unsafe.Pointer) { f.Float32s(view1[float32, float32](n, out, x)) },
-			f64: func(n int, out, x, _, _ unsafe.Pointer) { f.Float64s(view1[float64, float64](n, out, x)) },
-		}.of(d)
-	}
+	return loops{
+		f32: func(n int, out, x, _, _ unsafe.Pointer) { f.Float32s(view1[float32, float32](n, out, x)) },
+		f64: func(n int, out, x, _, _ unsafe.Pointer) { f.Float64s(view1[float64, float64](n, out, x)) },
+	}.of
 }
 
 // realLoops and the like compute in double precision, whatever the dtype.
