@@ -2,7 +2,6 @@ package ops
 
 import (
 	"slices"
-	"unsafe"
 
 	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/status"
@@ -125,8 +124,7 @@ func (b *Builder) Like(x Value, number float64) Value {
 
 // constant borrows Go's memory, so that a recording needs no releasing.
 func constant[T int64 | float64](b *Builder, shape tensor.Shape, values ...T) Value {
-	data := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), 8*len(values))
-	t, err := tensor.Borrow(tensor.DTypeOf[T](), shape, data, func() {})
+	t, err := tensor.Borrow(tensor.DTypeOf[T](), shape, tensor.BytesOf(values), func() {})
 	b.Must(err)
 	return b.With("Const", Attrs{"dtype": t.DType(), "value": t})
 }

@@ -50,6 +50,17 @@ func (d DType) FractionBits() int { return fractionBits[d] }
 // Infinity returns the bits of positive infinity in a dtype of Floats.
 func (d DType) Infinity() uint64 { return 1<<(8*d.Size()-1) - 1<<d.FractionBits() }
 
+// Real returns the dtype of a complex dtype's real and imaginary parts, and any other dtype as it is.
+func (d DType) Real() DType {
+	switch d {
+	case Complex64:
+		return Float32
+	case Complex128:
+		return Float64
+	}
+	return d
+}
+
 // Valid reports whether d is one of the dtypes above.
 func (d DType) Valid() bool { return dtypes[d].name != "" }
 
@@ -105,39 +116,13 @@ type Element interface {
 		~float32 | ~float64 | ~complex64 | ~complex128
 }
 
-// DTypeOf returns the dtype that T stores.
-func DTypeOf[T Element]() DType {
-	switch any(*new(T)).(type) {
-	case bool:
-		return Bool
-	case int8:
-		return Int8
-	case int16:
-		return Int16
-	case int32:
-		return Int32
-	case int64:
-		return Int64
-	case uint8:
-		return Uint8
-	case uint16:
-		return Uint16
-	case uint32:
-		return Uint32
-	case uint64:
-		return Uint64
-	case F16:
-		return Float16
-	case BF16:
-		return BFloat16
-	case float32:
-		return Float32
-	case float64:
-		return Float64
-	case complex64:
-		return Complex64
-	case complex128:
-		return Complex128
-	}
-	return Invalid
+// byZero gives the dtype of each element type, by its zero value.
+var byZero = map[any]DType{
+	float32(0): Float32, float64(0): Float64, F16(0): Float16, BF16(0): BFloat16,
+	int8(0): Int8, int16(0): Int16, int32(0): Int32, int64(0): Int64,
+	uint8(0): Uint8, uint16(0): Uint16, uint32(0): Uint32, uint64(0): Uint64,
+	complex64(0): Complex64, complex128(0): Complex128, false: Bool,
 }
+
+// DTypeOf returns the dtype that T stores.
+func DTypeOf[T Element]() DType { return byZero[*new(T)] }

@@ -78,12 +78,16 @@ func checkLength(dtype DType, shape Shape, length int) error {
 // Of returns an owned tensor of a few given values. It is for tests and small
 // constants, and panics if they do not fill the shape or memory is exhausted.
 func Of[T Element](shape Shape, values ...T) *Tensor {
-	size := len(values) * int(unsafe.Sizeof(*new(T)))
-	t, err := FromBytes(DTypeOf[T](), shape, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), size))
+	t, err := FromBytes(DTypeOf[T](), shape, BytesOf(values))
 	if err != nil {
 		panic(err)
 	}
 	return t
+}
+
+// BytesOf views elements as the bytes that a tensor stores.
+func BytesOf[T Element](values []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*int(unsafe.Sizeof(*new(T))))
 }
 
 // Borrow wraps someone else's memory, which is never written, and calls
@@ -150,6 +154,14 @@ func widen[T int32 | int64](values []T) []int {
 func (t *Tensor) Retain() *Tensor {
 	t.buf.refs.Add(1)
 	return t
+}
+
+// RetainIfAny is Retain for a tensor that may be nil.
+func (t *Tensor) RetainIfAny() *Tensor {
+	if t == nil {
+		return nil
+	}
+	return t.Retain()
 }
 
 // Release gives up one ownership. It does nothing on nil.

@@ -6,7 +6,6 @@ package tfcodec
 import (
 	"encoding/binary"
 	"slices"
-	"unsafe"
 
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -143,30 +142,26 @@ func (c Codec) decodeTensor(message *tfpb.TensorProto, padding *allowance) (*ten
 func listedBytes(message *tfpb.TensorProto, dtype tensor.DType) []byte {
 	switch dtype {
 	case tensor.Float32:
-		return bytesOf(message.GetFloatVal())
+		return tensor.BytesOf(message.GetFloatVal())
 	case tensor.Float64:
-		return bytesOf(message.GetDoubleVal())
+		return tensor.BytesOf(message.GetDoubleVal())
 	case tensor.Complex64:
-		return bytesOf(message.GetScomplexVal())
+		return tensor.BytesOf(message.GetScomplexVal())
 	case tensor.Complex128:
-		return bytesOf(message.GetDcomplexVal())
+		return tensor.BytesOf(message.GetDcomplexVal())
 	case tensor.Int64:
-		return bytesOf(message.GetInt64Val())
+		return tensor.BytesOf(message.GetInt64Val())
 	case tensor.Uint32:
-		return bytesOf(message.GetUint32Val())
+		return tensor.BytesOf(message.GetUint32Val())
 	case tensor.Uint64:
-		return bytesOf(message.GetUint64Val())
+		return tensor.BytesOf(message.GetUint64Val())
 	case tensor.Bool:
-		return bytesOf(message.GetBoolVal())
+		return tensor.BytesOf(message.GetBoolVal())
 	case tensor.Float16, tensor.BFloat16:
 		return narrowed(message.GetHalfVal(), 2)
 	default:
 		return narrowed(message.GetIntVal(), dtype.Size())
 	}
-}
-
-func bytesOf[T tensor.Element](values []T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*int(unsafe.Sizeof(*new(T))))
 }
 
 func narrowed(values []int32, size int) []byte {

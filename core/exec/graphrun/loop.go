@@ -51,17 +51,10 @@ func (r *run) enter(i int32, s *step, t *tensor.Tensor) {
 		r.reset(f)
 	}
 	if s.invariant {
-		loop.invariants = append(loop.invariants, held{i, retained(t)})
+		loop.invariants = append(loop.invariants, held{i, t.RetainIfAny()})
 	}
 	r.pass(s, t)
 	r.retire(s.inner)
-}
-
-func retained(t *tensor.Tensor) *tensor.Tensor {
-	if t == nil {
-		return nil
-	}
-	return t.Retain()
 }
 
 func (r *run) reset(f *frame) {
@@ -91,7 +84,7 @@ func (r *run) nextIteration(index int32) {
 	loop.busy = 1
 	r.reset(f)
 	for _, h := range loop.invariants {
-		r.pass(&r.steps[h.step], retained(h.value))
+		r.pass(&r.steps[h.step], h.value.RetainIfAny())
 	}
 	for _, h := range loop.next {
 		r.pass(&r.steps[h.step], h.value)

@@ -60,16 +60,16 @@ func portableCast(from, to tensor.DType) loop {
 	case from == tensor.Bool:
 		return chain(castLoop(tensor.Uint8, tensor.Bool), castLoop(tensor.Uint8, to), 1, to.Size())
 	case tensor.Complexes.Has(from) && tensor.Complexes.Has(to):
-		parts := castLoop(partOf(from), partOf(to))
+		parts := castLoop(from.Real(), to.Real())
 		return func(n int, out, x, _, _ unsafe.Pointer) { parts(2*n, out, x, nil, nil) }
-	case tensor.Complexes.Has(from) && to == partOf(from):
+	case tensor.Complexes.Has(from) && to == from.Real():
 		return partLoops(0)(from)
 	case tensor.Complexes.Has(from):
-		return through(partOf(from))
-	case tensor.Complexes.Has(to) && from == partOf(to):
+		return through(from.Real())
+	case tensor.Complexes.Has(to) && from == to.Real():
 		return loops{c64: withZeroImag[float32], c128: withZeroImag[float64]}.of(to)
 	case tensor.Complexes.Has(to):
-		return through(partOf(to))
+		return through(to.Real())
 	}
 	return realCast(from, to)
 }
@@ -101,14 +101,6 @@ func nonZero[T number](n int, po, px, _, _ unsafe.Pointer) {
 	for i := range out {
 		out[i] = bit(x[i] != 0)
 	}
-}
-
-// partOf returns the dtype of a complex dtype's real and imaginary parts.
-func partOf(d tensor.DType) tensor.DType {
-	if d == tensor.Complex64 {
-		return tensor.Float32
-	}
-	return tensor.Float64
 }
 
 // part returns the loop that takes the real (0) or imaginary (1) parts.

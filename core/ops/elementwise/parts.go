@@ -14,7 +14,7 @@ func init() {
 		unary(name, tensor.Plain, func(d tensor.DType) loop {
 			switch {
 			case tensor.Complexes.Has(d):
-				parts := realLoops(f)(partOf(d))
+				parts := realLoops(f)(d.Real())
 				return func(n int, out, x, _, _ unsafe.Pointer) { parts(2*n, out, x, nil, nil) }
 			case tensor.Floats.Has(d):
 				return realLoops(f)(d)
@@ -136,7 +136,7 @@ func partsShape(c *ops.Call) error {
 	if !tensor.Complexes.Has(whole) {
 		whole, parts = parts, whole
 	}
-	if !tensor.Complexes.Has(whole) || partOf(whole) != parts {
+	if !tensor.Complexes.Has(whole) || whole.Real() != parts {
 		return status.Errorf(status.DType, "cannot give %v from %v; set Tout to match", c.Out[0].DType, c.In[0].DType)
 	}
 	return ops.BroadcastShape(c)

@@ -63,11 +63,10 @@ func sliceGradShape(c *ops.Call) error {
 }
 
 func sliceGrad(c *ops.Call) error {
-	out, err := c.Alloc(0)
+	out, err := zeroOutput(c)
 	if err != nil {
 		return err
 	}
-	strided.Fill(out.Bytes(), []byte{0})
 	return writeSlices(c, out)
 }
 

@@ -57,7 +57,7 @@ func (o *openBLAS) callWithWork(routine blas.Routine, least int, before []blas.A
 	return o.call(routine, args...)
 }
 
-func (o *openBLAS) reals(n int) blas.Arg { return o.scratch.matrix(realDType(o.dtype), n, 1).arg() }
+func (o *openBLAS) reals(n int) blas.Arg { return o.scratch.matrix(o.dtype.Real(), n, 1).arg() }
 func (o *openBLAS) ints(n int) blas.Arg  { return o.scratch.matrix(tensor.Int32, n, 1).arg() }
 
 func (o *openBLAS) cholesky(a matrix) bool {

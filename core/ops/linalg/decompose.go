@@ -63,7 +63,7 @@ func svdShape(c *ops.Call) error {
 }
 
 func eigShape(c *ops.Call) error {
-	if in, out := c.In[0].DType, c.Out[0].DType; realDType(in) != realDType(out) {
+	if in, out := c.In[0].DType, c.Out[0].DType; in.Real() != out.Real() {
 		return status.Errorf(status.DType, "Tout is %v, which has not the precision of %v", out, in)
 	}
 	stack, n, err := squareMatrices(c.In[0].Shape)
@@ -123,7 +123,7 @@ func svd(c *ops.Call) error {
 	vectors := c.Attrs.Bool("compute_uv")
 	return decompose(c, func(i int, b backend, s *scratch) string {
 		a := s.load(c.Args[0], i)
-		values := s.matrix(realDType(a.dtype), min(a.rows, a.columns), 1)
+		values := s.matrix(a.dtype.Real(), min(a.rows, a.columns), 1)
 		var u, vh matrix
 		if vectors {
 			u, vh = s.like(c.Results[1]), item(c.Results[2], i)
@@ -147,7 +147,7 @@ func eigh(c *ops.Call) error {
 	vectors := c.Attrs.Bool("compute_v")
 	return decompose(c, func(i int, b backend, s *scratch) string {
 		a := s.load(c.Args[0], i)
-		values := s.matrix(realDType(a.dtype), a.rows, 1)
+		values := s.matrix(a.dtype.Real(), a.rows, 1)
 		if a.keepLower(); !a.finite() {
 			return notFinite
 		}

@@ -22,7 +22,7 @@ func forEachCase(t *testing.T, test func(t *testing.T, rng *rand.Rand, dtype ten
 				continue
 			}
 			tolerance := 1e-10
-			if realDType(dtype) == tensor.Float32 {
+			if dtype.Real() == tensor.Float32 {
 				tolerance = 2e-3
 			}
 			t.Run(dtype.String(), func(t *testing.T) { test(t, rand.New(rand.NewPCG(5, 5)), dtype, tolerance) })
@@ -146,7 +146,7 @@ func TestRectangularDecompositions(t *testing.T) {
 }
 
 func eigAttrs(dtype tensor.DType, vectors bool) ops.Attrs {
-	if realDType(dtype) == tensor.Float32 {
+	if dtype.Real() == tensor.Float32 {
 		return ops.Attrs{"Tout": tensor.Complex64, "compute_v": vectors}
 	}
 	return ops.Attrs{"Tout": tensor.Complex128, "compute_v": vectors}

@@ -27,16 +27,6 @@ func vectorItem(t *tensor.Tensor, i int) matrix {
 	return matrix{t.Bytes()[i*size:][:size], t.DType(), n, 1}
 }
 
-func realDType(dtype tensor.DType) tensor.DType {
-	switch dtype {
-	case tensor.Complex64:
-		return tensor.Float32
-	case tensor.Complex128:
-		return tensor.Float64
-	}
-	return dtype
-}
-
 func (m matrix) isComplex() bool { return tensor.Complexes.Has(m.dtype) }
 
 func (m matrix) at(row, column int) complex128 {
@@ -124,7 +114,7 @@ func (m matrix) keepLower() {
 }
 
 func (m matrix) finite() bool {
-	if realDType(m.dtype) == tensor.Float32 {
+	if m.dtype.Real() == tensor.Float32 {
 		return blas.Finite(blas.View[float32](m.data))
 	}
 	return blas.Finite(blas.View[float64](m.data))

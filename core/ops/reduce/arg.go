@@ -71,28 +71,17 @@ const (
 )
 
 func argExtreme(c *ops.Call, greatest bool) error {
-	x, err := Convert(c.Args[0], Accumulator(c.In[0].DType))
-	if err != nil {
-		return err
-	}
-	defer x.Release()
-	out, err := tensor.New(tensor.Int64, c.Out[0].Shape)
-	if err != nil {
-		return err
-	}
-	defer out.Release()
-	shape := argInput(c)
-	axis, _ := scalarAxis(c, len(shape))
-	f, e := &families()[x.DType()], around(shape, axis, axis+1)
-	switch {
-	case out.Size() == 0:
-	case e.inner == 1:
-		f.locateInRuns(tensor.Data[int64](out), x.Bytes(), e.n, greatest)
-	default:
-		f.locateInColumns(tensor.Data[int64](out), x.Bytes(), e, greatest)
-	}
-	c.Results[0], err = Convert(out, c.Out[0].DType)
-	return err
+	return computeAs(c, Accumulator(c.In[0].DType), tensor.Int64, func(out, x *tensor.Tensor) error {
+		shape := argInput(c)
+		axis, _ := scalarAxis(c, len(shape))
+		f, e := &families()[x.DType()], around(shape, axis, axis+1)
+		if e.inner == 1 {
+			f.locateInRuns(tensor.Data[int64](out), x.Bytes(), e.n, greatest)
+		} else {
+			f.locateInColumns(tensor.Data[int64](out), x.Bytes(), e, greatest)
+		}
+		return nil
+	})
 }
 
 // locateInRuns finds the extreme of each block of a run, which is as fast as

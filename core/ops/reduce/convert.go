@@ -1,6 +1,7 @@
 package reduce
 
 import (
+	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -16,6 +17,28 @@ func accumulator(dtype tensor.DType, averaging bool) tensor.DType {
 		return tensor.Int64
 	}
 	return dtype
+}
+
+// computeAs has compute fill a tensor of dtype result from input 0 as dtype input, and converts
+// that tensor to the op's output. An empty output needs no computing.
+func computeAs(c *ops.Call, input, result tensor.DType, compute func(out, x *tensor.Tensor) error) error {
+	x, err := Convert(c.Args[0], input)
+	if err != nil {
+		return err
+	}
+	defer x.Release()
+	out, err := tensor.New(result, c.Out[0].Shape)
+	if err != nil {
+		return err
+	}
+	defer out.Release()
+	if out.Size() > 0 {
+		if err := compute(out, x); err != nil {
+			return err
+		}
+	}
+	c.Results[0], err = Convert(out, c.Out[0].DType)
+	return err
 }
 
 // Convert returns an owned tensor of x's values as dtype, which is x itself if

@@ -110,17 +110,7 @@ func reduce(c *ops.Call, folderOf func(tensor.DType) *folder, finish func(*tenso
 		return nil
 	}
 	dtype := accumulator(x.DType(), finish != nil)
-	wide, err := Convert(x, dtype)
-	if err != nil {
-		return err
-	}
-	defer wide.Release()
-	out, err := tensor.New(dtype, shape)
-	if err != nil {
-		return err
-	}
-	defer out.Release()
-	if out.Size() > 0 {
+	return computeAs(c, dtype, dtype, func(out, wide *tensor.Tensor) error {
 		if x.Size() == out.Size() {
 			copy(out.Bytes(), wide.Bytes())
 		} else if err := folderOf(dtype).foldAxes(out.Bytes(), wide.Bytes(), x.Shape(), set); err != nil {
@@ -134,9 +124,8 @@ func reduce(c *ops.Call, folderOf func(tensor.DType) *folder, finish func(*tenso
 		if finish != nil {
 			finish(out, x.Size()/out.Size())
 		}
-	}
-	c.Results[0], err = Convert(out, x.DType())
-	return err
+		return nil
+	})
 }
 
 func unsignZeros[W uint32 | uint64](floats []W, sign W) {

@@ -52,17 +52,8 @@ func foldRuns(c *ops.Call, folderOf func(tensor.DType) *folder) error {
 			return status.Errorf(status.OutOfRange, "a run cannot start at %d, along an axis of size %d", start, rows)
 		}
 	}
-	x, err := Convert(c.Args[0], Accumulator(c.In[0].DType))
-	if err != nil {
-		return err
-	}
-	defer x.Release()
-	out, err := tensor.New(x.DType(), c.Out[0].Shape)
-	if err != nil {
-		return err
-	}
-	defer out.Release()
-	if out.Size() > 0 {
+	dtype := Accumulator(c.In[0].DType)
+	return computeAs(c, dtype, dtype, func(out, x *tensor.Tensor) error {
 		f, width, inner := folderOf(x.DType()), len(x.Bytes())/rows, x.Size()/rows
 		var failure atomic.Pointer[error]
 		parallel.For(len(starts), taskBytes/ceilDiv(len(x.Bytes()), len(starts)), func(lo, hi int) {
@@ -79,7 +70,6 @@ func foldRuns(c *ops.Call, folderOf func(tensor.DType) *folder) error {
 		if err := failure.Load(); err != nil {
 			return *err
 		}
-	}
-	c.Results[0], err = Convert(out, c.Out[0].DType)
-	return err
+		return nil
+	})
 }

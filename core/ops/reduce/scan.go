@@ -30,17 +30,8 @@ type scanning struct {
 }
 
 func cumulate(c *ops.Call, multiply bool) error {
-	x, err := Convert(c.Args[0], Accumulator(c.In[0].DType))
-	if err != nil {
-		return err
-	}
-	defer x.Release()
-	out, err := tensor.New(x.DType(), x.Shape())
-	if err != nil {
-		return err
-	}
-	defer out.Release()
-	if x.Size() > 0 {
+	dtype := Accumulator(c.In[0].DType)
+	return computeAs(c, dtype, dtype, func(out, x *tensor.Tensor) error {
 		axis, _ := scalarAxis(c, len(c.In[0].Shape))
 		e, size, kernel := around(x.Shape(), axis, axis+1), x.DType().Size(), families()[x.DType()].scan
 		tile := min(tileBytes/size, e.inner)
@@ -54,9 +45,8 @@ func cumulate(c *ops.Call, multiply bool) error {
 				kernel(out.Bytes()[start:], x.Bytes()[start:], s)
 			}
 		})
-	}
-	c.Results[0], err = Convert(out, c.Out[0].DType)
-	return err
+		return nil
+	})
 }
 
 func scan[T number](dst, x []byte, s scanning) {

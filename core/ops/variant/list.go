@@ -59,7 +59,7 @@ func changing(kernel func(*ops.Call, *Value) error) func(*ops.Call) error {
 	return reading(func(c *ops.Call, v *Value) (err error) {
 		if c.Args[0].SoleOwner() && !slices.Contains(c.Args[1:], c.Args[0]) {
 			c.Results[0] = c.Args[0].Retain()
-		} else if c.Results[0], err = v.mapped(func(i int) (*tensor.Tensor, error) { return retained(v.Items[i]), nil }); err != nil {
+		} else if c.Results[0], err = v.mapped(func(i int) (*tensor.Tensor, error) { return v.Items[i].RetainIfAny(), nil }); err != nil {
 			return err
 		}
 		return kernel(c, c.Results[0].Object().(*Value))
@@ -212,7 +212,7 @@ func (v *Value) item(c *ops.Call, index int) (err error) {
 	if c.Out[last].DType != v.DType {
 		return status.Errorf(status.DType, "the list holds %v, not %v", v.DType, c.Out[last].DType)
 	}
-	if c.Results[last] = retained(v.Items[index]); c.Results[last] != nil {
+	if c.Results[last] = v.Items[index].RetainIfAny(); c.Results[last] != nil {
 		return nil
 	}
 	shape, err := v.itemShape(c)

@@ -95,13 +95,6 @@ func (v *Value) mapped(item func(int) (*tensor.Tensor, error)) (_ *tensor.Tensor
 	return Wrap(&twin)
 }
 
-func retained(t *tensor.Tensor) *tensor.Tensor {
-	if t == nil {
-		return nil
-	}
-	return t.Retain()
-}
-
 // Zeros is ZerosLike for a variant.
 func (v *Value) Zeros(ctx context.Context) (*tensor.Tensor, error) {
 	return v.mapped(func(i int) (*tensor.Tensor, error) {
@@ -119,7 +112,7 @@ func (v *Value) Plus(ctx context.Context, t *tensor.Tensor) (*tensor.Tensor, err
 		return nil, status.Invalidf("cannot add lists or optionals that differ in kind, dtype or length")
 	}
 	return v.mapped(func(i int) (*tensor.Tensor, error) {
-		pair := slices.DeleteFunc([]*tensor.Tensor{retained(v.Items[i]), retained(other.Items[i])},
+		pair := slices.DeleteFunc([]*tensor.Tensor{v.Items[i].RetainIfAny(), other.Items[i].RetainIfAny()},
 			func(t *tensor.Tensor) bool { return t == nil })
 		if len(pair) == 0 {
 			return nil, nil

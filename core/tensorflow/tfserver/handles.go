@@ -1,6 +1,7 @@
 package tfserver
 
 import (
+	"cmp"
 	"sync"
 
 	"github.com/tensorwire/tensorwire/core/device"
@@ -39,9 +40,7 @@ func held(t *tensor.Tensor, on device.Name) operand {
 }
 
 func (o operand) retain() operand {
-	if o.tensor != nil {
-		o.tensor.Retain()
-	}
+	o.tensor.RetainIfAny()
 	for _, member := range o.members {
 		member.retain()
 	}
@@ -175,11 +174,7 @@ func (s *session) resolve(handle *tfpb.RemoteTensorHandle) (operand, error) {
 	c := s.cluster.Load()
 	_, heldHere := c.own[handle.GetDevice()]
 	if _, madeHere := c.own[handle.GetOpDevice()]; !heldHere && !madeHere {
-		where := handle.GetDevice()
-		if where == "" {
-			where = handle.GetOpDevice()
-		}
-		name, err := parseFull(where)
+		name, err := parseFull(cmp.Or(handle.GetDevice(), handle.GetOpDevice()))
 		if err != nil {
 			return operand{}, status.Prefixf(err, "the handle of op %d", handle.GetOpId())
 		}
