@@ -39,15 +39,16 @@ test: test-go test-python
 test-go: $(DEMO_ENV)
 	$(GO_ENV) go test -race ./...
 
-# These check values and not clocks, so they can share the cores.
-UNTIMED := tests/functions tests/libraries tests/ops tests/training
+# These check values alone, in any order. The others start processes and mostly wait, so they
+# share the cores too, but a file at a time and in order.
+VALUE_TESTS := tests/functions tests/libraries tests/ops tests/training
 
 test-python: build $(DEV_ENV)
 ifdef ARGS
 	$(BIN)/python -m pytest $(ARGS)
 else
-	$(BIN)/python -m pytest -n 2 $(UNTIMED)
-	$(BIN)/python -m pytest $(addprefix --ignore=,$(UNTIMED))
+	$(BIN)/python -m pytest -n 2 $(VALUE_TESTS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(addprefix --ignore=,$(VALUE_TESTS))
 endif
 
 test-huge: build $(DEV_ENV)

@@ -16,7 +16,8 @@ def test_a_shape_comes_back_as_it_went(shape):
     trace = _bridge.trace_begin("f", 0)
     (value,) = _bridge.trace_argument(trace, "tensor", CODES[tw.int8], shape, [0])
     _bridge.release_trace(trace)
-    assert (value.place, value.dtype, value.shape) == value == (0, CODES[tw.int8], shape)
+    named = value.place, value.dtype, value.shape, value.device
+    assert named == value == (0, CODES[tw.int8], shape, 0)
 
 
 @pytest.mark.parametrize(

@@ -24,11 +24,14 @@ def _errors_are_seen():
     ignore_unseen_errors()
 
 
-@pytest.fixture(params=["remote", "stock"])
+@pytest.fixture(scope="module", params=["remote", "stock"])
 def device(request):
-    return request.getfixturevalue(
-        "stock_cluster" if request.param == "stock" else "tw_cluster"
-    ).devices[0]
+    if request.param == "remote":
+        yield request.getfixturevalue("tw_cluster").devices[0]
+        return
+    # The shared stock cluster would stay open, and make other tests' partial names ambiguous.
+    with tw.connect([request.getfixturevalue("stock_servers")[0].address]) as cluster:
+        yield cluster.devices[0]
 
 
 @pytest.mark.covers("TwClearError")
