@@ -7,10 +7,15 @@ from typing import Any
 from .. import _namespace as tw
 from .._array import masked
 from .._array.reducing import Axes
+from .._bridge import dtype_code
 from .._core.convert import TensorLike
+from .._core.dtypes import CODES
 from .._core.tensor import Tensor
 from .._ufuncs.outputs import delivered, store
 from .selection import SelectionMethods
+
+#: The codes of the dtypes that the ops can order as they are.
+_ORDERED = frozenset(code for dtype, code in CODES.items() if dtype.kind != "c")
 
 
 def _reduced(result: Tensor, out: Any) -> Tensor:
@@ -181,6 +186,8 @@ class NumPyMethods(SelectionMethods):
         self: Any, axis: int | None = None, out: Any = None, keepdims: bool = False
     ) -> Tensor:
         """Returns where the first largest value is, along an axis or among all elements."""
+        if out is None and dtype_code(self) in _ORDERED:
+            return tw.argmax(self, axis=axis, keepdims=keepdims)
         keys = masked.complex_keys("max", self, axis) if self.dtype.kind == "c" else self
         return _reduced(tw.argmax(keys, axis=axis, keepdims=keepdims), out)
 
@@ -188,5 +195,7 @@ class NumPyMethods(SelectionMethods):
         self: Any, axis: int | None = None, out: Any = None, keepdims: bool = False
     ) -> Tensor:
         """Returns where the first smallest value is, along an axis or among all elements."""
+        if out is None and dtype_code(self) in _ORDERED:
+            return tw.argmin(self, axis=axis, keepdims=keepdims)
         keys = masked.complex_keys("min", self, axis) if self.dtype.kind == "c" else self
         return _reduced(tw.argmin(keys, axis=axis, keepdims=keepdims), out)
