@@ -13,28 +13,26 @@ import (
 )
 
 // Handle is a value on a device: pending, then ready or failed. Whoever is
-// given one owns it and releases it once.
+// given one owns it and releases it once. Every op allocates one, so small
+// fields stand together.
 type Handle struct {
 	// future holds a local value; for a remote one it holds only the outcome.
-	future exec.Future
-	extra  atomic.Int32 // owners beyond the first
-	spec   ops.Spec     // as inferred; it has no Value
-	shape  tensor.Shape // from the worker; set before the future is done
-	device *Device
+	future  exec.Future
+	extra   atomic.Int32 // owners beyond the first
+	backlog int32        // the bytes that the chain of previous handles held, as far as that matters
+	spec    ops.Spec     // as inferred; it has no Value
+	shape   tensor.Shape // from the worker; set before the future is done
+	device  *Device
 
 	session remote.Session // nil for a local value
 	id      uint64
 
-	// written is set for the output of an op in place on a worker.
-	written bool
-	// previous owns what such an op replaces until it has succeeded, if the worker does not keep that.
+	// previous owns what an op in place replaces until it has succeeded, if the worker does not keep that.
 	previous atomic.Pointer[Handle]
-	// backlog is the bytes that the chain of previous handles held when h was made.
-	backlog int
-	// writesThrough is set for borrowed memory that ops in place overwrite.
-	writesThrough bool
-
-	published atomic.Bool
+	// written is set for the output of such an op on a worker, and
+	// writesThrough for borrowed memory that such ops overwrite.
+	written, writesThrough bool
+	published              atomic.Bool
 	// onDrop, if set, is told when the handle is released without having been used.
 	onDrop atomic.Pointer[func()]
 

@@ -39,9 +39,11 @@ func (s *staging) restageTarget(r *Request, session remote.Session, clientKeeps 
 
 func (h *Handle) holdPrevious(previous *Handle) {
 	h.previous.Store(previous.Retain())
-	if h.backlog = previous.spec.Bytes(); !previous.IsDone() {
-		h.backlog += previous.backlog
+	backlog := previous.spec.Bytes()
+	if !previous.IsDone() {
+		backlog += int(previous.backlog)
 	}
+	h.backlog = int32(min(backlog, maxBacklog+1))
 }
 
 func (h *Handle) releasePrevious() {

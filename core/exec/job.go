@@ -37,10 +37,10 @@ type Job struct {
 	ctx      context.Context
 	order    uint64
 	missing  atomic.Int32
-	entry    Entry
-	claim    claim
 	tracked  bool
 	hasOld   bool // whether args[0] holds the elements that an in-place op replaces
+	entry    Entry
+	claim    claim
 	args     []*tensor.Tensor
 	argSpace [3]*tensor.Tensor
 	turns    []turn
