@@ -171,11 +171,16 @@ func (w *Worker) Close(err error) {
 		unfinished = remote.ErrCancelledByClose
 	}
 	s := w.current.Load()
-	s.Cancel(unfinished)
+	// Work that was still let through would fail with the worker's word for the goodbye.
+	s.failAll(unfinished, err)
 	if s.link.Connected() {
 		answered := make(chan struct{})
 		goodbye := &wirepb.Request{Kind: &wirepb.Request_Close_{Close: &wirepb.Request_Close{}}}
-		s.Request(goodbye, func(*wirepb.Response, error) { close(answered) })
+		s.mu.Lock()
+		s.lastRequest++
+		s.pending[s.lastRequest] = pending{done: answer(func(*wirepb.Response, error) { close(answered) })}
+		s.writeRequest(s.lastRequest, goodbye, link.Now)
+		s.mu.Unlock()
 		select {
 		case <-answered:
 		case <-time.After(goodbyeWait):
