@@ -1,7 +1,10 @@
+import contextlib
+
 import pytest
 
 from tensorwire import _bridge
 from tensorwire._clusters import connection as _connection
+from tensorwire.errors import FailedPreconditionError
 from tests.support import ignore_unseen_errors
 
 
@@ -13,5 +16,6 @@ def _faults_leave_errors(request):
             request.getfixturevalue(name)  # so that it is torn down after this
     yield
     for teardown in list(_connection._open):
-        _bridge.cancel(teardown.cluster)
+        with contextlib.suppress(FailedPreconditionError):  # a dropped one closes by itself
+            _bridge.cancel(teardown.cluster)
     ignore_unseen_errors()
