@@ -1,6 +1,7 @@
 """Real processes and relays for tests. Everything here listens on loopback only."""
 
 import contextlib
+import functools
 import os
 import signal
 import socket
@@ -69,20 +70,49 @@ def is_gone(pid):
         return True
 
 
+def unstalled_time():
+    """Is a clock that stands still while anything on the host waits for a core, a disk or memory.
+
+    So a bound on it is exact on an idle machine, and the load of others cannot break it.
+    """
+    stalled = 0
+    for resource in ("cpu", "io", "memory"):
+        with contextlib.suppress(OSError):
+            some = Path("/proc/pressure", resource).read_text().splitlines()[0]
+            stalled += int(some.partition("total=")[2])
+    return time.monotonic() - stalled / 1e6
+
+
 @contextlib.contextmanager
 def within(seconds):
     """Checks a promised bound on how long a wait lasts."""
-    start = time.monotonic()
+    start = unstalled_time()
     yield
-    assert time.monotonic() - start < seconds
+    assert unstalled_time() - start < seconds
+
+
+@functools.cache
+def apart():
+    """Returns the prefix of a command whose workers meet no others, or skips the test.
+
+    Workers count each other through sockets, which cost descriptors and goroutines.
+    """
+    prefix = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    for user in ([], ["unshare", "--map-root-user"]):
+        trial = subprocess.run(["env", *user, *prefix, "true"], capture_output=True, check=False)
+        if not trial.returncode:
+            return [*user, *prefix]
+    import pytest  # which the programs that import this module do without
+
+    return pytest.skip("needs a network namespace")
 
 
 @contextlib.contextmanager
-def client(source, *args, **options):
+def client(source, *args, prefix=(), **options):
     """Runs a program in another interpreter, with `np`, `sys` and `tw` imported and pipes open."""
     program = "import sys\nimport numpy as np\nimport tensorwire as tw\n" + textwrap.dedent(source)
     with subprocess.Popen(
-        [sys.executable, "-u", "-c", program, *map(str, args)],
+        [*prefix, sys.executable, "-u", "-c", program, *map(str, args)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

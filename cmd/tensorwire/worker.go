@@ -136,6 +136,10 @@ func runWorker(args []string) error {
 		}
 	})
 	parallel.SetThreads(o.threads)
+	joinOthers := func() {}
+	if o.threads == 0 {
+		joinOthers = shareCores(o.Log)
+	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
@@ -160,9 +164,7 @@ func runWorker(args []string) error {
 	if metrics != nil {
 		o.Log.Info("serving metrics", "url", metrics.URL)
 	}
-	if o.threads == 0 {
-		go shareCores(o.Log)
-	}
+	joinOthers()
 	if o.launched {
 		go func() {
 			o.awaitLauncher(input, server, o.Log)

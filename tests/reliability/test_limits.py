@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 import tensorwire as tw
-from tests.support import client, peak_memory, run_client, within, worker
+from tests.support import apart, client, peak_memory, run_client, within, worker
 
 MIB = 1 << 20
 
@@ -75,6 +75,7 @@ def test_a_million_ops_without_waiting_keep_memory_bounded():
 LEVELS = """
         import json, psutil
         from tensorwire import _bridge
+        import _thread
         from tests.support import eventually
         def levels(process):
             return {"rss": process.memory_info().rss, "descriptors": process.num_fds()}
@@ -103,23 +104,22 @@ def test_100_000_rounds_leave_everything_level():
                     remote[key] = stats[key]
                 print(json.dumps([own_levels(), remote]))
     """
-    early, late = map(json.loads, run_client(LEVELS + program).splitlines())
+    early, late = map(json.loads, run_client(LEVELS + program, prefix=apart()).splitlines())
     for before, after in zip(early, late, strict=True):
         assert_level(before, after)
 
 
 def test_100_clusters_leave_everything_level():
     program = """
-        import threading
         idle = own_levels()["goroutines"]
         for rounds in (10, 100):
             for _ in range(rounds):
                 with tw.LocalCluster() as cluster:
                     w0, w1 = cluster.devices
                     tw.ones(10_000, device=w0).to_device(w1).numpy()
-            eventually(lambda: _bridge.goroutines() <= idle + 2)
-            others = len(psutil.Process().children()), threading.active_count()
-            print(json.dumps(own_levels() | {"children and threads": others}))
+            eventually(lambda: _bridge.goroutines() <= idle + 2 and not _thread._count())
+            others = len(psutil.Process().children())
+            print(json.dumps(own_levels() | {"children": others}))
     """
     assert_level(*map(json.loads, run_client(LEVELS + program).splitlines()))
 

@@ -2,14 +2,16 @@
 
 import contextlib
 import os
+import socket
 import subprocess
 import time
+from pathlib import Path
 
 import psutil
 import pytest
 
 import tensorwire as tw
-from tests.support import eventually, peak_memory, worker
+from tests.support import apart, eventually, frozen, peak_memory, worker
 
 MIB = 1 << 20
 
@@ -63,8 +65,8 @@ def container(folder, files):
     mounts = 'mount --bind "$0" /sys/fs/cgroup && mount --bind "$0/own" /proc/$$/cgroup'
     prefix = ["unshare", "-m", "taskset", "-c", two, "sh", "-c", f'{mounts} && exec "$@"', folder]
     with contextlib.ExitStack() as stack:
-        yield lambda *options, apart=(): stack.enter_context(
-            worker(*options, prefix=[*apart, *prefix])
+        yield lambda *options, outer=(): stack.enter_context(
+            worker(*options, prefix=[*outer, *prefix])
         )
 
 
@@ -111,26 +113,42 @@ def test_what_other_processes_hold_of_a_cgroup_is_not_taken(tmp_path, files):
     ],
 )
 def test_threads_keep_to_the_quota_of_a_cgroup(tmp_path, files):
-    alone = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     with container(tmp_path, files) as start:
-        process = start(apart=alone)
-        eventually(lambda: "workers=1 threads=1" in process.log, 5)
+        process = start(outer=apart())
+        eventually(lambda: "workers=1 threads=1" in process.log)
 
 
-def test_idle_workers_do_nothing(tw_cluster_factory):
+def descriptors(process):
+    """Counts all but the sockets by which workers count each other, as other tests' do."""
+    links = []
+    for number in os.listdir(f"/proc/{process.pid}/fd"):
+        with contextlib.suppress(FileNotFoundError):
+            links.append(os.readlink(f"/proc/{process.pid}/fd/{number}"))
+    streams = [c for c in process.net_connections("all") if c.type == socket.SOCK_STREAM]
+    return len(streams) + sum(not link.startswith("socket:") for link in links)
+
+
+def test_idle_workers_keep_no_connections_to_each_other(tw_cluster_factory):
     """Whatever each did for every other would grow with the square of their number."""
     cluster = tw_cluster_factory(4, failure_timeout=1)
     processes = [psutil.Process(each.pid) for each in cluster.workers]
-    alone = [process.num_fds() for process in processes]
+    alone = list(map(descriptors, processes))
     for source in cluster.devices:
         for target in cluster.devices:
             tw.ones(1, device=source).to_device(target).wait()
-    eventually(lambda: all(p.num_fds() <= n + 2 for p, n in zip(processes, alone, strict=True)), 10)
+    eventually(lambda: all(descriptors(p) <= n + 2 for p, n in zip(processes, alone, strict=True)))
     assert tw.ones(1, device=cluster.devices[0]).to_device(cluster.devices[1]).tolist() == [1]
 
-    with worker() as idle:
-        process = psutil.Process(idle.pid)
-        time.sleep(0.3)
-        before = process.io_counters().read_chars
-        time.sleep(1.1)
-        assert process.io_counters().read_chars - before < 200
+
+def test_a_worker_that_serves_reads_nothing_while_idle():
+    """Not even if the worker that keeps the count is slow to give it."""
+    with worker(prefix=apart()) as first:
+        beside = ["nsenter", f"--target={first.pid}", "--net"]
+        beside += ["--user", "--preserve-credentials"] if os.geteuid() else []
+        if len(os.sched_getaffinity(0)) > 1:
+            eventually(lambda: "-cores-" in Path(f"/proc/{first.pid}/net/unix").read_text())
+        with frozen(first.pid), worker(prefix=beside) as idle:
+            process = psutil.Process(idle.pid)
+            before = process.io_counters().read_chars
+            time.sleep(1.1)  # there is no event for doing nothing
+            assert process.io_counters().read_chars - before < 100  # Go rereads its quota
