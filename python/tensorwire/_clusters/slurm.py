@@ -1,6 +1,5 @@
 """Workers that are the tasks of one `srun`."""
 
-import contextlib
 import math
 import os
 import re
@@ -101,12 +100,11 @@ class _Step:
 
     def report_exits(self, cluster: int) -> None:
         """Tells the core of each worker that ends, until srun does."""
-        with contextlib.suppress(ValueError):  # closing the cluster closes the pipe
-            while report := self._next_report(math.inf):
-                how = f"has exited (status {report[2]})"
-                _bridge.worker_exited(cluster, self.addresses[report[0]], how)
-            for address in self.addresses.values():
-                _bridge.worker_exited(cluster, address, f"ended with Slurm job {self.job_id}")
+        while report := self._next_report(math.inf):
+            how = f"has exited (status {report[2]})"
+            _bridge.worker_exited(cluster, self.addresses[report[0]], how)
+        for address in self.addresses.values():
+            _bridge.worker_exited(cluster, address, f"ended with Slurm job {self.job_id}")
 
     def stop(self) -> None:
         """Lets running workers end, so that the job completes, and cancels what is left."""

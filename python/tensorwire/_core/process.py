@@ -1,5 +1,6 @@
 """A child process that is, or leads to, a worker."""
 
+import _thread
 import collections
 import contextlib
 import os
@@ -9,15 +10,59 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import IO
+from typing import IO, TypeVar
 
 from ..errors import InvalidArgumentError, UnavailableError
+
+_T = TypeVar("_T")
 
 GREETING = "listening on "
 _KEPT_LINES = 200
 _STOP_WAIT = 2.0
+# A wait on a pipe that no event ends looks this often whether it is being closed.
+_LONGEST_POLL = 1.0
 # A worker that names one of these as it fails was given a bad argument.
 _BAD_OPTIONS = ("--memory-limit:", "--advertise:", "data directory")
+
+
+class _Popen(subprocess.Popen[bytes]):
+    # Its watcher reaps it, and a finalizer in Python would swallow Ctrl-C.
+    __del__ = staticmethod(tuple)  # type: ignore[assignment]
+
+
+class _Late(Exception):
+    pass
+
+
+class _Pipe:
+    """Our end of a pipe. Any thread may close it: that waits until no other has its descriptor."""
+
+    def __init__(self, file: IO[bytes], event: int) -> None:
+        os.set_blocking(file.fileno(), event == select.POLLIN)  # a child may be given an output
+        self._file, self._event = file, event
+        self._lock = threading.RLock()
+        self._closing = False
+
+    def use(self, act: Callable[[IO[bytes]], _T], deadline: float) -> _T:
+        """Acts once that will not block. Raises `_Late`, or `BrokenPipeError` if closed."""
+        with self._lock:
+            while not self._closing:
+                poll = select.poll()
+                poll.register(self._file, self._event)
+                left = deadline - time.monotonic()
+                if poll.poll(1000 * min(max(left, 0), _LONGEST_POLL)) and not self._closing:
+                    return act(self._file)
+                if left <= 0:
+                    raise _Late
+        raise BrokenPipeError
+
+    def close(self, *, forked: bool = False) -> None:
+        """Closes it. After a fork, the threads that used it are gone."""
+        self._closing = True
+        if forked:
+            self._lock = threading.RLock()
+        with self._lock, contextlib.suppress(OSError):
+            self._file.close()
 
 
 class WorkerProcess:
@@ -35,7 +80,7 @@ class WorkerProcess:
         stdin: IO[bytes] | None = None,
     ) -> None:
         # In a session of its own, it does not get the terminal's Ctrl-C, and cannot prompt there.
-        self.popen = subprocess.Popen(
+        self.popen = _Popen(
             command,
             stdin=stdin or subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -49,18 +94,24 @@ class WorkerProcess:
         self._name = name
         self._unread = b""
         self._lines: collections.deque[bytes] = collections.deque(maxlen=_KEPT_LINES)
-        self._watcher = threading.Thread(target=self._watch, name="tensorwire-worker", daemon=True)
-        self._watcher.start()
+        assert self.popen.stdout is not None
+        self._output = _Pipe(self.popen.stdout, select.POLLIN)
+        self._input = _Pipe(self.popen.stdin, select.POLLOUT) if self.popen.stdin else None
+        self._ended = threading.Event()
         _running.add(self)
+        _thread.start_new_thread(self._watch, ())  # dropping a `Thread` would run Python too
 
     def _watch(self) -> None:
         assert self.popen.stderr is not None
-        with self.popen.stderr as pipe:
-            while data := pipe.read(1 << 16):
-                self._lines.extend(data.splitlines(keepends=True))
-        code = self.popen.wait()
-        name = signal.strsignal(-code) if code < 0 else None
-        self.on_exit(f"has exited ({name.lower() if name else f'status {code}'})")
+        try:
+            with self.popen.stderr as pipe:
+                while data := pipe.read(1 << 16):
+                    self._lines.extend(data.splitlines(keepends=True))
+            code = self.popen.wait()
+            name = signal.strsignal(-code) if code < 0 else None
+            self.on_exit(f"has exited ({name.lower() if name else f'status {code}'})")
+        finally:
+            self._ended.set()
 
     @property
     def log(self) -> str:
@@ -69,22 +120,30 @@ class WorkerProcess:
 
     def send(self, data: bytes, stall_timeout: float) -> None:
         """Writes to the process's input, which must never stall for `stall_timeout` seconds."""
-        assert self.popen.stdin is not None
-        os.set_blocking(self.popen.stdin.fileno(), False)
+        assert self._input is not None
         left = memoryview(data)
-        while left:
-            self._await(self.popen.stdin, select.POLLOUT, time.monotonic() + stall_timeout)
-            try:
-                left = left[self.popen.stdin.write(left) or 0 :]
-            except BrokenPipeError:
-                raise self.failure() from None
+
+        def write(file: IO[bytes]) -> int:
+            return file.write(left) or 0
+
+        try:
+            while left:
+                left = left[self._input.use(write, time.monotonic() + stall_timeout) :]
+        except BrokenPipeError:
+            raise self.failure() from None
+        except _Late:
+            raise self._lateness() from None
 
     def read_line(self, deadline: float) -> str | None:
-        """Returns the next line of the process's output, or `None` at its end."""
-        assert self.popen.stdout is not None
+        """Returns the next line of the process's output, or `None` at its end or once stopped."""
         while b"\n" not in self._unread:
-            self._await(self.popen.stdout, select.POLLIN, deadline)
-            if not (data := self.popen.stdout.read(4096)):
+            try:
+                data = self._output.use(lambda file: file.read(4096), deadline)
+            except BrokenPipeError:
+                return None
+            except _Late:
+                raise self._lateness() from None
+            if not data:
                 return None
             self._unread += data
         line, _, self._unread = self._unread.partition(b"\n")
@@ -101,12 +160,8 @@ class WorkerProcess:
         """Returns the address that the worker announces."""
         return self.expect(GREETING, deadline)
 
-    def _await(self, pipe: IO[bytes], event: int, deadline: float) -> None:
-        poll = select.poll()
-        poll.register(pipe, event)
-        while not poll.poll(1000 * min(max(deadline - time.monotonic(), 0), 60)):
-            if time.monotonic() >= deadline:
-                raise UnavailableError(f"{self._name} did not start in time\n{self.log}".strip())
+    def _lateness(self) -> Exception:
+        return UnavailableError(f"{self._name} did not start in time\n{self.log}".strip())
 
     def failure(self) -> Exception:
         """Stops a process that failed to start, and returns the error, with its last words."""
@@ -120,27 +175,26 @@ class WorkerProcess:
         """Ends the process at once, and returns when it is gone."""
         self.popen.kill()
         self.popen.wait()
-        self._watcher.join(_STOP_WAIT)  # a child of its own may hold its error output open
+        self._ended.wait(_STOP_WAIT)  # a child of its own may hold its error output open
         self._close_pipes()
 
     def ask_to_stop(self) -> None:
         """Closes the process's input, and wakes it if it is stopped."""
-        if self.popen.stdin is not None:
-            self.popen.stdin.close()
+        if self._input is not None:
+            self._input.close()
         self.popen.send_signal(signal.SIGCONT)
 
     def stop(self, deadline: float | None = None) -> None:
         """Ends the process, by force if it has not stopped by the deadline, or in a moment."""
         self.ask_to_stop()
-        self._watcher.join(_STOP_WAIT if deadline is None else deadline - time.monotonic())
+        self._ended.wait(_STOP_WAIT if deadline is None else deadline - time.monotonic())
         self.kill()
 
-    def _close_pipes(self) -> None:
+    def _close_pipes(self, *, forked: bool = False) -> None:
         _running.discard(self)
-        for pipe in (self.popen.stdin, self.popen.stdout):
+        for pipe in (self._input, self._output):
             if pipe is not None:
-                with contextlib.suppress(OSError):
-                    pipe.close()
+                pipe.close(forked=forked)
 
 
 def last_will(*command: str) -> WorkerProcess:
@@ -156,7 +210,7 @@ _running: set[WorkerProcess] = set()
 def _let_go() -> None:
     """Keeps a forked child from holding the workers' inputs open after their client is gone."""
     for process in list(_running):
-        process._close_pipes()
+        process._close_pipes(forked=True)
 
 
 os.register_at_fork(after_in_child=_let_go)
