@@ -1,6 +1,6 @@
-// A `with` block that sets context variables. Python runs signal handlers between its own
-// instructions only, so here Ctrl-C cannot come between a setting and the block that undoes it.
-// tensor.pyi describes the class.
+// The `with` blocks that Ctrl-C cannot leave in force. Python runs signal handlers between its own
+// instructions only, so here none comes between a setting and the block that undoes it.
+// tensor.pyi describes the classes.
 
 #include "module.h"
 
@@ -64,9 +64,43 @@ static PyType_Spec setting_spec = {
     (PyType_Slot[]){{Py_tp_dealloc, setting_dealloc}, {Py_tp_methods, setting_methods}, {0, NULL}},
 };
 
-int add_settings(PyObject *module) {
-    PyObject *type = PyType_FromSpec(&setting_spec);
+// Passes on a result. If that is an error, which may be Ctrl-C at any point, it undoes the block.
+static PyObject *abandon_if_failed(PyObject *self, PyObject *result) {
+    if (result != NULL) return result;
+    PyObject *kind, *error, *traceback;
+    PyErr_Fetch(&kind, &error, &traceback);
+    Py_XDECREF(PyObject_CallMethod(self, "_abandon", NULL));
+    PyErr_Restore(kind, error, traceback);
+    return NULL;
+}
+
+static PyObject *guarded_enter(PyObject *self, PyObject *unused) {
+    return abandon_if_failed(self, PyObject_CallMethod(self, "_enter", NULL));
+}
+
+static PyObject *guarded_exit(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
+    PyObject *failed = nargs > 0 && args[0] != Py_None ? Py_True : Py_False;
+    return abandon_if_failed(self, PyObject_CallMethod(self, "_exit", "O", failed));
+}
+
+static PyMethodDef guarded_methods[] = {
+    {"__enter__", guarded_enter, METH_NOARGS, NULL},
+    {"__exit__", (PyCFunction)(void (*)(void))guarded_exit, METH_FASTCALL, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyType_Spec guarded_spec = {
+    "tensorwire._bridge.Guarded", sizeof(PyObject), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    (PyType_Slot[]){{Py_tp_methods, guarded_methods}, {0, NULL}},
+};
+
+static int add_type(PyObject *module, PyType_Spec *spec) {
+    PyObject *type = PyType_FromSpec(spec);
     int result = type == NULL ? -1 : PyModule_AddType(module, (PyTypeObject *)type);
     Py_XDECREF(type);
     return result;
+}
+
+int add_settings(PyObject *module) {
+    return add_type(module, &setting_spec) < 0 ? -1 : add_type(module, &guarded_spec);
 }

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from tensorwire._core.convert import TensorLike
 from tensorwire._core.device import DeviceLike
@@ -52,6 +52,15 @@ class Setting:
     choose: Callable[[], tuple[dict[ContextVar[Any], Any], Any]]
 
     def __enter__(self) -> Any: ...
+    def __exit__(self, *failure: object) -> None: ...
+
+class Guarded:
+    """A `with` block written in Python: `_enter()`, and `_exit(failed)`.
+
+    If either raises, however early, `_abandon()` is called to undo what is in force.
+    """
+
+    def __enter__(self) -> Self: ...
     def __exit__(self, *failure: object) -> None: ...
 
 class Operator:

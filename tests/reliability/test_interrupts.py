@@ -14,7 +14,7 @@ import pytest
 
 import tensorwire as tw
 from tensorwire._clusters.connection import _open
-from tensorwire._core.downloads import _forbidden
+from tensorwire._core.downloads import TALLIES, _forbidden
 from tensorwire._core.scope import current_scope
 from tests import support
 
@@ -52,12 +52,17 @@ def interruptions(action):
 
 
 def settings():
-    return current_scope(), _forbidden.get()
+    return current_scope(), _forbidden.get(), len(TALLIES)
 
 
 def in_blocks():
     with tw.device("cpu"), tw.synchronous(), tw.no_downloads():
         tw.ones(2) + 1
+
+
+def profiled():
+    with tw.profile():  # which raises if an earlier one is in force
+        pass
 
 
 class Model:
@@ -69,6 +74,7 @@ class Model:
 ACTIONS = {
     "blocks": in_blocks,
     "decorator": tw.device("cpu")(lambda: tw.ones(2)),
+    "profile": profiled,
     "tape": lambda: tw.grad(tw.sin)(1.0),
     "trace": lambda: tw.function(tw.sin)(1.0),
     "method": lambda: Model().twice(1.0),
@@ -100,6 +106,18 @@ def test_dropping_what_holds_resources_runs_no_python():
         sys.setprofile(None)
         support.eventually(lambda: teardown not in _open)
     # Hypothesis times each collection, once any of its tests has run.
+    assert set(calls) <= {callback.__code__ for callback in gc.callbacks}
+
+
+def test_dropping_a_cluster_that_started_processes_runs_no_python():
+    held = [tw.LocalCluster(1)]
+    held[0].close()
+    gc.collect()
+    calls = []
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    held.clear()
+    gc.collect()
+    sys.setprofile(None)
     assert set(calls) <= {callback.__code__ for callback in gc.callbacks}
 
 
@@ -184,8 +202,8 @@ def test_one_interrupt_ends_a_wait_for_room_between_two_members(tw_cluster_facto
 
     before = signal.signal(signal.SIGALRM, interrupt_if_stuck)
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)
         with support.frozen(cluster.workers[1].pid), contextlib.suppress(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)
             while count < 100_000:
                 w += 1
                 count += 1

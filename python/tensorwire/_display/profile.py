@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import os
 from typing import TYPE_CHECKING, Self
 
@@ -17,31 +18,41 @@ if TYPE_CHECKING:
 _MAX_EVENTS = 1_000_000
 
 
-class Profile:
+class Profile(_bridge.Guarded):
     """What `profile` gives. Once its `with` block has ended, a notebook shows it as a timeline."""
 
     def __init__(self, max_events: int) -> None:
         self._max_events = max_events
-        self._id = 0
+        self._active: list[int] = []  # the core's number for it
+        self._downloads = collections.Counter[Download]()
         self._timeline: Timeline | None = None
 
-    def __enter__(self) -> Self:
-        self._id = _bridge.start_profile(self._max_events)
+    def _enter(self) -> Self:
+        # In one call, so that Ctrl-C cannot lose the number.
+        self._active.extend(map(_bridge.start_profile, [self._max_events]))
         self._timeline = None
-        self._downloads = collections.Counter[Download]()
+        self._downloads = collections.Counter()
         TALLIES.append(self._downloads)
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        TALLIES.remove(self._downloads)
-        try:
-            if kind is None:
-                _bridge.settle(-1.0)
-        finally:
-            report = _bridge.finish_profile(self._id)
+    def _exit(self, failed: bool) -> None:
+        if not failed:
+            _bridge.settle(-1.0)
+        self._finish()
+
+    def _finish(self) -> None:
+        if self._active:
+            TALLIES.clear()  # profiles do not nest
+            report = _bridge.finish_profile(self._active[0])
+            self._active.clear()
             from .events import read_report
 
             self._timeline = read_report(report, self._downloads)
+
+    def _abandon(self) -> None:
+        with contextlib.suppress(FailedPreconditionError):  # the core has ended it already
+            self._finish()
+        self._active.clear()
 
     def _finished(self) -> Timeline:
         if self._timeline is None:
