@@ -222,8 +222,12 @@ def test_a_copy_that_is_cut_short_is_not_kept(other_sshd):
 
 
 def test_a_host_that_forbids_tunnels_says_so(sshd, other_sshd):
-    with pytest.raises(tw.errors.UnavailableError, match="administratively prohibited"):
-        launch(other_sshd, cache_dir=sshd.home / ".cache" / "tensorwire", timeout=2)
+    for timeout in (2, 8, 32):  # it is waited out, but must also be enough to log in
+        with pytest.raises(tw.errors.UnavailableError) as caught:
+            launch(other_sshd, cache_dir=sshd.home / ".cache" / "tensorwire", timeout=timeout)
+        if "administratively prohibited" in str(caught.value):
+            break
+    caught.match("administratively prohibited")
 
 
 @pytest.mark.parametrize(

@@ -140,7 +140,7 @@ def test_a_job_that_is_told_to_stop_leaves_no_partial_file_where_files_need_name
             support.eventually(lambda child=child: child.status() == psutil.STATUS_SLEEPING)
             child.terminate()
         process.terminate()
-        support.eventually(lambda: not os.listdir(tmp_path), timeout=10)
+        support.eventually(lambda: not os.listdir(tmp_path))
 
 
 def test_a_profile_that_is_interrupted_leaves_the_old_file(tmp_path, monkeypatch):

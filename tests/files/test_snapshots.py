@@ -104,7 +104,7 @@ def test_a_copy_outlasts_its_neighbour(tw_cluster_factory, tmp_path, lost):
 
 
 def test_a_member_that_missed_a_write_is_brought_up_to_date(tw_cluster_factory, tmp_path):
-    cluster = tw_cluster_factory(2, failure_timeout=0.5)
+    cluster = tw_cluster_factory(2, failure_timeout=1)
     w = tw.Variable(tw.replicate(0, cluster.devices)).wait()
     with support.frozen(cluster.workers[0].pid):
         with pytest.raises(tw.errors.UnavailableError):

@@ -187,21 +187,18 @@ def test_save_takes_a_snapshot(tmp_path, worker, monkeypatch):
 
 
 PEAK_GROWTH = """
-import resource, sys, tensorwire as tw
-
-def peak():
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+import sys, tensorwire as tw
+from tests.support import peak_memory  # unlike getrusage, it does not start at the parent's
 
 with tw.LocalCluster(workers=1) as cluster:
     worker = cluster.devices[0]
     tensors = {str(i): tw.full((1 << 21,), float(i), device=worker) for i in range(24)}
     tw.sync()
-    before = peak()
+    before = peak_memory("self")
     tw.save(sys.argv[1], tensors)
     del tensors
     assert tw.load(sys.argv[1], device=worker)["23"][-1].item() == 23
-    print((peak() - before) / (16 << 20))
+    print((peak_memory("self") - before) / (16 << 20))
 """
 
 

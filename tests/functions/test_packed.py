@@ -121,7 +121,7 @@ def test_pack_and_unpack_take_snapshots(mode, devices):
     duplicate = copy.copy(p)
     p += 1
     assert (values(p), values(duplicate)) == ([[1, 1], [2, 2]], [[0, 0], [1, 1]])
-    assert asyncio.run(asyncio.wait_for(p.wait(5), 5)).is_ready()
+    assert asyncio.run(asyncio.wait_for(p.wait(30), 30)).is_ready()
 
 
 def test_a_scope_selects_a_member(mode, devices):

@@ -20,6 +20,7 @@ def patient(monkeypatch):
     """Lets a display outwait a slow machine."""
     monkeypatch.setattr(display, "_REPR_TIMEOUT", 60)
     monkeypatch.setattr(display, "_MEMBERS_TIME", 60)
+    monkeypatch.setattr(preview, "_FETCH_TIME", 60)
     monkeypatch.setattr(preview, "_last_timeouts", {})
 
 

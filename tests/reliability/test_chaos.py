@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 import tensorwire as tw
 from tensorwire._cli import binary_path
-from tests.support import Relay, ignore_unseen_errors, worker
+from tests.support import Relay, eventually, ignore_unseen_errors, worker
 
 TIMEOUT = 0.5
 EXPECTED = (tw.errors.UnavailableError,)
@@ -114,8 +114,7 @@ def test_every_result_is_right_or_a_typed_error(seed, tmp_path):
             host.settle()
         ignore_unseen_errors()
         pool = x = None
-        for _ in range(50):  # a connection may still be on its way back
-            if all(stats["alive"] for stats in cluster.stats()):
-                break
+        # A connection may still be on its way back.
+        eventually(lambda: all(stats["alive"] for stats in cluster.stats()))
         held = [(s["alive"], s["live_tensors"], s["steps"]) for s in cluster.stats()]
         assert held == [(True, 0, 0)] * 3

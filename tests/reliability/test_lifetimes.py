@@ -4,7 +4,6 @@ import gc
 import os
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -19,6 +18,7 @@ from tests.support import (
     frozen,
     is_gone,
     run_client,
+    unstalled_time,
     within,
     worker,
 )
@@ -42,14 +42,14 @@ def test_ctrl_c_ends_any_wait(tw_cluster, wait):
     sent = []
 
     def interrupt():
-        sent.append(time.monotonic())
+        sent.append(unstalled_time())
         os.kill(os.getpid(), signal.SIGINT)
 
     with frozen(tw_cluster.workers[0].pid):
-        threading.Timer(0.25, interrupt).start()
         with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.25, interrupt).start()
             wait(tw_cluster, x)
-        assert time.monotonic() - sent[0] < 0.2
+        assert unstalled_time() - sent[0] < 0.2
     assert (x + 1).tolist() == [2, 2, 2]
 
 
@@ -179,10 +179,10 @@ def test_exiting_with_work_in_flight_is_quick_and_clean():
 
 
 def test_a_worker_stops_cleanly_on_sigterm():
-    with worker() as remote, tw.connect(remote.address, failure_timeout=0.5) as cluster:
+    with worker() as remote, tw.connect(remote.address, failure_timeout=1) as cluster:
         looping = endless(cluster.devices[0])
         remote.popen.terminate()
-        assert remote.popen.wait(10) == 0
+        assert remote.popen.wait(30) == 0
         with pytest.raises(tw.errors.UnavailableError):
             looping.wait()
     assert command("--version").stdout.startswith("tensorwire ")

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import threading
 import time
 
@@ -76,7 +77,7 @@ def test_a_frozen_worker_is_noticed_and_its_tensors_return(tw_cluster_factory, s
 
 
 def test_a_write_that_was_lost_is_remembered(tw_cluster_factory):
-    cluster = tw_cluster_factory(1, failure_timeout=0.5)
+    cluster = tw_cluster_factory(1, failure_timeout=TIMEOUT)
     v = tw.Variable(0, device=cluster.devices[0]).wait()
     with frozen(cluster.workers[0].pid):
         v += 1
@@ -171,9 +172,11 @@ def test_workers_join_and_leave_while_work_runs():
 
 
 def test_workers_that_cannot_reach_each_other_say_so():
-    with worker() as gone:
-        nowhere = gone.address
+    unheard = socket.socket()
+    unheard.bind(("127.0.0.1", 0))  # so that no other test's worker gets the port
+    nowhere = f"127.0.0.1:{unheard.getsockname()[1]}"
     with (
+        unheard,
         worker() as source,
         worker("--advertise", nowhere) as hidden,
         tw.connect([source.address, hidden.address], failure_timeout=TIMEOUT) as cluster,

@@ -11,8 +11,9 @@ import pytest
 from tests.support import command, worker
 
 PROGRAM = """if True:
-    import subprocess, sys, time
+    import subprocess, sys
     import tensorwire as tw
+    from tests.support import unstalled_time
     first, second, credentials, namespace = sys.argv[1:]
 
     def route(action, address):
@@ -20,11 +21,11 @@ PROGRAM = """if True:
         subprocess.run(["ip", "-n", namespace, "route", action, "blackhole", host], check=True)
 
     def outcome(make):
-        start = time.monotonic()
+        start = unstalled_time()
         try:
             return make().tolist()[:2]
         except tw.errors.UnavailableError as error:
-            assert time.monotonic() - start < 1 + 2
+            assert unstalled_time() - start < 1 + 2
             return str(error)
 
     with tw.connect([first, second], credentials=credentials, failure_timeout=1) as cluster:

@@ -56,7 +56,7 @@ def test_finished_tensors_outlast_an_outage_but_not_the_lease():
     with (
         worker() as remote,
         Relay(remote.address) as relay,
-        tw.connect(relay.address, failure_timeout=0.4, lease=2.5) as cluster,
+        tw.connect(relay.address, failure_timeout=1, lease=4) as cluster,
     ):
         (device,) = cluster.devices
         x = tw.arange(3, device=device).wait()

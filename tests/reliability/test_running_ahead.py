@@ -25,7 +25,7 @@ def cluster():
 def _leaves_nothing(cluster):
     yield
     cluster.cancel()
-    eventually(lambda: all(s["steps"] == 0 and s["worker_bytes"] < MIB for s in cluster.stats()), 5)
+    eventually(lambda: all(s["steps"] == 0 and s["worker_bytes"] < MIB for s in cluster.stats()))
 
 
 def full(value, device, size=SIZE):
