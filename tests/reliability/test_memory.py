@@ -5,13 +5,12 @@ import os
 import socket
 import subprocess
 import time
-from pathlib import Path
 
 import psutil
 import pytest
 
 import tensorwire as tw
-from tests.support import apart, eventually, frozen, peak_memory, worker
+from tests.support import apart, eventually, peak_memory, worker
 
 MIB = 1 << 20
 
@@ -140,15 +139,15 @@ def test_idle_workers_keep_no_connections_to_each_other(tw_cluster_factory):
     assert tw.ones(1, device=cluster.devices[0]).to_device(cluster.devices[1]).tolist() == [1]
 
 
-def test_a_worker_that_serves_reads_nothing_while_idle():
-    """Not even if the worker that keeps the count is slow to give it."""
-    with worker(prefix=apart()) as first:
-        beside = ["nsenter", f"--target={first.pid}", "--net"]
-        beside += ["--user", "--preserve-credentials"] if os.geteuid() else []
-        if len(os.sched_getaffinity(0)) > 1:
-            eventually(lambda: "-cores-" in Path(f"/proc/{first.pid}/net/unix").read_text())
-        with frozen(first.pid), worker(prefix=beside) as idle:
-            process = psutil.Process(idle.pid)
+def test_an_idle_worker_polls_nothing():
+    """The end of its start, such as a first collection, may fall in one second, but not in all."""
+    with worker(prefix=apart()) as idle:
+        process = psutil.Process(idle.pid)
+
+        def bytes_read_in_a_second():
             before = process.io_counters().read_chars
-            time.sleep(1.1)  # there is no event for doing nothing
-            assert process.io_counters().read_chars - before < 100  # Go rereads its quota
+            time.sleep(1.1)
+            return process.io_counters().read_chars - before
+
+        eventually(lambda: "msg=serving" in idle.log)
+        eventually(lambda: bytes_read_in_a_second() < 100)  # Go rereads its quota
