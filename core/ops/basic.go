@@ -15,10 +15,10 @@ func init() {
 	// Run in place, these two also take a tensor whose last write failed.
 	Register(Def{
 		Name: "TwClearError", Inputs: "input:T", Outputs: "output:T", Access: Overwrite,
-		Shape: PassShapes, Kernel: PassArgs, Decompose: Passes(0),
+		Shape: PassShapes, Axes: Elementwise, Kernel: PassArgs, Decompose: Passes(0),
 	})
 	Register(Def{
-		Name: "TwAssign", Inputs: "input:T, value:T", Outputs: "output:T", Access: Overwrite, Decompose: Passes(1),
+		Name: "TwAssign", Inputs: "input:T, value:T", Outputs: "output:T", Access: Overwrite, Axes: Elementwise, Decompose: Passes(1),
 		Shape: func(c *Call) error {
 			c.Out[0].Shape = c.In[0].Shape
 			if !c.In[0].Shape.Compatible(c.In[1].Shape) {

@@ -56,6 +56,8 @@ type Def struct {
 	// Decompose serves any runtime that lacks the op. An op with no loop of its own
 	// takes RunDecomposed as its Kernel, and may take DecomposedShape as its Shape.
 	Decompose Decomposition
+	// Axes, which may be nil or give nil, is asked once all ranks are known. Sharding follows from it.
+	Axes func(c *Call) *Axes
 	// Stateful ops are never folded, merged, pruned or retried.
 	Stateful bool
 	// Draws says that a Stateful op gives other random numbers each time that it runs.

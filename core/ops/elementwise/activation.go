@@ -26,7 +26,7 @@ func init() {
 	leaky := func(name, inputs, output string) {
 		ops.Register(ops.Def{
 			Name: name, Inputs: inputs, Outputs: output, Types: map[string]tensor.DTypeSet{"T": tensor.Floats},
-			Defaults: ops.Attrs{"alpha": 0.2}, Shape: equalShapes, Kernel: leakyRelu,
+			Defaults: ops.Attrs{"alpha": 0.2}, Shape: equalShapes, Axes: ops.Elementwise, Kernel: leakyRelu,
 		})
 	}
 	leaky("LeakyRelu", "features:T", "activations:T")

@@ -11,7 +11,7 @@ import (
 func init() {
 	ops.Register(ops.Def{
 		Name: "Cast", Inputs: "x:SrcT", Outputs: "y:DstT", Defaults: ops.Attrs{"Truncate": false},
-		Shape: ops.SameShape,
+		Shape: ops.SameShape, Axes: ops.Elementwise,
 		Kernel: func(c *ops.Call) error {
 			from, to := c.In[0].DType, c.Out[0].DType
 			if from == to {

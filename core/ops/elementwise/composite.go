@@ -13,7 +13,7 @@ import (
 func init() {
 	ops.Register(ops.Def{
 		Name: "AddN", Inputs: "inputs:N*T", Outputs: "sum:T", Types: andVariants(tensor.Numbers),
-		Shape: equalShapes, Kernel: orVariant(addN, addVariants),
+		Shape: equalShapes, Axes: ops.Elementwise, Kernel: orVariant(addN, addVariants),
 	})
 	ops.Register(ops.Def{
 		Name: "BiasAdd", Inputs: "value:T, bias:T", Outputs: "output:T", Types: map[string]tensor.DTypeSet{"T": tensor.Numbers},
@@ -22,9 +22,9 @@ func init() {
 	ops.Register(ops.Def{Name: "Select", Inputs: "condition:bool, t:T, e:T", Outputs: "output:T", Shape: selectShape, Kernel: selectRows})
 	ops.Register(ops.Def{
 		Name: "ZerosLike", Inputs: oneInput, Outputs: "y:T", Types: andVariants(tensor.Plain),
-		Shape: ops.SameShape, Kernel: orVariant(filledLike(0), zeroVariant),
+		Shape: ops.SameShape, Axes: ops.Elementwise, Kernel: orVariant(filledLike(0), zeroVariant),
 	})
-	ops.Register(ops.Def{Name: "OnesLike", Inputs: oneInput, Outputs: "y:T", Shape: ops.SameShape, Kernel: filledLike(1)})
+	ops.Register(ops.Def{Name: "OnesLike", Inputs: oneInput, Outputs: "y:T", Shape: ops.SameShape, Axes: ops.Elementwise, Kernel: filledLike(1)})
 }
 
 func equalShapes(c *ops.Call) (err error) {

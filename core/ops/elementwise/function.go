@@ -48,7 +48,7 @@ func register(f *function) *ops.Def {
 	}
 	ops.Register(ops.Def{
 		Name: f.name, Inputs: f.inputs, Outputs: f.output, Defaults: f.defaults,
-		Types: map[string]tensor.DTypeSet{"T": f.types}, Shape: shape, Kernel: f.kernel,
+		Types: map[string]tensor.DTypeSet{"T": f.types}, Shape: shape, Axes: ops.Elementwise, Kernel: f.kernel,
 	})
 	f.def = ops.Lookup(f.name)
 	functions[f.name] = f

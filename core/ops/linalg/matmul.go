@@ -17,12 +17,12 @@ func init() {
 	ops.Register(ops.Def{
 		Name: "MatMul", Inputs: "a:T, b:T", Outputs: "product:T", Types: numbers,
 		Defaults: ops.Attrs{"transpose_a": false, "transpose_b": false},
-		Shape:    matMulShape, Kernel: matMul,
+		Shape:    matMulShape, Axes: productAxes("transpose_a", "transpose_b"), Kernel: matMul,
 	})
 	for _, name := range []string{"BatchMatMul", "BatchMatMulV2"} {
 		ops.Register(ops.Def{
 			Name: name, Inputs: "x:T, y:T", Outputs: "output:T", Types: numbers,
-			Defaults: ops.Attrs{"adj_x": false, "adj_y": false},
+			Defaults: ops.Attrs{"adj_x": false, "adj_y": false}, Axes: productAxes("adj_x", "adj_y"),
 			Shape: func(c *ops.Call) error {
 				return productShape(c, c.Attrs.Bool("adj_x"), c.Attrs.Bool("adj_y"))
 			},
@@ -86,6 +86,21 @@ func productShape(c *ops.Call, flipA, flipB bool) error {
 	}
 	c.Out[0].Shape = stacked(stack, m, n)
 	return nil
+}
+
+// productAxes takes the names of the attributes that flip the operands.
+func productAxes(flipA, flipB string) func(*ops.Call) *ops.Axes {
+	return func(c *ops.Call) *ops.Axes {
+		out := ops.Labels(len(c.Out[0].Shape))
+		m, n, k := len(out)-2, len(out)-1, len(out)
+		operand := func(i int, flip string, rows, columns int) []int {
+			if c.Attrs.Bool(flip) {
+				rows, columns = columns, rows
+			}
+			return stacked(out[len(out)-len(c.In[i].Shape):m], rows, columns)
+		}
+		return &ops.Axes{In: [][]int{operand(0, flipA, m, k), operand(1, flipB, k, n)}, Out: [][]int{out}, Combine: "AddV2"}
+	}
 }
 
 func product(c *ops.Call, formA, formB blas.Form) error {

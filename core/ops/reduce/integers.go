@@ -20,7 +20,7 @@ func init() {
 			"T":    oneByte | 1<<tensor.Int16 | 1<<tensor.Uint16 | 1<<tensor.Int32 | 1<<tensor.Uint32,
 			"Tidx": tensor.Indices, "out_type": 1<<tensor.Int64 | 1<<tensor.Uint64,
 		},
-		Defaults: ops.Attrs{"keep_dims": false, "out_type": tensor.Int64}, Shape: reducedShape,
+		Defaults: ops.Attrs{"keep_dims": false, "out_type": tensor.Int64}, Shape: reducedShape, Axes: reducedAxes("AddV2"),
 		Kernel: func(c *ops.Call) error { return total(c, wideSums[c.Args[0].DType()]) },
 		Decompose: func(b *ops.Builder, in []ops.Value) ops.Value {
 			return b.Cast(sumAsInt64(b, in[0], in[1]), b.Of.Attrs.DType("out_type"))
@@ -29,7 +29,7 @@ func init() {
 	ops.Register(ops.Def{
 		Name: "TwCountNonzero", Inputs: "input:T, reduction_indices:Tidx", Outputs: "output:int64",
 		Types:    map[string]tensor.DTypeSet{"T": oneByte | tensor.Bools, "Tidx": tensor.Indices},
-		Defaults: ops.Attrs{"keep_dims": false}, Shape: reducedShape,
+		Defaults: ops.Attrs{"keep_dims": false}, Shape: reducedShape, Axes: reducedAxes("AddV2"),
 		Kernel: func(c *ops.Call) error { return total(c, totaller{countRuns, countRows}) },
 		Decompose: func(b *ops.Builder, in []ops.Value) ops.Value {
 			return sumAsInt64(b, b.Cast(in[0], tensor.Bool), in[1])

@@ -16,18 +16,19 @@ import (
 const ordered = tensor.Reals | tensor.Bools
 
 func init() {
-	register("Sum", tensor.Numbers, adding, nil)
-	register("Mean", tensor.Numbers, adding, divide)
-	register("Prod", tensor.Numbers, multiplying, nil)
-	register("Max", ordered, greatest, nil)
-	register("Min", ordered, least, nil)
-	register("Any", 0, greatest, nil)
-	register("All", 0, least, nil)
+	register("Sum", "AddV2", tensor.Numbers, adding, nil)
+	register("Mean", "", tensor.Numbers, adding, divide)
+	register("Prod", "Mul", tensor.Numbers, multiplying, nil)
+	register("Max", "Maximum", ordered, greatest, nil)
+	register("Min", "Minimum", ordered, least, nil)
+	register("Any", "LogicalOr", 0, greatest, nil)
+	register("All", "LogicalAnd", 0, least, nil)
 }
 
 // register defines a reduction of the given dtypes, or of bools with no type
 // attribute if there are none. finish, unless nil, makes it an average.
-func register(name string, dtypes tensor.DTypeSet, folderOf func(tensor.DType) *folder, finish func(*tensor.Tensor, int)) {
+// combine is as in ops.Axes.
+func register(name, combine string, dtypes tensor.DTypeSet, folderOf func(tensor.DType) *folder, finish func(*tensor.Tensor, int)) {
 	element := "T"
 	if dtypes == 0 {
 		element = "bool"
@@ -37,6 +38,7 @@ func register(name string, dtypes tensor.DTypeSet, folderOf func(tensor.DType) *
 		Types:    map[string]tensor.DTypeSet{"T": dtypes, "Tidx": tensor.Indices},
 		Defaults: ops.Attrs{"keep_dims": false, "_refuse_empty": false},
 		Shape:    reducedShape,
+		Axes:     reducedAxes(combine),
 		Kernel:   func(c *ops.Call) error { return reduce(c, folderOf, finish) },
 	})
 }
@@ -93,6 +95,26 @@ func reducedShape(c *ops.Call) error {
 	}
 	c.Out[0].Shape = out
 	return nil
+}
+
+func reducedAxes(combine string) func(*ops.Call) *ops.Axes {
+	return func(c *ops.Call) *ops.Axes {
+		given, known := c.In[1].Ints()
+		if !known {
+			return nil
+		}
+		in := ops.Labels(len(c.In[0].Shape))
+		set, _ := parseAxes(given, len(in))
+		var out []int
+		for axis := range in {
+			if !set.has(axis) {
+				out = append(out, axis)
+			} else if c.Attrs.Bool("keep_dims") {
+				out = append(out, ops.Whole)
+			}
+		}
+		return &ops.Axes{In: [][]int{in}, Out: [][]int{out}, Combine: combine}
+	}
 }
 
 func emptyAxis(axis int, shape tensor.Shape) error {
