@@ -12,8 +12,11 @@ import (
 
 func init() {
 	for _, def := range []ops.Def{
-		{Name: "Transpose", Inputs: "x:T, perm:Tperm", Outputs: "y:T", Shape: transposeShape, Kernel: transpose},
-		{Name: "ConjugateTranspose", Inputs: "x:T, perm:Tperm", Outputs: "y:T", Shape: transposeShape, Kernel: conjugateTranspose},
+		{Name: "Transpose", Inputs: "x:T, perm:Tperm", Outputs: "y:T", Shape: transposeShape, Kernel: transpose, Axes: transposeAxes},
+		{
+			Name: "ConjugateTranspose", Inputs: "x:T, perm:Tperm", Outputs: "y:T",
+			Shape: transposeShape, Kernel: conjugateTranspose, Axes: transposeAxes,
+		},
 		{Name: "ReverseV2", Inputs: "tensor:T, axis:Tidx", Outputs: "output:T", Shape: reverseShape, Kernel: reverse},
 		{Name: "Roll", Inputs: "input:T, shift:Tshift, axis:Taxis", Outputs: "output:T", Shape: rollShape, Kernel: roll},
 	} {
@@ -56,6 +59,14 @@ func transposeShape(c *ops.Call) error {
 	}
 	c.Out[0].Shape = perm
 	return nil
+}
+
+func transposeAxes(c *ops.Call) *ops.Axes {
+	perm, known := c.In[1].Ints()
+	if !known || distinctAxes(perm, len(perm)) != nil {
+		return nil
+	}
+	return &ops.Axes{In: [][]int{ops.Labels(len(perm))}, Out: [][]int{perm}}
 }
 
 func transposed(c *ops.Call) strided.Window {

@@ -14,17 +14,17 @@ import (
 func init() {
 	for _, def := range []ops.Def{
 		{Name: "Reshape", Inputs: "tensor:T, shape:Tshape", Outputs: "output:T", Shape: reshapeShape},
-		{Name: "ExpandDims", Inputs: "input:T, dim:Tdim", Outputs: "output:T", Shape: expandDimsShape},
+		{Name: "ExpandDims", Inputs: "input:T, dim:Tdim", Outputs: "output:T", Shape: expandDimsShape, Axes: expandDimsAxes},
 		{Name: "Squeeze", Inputs: "input:T", Outputs: "output:T", Defaults: ops.Attrs{"squeeze_dims": []int64{}}, Shape: squeezeShape},
 		{Name: "EnsureShape", Inputs: "input:T", Outputs: "output:T", Required: ops.Attrs{"shape": tensor.Shape{}}, Shape: ensureShape},
-		{Name: "Snapshot", Inputs: "input:T", Outputs: "output:T", Shape: ops.SameShape},
+		{Name: "Snapshot", Inputs: "input:T", Outputs: "output:T", Shape: ops.SameShape, Axes: ops.Elementwise},
 	} {
 		def.Types, def.Kernel = indexTypes, view
 		ops.Register(def)
 	}
 	ops.Register(ops.Def{
 		Name: "Bitcast", Inputs: "input:T", Outputs: "output:type",
-		Types: map[string]tensor.DTypeSet{"type": tensor.Numbers}, Shape: bitcastShape, Kernel: bitcast,
+		Types: map[string]tensor.DTypeSet{"type": tensor.Numbers}, Shape: bitcastShape, Kernel: bitcast, Axes: bitcastAxes,
 	})
 }
 
@@ -92,6 +92,15 @@ func expandDimsShape(c *ops.Call) error {
 	return err
 }
 
+func expandDimsAxes(c *ops.Call) *ops.Axes {
+	labels := ops.Labels(len(c.In[0].Shape))
+	axis, known, _ := arg.Axis(c.In[1], len(labels)+1)
+	if !known {
+		return nil
+	}
+	return &ops.Axes{In: [][]int{labels}, Out: [][]int{slices.Insert(slices.Clone(labels), axis, ops.Whole)}}
+}
+
 // squeezeShape drops the listed axes, or without a list every axis of size 1.
 func squeezeShape(c *ops.Call) error {
 	shape, listed := c.In[0].Shape, c.Attrs.Ints("squeeze_dims")
@@ -143,6 +152,11 @@ func bitcastShape(c *ops.Call) error {
 	}
 	c.Out[0].Shape = shape
 	return nil
+}
+
+func bitcastAxes(c *ops.Call) *ops.Axes {
+	shared := [][]int{ops.Labels(min(len(c.In[0].Shape), len(c.Out[0].Shape)))}
+	return &ops.Axes{In: shared, Out: shared}
 }
 
 func bitcast(c *ops.Call) (err error) {
