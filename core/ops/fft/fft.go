@@ -17,20 +17,22 @@ func init() {
 	defaults := ops.Attrs{"Tcomplex": tensor.Complex64, "Treal": tensor.Float32}
 	for name, inverse := range map[string]bool{"FFT": false, "IFFT": true} {
 		ops.Register(ops.Def{
-			Name: name, Inputs: "input:Tcomplex", Outputs: "output:Tcomplex", Types: types, Shape: complexShape,
+			Name: name, Inputs: "input:Tcomplex", Outputs: "output:Tcomplex", Types: types, Shape: complexShape, Axes: alongLast,
 			Kernel: func(c *ops.Call) error { return complexKernel(c, inverse) },
 		})
 	}
 	// These crop their input, or pad it with zeros, to suit fft_length.
 	ops.Register(ops.Def{
 		Name: "RFFT", Inputs: "input:Treal, fft_length:int32", Outputs: "output:Tcomplex", Types: types, Defaults: defaults,
-		Shape: realShape, Kernel: fromReals,
+		Shape: realShape, Axes: alongLast, Kernel: fromReals,
 	})
 	ops.Register(ops.Def{
 		Name: "IRFFT", Inputs: "input:Tcomplex, fft_length:int32", Outputs: "output:Treal", Types: types, Defaults: defaults,
-		Shape: realShape, Kernel: toReals,
+		Shape: realShape, Axes: alongLast, Kernel: toReals,
 	})
 }
+
+func alongLast(c *ops.Call) *ops.Axes { return ops.Along(c, -1) }
 
 func complexShape(c *ops.Call) error {
 	if len(c.In[0].Shape) == 0 {

@@ -91,6 +91,9 @@ func allocAll(c *ops.Call) error {
 
 func registerFactorisation(def ops.Def) {
 	def.Types = map[string]tensor.DTypeSet{"T": blas.Native, "Tout": tensor.Complexes}
+	if def.Axes == nil {
+		def.Axes = ops.Stacked(2)
+	}
 	ops.Register(def)
 }
 

@@ -16,6 +16,7 @@ func init() {
 		Types:    map[string]tensor.DTypeSet{"T": 1<<tensor.Float32 | 1<<tensor.Float64, "Tidx": tensor.Indices},
 		Defaults: ops.Attrs{"keep_dims": false},
 		Shape:    func(c *ops.Call) error { return ops.Lookup("Sum").Shape(c) },
+		Axes:     func(c *ops.Call) *ops.Axes { return ops.Lookup("Mean").Axes(c) }, // whose parts do not combine either
 		Kernel:   euclideanNorm,
 	})
 }

@@ -18,11 +18,11 @@ func init() {
 	})
 	registerFactorisation(ops.Def{
 		Name: "MatrixSolve", Inputs: "matrix:T, rhs:T", Outputs: "output:T", Defaults: ops.Attrs{"adjoint": false},
-		Shape: solveShape, Kernel: solve,
+		Shape: solveShape, Axes: solveAxes, Kernel: solve,
 	})
 	registerFactorisation(ops.Def{
 		Name: "MatrixTriangularSolve", Inputs: "matrix:T, rhs:T", Outputs: "output:T",
-		Defaults: ops.Attrs{"lower": true, "adjoint": false}, Shape: solveShape, Kernel: solveTriangular,
+		Defaults: ops.Attrs{"lower": true, "adjoint": false}, Shape: solveShape, Axes: solveAxes, Kernel: solveTriangular,
 	})
 	registerFactorisation(ops.Def{
 		Name: "MatrixDeterminant", Inputs: "input:T", Outputs: "output:T", Shape: determinantShape, Kernel: determinants,
@@ -56,6 +56,14 @@ func solveShape(c *ops.Call) error {
 	}
 	c.Out[0].Shape = stacked(stack, max(n, rows), columns)
 	return nil
+}
+
+// solveAxes lets the right-hand sides be solved for apart.
+func solveAxes(c *ops.Call) *ops.Axes {
+	axes, rows := ops.Elementwise(c), len(c.Out[0].Shape)-2
+	axes.In[0] = axes.In[0][:len(axes.In[0])-2]
+	axes.Out[0][rows] = ops.Whole // and so for the right-hand side, which shares the list
+	return axes
 }
 
 func determinantShape(c *ops.Call) error {

@@ -19,6 +19,7 @@ func init() {
 			Types:    map[string]tensor.DTypeSet{"T": ordered, "Tidx": tensor.Indices, "output_type": tensor.Indices},
 			Defaults: ops.Attrs{"output_type": tensor.Int64, "_flat": false},
 			Shape:    argShape,
+			Axes:     argAxes,
 			Kernel:   func(c *ops.Call) error { return argExtreme(c, greatest) },
 		})
 	}
@@ -61,6 +62,13 @@ func argShape(c *ops.Call) error {
 		c.Out[0].Shape = slices.Concat(in[:axis], in[axis+1:])
 	}
 	return nil
+}
+
+func argAxes(c *ops.Call) *ops.Axes {
+	if c.Attrs.Bool("_flat") {
+		return nil
+	}
+	return reducedAxes("")(c)
 }
 
 const (

@@ -18,6 +18,12 @@ func init() {
 				_, err := scalarAxis(c, len(c.In[0].Shape))
 				return err
 			},
+			Axes: func(c *ops.Call) *ops.Axes {
+				if axis, known := c.In[1].Ints(); known {
+					return ops.Along(c, axis...)
+				}
+				return nil
+			},
 			Kernel: func(c *ops.Call) error { return cumulate(c, multiply) },
 		})
 	}

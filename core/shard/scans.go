@@ -1,0 +1,80 @@
+package shard
+
+import (
+	"slices"
+
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+func init() { register(scanAlongSplit, "Cumsum", "Cumprod") }
+
+// scanAlongSplit passes one row from each position to the next.
+func scanAlongSplit(c *Call) []*Array {
+	x := c.In[0]
+	if !foldsSplitAxis(c) {
+		return nil
+	}
+	if tensor.Halves.Has(x.DType) {
+		return []*Array{c.Cast(c.Apply(c.Of, c.Cast(x, tensor.Float32), c.In[1])[0], x.DType)}
+	}
+	order := ops.Labels(c.Len())
+	if c.Of.Attrs.Bool("reverse") {
+		slices.Reverse(order)
+	}
+	step := c.scanApart
+	if c.Of.Name == "Cumprod" && tensor.Inexact.Has(x.DType) {
+		if step = c.scanOnwards; x.Bounds() == nil {
+			return nil
+		}
+	}
+	defer c.Naming(Shift)()
+	pieces := slices.Clone(x.Pieces)
+	var carry *Array
+	for _, i := range order {
+		if pieces[i].Shape[x.Axis] != 0 {
+			pieces[i], carry = step(c.At(i), pieces[i], carry)
+		}
+	}
+	return []*Array{c.Join(x.Axis, pieces).CutLike(x)}
+}
+
+// scanApart scans a piece without waiting for the carry, which is nil for the first, and gives the next carry.
+func (c *Call) scanApart(at Place, piece, carry *Array) (scanned, next *Array) {
+	axis, fold, combine := c.Int(c.In[0].Axis), "Sum", "AddV2"
+	if c.Of.Name == "Cumprod" {
+		fold, combine = "Prod", "Mul"
+	}
+	next = at.With(fold, ops.Attrs{"keep_dims": true}, piece, axis)
+	scanned = at.Apply(c.Of, piece, axis)[0]
+	if carry == nil {
+		return scanned, next
+	}
+	return at.Op(combine, scanned, carry), at.Op(combine, carry, next)
+}
+
+// scanOnwards is scanApart that starts from the carry. A product of floats
+// needs that, since that of one piece alone may overflow or vanish.
+func (c *Call) scanOnwards(at Place, piece, carry *Array) (scanned, next *Array) {
+	axis, reverse, exclusive := c.In[0].Axis, c.Of.Attrs.Bool("reverse"), c.Of.Attrs.Bool("exclusive")
+	n := piece.Shape[axis]
+	if carry == nil && exclusive {
+		carry = at.With("Prod", ops.Attrs{"keep_dims": true}, c.Narrow(piece, axis, 0, 0), c.Int(axis))
+	}
+	switch {
+	case carry != nil && reverse:
+		piece = at.Concat(axis, piece, carry)
+	case carry != nil:
+		piece = at.Concat(axis, carry, piece)
+	}
+	scanned = at.With(c.Of.Name, ops.Attrs{"reverse": reverse}, piece, c.Int(axis))
+	length := piece.Shape[axis]
+	start, last := length-n, length-1
+	if reverse {
+		last = 0
+	}
+	if reverse != exclusive {
+		start = 0
+	}
+	return c.Narrow(scanned, axis, start, start+n), c.Narrow(scanned, axis, last, last+1)
+}
