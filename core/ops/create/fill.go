@@ -27,7 +27,7 @@ func init() {
 	ops.Register(ops.Def{
 		Name: "OneHot", Inputs: "indices:TI, depth:int32, on_value:T, off_value:T", Outputs: "output:T",
 		Types:    map[string]tensor.DTypeSet{"TI": tensor.Indices | 1<<tensor.Uint8 | 1<<tensor.Int8},
-		Defaults: ops.Attrs{"axis": int64(-1)}, Shape: oneHotShape, Kernel: oneHot,
+		Defaults: ops.Attrs{"axis": int64(-1)}, Shape: oneHotShape, Kernel: oneHot, Axes: oneHotAxes,
 	})
 }
 
@@ -145,6 +145,12 @@ func oneHotShape(c *ops.Call) error {
 	}
 	c.Out[0].Shape = slices.Concat(shape[:axis], depth, shape[axis:])
 	return nil
+}
+
+func oneHotAxes(c *ops.Call) *ops.Axes {
+	indices := ops.Labels(len(c.In[0].Shape))
+	axis, _ := ops.Axis(c.Attrs.Int("axis"), len(indices)+1)
+	return &ops.Axes{In: [][]int{indices}, Out: [][]int{slices.Concat(indices[:axis], []int{ops.Whole}, indices[axis:])}}
 }
 
 // oneHot leaves a whole line off where an index is not in [0, depth).

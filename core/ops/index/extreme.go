@@ -14,7 +14,8 @@ func init() {
 	types := map[string]tensor.DTypeSet{"T": tensor.Reals&^tensor.Halves | tensor.Bools, "Tindices": tensor.Indices}
 	for name, greatest := range map[string]bool{"TwScatterMax": true, "TwScatterMin": false} {
 		ops.Register(ops.Def{
-			Name: name, Inputs: "tensor:T, indices:Tindices, updates:T", Outputs: "output:T", Types: types, Shape: updateShape,
+			Name: name, Inputs: "tensor:T, indices:Tindices, updates:T", Outputs: "output:T", Types: types,
+			Shape: updateShape, Axes: updateAxes,
 			Kernel: func(c *ops.Call) error {
 				out, err := writableInput(c)
 				if err != nil {

@@ -15,11 +15,11 @@ import (
 func init() {
 	ops.Register(ops.Def{
 		Name: "GatherV2", Picks: true, Inputs: "params:Tparams, indices:Tindices, axis:Taxis", Outputs: "output:Tparams",
-		Types: indexTypes, Defaults: ops.Attrs{"batch_dims": int64(0)}, Shape: gatherShape, Kernel: gatherKernel,
+		Types: indexTypes, Defaults: ops.Attrs{"batch_dims": int64(0)}, Shape: gatherShape, Kernel: gatherKernel, Axes: gatherAxes,
 	})
 	ops.Register(ops.Def{
 		Name: "GatherNd", Picks: true, Inputs: "params:Tparams, indices:Tindices", Outputs: "output:Tparams",
-		Types: indexTypes, Shape: gatherNdShape, Kernel: gatherNd,
+		Types: indexTypes, Shape: gatherNdShape, Kernel: gatherNd, Axes: gatherNdAxes,
 	})
 	// TwRepeatIndices lists each position i counts[i] times.
 	ops.Register(ops.Def{

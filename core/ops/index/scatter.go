@@ -14,12 +14,12 @@ func init() {
 	numbers := map[string]tensor.DTypeSet{"T": tensor.Numbers, "Tindices": tensor.Indices, "Tnumsegments": tensor.Indices}
 	const update = "tensor:T, indices:Tindices, updates:T"
 	for _, def := range []ops.Def{
-		{Name: "TensorScatterUpdate", Inputs: update, Types: indexTypes, Shape: updateShape, Kernel: scatterUpdate},
-		{Name: "TensorScatterAdd", Inputs: update, Types: numbers, Shape: updateShape, Kernel: scatterAdd},
+		{Name: "TensorScatterUpdate", Inputs: update, Types: indexTypes, Shape: updateShape, Kernel: scatterUpdate, Axes: updateAxes},
+		{Name: "TensorScatterAdd", Inputs: update, Types: numbers, Shape: updateShape, Kernel: scatterAdd, Axes: updateAxes},
 		{Name: "ScatterNd", Inputs: "indices:Tindices, updates:T, shape:Tindices", Types: numbers, Shape: scatterNdShape, Kernel: scatterNd},
 		{
 			Name: "UnsortedSegmentSum", Inputs: "data:T, segment_ids:Tindices, num_segments:Tnumsegments",
-			Types: numbers, Shape: segmentSumShape, Kernel: segmentSum,
+			Types: numbers, Shape: segmentSumShape, Kernel: segmentSum, Axes: segmentSumAxes,
 		},
 	} {
 		def.Outputs = "output:T"
