@@ -25,7 +25,7 @@ GOLANGCI_VERSION := v2.12.2
 GOLANGCI_OURS := build/_tools/$(GOLANGCI_VERSION)/golangci-lint
 GOLANGCI ?= $(or $(shell command -v golangci-lint),$(GOLANGCI_OURS))
 
-.PHONY: build demo test test-go test-python test-huge test-packaging test-lowest test-array-api \
+.PHONY: build demo test test-go test-python test-mesh test-huge test-packaging test-lowest test-array-api \
 	lint lint-go lint-python bench bench-peers generate check-generated
 
 build: $(DEMO_ENV)
@@ -48,8 +48,11 @@ ifdef ARGS
 	$(BIN)/python -m pytest $(ARGS)
 else
 	$(BIN)/python -m pytest -n 2 $(VALUE_TESTS)
-	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(addprefix --ignore=,$(VALUE_TESTS))
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(addprefix --ignore=,$(VALUE_TESTS) tests/mesh)
 endif
+
+test-mesh: build $(DEV_ENV)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(or $(ARGS),tests/mesh)
 
 test-huge: build $(DEV_ENV)
 	$(BIN)/python -m pytest -m huge tests/reliability $(ARGS)

@@ -53,6 +53,8 @@ func TraceBody(id int64, path []int64) (body Body, err error) {
 			node.Member = n.Op.Attrs.Int("index")
 		case n.Scope == device.Client:
 			node.Device = client.CPU.ID
+		case client.MeshNamed(n.Scope) != nil:
+			node.Device = client.MeshNamed(n.Scope).ID
 		case n.Scope != device.Any:
 			node.Device = t.cluster.DeviceNamed(n.Scope).ID
 		}

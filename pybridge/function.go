@@ -10,8 +10,13 @@ import (
 
 // callable is an instantiated function, with where its arguments are.
 type callable struct {
-	*eager.Function
+	instantiated
 	inputs []function.Input
+}
+
+type instantiated interface {
+	Call(caller eager.Caller, args [][]*eager.Handle, synchronous bool) ([][]*eager.Handle, error)
+	Release()
 }
 
 var functions registry[callable]
@@ -52,6 +57,9 @@ func Instantiate(id, home int64) (_ Instance, err error) {
 	if err != nil {
 		return Instance{}, err
 	}
+	if t.onMesh {
+		return Instance{Number: functions.add(callable{client.OnMesh(t.closure.Function, t.cluster, options), t.inputs})}, nil
+	}
 	f, err := client.Instantiate(t.closure.Function, t.cluster, options, wait)
 	if err != nil {
 		return Instance{}, err
@@ -59,14 +67,26 @@ func Instantiate(id, home int64) (_ Instance, err error) {
 	return Instance{functions.add(callable{f, t.inputs}), f.Instance.Warnings}, nil
 }
 
-// Explain returns the plan that Instantiate would make.
-func Explain(id, home int64) (_ *function.Explanation, err error) {
+// Explain returns the plan that Instantiate would make. A function that
+// uses a mesh needs the arguments of a call, as for Call.
+func Explain(id, home int64, arguments []int64) (_ *function.Explanation, err error) {
 	defer guard(&err)
 	t, options, err := planning(id, home)
 	if err != nil {
 		return nil, err
 	}
-	return client.Explain(t.closure.Function, t.cluster, options)
+	if !t.onMesh {
+		return client.Explain(t.closure.Function, t.cluster, options)
+	}
+	if len(arguments) < len(t.inputs) {
+		return nil, status.Errorf(status.FailedPrecondition, "a function on a mesh has no plan for traced arguments")
+	}
+	handles, err := loadAll(nil, arguments)
+	if err != nil {
+		return nil, err
+	}
+	defer eager.ReleaseAll(handles)
+	return client.OnMesh(t.closure.Function, t.cluster, options).Explain(caller(0), callable{inputs: t.inputs}.group(handles))
 }
 
 // Call starts a function, and with synchronous waits until it has ended.

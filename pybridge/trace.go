@@ -17,6 +17,7 @@ import (
 type family struct {
 	values  []traced       // Python names a value by its place here
 	cluster *eager.Cluster // nil until a worker is involved
+	onMesh  bool
 }
 
 // location is the number of the device where a traced value will be, or those of a packed one's members.
@@ -33,7 +34,8 @@ type traced struct {
 // anchor foretells where the placer puts a node of these inputs, for which a device may be requested.
 func anchor(inputs []traced, requested int64) location {
 	i, bound := device.Anchor(inputs, func(v traced) device.Input[int64] {
-		return device.Input[int64]{Device: v.device, Bytes: v.Spec().Bytes(), Bound: v.IsResource() || v.members != nil}
+		d, _ := client.Device(int(v.device))
+		return device.Input[int64]{Device: v.device, Bytes: v.Spec().Bytes(), Bound: v.IsResource() || v.members != nil, Mesh: d.IsMesh()}
 	})
 	if bound || i >= 0 && requested < 0 {
 		return inputs[i].location
@@ -74,6 +76,7 @@ func (f *family) device(id int64) (*eager.Device, error) {
 	if err != nil {
 		return nil, err
 	}
+	f.onMesh = f.onMesh || d.IsMesh()
 	return d, f.join(d.Cluster)
 }
 
@@ -250,6 +253,7 @@ func (t *trace) callee(id int64) (*trace, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.onMesh = t.onMesh || callee.onMesh
 	return callee, t.join(callee.cluster)
 }
 

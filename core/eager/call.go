@@ -23,6 +23,7 @@ type Function struct {
 	shares  []share
 	members []int // how many handles each result has
 	ids     int   // the most results of one component
+	onMesh  bool
 }
 
 // share is a component, with its devices looked up.
@@ -238,6 +239,9 @@ func (f *Function) Call(caller Caller, args [][]*Handle, synchronous bool) ([][]
 	}
 
 	var job *exec.Job
+	if f.onMesh {
+		f.ctx.meshOrder.Lock()
+	}
 	f.ctx.writing.RLock()
 	f.ctx.issueStep(n, f.ids, local != nil, durable, func() {
 		for i := range launches {
@@ -257,6 +261,9 @@ func (f *Function) Call(caller Caller, args [][]*Handle, synchronous bool) ([][]
 		f.ctx.executor.Submit(job)
 	}
 	f.ctx.writing.RUnlock()
+	if f.onMesh {
+		f.ctx.meshOrder.Unlock()
+	}
 	if ended != nil {
 		if err := ended.Wait(caller.Wait); err != nil {
 			ReleaseAll(slices.Concat(results...))

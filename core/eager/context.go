@@ -12,10 +12,11 @@ import (
 	"github.com/tensorwire/tensorwire/core/function"
 	"github.com/tensorwire/tensorwire/core/remote"
 	"github.com/tensorwire/tensorwire/core/remote/link"
+	"github.com/tensorwire/tensorwire/core/shard"
 	"github.com/tensorwire/tensorwire/core/status"
 )
 
-// Device is this process, or a device of a cluster.
+// Device is this process, a device of a cluster, or a mesh of those.
 type Device struct {
 	// ID is 0 for this process, and is never reused.
 	ID   int
@@ -27,6 +28,10 @@ type Device struct {
 	worker remote.Worker
 	can    device.Capabilities
 	index  int // among the worker's devices
+
+	// A mesh has these, and no worker.
+	mesh    *shard.Mesh
+	members []*Device
 }
 
 func (d *Device) String() string { return d.text }
@@ -51,6 +56,9 @@ type Context struct {
 	// writing is shared while work that may write a variable is issued, and ReadTogether
 	// holds it alone. It comes before issue, and nothing waits while holding it either.
 	writing sync.RWMutex
+	// meshOrder is held while work on a mesh's variables is issued. It comes before writing.
+	meshOrder sync.Mutex
+	plans     planCache
 
 	mu       sync.Mutex
 	devices  atomic.Pointer[[]*Device] // by ID; replaced under mu

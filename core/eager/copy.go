@@ -36,15 +36,21 @@ func (c *Context) copy(caller Caller, h *Handle, to *Device) (*Handle, error) {
 			return nil, from.Cluster.Err()
 		}
 		return h.Retain(), nil
-	case from.Cluster != nil && to.Cluster == nil:
-		return c.download(caller, h)
-	case from.Cluster != nil && from.Cluster != to.Cluster:
-		relayed, err := c.download(caller, h)
+	case from.Cluster != nil && to.Cluster != nil && from.Cluster != to.Cluster:
+		relayed, err := c.copy(caller, h, c.CPU)
 		if err != nil {
 			return nil, err
 		}
 		defer relayed.Release()
 		return c.copy(caller, relayed, to)
+	case from.mesh != nil || to.mesh != nil:
+		out, err := c.executePlanned(&Request{Caller: caller, Op: identity(), Inputs: []*Handle{h}}, to, nil)
+		if err != nil {
+			return nil, err
+		}
+		return out[0], nil
+	case from.Cluster != nil && to.Cluster == nil:
+		return c.download(caller, h)
 	case to.Cluster != nil:
 		session, err := to.session(caller.Wait)
 		if err != nil {
@@ -70,9 +76,9 @@ func (c *Context) copy(caller Caller, h *Handle, to *Device) (*Handle, error) {
 // Fetch waits for h and returns its value, owned, in this process.
 func (c *Context) Fetch(caller Caller, h *Handle) (*tensor.Tensor, error) {
 	local := h
-	if h.session != nil {
+	if h.device.Cluster != nil {
 		var err error
-		if local, err = c.download(caller, h); err != nil {
+		if local, err = c.copy(caller, h, c.CPU); err != nil {
 			return nil, err
 		}
 		defer local.Release()
@@ -81,9 +87,9 @@ func (c *Context) Fetch(caller Caller, h *Handle) (*tensor.Tensor, error) {
 	if local.IsDone() && h != local {
 		// A call's result may arrive before another part of the call fails.
 		if !h.IsDone() && err == nil {
-			err = caller.Wait(h.Done())
+			err = h.settle(caller.Wait)
 		}
-		if _, own := h.future.Result(); own != nil {
+		if own := h.failure(); own != nil {
 			if err != nil {
 				c.Seen(err)
 			}
@@ -98,7 +104,7 @@ func (c *Context) Fetch(caller Caller, h *Handle) (*tensor.Tensor, error) {
 
 func newCopy(caller Caller, cluster *Cluster, h *Handle, to *Device) (*stepNode, *Handle, remote.Transfer) {
 	h.used()
-	n := &stepNode{node: node{cluster: cluster, site: caller.Site, name: remote.CopyName, device: to}}
+	n := &stepNode{node: node{cluster: cluster, site: caller.Site, name: remote.CopyName, device: to, group: caller.group}}
 	transfer := remote.Transfer{Site: caller.Site, Edge: rendezvous.Edge{From: h.device.text, To: to.text}}
 	copied := newHandle(to, h.Spec())
 	transfer.Spec = copied.spec

@@ -1,6 +1,7 @@
 package eager
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -11,6 +12,8 @@ import (
 // maxUnseen bounds the log. Only the earliest error is ever raised, so later ones can go.
 const maxUnseen = 1024
 
+const maxMerged = 16 * maxUnseen
+
 // errorLog keeps the root causes that the user has not seen, by origin.
 type errorLog struct {
 	mu     sync.Mutex
@@ -18,6 +21,8 @@ type errorLog struct {
 	// event is the latest error that failed work from outside, and eventOrigin the first item that it failed.
 	event       *status.Error
 	eventOrigin uint64
+	// merged holds, by origin, the error of a group that stands for one of its steps'.
+	merged map[uint64]error
 }
 
 // originOf gives all the work that one event fails the same origin, so that
@@ -29,6 +34,20 @@ func (l *errorLog) originOf(event error, id uint64) uint64 {
 		l.event, l.eventOrigin = e, id
 	}
 	return l.eventOrigin
+}
+
+// merge returns the error that the user is shown for one of the item with that id, which may be a step of a group.
+func (l *errorLog) merge(id uint64, g *group, err error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	origin := status.Convert(err).Origin
+	if g != nil && origin == id {
+		if l.merged == nil || len(l.merged) >= maxMerged {
+			l.merged = map[uint64]error{}
+		}
+		l.merged[id] = g.fail(err)
+	}
+	return cmp.Or(l.merged[origin], err)
 }
 
 // note logs err if it arose in the item with that id, and did not just pass through.

@@ -18,6 +18,8 @@ type Caller struct {
 	Site int64
 	// Wait does all the waiting: for room in a queue, and for borrowed memory to be read.
 	Wait exec.Waiter
+
+	group *group // of the op on a mesh that the work is a step of
 }
 
 // Request is one op to run.
@@ -38,15 +40,24 @@ var calls = sync.Pool{New: func() any { return new(ops.Call) }}
 // Execute issues an op and appends its owned outputs to out. It returns the
 // errors that show without running the op; others fail the outputs.
 func (c *Context) Execute(r *Request, out []*Handle) ([]*Handle, error) {
+	where, err := c.place(r.Inputs, r.Device)
+	if err != nil {
+		return nil, status.At(err, r.Op.Name, "", r.Site)
+	}
+	if where.mesh != nil {
+		if out, err = c.executePlanned(r, where, out); err != nil {
+			return nil, status.At(err, r.Op.Name, where.text, r.Site)
+		}
+		return out, nil
+	}
 	call := calls.Get().(*ops.Call)
 	defer calls.Put(call)
 	call.Op, call.In = r.Op, call.In[:0]
 	for _, h := range r.Inputs {
+		if h.sharded != nil {
+			return c.executeGathered(r, where, out)
+		}
 		call.In = append(call.In, h.Spec())
-	}
-	where, err := c.place(r.Inputs, r.Device)
-	if err != nil {
-		return nil, status.At(err, r.Op.Name, "", r.Site)
 	}
 	if err = call.Infer(); err == nil {
 		if where.Cluster == nil {
@@ -86,7 +97,7 @@ func (c *Context) place(inputs []*Handle, requested *Device) (*Device, error) {
 }
 
 func asInput(h *Handle) device.Input[*Device] {
-	input := device.Input[*Device]{Bound: h.spec.DType == tensor.Resource}
+	input := device.Input[*Device]{Bound: h.spec.DType == tensor.Resource, Mesh: h.sharded != nil}
 	if h.device.Cluster != nil {
 		input.Device, input.Bytes = h.device, h.spec.Bytes()
 	}

@@ -36,8 +36,10 @@ type Handle struct {
 	// onDrop, if set, is told when the handle is released without having been used.
 	onDrop atomic.Pointer[func()]
 
+	sharded *sharded // set on a mesh, in place of the future
+
 	mu      sync.Mutex
-	mirrors []*Handle // copies that ops needed, one per session
+	mirrors *[]*Handle // copies that ops needed, one per session
 }
 
 // Local returns a handle that has taken over t.
@@ -63,10 +65,13 @@ func (h *Handle) Release() {
 	if h.extra.Add(-1) >= 0 {
 		return
 	}
-	if h.session == nil {
-		h.future.Release()
-	} else {
+	switch {
+	case h.session != nil:
 		h.session.Release(h.id)
+	case h.sharded != nil:
+		ReleaseAll(h.sharded.pieces)
+	default:
+		h.future.Release()
 	}
 	h.releaseMirrors()
 	h.releasePrevious()
@@ -78,10 +83,10 @@ func (h *Handle) Release() {
 func (h *Handle) soleOwner() bool { return h.extra.Load() == 0 }
 
 func (h *Handle) releaseMirrors() {
-	for _, mirror := range h.mirrors { // no one else can reach h now
-		mirror.Release()
+	if h.mirrors != nil { // no one else can reach h now
+		ReleaseAll(*h.mirrors)
+		h.mirrors = nil
 	}
-	h.mirrors = nil
 }
 
 // ReleaseAll releases each handle.
@@ -106,23 +111,31 @@ func (h *Handle) Spec() ops.Spec {
 		} else if h.shape != nil {
 			spec.Shape = h.shape
 		}
+	} else if h.sharded != nil {
+		return h.sharded.current().Spec
 	}
 	return spec
 }
 
 // IsDone reports whether h is ready or failed.
-func (h *Handle) IsDone() bool { return h.future.IsDone() }
+func (h *Handle) IsDone() bool { return h.future.IsDone() || h.sharded != nil && h.sharded.isDone() }
 
 // Done returns a channel that is closed when h is ready or failed.
 func (h *Handle) Done() <-chan struct{} {
 	if h.future.IsDone() {
 		return exec.Closed
 	}
+	if h.sharded != nil {
+		return h.sharded.done()
+	}
 	return h.future.Done()
 }
 
 // Err returns h's own failure, or why its worker no longer has it.
 func (h *Handle) Err() error {
+	if h.sharded != nil {
+		return h.sharded.err()
+	}
 	if _, err := h.future.Result(); err != nil || h.session == nil {
 		return err
 	}
@@ -132,12 +145,19 @@ func (h *Handle) Err() error {
 	return nil
 }
 
+// failure is Err, but for a loss after h was computed.
+func (h *Handle) failure() error {
+	_, err := h.future.Result()
+	for i := 0; h.sharded != nil && err == nil && i < len(h.sharded.pieces); i++ {
+		err = h.sharded.pieces[i].failure()
+	}
+	return err
+}
+
 // Wait waits until h is done, and returns its error.
 func (h *Handle) Wait(wait exec.Waiter) error {
-	if !h.future.IsDone() {
-		if err := wait(h.Done()); err != nil {
-			return err
-		}
+	if err := h.settle(wait); err != nil {
+		return err
 	}
 	return h.Err()
 }
@@ -171,14 +191,17 @@ func (h *Handle) used() {
 func (h *Handle) mirrorIn(session remote.Session) *Handle {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.mirrors = slices.DeleteFunc(h.mirrors, func(mirror *Handle) bool {
+	if h.mirrors == nil {
+		return nil
+	}
+	*h.mirrors = slices.DeleteFunc(*h.mirrors, func(mirror *Handle) bool {
 		stale := mirror.Err() != nil
 		if stale {
 			mirror.Release()
 		}
 		return stale
 	})
-	for _, mirror := range h.mirrors {
+	for _, mirror := range *h.mirrors {
 		if mirror.session == session {
 			return mirror.Retain()
 		}
@@ -189,5 +212,8 @@ func (h *Handle) mirrorIn(session remote.Session) *Handle {
 func (h *Handle) addMirror(mirror *Handle) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.mirrors = append(h.mirrors, mirror.Retain())
+	if h.mirrors == nil {
+		h.mirrors = new([]*Handle)
+	}
+	*h.mirrors = append(*h.mirrors, mirror.Retain())
 }

@@ -26,6 +26,7 @@ type node struct {
 	site    int64
 	name    string
 	device  *Device
+	group   *group
 }
 
 func (n *node) begin(durable bool) {
@@ -55,6 +56,7 @@ func (n *node) blame(c *Context, err error) error {
 	} else {
 		err = status.At(err, n.name, "", 0)
 	}
+	err = c.errors.merge(n.id, n.group, err)
 	if n.cluster == nil || n.cluster.Err() == nil {
 		c.errors.note(n.id, err)
 	}
@@ -117,7 +119,7 @@ func (c *Context) executeIn(session remote.Session, r *Request, where *Device, c
 		staged.Inputs[0].Consume = true
 	}
 
-	n := &executeNode{node: node{cluster: where.Cluster, site: r.Site, name: r.Op.Name, device: where}}
+	n := &executeNode{node: node{cluster: where.Cluster, site: r.Site, name: r.Op.Name, device: where, group: r.group}}
 	n.outputs, staged.Inferred = n.space[:0], call
 	specs := call.Out
 	for _, spec := range specs {

@@ -1,6 +1,7 @@
 package eager
 
 import (
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/remote"
 	"github.com/tensorwire/tensorwire/core/status"
@@ -9,7 +10,27 @@ import (
 
 // ReadTogether reads variables at one point among the ops and calls of all threads, so
 // that each of those shows in every value or in none. The values are owned, and fail one by one.
-func (c *Context) ReadTogether(caller Caller, variables []*Handle) (values []*Handle, err error) {
+func (c *Context) ReadTogether(caller Caller, variables []*Handle) ([]*Handle, error) {
+	var pieces []*Handle
+	for _, v := range variables {
+		pieces = v.appendValues(pieces)
+	}
+	read, err := c.readPieces(caller, pieces)
+	if err != nil {
+		return nil, err
+	}
+	return lists.Map(variables, func(v *Handle) (value *Handle) {
+		if v.sharded == nil {
+			value, read = read[0], read[1:]
+			return value
+		}
+		own := read[:len(v.sharded.pieces)]
+		read = read[len(own):]
+		return newSharded(v.device, v.sharded.current().WithLeaves(lists.Map(own, (*Handle).Spec)), own)
+	}), nil
+}
+
+func (c *Context) readPieces(caller Caller, variables []*Handle) (values []*Handle, err error) {
 	reads := map[tensor.DType]*ops.Op{}
 	sessions := map[*Device]remote.Session{}
 	for _, v := range variables {
@@ -31,6 +52,8 @@ func (c *Context) ReadTogether(caller Caller, variables []*Handle) (values []*Ha
 
 	// The reads may overfill a queue, since a signal handler that ran in a wait could write.
 	caller.Wait = func(<-chan struct{}) error { return nil }
+	c.meshOrder.Lock()
+	defer c.meshOrder.Unlock()
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	for i, v := range variables {

@@ -13,6 +13,7 @@ type Explanation struct {
 	// Components maps a device's name to the ops that it runs, in order, before any are fused.
 	Components map[string][]string
 	Transfers  []Transfer
+	Changes    []LayoutChange
 	// Stages holds the graph as traced and after each pass.
 	Stages []Stage
 	// Parts holds each task's graph as it runs.
@@ -35,6 +36,14 @@ type Transfer struct {
 	Control bool
 	// InLoop is set if it is sent in every iteration.
 	InLoop bool
+}
+
+// LayoutChange is the transfers of one kind that an op on a mesh needs.
+type LayoutChange struct {
+	Kind, Op string
+	Bytes    int
+	Site     int64
+	InLoop   bool
 }
 
 // Stage is a graph at one point of its way.

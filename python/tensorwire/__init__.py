@@ -17,6 +17,7 @@ from . import nn as nn
 from . import testing as testing
 from ._array.constants import __array_api_version__ as __array_api_version__
 from ._array.inspection import __array_namespace_info__ as __array_namespace_info__
+from ._array.sharding import shard as shard
 from ._autodiff import grad as grad
 from ._autodiff import value_and_grad as value_and_grad
 from ._clusters.cluster import Cluster as Cluster
@@ -27,6 +28,7 @@ from ._clusters.ssh.cluster import SSHCluster as SSHCluster
 from ._core import progress as _progress  # noqa: F401 - it reports long waits
 from ._core.device import Device as Device
 from ._core.downloads import no_downloads as no_downloads
+from ._core.mesh import Mesh as Mesh
 from ._core.scope import sync as sync
 from ._core.scope import synchronous as synchronous
 from ._display.profile import profile as profile

@@ -19,6 +19,8 @@ const (
 	Send    = "send"
 	Arrival = "arrival"
 	Wait    = "wait"
+	// Layout is a change of layout on a mesh, as it is issued. Its Function is the op that needs it.
+	Layout = "layout"
 )
 
 const (
@@ -64,6 +66,9 @@ func (r *Recorder) Clock(t time.Time) int64 { return r.began.UnixNano() + int64(
 func (r *Recorder) Span(series Series, start time.Time) {
 	r.add(series, start, time.Since(start), 0, 0)
 }
+
+// Moved records a change of layout.
+func (r *Recorder) Moved(series Series, bytes int) { r.add(series, time.Now(), 0, bytes, 0) }
 
 // Sent records that a value has been handed to the route to another process.
 func (r *Recorder) Sent(step uint64, edge rendezvous.Edge, value rendezvous.Value) {

@@ -12,9 +12,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _bridge
-from .._core.device import Device
 from .._core.dispatch import HERE, apply, apply_here, apply_many, op, per_call
 from .._core.interpreters import apply_opaque
+from .._core.mesh import numbered
 from .._core.op import BY_NUMBER, COPY, Op
 from .._core.parts import cast_here
 from .._core.scope import current_scope, device
@@ -182,7 +182,7 @@ def _apply(op: Op, inputs: Sequence[Any], node: _bridge.Node) -> Sequence[Any]:
         return []
     if op.name == "TwWriteFile":
         return []
-    target = HERE if node.beside else None if node.device < 0 else Device(node.device)
+    target = HERE if node.beside else None if node.device < 0 else numbered(node.device)
     copies = op.name == "Identity" and node.device >= 0
     return apply_many(COPY if copies else op, *inputs, device=target)
 

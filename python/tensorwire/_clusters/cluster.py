@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from .. import _bridge
 from .._core.device import Device, DeviceLike, register_device
+from .._core.mesh import Mesh
 from .._core.scope import as_device
 from .._core.tensor import Tensor
 from ..errors import FailedPreconditionError, InvalidArgumentError
@@ -93,6 +94,11 @@ class Cluster:
     def devices(self) -> list[Device]:
         """The workers' devices, in the spec's order."""
         return [device for devices in self._members.values() for device in devices]
+
+    @property
+    def mesh(self) -> Mesh:
+        """The mesh of the cluster's CPU devices, in one axis that is named "workers"."""
+        return Mesh([device for device in self.devices if "/device:CPU:" in str(device)])
 
     @property
     def addresses(self) -> list[str]:

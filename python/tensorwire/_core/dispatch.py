@@ -50,7 +50,7 @@ HERE._id, HERE._owner = -1, None
 
 def apply_many(op: Op, *inputs: Tensor, device: DeviceLike | None = None) -> tuple[Tensor, ...]:
     """Issues an op, on `device`, or else the scope's, or else where its inputs are."""
-    if device is not None and type(device) is not Device:
+    if device is not None and not isinstance(device, Device):
         device = as_device(device)
     for x in inputs:
         if type(x) is not Tensor and getattr(x, "_source", None) is not None:

@@ -14,6 +14,7 @@ from ..errors import DTypeError, InvalidArgumentError
 from . import downloads, handoff
 from .device import OWNERS, Device, DeviceLike
 from .dtypes import BY_CODE, DType, kind
+from .mesh import Mesh, numbered
 from .op import COPY, Op, op
 from .parts import Part, rebind, update_eagerly, update_in_steps
 from .scope import as_device, current_scope, without_interpreter
@@ -57,7 +58,21 @@ class Tensor(_bridge.Handle, _Methods):
     @property
     def device(self) -> Device:
         """Where the value is."""
-        return Device(self._h >> DEVICE_SHIFT & DEVICE_MASK)
+        return numbered(self._h >> DEVICE_SHIFT & DEVICE_MASK)
+
+    @property
+    def sharding(self) -> tuple[str | None, ...]:
+        """For each axis, the name of the mesh's axis that splits it, or `None`."""
+        mesh, x = self.device, self._concrete()
+        names = mesh.axis_names if isinstance(mesh, Mesh) else ()
+        split = dict(zip(_bridge.split_axes(x._h), names, strict=True))
+        return tuple(split.get(axis) for axis in range(x.ndim))
+
+    @property
+    def shards(self) -> list[Tensor]:
+        """A copy of what each device of the mesh has, in row-major order. Nothing is moved."""
+        x = self._concrete()
+        return [wrap(number) for number in _bridge.shards(x._h)]
 
     @property
     def _static_shape(self) -> tuple[int | None, ...]:

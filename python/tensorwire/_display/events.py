@@ -13,7 +13,7 @@ from .._core.downloads import Download
 from .._core.sites import locate
 from . import style
 
-OP, COPY, WAIT = "op", "copy", "wait"
+OP, COPY, WAIT, LAYOUT = "op", "copy", "wait", "layout"
 CLIENT = "client"
 
 
@@ -58,6 +58,8 @@ class Timeline:
     totals: dict[Activity, Total] = dataclasses.field(default_factory=dict)
     #: The downloads that the code did not spell out, by who made them and the user's line.
     downloads: dict[tuple[str, str], Total] = dataclasses.field(default_factory=dict)
+    #: The changes of layout on meshes, by their kind, the op that needed them and the user's line.
+    changes: dict[tuple[str, str, str], Total] = dataclasses.field(default_factory=dict)
     #: What is missing, and why.
     remarks: list[str] = dataclasses.field(default_factory=list)
 
@@ -108,11 +110,16 @@ def read_report(report: _bridge.Report, downloads: Mapping[Download, int]) -> Ti
             )
         activities = [_activity(series, process) for series in recording.series]
         for activity, series in zip(activities, recording.series, strict=True):
-            if activity.kind in (OP, COPY, WAIT):
+            if activity.kind == LAYOUT:
+                key = activity.name, activity.function, activity.source
+                total = timeline.changes.setdefault(key, Total())
+            elif activity.kind in (OP, COPY, WAIT):
                 total = timeline.total(activity._replace(process=""))
-                total.count += series.count
-                total.nanos += series.nanos
-                total.size += series.bytes
+            else:
+                continue
+            total.count += series.count
+            total.nanos += series.nanos
+            total.size += series.bytes
         columns = (
             recording.places,
             recording.starts,
@@ -126,7 +133,7 @@ def read_report(report: _bridge.Report, downloads: Mapping[Download, int]) -> Ti
                 sends[tag] = event
             elif event.activity.kind == "arrival":
                 arrivals[tag] = event.start, process
-            else:
+            elif event.activity.kind != LAYOUT:
                 timeline.events.append(event)
     for tag, send in sends.items():
         end, process = arrivals.get(tag, (send.start, send.activity.process))

@@ -62,7 +62,8 @@ class Profile(_bridge.Guarded):
     def summary(self, rows: int = 20) -> str:
         """Returns a table of the `rows` kinds of op, copy and wait that took the most time.
 
-        Under it are the downloads that NumPy's functions and libraries made, the largest first.
+        Under it are the changes of layout on meshes, and the downloads that NumPy's functions and
+        libraries made, the largest first.
         """
         from .summary import Summary
 

@@ -40,7 +40,18 @@ def _rows(timeline: Timeline, limit: int) -> tuple[list[tuple[Activity, list[str
         rows.append((activity, cells))
     rest = len(ranked) - len(rows)
     more = [f"and {style.plural(rest, 'more row')}"] * (rest > 0)
-    return rows, more + _downloads(timeline, limit) + timeline.remarks
+    return rows, more + _changes(timeline, limit) + _downloads(timeline, limit) + timeline.remarks
+
+
+def _changes(timeline: Timeline, limit: int) -> list[str]:
+    ranked = sorted(timeline.changes.items(), key=lambda item: -item[1].size)
+    lines = [
+        f"{total.count:,} {kind} of {style.format_bytes(total.size)}"
+        f"{' in all' * (total.count > 1)} for {op}{f' at {source}' if source else ''}"
+        for (kind, op, source), total in ranked[:limit]
+    ]
+    rest = sum(total.count for _, total in ranked[limit:])
+    return lines + [f"and {rest:,} more of these"] * (rest > 0)
 
 
 def _downloads(timeline: Timeline, limit: int) -> list[str]:

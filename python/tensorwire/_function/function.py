@@ -93,7 +93,8 @@ class Function(Traceable):
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Plan:
         """Returns the plan of a call with these arguments, and runs nothing."""
-        return Plan(self._name, self._prepare(args, kwargs, current_scope().device_id)[1].traced)
+        arguments, entry = self._prepare(args, kwargs, current_scope().device_id)
+        return Plan(self._name, entry.traced.explain(arguments))
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """Makes a method, which has traces of its own for each instance, and none after it."""

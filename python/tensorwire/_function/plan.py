@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Iterator
 
 from .. import _bridge
 from .._core.native import CLIENT_DEVICE
 from .._core.sites import locate
-from .traced import Traced
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,15 +79,36 @@ class Transfer:
         return f"{self.node}: {self.source} -> {self.destination} ({what}{often})"
 
 
+@dataclasses.dataclass(frozen=True)
+class LayoutChange:
+    """A collective, such as an `all_gather`, that an op on a mesh needs."""
+
+    kind: str
+    op: str
+    #: What all the devices send. An unknown size counts as 1.
+    nbytes: int
+    in_loop: bool
+    #: The file and line that traced the op.
+    source: tuple[str, int] | None
+
+    def __str__(self) -> str:
+        where = f" at {os.path.basename(self.source[0])}:{self.source[1]}" if self.source else ""
+        often = ", each iteration" if self.in_loop else ""
+        return f"{self.kind} of {self.nbytes} bytes for {self.op}{where}{often}"
+
+
 class Plan:
     """Where a call's ops run and what crosses between processes. It prints as text."""
 
-    def __init__(self, name: str, traced: Traced) -> None:
-        plan = _bridge.explain(traced.graph.id, traced.home)
+    def __init__(self, name: str, plan: _bridge.Explanation) -> None:
         self.function = name
         #: By device name, the ops that it runs, in order and before any are fused.
         self.components = {_short(device): list(ops) for device, ops in plan.components.items()}
         self.transfers = [_transfer(t) for t in plan.transfers]
+        #: What the ops on a mesh move among its devices, which `transfers` has piece by piece.
+        self.changes = [
+            LayoutChange(c.kind, c.op, c.bytes, c.in_loop, locate(c.site)) for c in plan.changes
+        ]
         #: The graph as traced, and after each pass.
         self.stages = [_stage(stage) for stage in plan.stages]
         #: Each process's graph, as it runs.
@@ -104,6 +125,9 @@ class Plan:
         yield f"function {self.function}"
         for device, ops in self.components.items():
             yield f"  {device}: {', '.join(ops)}"
+        if self.changes:
+            yield "changes of layout"
+            yield from (f"  {change}" for change in self.changes)
         yield "transfers" if self.transfers else "no transfers"
         yield from (f"  {transfer}" for transfer in self.transfers)
         yield from (f"warning: {warning}" for warning in self.warnings)

@@ -25,6 +25,7 @@ import numpy as np
 
 from .._core import layouts
 from .._core.device import Device
+from .._core.mesh import Mesh
 from .._core.tensor import DEVICE_MASK, DEVICE_SHIFT, DTYPE_MASK, Tensor
 from .._values.packed import Packed
 from .._values.tracer import Tracer
@@ -186,7 +187,7 @@ class Walk:
             if issubclass(kind, Tracer) and x._trace.ended:
                 return checks.TYPE, kind, "escaped", self._escaped
             expand = self._view if issubclass(kind, View) else None
-        elif kind is Device:
+        elif kind is Device or kind is Mesh:
             return checks.TYPE, kind, kind, self._device
         elif issubclass(kind, (*_SEQUENCES, *_MAPPINGS, set, frozenset)):
             return checks.TYPE, kind, kind, self._container

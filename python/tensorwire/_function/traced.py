@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _bridge
-from .._core.convert import as_tensor
+from .._core.convert import as_tensor, ints
 from .._core.device import DeviceLike
 from .._core.dispatch import apply
 from .._core.interrupts import finalize
@@ -184,7 +184,7 @@ class Traced:
             results = self._call_in_order(listed, leaves, synchronous)
         else:
             results = _bridge.call(
-                self._instance or self._instantiate(), listed, synchronous, site()
+                self._instance or self._instantiate(listed), listed, synchronous, site()
             )
         if self._structure is None and self._flat:
             x = wrap(results[0])
@@ -209,7 +209,7 @@ class Traced:
         self, listed: list[int], leaves: Sequence[Any], synchronous: bool
     ) -> Sequence[int]:
         """Starts a call, and notes what it leaves of the equalities of variables."""
-        instance = self._instance or self._instantiate()
+        instance = self._instance or self._instantiate(listed)
         if self._order and not (self._left or LOG_PLACEMENT):  # as in a training step
             with self._order:
                 return _bridge.call(instance, listed, synchronous, site())
@@ -224,17 +224,23 @@ class Traced:
                 equality.holds = holds
             return results
 
-    def _instantiate(self) -> int:
+    def _instantiate(self, listed: list[int]) -> int:
         with self._lock:
             if not self._instance:
                 self._instance, notes = _bridge.instantiate(self.graph.id, self.home)
                 finalize(self, _bridge.release_function, self._instance)
                 if LOG_PLACEMENT:
-                    plan = _bridge.explain(self.graph.id, self.home)
+                    plan = _bridge.explain(self.graph.id, self.home, listed)
                     self._logged = log_function(self.name, plan.components)
                 for note in notes:
                     warnings.warn(note, RuntimeWarning, stacklevel=2)
         return self._instance
+
+    def explain(self, arguments: Arguments) -> _bridge.Explanation:
+        """Returns the plan of a call, which on a mesh depends on the arguments' layouts."""
+        inputs = arguments.inputs + self.captured(arguments, lambda _: ints((0, 0)))
+        numbers = [] if any(map(_is_traced, inputs)) else [_number(x) for x in inputs]
+        return _bridge.explain(self.graph.id, self.home, numbers)
 
     def launch(
         self, inputs: Sequence[Tensor], leaves: Sequence[Any], synchronous: bool

@@ -9,6 +9,7 @@ from .. import _bridge
 from .._core.device import Device
 from .._core.dispatch import apply
 from .._core.dtypes import WEAK, DType, kind
+from .._core.mesh import numbered
 from .._core.op import COPY, Op
 from .._core.scope import current_scope
 from .._core.tensor import Tensor
@@ -62,7 +63,7 @@ class Tracer(Tensor):
     @property
     def device(self) -> Device:
         """Where the value will be. In a loop, the placer may choose better."""
-        return Device(self._device)
+        return numbered(self._device)
 
     @property
     def _static_shape(self) -> Shape:

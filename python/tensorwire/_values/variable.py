@@ -11,6 +11,7 @@ from .._core.convert import TensorLike, as_tensor, ints
 from .._core.device import CPU, Device, DeviceLike
 from .._core.dispatch import HERE, apply, apply_here, apply_many
 from .._core.dtypes import BY_CODE, WEAK, DType, kind
+from .._core.mesh import Mesh
 from .._core.op import ADD, BROADCAST_TO, Op, op
 from .._core.parts import WHOLE, Part, check_fits, update_in_steps
 from .._core.scope import as_device, current_scope
@@ -63,8 +64,13 @@ class Variable(Tensor):
         if initial._packed:
             initial = initial.to_device(where)
         shape = known_shape(initial)
-        make = op("VarHandleOp", dtype=initial.dtype, shape=shape, shared_name=_ANONYMOUS)
-        self._adopt(apply(make, device=where), initial.dtype, shape)
+        if isinstance(where, Mesh):
+            initial = initial.to_device(where)
+            resource = apply_here(op("TwVariableLike", shared_name=_ANONYMOUS), initial)
+        else:
+            make = op("VarHandleOp", dtype=initial.dtype, shape=shape, shared_name=_ANONYMOUS)
+            resource = apply(make, device=where)
+        self._adopt(resource, initial.dtype, shape)
         self.assign(initial)
 
     def _adopt(

@@ -25,6 +25,7 @@ from .common import (
 
 # The tape takes each gradient to its value's device, which is all that a copy needs.
 @rule("Copy", "Identity", "IdentityN", "Snapshot", "EnsureShape", "ReadVariableOp", linear=True)
+@rule("TwShard", linear=True)
 def _identity(use: Use, *gradients: Tensor | None) -> Gradients:
     return gradients
 

@@ -5,7 +5,7 @@ from ..registry import CONSTANT, REFUSED
 
 _STEPS = "Ceil Floor FloorDiv Round"
 _FILLS = "OnesLike StopGradient ZerosLike"
-_EFFECTS = "Assert DestroyResourceOp DisableCopyOnRead TwMarkVariable"
+_EFFECTS = "Assert DestroyResourceOp DisableCopyOnRead TwMarkVariable TwVariableLike"
 _ON_HANDLES = """
     OptionalFromValue OptionalGetValue ResourceGather ResourceGatherNd ResourceScatterAdd
     ResourceScatterDiv ResourceScatterMax ResourceScatterMin ResourceScatterMul ResourceScatterNdAdd
@@ -22,6 +22,7 @@ REFUSED.update(
     dict.fromkeys(_ON_HANDLES.split(), "it works on handles that only TensorFlow programs hold"),
     TwAssign="only a write in place makes it; use `x[...] = value`",
     TwClearError="only a write in place makes it; use `x.clear_error()`",
+    TwAfter="only the plan of an op on a mesh makes it",
     PreventGradient="that is its purpose",
     Bitcast="it reinterprets bits",
     TwFused="only the optimiser makes it; use the ops that it stands for",

@@ -1,0 +1,249 @@
+package eager
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/docker/go-units"
+
+	"github.com/tensorwire/tensorwire/core/exec/profile"
+	"github.com/tensorwire/tensorwire/core/lists"
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/shard"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// group is the steps of one op on a mesh. The user sees their failures as one, of that op.
+type group struct {
+	op      string
+	gathers int
+	failure atomic.Pointer[status.Error]
+}
+
+// fail returns the group's error, which is made from the first that it is given.
+func (g *group) fail(err error) error {
+	e := *status.Convert(err)
+	if e.Op = g.op; g.gathers > 0 && e.Code == status.ResourceExhausted {
+		e.Msg = "it cannot run on the shards, and needs all " + units.BytesSize(float64(g.gathers)) + " of its inputs on one worker: " + e.Msg
+	}
+	g.failure.CompareAndSwap(nil, &e)
+	return g.failure.Load()
+}
+
+// executeGathered runs an op on one device, to which it first copies the inputs that are on meshes.
+func (c *Context) executeGathered(r *Request, where *Device, out []*Handle) ([]*Handle, error) {
+	plain := *r
+	plain.Inputs, plain.Device = slices.Clone(r.Inputs), where
+	for i, h := range r.Inputs {
+		if h.sharded != nil {
+			whole, err := c.copy(r.Caller, h, where)
+			if err != nil {
+				return nil, status.At(err, r.Op.Name, where.text, r.Site)
+			}
+			defer whole.Release()
+			plain.Inputs[i] = whole
+		}
+	}
+	return c.Execute(&plain, out)
+}
+
+// executePlanned is Execute for a mesh, or for a copy from one.
+func (c *Context) executePlanned(r *Request, where *Device, out []*Handle) ([]*Handle, error) {
+	if where.Cluster != nil && where.Cluster.Err() != nil {
+		return nil, where.Cluster.Err()
+	}
+	for _, h := range r.Inputs {
+		if err := h.awaitShape(r.Wait); err != nil {
+			return nil, err
+		}
+	}
+	if r.Consume && r.Op.Name == "TwClearError" {
+		if err := checkRestorable(r.Caller, r.Inputs[0]); err != nil {
+			return nil, err
+		}
+	}
+	inputs := r.Inputs
+	p, err := c.planFor(r.Op, inputs, where, r.Consume)
+	if err == nil && len(p.Wants) > 0 {
+		inputs = slices.Clone(inputs)
+		for _, i := range p.Wants {
+			value, err := c.Fetch(r.Caller, inputs[i])
+			if err == nil {
+				inputs[i] = c.Local(value)
+				defer inputs[i].Release()
+			} else if !inputs[i].IsDone() || inputs[i].Err() == nil {
+				return nil, err
+			}
+		}
+		p, err = c.planFor(r.Op, inputs, where, r.Consume)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.issuePlan(r, p, inputs, where, out)
+}
+
+// checkRestorable refuses an array that a failed write has changed in part.
+func checkRestorable(caller Caller, h *Handle) error {
+	if err := h.settle(caller.Wait); err != nil {
+		return err
+	}
+	if err := h.Err(); err != nil && h.sharded.written && slices.ContainsFunc(h.sharded.pieces, func(piece *Handle) bool { return piece.written && piece.Err() == nil }) {
+		return status.Errorf(status.FailedPrecondition, "the old elements are gone, since the write reached some shards before it failed: %v", err)
+	}
+	return nil
+}
+
+// planRun holds the values of a plan that is being issued. It owns those that steps gave.
+type planRun struct {
+	ctx     *Context
+	caller  Caller
+	devices []*Device
+	values  []*Handle
+	owned   []bool
+	request Request
+	scratch []*Handle
+}
+
+func (c *Context) issuePlan(r *Request, p *plan, inputs []*Handle, where *Device, out []*Handle) ([]*Handle, error) {
+	run := planRun{ctx: c, caller: r.Caller, devices: *c.devices.Load(), values: make([]*Handle, 0, p.Values), owned: make([]bool, p.Values)}
+	run.caller.group = &group{op: r.Op.Name, gathers: p.Gathers}
+	for _, h := range inputs {
+		run.values = h.appendValues(run.values)
+	}
+	run.values = run.values[:p.Values]
+	for _, constant := range p.constants {
+		run.values[constant.value] = constant.handle
+	}
+	defer run.release()
+
+	// A variable's pieces must all see its accesses in one order, and Ctrl-C must not part them.
+	if len(inputs) > 0 && inputs[0].DType() == tensor.Resource {
+		if err := run.stopWaiting(where); err != nil {
+			return nil, err
+		}
+		c.meshOrder.Lock()
+		defer c.meshOrder.Unlock()
+	}
+	for i := range p.Steps {
+		if err := run.issue(&p.Steps[i]); err != nil {
+			return nil, err
+		}
+	}
+	if recorder := c.Recorder(); recorder != nil {
+		for _, change := range p.Changes {
+			recorder.Moved(profile.Series{Kind: profile.Layout, Name: change.Kind, Function: r.Op.Name, Site: r.Site}, change.Bytes)
+		}
+	}
+	if r.Consume {
+		if err := run.stopWaiting(where); err != nil {
+			return nil, err
+		}
+		return append(out, run.write(p, inputs[0])), nil
+	}
+	for i, result := range p.Results {
+		pieces := lists.Map(result.Values, func(value int) *Handle { return run.values[value].Retain() })
+		if where.mesh == nil {
+			out = append(out, pieces[0])
+		} else {
+			out = append(out, shardedWith(where, p.layouts[i], pieces))
+		}
+	}
+	return out, nil
+}
+
+// stopWaiting waits for room at each device of a mesh, after which nothing interrupts the run.
+func (run *planRun) stopWaiting(mesh *Device) error {
+	for _, d := range mesh.members {
+		if _, err := d.session(run.caller.Wait); err != nil {
+			return err
+		}
+	}
+	run.caller.Wait = run.ctx.waitToTheEnd
+	return nil
+}
+
+func (c *Context) waitToTheEnd(done <-chan struct{}) error {
+	c.Expect(done)
+	<-done
+	return nil
+}
+
+func (run *planRun) release() {
+	for value, owned := range run.owned {
+		if owned {
+			run.values[value].Release()
+		}
+	}
+}
+
+func (run *planRun) execute(op *ops.Op, in []int, device int, consume bool) ([]*Handle, error) {
+	r := &run.request
+	*r = Request{Caller: run.caller, Op: op, Inputs: r.Inputs[:0], Consume: consume}
+	for _, value := range in {
+		r.Inputs = append(r.Inputs, run.values[value])
+	}
+	if r.Device = run.devices[max(device, 0)]; device == shard.Beside {
+		r.Device = r.Inputs[0].device
+	}
+	outputs, err := run.ctx.Execute(r, run.scratch[:0])
+	if run.scratch = outputs; err != nil {
+		renamed := *status.Convert(err)
+		renamed.Op = run.caller.group.op
+		return nil, &renamed
+	}
+	return outputs, nil
+}
+
+func (run *planRun) issue(s *shard.Step) (err error) {
+	var outputs []*Handle
+	if s.Op != nil {
+		outputs, err = run.execute(s.Op, s.In, s.Device, s.Overwrites)
+	} else if value := run.values[s.In[0]].value(); value != nil && len(value.Bytes()) <= maxInline {
+		outputs, err = run.execute(identity(), s.In, s.Device, false)
+	} else {
+		outputs = []*Handle{nil}
+		outputs[0], err = run.ctx.copy(run.caller, run.values[s.In[0]], run.devices[s.Device])
+	}
+	if err != nil {
+		return err
+	}
+	if s.Overwrites {
+		run.owned[s.In[0]] = false
+	}
+	for i, value := range s.Out {
+		run.values[value], run.owned[value] = outputs[i], true
+	}
+	for _, value := range s.Last {
+		if run.owned[value] {
+			run.values[value].Release()
+			run.owned[value] = false
+		}
+	}
+	return nil
+}
+
+// write issues the plan's ops in place, and returns what takes the place of target, which it takes over.
+func (run *planRun) write(p *plan, target *Handle) *Handle {
+	pieces := target.Pieces()
+	target.Release()
+	for i, w := range p.Writes {
+		if w.Op == nil {
+			continue
+		}
+		outputs, err := run.execute(w.Op, w.In, w.Device, true)
+		if err == nil {
+			pieces[i] = outputs[0]
+			continue
+		}
+		failed := newHandle(pieces[i].device, pieces[i].spec)
+		failed.session, failed.id = pieces[i].session, pieces[i].id // it takes over the piece's value
+		failed.written = true
+		failed.future.Complete(nil, err)
+		pieces[i] = failed
+	}
+	h := shardedWith(target.device, p.layouts[0], pieces)
+	h.sharded.written = true
+	return h
+}
