@@ -74,6 +74,7 @@ func (d *Def) check(attrs Attrs, nested map[string]*Op, lenient bool) (Attrs, er
 					name, describe(want), describe(reflect.TypeOf(value)))), status.DType
 			}
 		}
+		known = known || d.Sequence != "" && strings.Contains(name, ".")
 		for _, op := range nested {
 			known = known || op.Has(name)
 		}

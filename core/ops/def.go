@@ -46,6 +46,9 @@ type Def struct {
 	// Nests lists string attributes that name other ops, of one output and no effects.
 	// Those take the attributes that this op does not have.
 	Nests []string
+	// Sequence names an attribute that lists other ops. The third of them takes this op's
+	// attribute "2.axis" as its "axis".
+	Sequence string
 	// Shape checks the inputs and sets the outputs' shapes, which start unknown.
 	// It runs when the op is issued or traced, where sizes and values may be
 	// unknown (ranks are not: then it is skipped), and again before every kernel,

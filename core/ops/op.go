@@ -2,6 +2,8 @@ package ops
 
 import (
 	"maps"
+	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"github.com/tensorwire/tensorwire/core/status"
@@ -19,6 +21,8 @@ type Op struct {
 	Attrs Attrs
 	// Nested holds the op that each of Def.Nests names, unless that is empty.
 	Nested map[string]*Op
+	// Sequenced holds the ops that Def.Sequence lists.
+	Sequenced []*Op
 
 	bound Attrs       // what Bind was given
 	given typeBinding // the type attributes that were given, not defaulted
@@ -47,6 +51,9 @@ func bind(name string, attrs Attrs, lenient bool) (_ *Op, err error) {
 	if op.bound, err = def.check(attrs, op.Nested, lenient); err != nil {
 		return nil, err
 	}
+	if op.Sequenced, err = def.bindSequence(op.bound); err != nil {
+		return nil, err
+	}
 	maps.Copy(op.Attrs, def.Defaults)
 	maps.Copy(op.Attrs, op.bound)
 	for i, v := range def.typeVars {
@@ -73,6 +80,38 @@ func (d *Def) bindNested(attrs Attrs) (nested map[string]*Op, err error) {
 		}
 	}
 	return nested, nil
+}
+
+func (d *Def) bindSequence(attrs Attrs) (sequence []*Op, err error) {
+	if d.Sequence == "" {
+		return nil, nil
+	}
+	names := Attr[[]string](attrs, d.Sequence)
+	given := make([]Attrs, len(names))
+	for key, value := range attrs {
+		number, name, dotted := strings.Cut(key, ".")
+		if !dotted {
+			continue
+		}
+		i, err := strconv.Atoi(number)
+		if err != nil || i < 0 || i >= len(names) {
+			return nil, status.At(status.Invalidf("attribute %s belongs to none of the %s", key, d.Sequence), d.Name, "", 0)
+		}
+		if given[i] == nil {
+			given[i] = Attrs{}
+		}
+		given[i][name] = value
+	}
+	sequence = make([]*Op, len(names))
+	for i, name := range names {
+		if inner := Lookup(name); inner != nil && inner.Sequence != "" {
+			return nil, status.At(status.Invalidf("%s cannot hold %s", d.Sequence, name), d.Name, "", 0)
+		}
+		if sequence[i], err = Bind(name, given[i]); err != nil {
+			return nil, err
+		}
+	}
+	return sequence, nil
 }
 
 // Foreign describes an op that only some other runtime defines, by its results' dtypes.

@@ -41,6 +41,8 @@ def test_two_clients_lose_no_write(cluster, publish):
     for i in range(300):
         v[1, i] = 1
         v[2, :] += 1
+        v[2, 0] += 1
+        v[[2], [1]] += 1
         v.wait()
     """
     with support.client(source, *cluster.addresses) as other:
@@ -48,9 +50,11 @@ def test_two_clients_lose_no_write(cluster, publish):
         for i in range(300):
             v[0, i] = 1
             v[2, :] += 1
+            v[2, 0] += 1
+            np.subtract(v[2, 1:2], -1, out=v[2, 1:2], where=[True])
             v.wait()
         assert other.wait() == 0
-    assert v.tolist() == [[1] * 300, [1] * 300, [600] * 300]
+    assert v.tolist() == [[1] * 300, [1] * 300, [1200] * 2 + [600] * 298]
 
 
 def test_another_client_makes_replicas_differ(cluster, publish, tmp_path):

@@ -1,5 +1,6 @@
 """A write to some elements of a variable undoes no one's write to the others."""
 
+import contextvars
 import operator
 import sys
 
@@ -84,7 +85,7 @@ def among_others(write, other):
     def interleave(frame, event, function):
         nonlocal count
         if event == "c_call" and function.__name__.startswith(("apply", "execute")):
-            other()
+            contextvars.Context().run(other)  # as in another thread
             count += 1
 
     sys.setprofile(interleave)

@@ -20,6 +20,7 @@ from .._core.parts import GATHER, WHOLE, Part
 from .._core.sizes import HUGE, home, one_axis, positions, sizes_of, vector
 from .._core.slicing import slice_part, slicing
 from .._core.tensor import Tensor, known_shape
+from .._core.updates import Augmented, is_augmenting, writing
 from .._views import Computed, is_same_window, layout_of, shuffling, true_layout, view, viewable
 from ..errors import DTypeError, InvalidArgumentError
 from . import keys
@@ -35,6 +36,9 @@ _WHERE = op("Where")
 
 def getitem(x: Tensor, key: Any) -> Tensor:
     """Returns `x[key]`, by NumPy's rules: a scalar, a view, or for index arrays a copy."""
+    shared = type(x) is not Tensor and x._root._is_variable
+    if shared and is_augmenting(sys._getframe(1)) and _gives_copy(x, key):
+        return Augmented(x, x, key)  # type: ignore[return-value]
     if type(key) is Tensor and key.ndim:
         if key.dtype is int64 and x.ndim:
             return apply(_GATHER, x, key, scalar(0, int64))
@@ -53,6 +57,10 @@ def getitem(x: Tensor, key: Any) -> Tensor:
             return _sliced(x, entries)
     x = viewable(x)
     return _window(x, entries) if basic and _is_windowed(x, entries) else _computed(x, entries)
+
+
+def _gives_copy(x: Tensor, key: Any) -> bool:
+    return not keys.gives_view(key) or _picks_element(x, keys.entries_of(key)[0])
 
 
 def _picks_element(x: Tensor, entries: Sequence[Entry]) -> bool:
@@ -178,6 +186,27 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
 
     It costs what it writes, unless a copy still shares the memory.
     """
+    if type(x) is Tensor or not x._root._is_variable:
+        _store(x, key, value)
+    elif type(value) is Augmented:
+        value.store()
+    elif _is_shown_by(x, key, value):
+        _store(x, key, value)
+    else:
+        writing(x, [key, value], lambda: _store(x, key, value))
+
+
+def _is_shown_by(x: Tensor, key: Any, value: Any) -> bool:
+    """Whether a value is the view `x[key]`, so that storing it does nothing."""
+    if getattr(value, "_source", None) is None or value._root is not x._root:
+        return False
+    entries, basic = keys.entries_of(key)
+    if basic and _is_windowed(x, entries) and not _picks_element(x, entries):
+        return is_same_window(_window(x, entries), value)
+    return type(value) is Computed and value._source is x and keys.same(value._key, entries)
+
+
+def _store(x: Tensor, key: Any, value: Any) -> None:
     value = as_tensor(value, x.dtype)
     entries, basic = keys.entries_of(key)
     if basic and _is_windowed(x, entries):

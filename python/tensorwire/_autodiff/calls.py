@@ -24,6 +24,7 @@ from .._function.function import Function
 from .._function.signature import Arguments
 from .._function.trace import Graph
 from .._function.traced import Traced
+from .._values.rehearsal import SEQUENCE, steps_of
 from .._values.variable import Variable, read_variables
 from ..errors import UnimplementedError
 from .registry import Gradients, Rule, Use, refusal
@@ -179,6 +180,10 @@ def _apply(op: Op, inputs: Sequence[Any], node: _bridge.Node) -> Sequence[Any]:
             state.value = apply_here(_UPDATES[op.name], state.value, inputs[1])
         elif op.name == "TwUpdateVariable":
             state.value = _updated(op, state.value, inputs[1:])
+        elif op.name == SEQUENCE:
+            values = list(inputs)
+            for step, operands in steps_of(op):
+                values += _apply(step, [values[number] for number in operands], node)
         return []
     if op.name == "TwWriteFile":
         return []

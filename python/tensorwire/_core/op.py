@@ -78,7 +78,7 @@ def _encode(name: str, value: object) -> tuple[str, str, bool, Any, Any, Any, An
     if (
         isinstance(value, list | tuple)
         and not isinstance(value, TensorAttr)
-        and name not in _SHAPE_ATTRS
+        and name.rpartition(".")[2] not in _SHAPE_ATTRS
     ):
         listed, items = True, [_encode_one(name, item) for item in value]
     else:

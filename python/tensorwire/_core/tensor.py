@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -175,6 +175,13 @@ class Tensor(_bridge.Handle, _Methods):
     def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
         """Stores a value of this dtype in a part, or else `combine(part, value)` in any dtype."""
         update_in_steps(self, part, value, combine)
+
+    def _atomically(self, update: Callable[[], object], operands: Sequence[Any] = ()) -> None:
+        """Calls `update`, which reads and writes this root. For a variable, that is one step.
+
+        `operands` holds every other tensor that it uses. It may be called once for each member.
+        """
+        update()
 
     def clear_error(self) -> None:
         """Forgets a failed write, so that the elements from before it can be used again."""

@@ -18,6 +18,7 @@ from .._core.placement_log import log_call, log_function
 from .._core.scope import LOG_PLACEMENT, current_scope
 from .._core.sites import site
 from .._core.tensor import Tensor, wrap
+from .._core.updates import UNFINISHED, before_writing
 from .._values.equality import Equality
 from .._values.packed import Composite
 from .._values.tracer import Tracer
@@ -175,6 +176,8 @@ class Traced:
         arguments: Arguments | None = None,
     ) -> Any:
         """Is `run` for the inputs' numbers."""
+        if UNFINISHED and self.graph.effects.writes:
+            before_writing([*leaves, *found, *self._captured_variables])
         if self._fixed is not None:
             listed = numbers + self._fixed if self._fixed else numbers
         else:
@@ -248,6 +251,8 @@ class Traced:
         """Starts a call or adds it to the current trace. It takes the captures too, and gives
         outputs for `deliver`.
         """
+        if UNFINISHED and self.graph.effects.writes:
+            before_writing(inputs)
         if (trace := current_scope().trace) is not None:
             for variable in self._captured_variables:
                 trace.variables.handle(variable)

@@ -13,6 +13,7 @@ from .._bridge import quick_layout, window
 from .._core.convert import TensorLike
 from .._core.dtypes import as_dtype
 from .._core.tensor import Tensor
+from .._core.updates import writing
 from .._views import is_same_window, true_layout
 from .._views.attributes import Flags, strides
 from .._views.elements import reinterpreted
@@ -199,4 +200,4 @@ class MemoryMethods:
         self: Any, axis: int = -1, kind: Any = None, order: None = None, *, stable: Any = None
     ) -> None:
         """Sorts this tensor along an axis. Every `kind` is stable."""
-        self[...] = tw.sort(self, axis=axis)
+        writing(self, [self], lambda: self.__setitem__(..., tw.sort(self, axis=axis)))

@@ -17,6 +17,7 @@ from .._core.convert import TensorLike
 from .._core.dispatch import apply
 from .._core.dtypes import WEAK
 from .._core.tensor import Tensor
+from .._core.updates import writing
 from .._ufuncs.outputs import store
 from .._views.shuffling import is_shuffling
 from ..errors import DTypeError, InvalidArgumentError
@@ -173,11 +174,15 @@ class ArrayMethods(NumPyMethods):
     def __imatmul__(self: Any, other: Any) -> Any:
         if not _is_operand(other):
             return NotImplemented
-        product = tw.matmul(self, other)
-        if product._static_shape != self._static_shape:
-            shapes = f"{self._static_shape} into {product._static_shape}"
-            raise InvalidArgumentError(f"@= cannot change shape {shapes}")
-        return store(product, self)
+
+        def multiply() -> Any:
+            product = tw.matmul(self, other)
+            if product._static_shape != self._static_shape:
+                shapes = f"{self._static_shape} into {product._static_shape}"
+                raise InvalidArgumentError(f"@= cannot change shape {shapes}")
+            return store(product, self)
+
+        return writing(self, [self, other], multiply)
 
     def __divmod__(self: Any, other: TensorLike) -> tuple[Tensor, Tensor]:
         return self // other, self % other

@@ -11,6 +11,7 @@ from .._bridge import dtype_code
 from .._core.convert import TensorLike
 from .._core.dtypes import CODES
 from .._core.tensor import Tensor
+from .._core.updates import writing
 from .._ufuncs.outputs import delivered, store
 from .selection import SelectionMethods
 
@@ -44,13 +45,16 @@ class NumPyMethods(SelectionMethods):
     def dot(self: Any, other: TensorLike, out: Any = None) -> Tensor:
         """Sums products over the last axis of this and the last but one (or only) of `other`."""
         other = tw.asarray(other)
+        if out is not None:
+            writing(out, [self, other], lambda: store(self.dot(other), out))
+            return out  # type: ignore[no-any-return]
         if self.ndim == 0 or other.ndim == 0:
             product = tw.multiply(self, other)
         elif other.ndim <= 2:
             product = tw.matmul(self, other)
         else:
             product = tw.tensordot(self, other, axes=((self.ndim - 1,), (other.ndim - 2,)))
-        return product if out is None else store(product, out)
+        return product
 
     def cumsum(self: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
         """Returns the running sums along an axis, or over all elements."""

@@ -10,6 +10,7 @@ import numpy as np
 from .. import _namespace as tw
 from .._core.convert import TensorLike
 from .._core.tensor import Tensor
+from .._core.updates import writing
 from .memory import MemoryMethods
 
 
@@ -88,7 +89,7 @@ class SelectionMethods(MemoryMethods):
         self: Any, kth: Any, axis: int = -1, kind: Any = None, order: None = None
     ) -> None:
         """Moves the `kth` elements to their sorted places, by sorting along an axis."""
-        self[...] = _like(np.partition, self, kth, axis)
+        writing(self, [self], lambda: self.__setitem__(..., _like(np.partition, self, kth, axis)))
 
     def argpartition(
         self: Any, kth: Any, axis: int | None = -1, kind: Any = None, order: None = None

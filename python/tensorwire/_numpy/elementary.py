@@ -16,6 +16,7 @@ from .._core.dispatch import apply, op
 from .._core.dtypes import kind
 from .._core.sizes import integer, one_axis
 from .._core.tensor import Tensor, known_shape
+from .._core.updates import writing
 from .._ufuncs.functions import CLIP, clip
 from .._ufuncs.outputs import check_cast, store
 from ..errors import DTypeError, InvalidArgumentError
@@ -107,14 +108,15 @@ def _nan_to_num(
     given = array(x)
     if kind(given.dtype) not in "fc":
         return given.copy() if copy else given
-    if kind(given.dtype) == "f":
-        result = finite(given)
-    else:
-        parts = finite(given.real), finite(given.imag)
-        result = apply(op("Complex", Tout=given.dtype), *parts)
+
+    def replaced() -> Tensor:
+        if kind(given.dtype) == "f":
+            return finite(given)
+        return apply(op("Complex", Tout=given.dtype), finite(given.real), finite(given.imag))
+
     if copy or given is not x or given.ndim == 0:
-        return result
-    given[...] = result
+        return replaced()
+    writing(given, [given], lambda: given.__setitem__(..., replaced()))
     return array(given)
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._core.tensor import Tensor
+from .._core.updates import is_variable, writing
 from .._ufuncs.outputs import delivered
 from .._views import View, own
 
@@ -43,8 +44,15 @@ class Version:
         plan = _plan(self, len(args), tuple(options))
         if plan is None:
             raise UnsupportedError
-        positional, named, lacking = plan
-        values, out = (*args, *options.values()), None
+        values = (*args, *options.values())
+        if (place := plan[3]) is not None and is_variable(values[place]):
+            others = values[:place] + values[place + 1 :]
+            return writing(values[place], others, lambda: self._follow(plan, values))
+        return self._follow(plan, values)
+
+    def _follow(self, plan: _Plan, values: tuple[Any, ...]) -> Any:
+        positional, named, lacking, _ = plan
+        out = None
         for name, place, default in lacking:
             if name == "out":
                 out = values[place]
@@ -60,8 +68,8 @@ class Version:
 
 
 #: Places among a call's values: of those passed on by position, of those passed on by name, and
-#: of those that the version lacks, with their defaults.
-_Plan = tuple[list[int], list[tuple[str, int]], list[tuple[str, int, Any]]]
+#: of those that the version lacks, with their defaults. The last is that of `out`.
+_Plan = tuple[list[int], list[tuple[str, int]], list[tuple[str, int, Any]], int | None]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -101,7 +109,7 @@ def _plan(version: Version, count: int, names: tuple[str, ...]) -> _Plan | None:
         ours.bind(*positional, **dict(named))
     except TypeError:
         return None
-    return positional, named, lacking
+    return positional, named, lacking, options["out"][0] if "out" in options else None
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from .._core.convert import as_tensor
 from .._core.dtypes import WEAK, result_dtype
 from .._core.sizes import distinct_axes, integer, integers, known_size, one_axis
 from .._core.tensor import Tensor, known_shape
+from .._core.updates import writing
 from .._ufuncs.outputs import store
 from .._views import changed_layout, layout_of, viewable
 from .._views.kinds import Converted, Window
@@ -142,7 +143,8 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
     # A Python number takes the dtype that it would have beside `dst`.
     x = as_tensor(src, result_dtype(dst.dtype, src)) if type(src) in WEAK else as_tensor(src)
     extra = max(x.ndim - dst.ndim, 0)
-    store(tw.squeeze(x, axis=tuple(range(extra))) if extra else x, dst, casting, where)
+    source = tw.squeeze(x, axis=tuple(range(extra))) if extra else x
+    writing(dst, [source, where], lambda: store(source, dst, casting, where))
 
 
 _VERSIONS: dict[Any, Callable[..., Any]] = {

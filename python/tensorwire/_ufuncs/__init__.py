@@ -14,21 +14,32 @@ from .._core.convert import as_tensor, cast
 from .._core.dtypes import WEAK, as_dtype
 from .._core.scope import current_scope
 from .._core.tensor import Tensor
+from .._core.updates import is_variable
+from .._values.rehearsal import refuse
 from ..errors import DTypeError, InvalidArgumentError
 from . import folding
 from .at import apply_at
 from .functions import NUMPYS, Function, function_of, operand_type
-from .outputs import store
+from .outputs import into_variable, store
 
 
 def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Implements `__array_ufunc__`."""
+    usual = not options and method == "__call__" and ufunc in NUMPYS
+    if usual and not any(map(_is_foreign, inputs)):
+        return NUMPYS[ufunc](*inputs)
     if method != "__call__":  # if these are given by name, NumPy passes them twice
         options = {name: options[name] for name in options.keys() - {"array", "indices"}}
+    if "out" in options and any(map(is_variable, options["out"])):
+        return into_variable(_call, ufunc, method, inputs, options)
+    if method == "at" and is_variable(inputs[0]) and ufunc not in NUMPYS:
+        refuse()
+    return _call(ufunc, method, inputs, options)
+
+
+def _call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     if any(map(_is_foreign, (*inputs, options.get("dtype")) if options else inputs)):
         return _left_to_numpy(ufunc, method, inputs, options)
-    if not options and method == "__call__" and ufunc in NUMPYS:
-        return NUMPYS[ufunc](*inputs)
     if method == "at":
         if ufunc in NUMPYS and isinstance(inputs[0], Tensor):
             return apply_at(ufunc, *inputs)

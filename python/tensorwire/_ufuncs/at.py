@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from .._core.convert import as_tensor, cast
 from .._core.device import CPU
 from .._core.dispatch import Op, apply, op
 from .._core.dtypes import DType, kind
+from .._core.op import COPY
 from .._core.sizes import home, positions, shape_vector
 from .._core.tensor import Tensor, known_shape
+from .._core.updates import is_variable, tensors_in
 from .functions import NUMPYS, Function
 
 _ASSOCIATIVE = frozenset(
@@ -43,7 +46,7 @@ def apply_at(
     """Is `ufunc.at`. `repeats` is how often at most the key names an element, if that is known."""
     function = NUMPYS[ufunc]
     if operand is None:
-        _in_turns(lambda held, _: function(held), x, key, None, repeats)
+        _read_and_write(_in_turns, lambda held, _: function(held), x, key, None, repeats)
         return
     values = as_tensor(operand)
     loop = ufunc.resolve_dtypes((x.dtype, values.dtype, None), casting="unsafe")[-1]
@@ -60,9 +63,20 @@ def apply_at(
     elif exact and ufunc in _SCATTERS and (kind(x.dtype) in "biu" or x.dtype in _WIDE_FLOATS):
         scatter_at(x, key, cast(values, x.dtype), _SCATTERS[ufunc])
     elif exact and is_associative(ufunc, x.dtype):
-        _by_doubling(function, x, key, cast(values, x.dtype if modular else loop))
+        _read_and_write(_by_doubling, function, x, key, cast(values, x.dtype if modular else loop))
     else:
-        _in_turns(function, x, key, values, repeats)
+        _read_and_write(_in_turns, function, x, key, values, repeats)
+
+
+def _read_and_write(
+    update: Callable[..., None], function: Function, x: Tensor, key: Any, *rest: Any
+) -> None:
+    """Calls `update` with the other arguments, as one step if `x` is a variable."""
+    entries = key if isinstance(key, tuple) else (key,)
+    if any(map(is_variable, entries)):  # their values are needed before that step
+        key = tuple(apply(COPY, each) if is_variable(each) else each for each in entries)
+    operands = list(tensors_in([x, key, *rest]))
+    x._root._atomically(lambda: update(function, x, key, *rest), operands)
 
 
 def _places(x: Tensor, key: Any) -> Tensor:

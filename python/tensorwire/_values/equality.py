@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._core.scope import current_scope
+from .rehearsal import is_rehearsing
 
 
 class Equality:
@@ -40,8 +41,10 @@ class Equality:
 
     def set(self, holds: bool) -> None:
         """Records what a write has left."""
-        trace = current_scope().trace
-        if trace is None:
+        scope = current_scope()
+        if scope.interpreter is not None and is_rehearsing():
+            return
+        if (trace := scope.trace) is None:
             self.holds = holds
         else:
             trace.variables.note(self, holds, certain=trace.parent is None)

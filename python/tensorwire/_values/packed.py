@@ -20,11 +20,14 @@ from .._core.op import COPY, Op
 from .._core.parts import WHOLE, Part, check_fits, overwrite, update_in_steps
 from .._core.picking import without_extra_axes
 from .._core.scope import as_device, current_scope
+from .._core.scope import device as device_scope
 from .._core.scope import device as on_device
 from .._core.sizes import known_size, one_axis
 from .._core.tensor import Tensor
+from .._core.updates import UNFINISHED, before_writing
 from ..errors import DTypeError, InvalidArgumentError
 from .equality import Equality
+from .rehearsal import rehearse
 from .replicas import are_equal, reconcile, stored_are_equal, write_each
 from .variable import Variable, is_differentiated, read_variables
 
@@ -311,6 +314,18 @@ class PackedVariable(Composite, Variable):
             uniform=all(map(_is_uniform, inputs)),
         )
 
+    def _issue_rehearsed(self, update: Callable[[], object], operands: Sequence[Tensor]) -> None:
+        members: Sequence[Any] = self._meant()
+        roots = [x._root for x in operands if x._root is not self]
+        packs = [root for root in roots if isinstance(root, Composite)]
+        if current_scope().device is None:
+            _check_alike([self, *packs])
+        writes = []
+        for member in members:
+            with device_scope(member.device):
+                writes.append(rehearse(member, update, operands))
+        self._write_each(members, lambda i: writes[i](), uniform=all(map(_is_uniform, packs)))
+
     def _write_each(
         self,
         members: Sequence[Variable],
@@ -320,6 +335,8 @@ class PackedVariable(Composite, Variable):
         replaces: bool = False,
     ) -> None:
         """Writes to the meant members. `uniform` says whether they all get the same."""
+        if UNFINISHED:
+            before_writing(members)
         equality = self._equality
         with equality.lock:
             if not self._owns_members:

@@ -16,8 +16,10 @@ from .._core.op import ADD, BROADCAST_TO, Op, op
 from .._core.parts import WHOLE, Part, check_fits, update_in_steps
 from .._core.scope import as_device, current_scope
 from .._core.tensor import Tensor, known_shape
+from .._core.updates import UNFINISHED, before_writing
 from ..errors import DTypeError, Error, FailedPreconditionError, InvalidArgumentError
 from .equality import Equality
+from .rehearsal import is_rehearsing, rehearse
 
 _ASSIGN = op("AssignVariableOp")
 _ASSIGN_ADD = op("AssignAddVariableOp")
@@ -127,15 +129,27 @@ class Variable(Tensor):
     def _forget_error(self) -> None:
         apply_many(_CLEAR_ERROR, self._handle(), device=HERE)
 
-    def _alone(self, write: Callable[..., None], *args: Any) -> None:
+    def _alone(self, write: Callable[..., object], *args: Any) -> None:
         """Makes a write that the other members of a packed variable, if this is one, do not get."""
+        if UNFINISHED:
+            before_writing([self])
         equality = self._equality
         if equality.lock is None:
             equality.set(False)
-            return write(*args)
-        with equality.lock:
-            equality.set(False)
-            return write(*args)
+            write(*args)
+        else:
+            with equality.lock:
+                equality.set(False)
+                write(*args)
+
+    def _atomically(self, update: Callable[[], object], operands: Sequence[Any] = ()) -> None:
+        if is_rehearsing() or is_differentiated([self, *(x._root for x in operands)]):
+            update()
+        else:
+            self._issue_rehearsed(update, operands)
+
+    def _issue_rehearsed(self, update: Callable[[], object], operands: Sequence[Tensor]) -> None:
+        self._alone(rehearse(self, update, operands))
 
     def _write(self, write: Op, value: TensorLike) -> Self:
         self._alone(self._store, write, self._conform(value, write))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from .._core.op import SCATTER
 from .._core.picking import update_places
 from .._core.sizes import flat_positions
 from .._core.tensor import Tensor, known_shape
+from .._core.updates import Augmented, is_augmenting
 from ..errors import OutOfRangeError
 from . import own, reshapes_as_view
 
@@ -45,12 +47,17 @@ class Flat:
         return tuple(map(int, np.unravel_index(position % len(self), known_shape(self.base))))
 
     def __getitem__(self, key: Any) -> Tensor:
+        if self.base._root._is_variable and is_augmenting(sys._getframe(1)):
+            return Augmented(self.base, self, key)  # type: ignore[return-value]
         if type(key) is int:
             return self.base[self._unravelled(key)]
         return own(self.base.reshape(-1)[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
         base = self.base
+        if type(value) is Augmented:
+            value.store()
+            return
         if type(key) is int:
             base[self._unravelled(key)] = value
             return

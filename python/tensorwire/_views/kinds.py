@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -242,6 +243,10 @@ class Converted(View):
 
     def _read(self) -> Tensor:
         return self._convert(self._source)
+
+    def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
+        update = functools.partial(super()._update, part, value, combine)
+        self._root._atomically(update, [self, value, *part.indices])
 
     def _store(self, value: Tensor, combine: Op | None) -> None:
         if self._join is not None and self._root._is_variable:

@@ -15,6 +15,7 @@ from .._core.scope import current_scope
 from .._core.sites import library_of
 from .._core.sizes import one_axis
 from .._core.tensor import Tensor
+from .._core.updates import writing
 from ..errors import FailedPreconditionError
 from ._calls import as_tensors
 
@@ -23,7 +24,9 @@ _OF_STATE = ("get_state", "seed", "set_state")
 
 
 def _shuffle(source: Any, x: Tensor, axis: int = 0) -> None:
-    x[...] = _permutation(source, x, axis)
+    axis = one_axis(axis, x.ndim)
+    order = source.permutation(x.shape[axis])
+    writing(x, [x], lambda: x.__setitem__(..., tw.take(x, order, axis=axis)))
 
 
 def _permutation(source: Any, x: Tensor, axis: int = 0) -> Tensor:
