@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"io"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/tensorwire/tensorwire/core/exec"
@@ -20,7 +21,12 @@ import (
 const (
 	chunkBytes = 2 << 20
 	maxHead    = 64 << 10
+	wasteBytes = 256 << 10
 )
+
+// wasteBuffers take the bytes that are thrown away. A new one for each message would start a
+// collection every few messages, each as long as the backlog is.
+var wasteBuffers = sync.Pool{New: func() any { return new([wasteBytes]byte) }}
 
 type bulkMessage struct {
 	head   []byte
@@ -250,7 +256,9 @@ func (l *Link) readBody(reader io.Reader) bool {
 	b, in := &l.bulk, &l.bulk.incoming
 	var waste []byte
 	if in.tensor == nil {
-		waste = make([]byte, 256<<10)
+		buffer := wasteBuffers.Get().(*[wasteBytes]byte)
+		defer wasteBuffers.Put(buffer)
+		waste = buffer[:]
 	}
 	for at := int(b.receivedBytes); ; {
 		into := waste[:min(len(waste), in.size-at)]

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -179,5 +180,23 @@ func TestADialerIsConnectedOnlyOnceBackHasBeenCalled(t *testing.T) {
 			t.Error("it is not connected after Back")
 		}
 		dialed.Drop()
+	}
+}
+
+func TestThrowingMessagesAwayLeavesLittleGarbage(t *testing.T) {
+	const messages = 400
+	l, body := New(nil, time.Minute), make([]byte, 33<<10)
+	defer l.Close(io.EOF)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	for range messages {
+		if l.bulk.incoming.size = len(body); !l.readBody(bytes.NewReader(body)) {
+			t.Fatal("a message was not read to its end")
+		}
+	}
+	runtime.ReadMemStats(&after)
+	// Under the race detector, a pool drops a quarter of what it is given.
+	if buffers := (after.TotalAlloc - before.TotalAlloc) / wasteBytes; buffers > messages/2 {
+		t.Errorf("%d messages took %d buffers", messages, buffers)
 	}
 }
