@@ -258,13 +258,6 @@ def test_a_part_needs_no_second_copy(tw_cluster_factory):
     ],
 )
 def test_malformed_steps_are_refused(steps, arities, operands, more, cause):
-    attrs = {
-        "dtype": tw.float64,
-        "rank": 1,
-        "steps": steps,
-        "arities": arities,
-        "operands": operands,
-        **more,
-    }
+    attrs = {"steps": steps, "arities": arities, "operands": operands, **more}
     with pytest.raises(tw.errors.InvalidArgumentError, match=cause):
         tw.raw_op("TwUpdateVariableBy", tw.Variable([1.0])._resource, [1.0], **attrs)

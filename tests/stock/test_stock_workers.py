@@ -297,3 +297,15 @@ def test_a_variable_takes_broadcast_sums_and_parts_of_complex_numbers(stock_clus
     v.real[0] = 5
     v.imag[:, 1] = 7
     assert v.tolist() == [[5 + 1j, 5 + 7j], [-1 + 1j, -2 + 7j]]
+
+
+def test_statements_that_read_and_write_a_variable(stock_cluster):
+    want = np.array([[3.0, 1.0], [2.0, 0.0]])
+    v = tw.Variable(want, device=stock_cluster.devices[0])
+    for x in v, want:
+        x[[1], [0]] *= 4
+        x[x > 2] += 1
+        x.reshape(1, 4).sort()
+        np.subtract(1, x, out=x)
+        np.multiply.at(x, [0, 0], 2)
+    np.testing.assert_array_equal(v.numpy(), want)

@@ -13,8 +13,9 @@ import (
 // among all its clients. If one fails, the variable keeps its value.
 //
 // Values are numbered from 0: the resource, args, and then each step's results.
-// Step i takes the next arities[i] of the numbers in operands. dtype and
-// rank describe the variable, for a decomposition whose handle does not.
+// Step i takes the next arities[i] of the numbers in operands. lengths may give that
+// of each arg which lists sizes or axes, and else -1. A decomposition does not
+// know sizes, and would lose the ranks that follow from these.
 const SequenceOp = "TwUpdateVariableBy"
 
 // sequenceEffects lists the only steps that may be stateful.
@@ -26,7 +27,8 @@ func init() {
 	ops.Register(ops.Def{
 		Name: SequenceOp, Inputs: "resource:resource, args:list(Targs)", Stateful: true, Slow: true, Access: ops.Update,
 		Sequence: "steps",
-		Required: ops.Attrs{"dtype": tensor.Invalid, "rank": int64(0), "steps": []string{}, "arities": []int64{}, "operands": []int64{}},
+		Required: ops.Attrs{"steps": []string{}, "arities": []int64{}, "operands": []int64{}},
+		Defaults: ops.Attrs{"lengths": []int64{}},
 		Shape: func(c *ops.Call) error {
 			_, err := ops.Build(c.Op, buildSequence, c.In)
 			return err
@@ -41,10 +43,10 @@ func buildSequence(b *ops.Builder, in []ops.Value) ops.Value {
 		b.Must(status.Errorf(status.DType, "args must hold numbers"))
 	}
 	values, arities, operands := slices.Clone(in), b.Of.Attrs.Ints("arities"), b.Of.Attrs.Ints("operands")
-	if rank := b.Of.Attrs.Int("rank"); rank < 0 || rank > tensor.MaxRank {
-		b.Must(status.Invalidf("a variable cannot have rank %d", rank))
-	} else if in[0].Holds == nil {
-		values[0].Holds = &ops.Spec{DType: b.Of.Attrs.DType("dtype"), Shape: tensor.UnknownDims(rank)}
+	for i, length := range b.Of.Attrs.Ints("lengths") {
+		if length >= 0 && i+1 < len(in) && !in[i+1].Shape.Known() {
+			values[i+1] = b.Op("Reshape", in[i+1], b.Ints(length))
+		}
 	}
 	if len(arities) != len(b.Of.Sequenced) {
 		b.Must(status.Invalidf("has %d arities for %d steps", len(arities), len(b.Of.Sequenced)))

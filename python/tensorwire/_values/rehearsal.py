@@ -74,7 +74,8 @@ class Rehearsal(Interpreter):
         self._graph = 0
         self._resource = 0
         self._args: dict[int, Tensor] = {}
-        self._steps: list[tuple[Op, list[int], list[int]]] = []
+        self._lengths: dict[int, int] = {}
+        self._steps: list[tuple[Op, list[int], Sequence[_bridge.Value]]] = []
 
     def run(self, update: Callable[[], object]) -> tuple[Op, list[Tensor]]:
         """Returns the op that does what `update` would, and its inputs after the handle."""
@@ -85,11 +86,11 @@ class Rehearsal(Interpreter):
                 update()
         finally:
             _bridge.release_trace(self._graph)
-        results = [place for _, _, places in self._steps for place in places]
-        numbers = {place: i for i, place in enumerate([self._resource, *self._args, *results])}
+        results = [value for _, _, values in self._steps for value in values]
+        places = [self._resource, *self._args, *(value.place for value in results)]
+        numbers = {place: i for i, place in enumerate(places)}
         attrs = {
-            "dtype": self.variable.dtype,
-            "rank": self.variable.ndim,
+            "lengths": [self._lengths.get(place, -1) for place in self._args],
             "steps": [op.name for op, _, _ in self._steps],
             "arities": [len(inputs) for _, inputs, _ in self._steps],
             "operands": [numbers[place] for _, inputs, _ in self._steps for place in inputs],
@@ -114,6 +115,7 @@ class Rehearsal(Interpreter):
         local = known is not None and not known.device._id and known.dtype.kind == "i"
         if local and known._known_shape is not None and known.size <= _MOST_SIZES:
             place = _bridge.trace_constant(self._graph, known._h, site())[0].place
+            self._lengths[place] = known.size if known.ndim == 1 else -1
         else:
             place = self._argument("tensor", x)
         self._args[place] = x
@@ -133,7 +135,7 @@ class Rehearsal(Interpreter):
             return (Pending(first._place, first._dtype, first._sizes, where),)
         places = [self._place(x) for x in inputs]
         results = _bridge.trace_op(self._graph, op.id, places, -1, False, site())
-        self._steps.append((op, places, [value.place for value in results]))
+        self._steps.append((op, places, results))
         return tuple([Pending(v.place, BY_CODE[v.dtype], v.shape, where) for v in results])
 
     def overwrite(self, x: Tensor, value: Tensor) -> None:
