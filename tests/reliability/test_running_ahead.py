@@ -193,11 +193,12 @@ def test_a_worker_that_is_far_behind_catches_up_in_proportion(tw_cluster_factory
     x = tw.ones(4, device=w0)
     call = tw.function(lambda x: (x + 1).to_device(w1) + 1)
     call(x).wait()
-    before = cpu_time(cluster.workers[1])
+    before = np.array([*map(cpu_time, cluster.workers)])
     for _ in range(50_000):
         y = x.to_device(w1) if cancelling else call(x)
         if cancelling:
             cluster.cancel()
     assert call(x).tolist() == [3] * 4
-    assert cpu_time(cluster.workers[1]) - before < 3
+    sending, receiving = [*map(cpu_time, cluster.workers)] - before
+    assert receiving < 3 * sending + 1  # the machine's speed and load bear on both
     del y
