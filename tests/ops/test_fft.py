@@ -94,3 +94,15 @@ def test_bad_arguments(call, error, cause):
     with pytest.raises(error, match=cause) as caught:
         call(np.ones(4))
     assert isinstance(caught.value, tw.errors.Error)
+
+
+@pytest.mark.covers("TwTurn")
+@each(COMPLEX)
+def test_turns_by_products_of_any_size(dtype):
+    x, period = sample(dtype, (2, 3)), 1_000_003
+    b = np.array([0, -7, 2**40 + 1])
+    for a in (np.array([5, 11, 2**41]), np.array([[-3], [2**35]])):
+        steps = (a.astype(object) * b.astype(object) % period).astype(float)
+        got = tw.raw_op("TwTurn", x, a, b, period=period).numpy()
+        want = x * np.exp(-2j * np.pi * steps / period)
+        np.testing.assert_allclose(got, want, rtol=16 * np.finfo(dtype).eps)

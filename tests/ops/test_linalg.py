@@ -134,6 +134,44 @@ def test_svd(device, dtype, data, full):
     agree(device, "svdvals", a)
 
 
+def tall(dtype, condition, shape=(9000, 7)):
+    """A matrix whose singular values fall evenly on a logarithmic scale."""
+    rng = np.random.default_rng(0)
+    left, right = rng.normal(size=(2, *shape)), rng.normal(size=(shape[1],) * 2)
+    left = left[0] + 1j * left[1] if dtype in COMPLEX else left[0]
+    values = np.geomspace(1, 1 / condition, shape[1])
+    return (np.linalg.qr(left).Q * values @ np.linalg.qr(right).Q).astype(dtype)
+
+
+@pytest.mark.covers("TwCompressRows", "TwExpandRows")
+@each(NATIVE)
+@pytest.mark.parametrize("condition", [1.5, 30, 1e3, 1e7, 1e12, 1e30])
+def test_tall_matrices_keep_their_accuracy_and_signs(dtype, condition):
+    a, eps = tall(dtype, condition), np.finfo(dtype).eps
+    q, r = (x.numpy() for x in tw.linalg.qr(a))
+    u, s, vh = (x.numpy() for x in tw.linalg.svd(a, full_matrices=False))
+    for basis, product in ((q, q @ r), (u, u * s @ vh)):
+        wide = basis.astype(complex)
+        assert np.abs(adjoint(wide) @ wide - np.eye(7)).max() < 40 * eps
+        assert np.linalg.norm(product - a) < 40 * eps
+    assert np.abs(tw.linalg.svdvals(a).numpy() - np.linalg.svdvals(a)).max() < 40 * eps
+    if condition * eps < 1e-3:
+        assert np.abs(q - np.linalg.qr(a).Q).max() < 40 * eps * condition
+
+
+@pytest.mark.parametrize("scale", [1, 1e-170, 1e170])
+def test_tall_matrices_with_odd_columns(scale):
+    a = tall(np.float64, 2) * scale
+    a[:, 2] = 0
+    for odd in (a, np.triu(a), np.where(np.arange(7) == 4, np.nan, a)):
+        (q, r), want = tw.linalg.qr(odd), np.linalg.qr(odd)
+        np.testing.assert_allclose(q.numpy(), want.Q, atol=1e-13)
+        np.testing.assert_allclose(r.numpy() / scale, want.R / scale, atol=1e-13)
+    a[-1, -1] = np.inf
+    with pytest.raises(np.linalg.LinAlgError, match="NaN or infinity"):
+        tw.linalg.svdvals(a)
+
+
 @pytest.mark.covers("SelfAdjointEigV2")
 @each(NATIVE)
 @given(data=st.data())

@@ -32,14 +32,28 @@ type backend interface {
 // factorWork is the least work for which OpenBLAS's own threads are woken.
 const factorWork = 1 << 25
 
+func checkBackend(dtype tensor.DType) error {
+	if library, missing := blas.Load(); library == nil && tensor.Complexes.Has(dtype) {
+		return status.Errorf(status.Unimplemented, "factorising %v matrices needs OpenBLAS (%v): "+
+			"install scipy-openblas32 or set TENSORWIRE_OPENBLAS to the library's path", dtype, missing)
+	}
+	return nil
+}
+
+// backendFor takes a dtype that has passed checkBackend.
+func backendFor(dtype tensor.DType, s *scratch, threads int) backend {
+	if library, _ := blas.Load(); library != nil {
+		return &openBLAS{library, s, dtype, threads}
+	}
+	return portable{s}
+}
+
 // forEachMatrix calls body for each index of a stack whose matrices are like input 0's.
 // Kernels see to it that neither is empty.
 func forEachMatrix(c *ops.Call, stack tensor.Shape, body func(i int, b backend, s *scratch) error) error {
-	library, missing := blas.Load()
 	dtype := c.Args[0].DType()
-	if library == nil && tensor.Complexes.Has(dtype) {
-		return status.Errorf(status.Unimplemented, "factorising %v matrices needs OpenBLAS (%v): "+
-			"install scipy-openblas32 or set TENSORWIRE_OPENBLAS to the library's path", dtype, missing)
+	if err := checkBackend(dtype); err != nil {
+		return err
 	}
 	_, m, n := split(c.Args[0].Shape(), false)
 	_, _, rightSides := split(c.Args[len(c.Args)-1].Shape(), false)
@@ -49,11 +63,8 @@ func forEachMatrix(c *ops.Call, stack tensor.Shape, body func(i int, b backend, 
 			threads = 1
 		}
 		s := new(scratch)
-		defer func() { tensor.ReleaseAll(s.buffers) }()
-		var b backend = portable{s}
-		if library != nil {
-			b = &openBLAS{library, s, dtype, threads}
-		}
+		defer s.release()
+		b := backendFor(dtype, s, threads)
 		for i := lo; i < hi; i++ {
 			s.used = 0
 			if err := c.Context.Err(); err != nil {

@@ -81,6 +81,9 @@ func (o *openBLAS) qr(a, q matrix) {
 	k := min(a.rows, a.columns)
 	scales := o.scratch.matrix(o.dtype, k, 1).arg()
 	o.callWithWork(blas.Geqrf, a.columns, []blas.Arg{a.lead(), blas.Int(a.columns), a.arg(), a.lead(), scales})
+	if q.data == nil {
+		return
+	}
 	clear(q.data[copy(q.data, a.data):])
 	o.callWithWork(blas.Orgqr, q.columns, []blas.Arg{q.lead(), blas.Int(q.columns), blas.Int(k), q.arg(), q.lead(), scales})
 }

@@ -85,7 +85,9 @@ func (p portable) qr(a, q matrix) {
 	p.withWork(func(work []float64, length int) {
 		goLAPACK.Dgeqrf(a.rows, a.columns, x, a.columns, scales, work, length)
 	})
-	a.setRowMajor(x)
+	if a.setRowMajor(x); q.data == nil {
+		return
+	}
 	clear(q.data)
 	y := p.rowMajor(q)
 	for i := range q.rows {

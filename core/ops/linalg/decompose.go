@@ -13,11 +13,12 @@ import (
 func init() {
 	registerFactorisation(ops.Def{
 		Name: "Qr", Inputs: "input:T", Outputs: "q:T, r:T", Defaults: ops.Attrs{"full_matrices": false},
-		Shape: qrShape, Kernel: qr,
+		Shape: qrShape, Kernel: viaShortMatrix(qr, 0),
 	})
 	registerFactorisation(ops.Def{
 		Name: "Svd", Inputs: "input:T", Outputs: "s:T, u:T, v:T",
-		Defaults: ops.Attrs{"compute_uv": true, "full_matrices": false}, Shape: svdShape, Kernel: svd, Slow: true,
+		Defaults: ops.Attrs{"compute_uv": true, "full_matrices": false},
+		Shape:    svdShape, Kernel: viaShortMatrix(svd, 1), Slow: true,
 	})
 	registerFactorisation(ops.Def{
 		Name: "SelfAdjointEigV2", Inputs: "input:T", Outputs: "e:T, v:T", Defaults: ops.Attrs{"compute_v": true},

@@ -27,14 +27,18 @@ func init() {
 				return productShape(c, c.Attrs.Bool("adj_x"), c.Attrs.Bool("adj_y"))
 			},
 			Kernel: func(c *ops.Call) error {
-				flipped := blas.Transposed
-				if tensor.Complexes.Has(c.Out[0].DType) {
-					flipped = blas.Adjoint
-				}
+				flipped := adjointForm(c.Out[0].DType)
 				return product(c, form(c, "adj_x", flipped), form(c, "adj_y", flipped))
 			},
 		})
 	}
+}
+
+func adjointForm(dtype tensor.DType) blas.Form {
+	if tensor.Complexes.Has(dtype) {
+		return blas.Adjoint
+	}
+	return blas.Transposed
 }
 
 func form(c *ops.Call, attr string, flipped blas.Form) blas.Form {

@@ -141,6 +141,8 @@ func (s *scratch) matrix(dtype tensor.DType, rows, columns int) matrix {
 	return matrix{s.buffers[s.used-1].Bytes()[:rows*columns*dtype.Size()], dtype, rows, columns}
 }
 
+func (s *scratch) release() { tensor.ReleaseAll(s.buffers) }
+
 // load returns a column-major copy of matrix i of a stack.
 func (s *scratch) load(t *tensor.Tensor, i int) matrix {
 	from := item(t, i)

@@ -11,6 +11,7 @@ import (
 func init() {
 	ops.Register(ops.Def{
 		Name: "TwAsPseudoInverse", Inputs: "inverse:T, matrix:T", Outputs: "output:T",
-		Types: map[string]tensor.DTypeSet{"T": blas.Native}, Shape: ops.PassShapes, Kernel: ops.PassArgs, Decompose: ops.Passes(0),
+		Types: map[string]tensor.DTypeSet{"T": blas.Native},
+		Shape: ops.PassShapes, Kernel: ops.PassArgs, Decompose: ops.Passes(0),
 	})
 }

@@ -27,5 +27,7 @@ REFUSED.update(
     Bitcast="it reinterprets bits",
     TwFused="only the optimiser makes it; use the ops that it stands for",
 )
+for _name in "TwCompressRows", "TwExpandRows", "TwTurn":
+    REFUSED[_name] = "it is a step of a larger op; use `qr`, `svd` or `fft`"
 for _name in "_FusedMatMul", "_MklFusedBatchMatMulV2", "_MklFusedMish", "_MklSwish":
     REFUSED[_name] = "only TensorFlow's optimiser makes it; use the ops that it stands for"
