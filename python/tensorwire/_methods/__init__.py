@@ -8,6 +8,7 @@ from .._views.attributes import set_shape
 from .conversions import ConversionMethods
 from .operators import ArrayMethods
 from .shortcuts import add_shortcuts
+from .xarray import add_attributes
 
 
 class Methods(ArrayMethods, ConversionMethods):
@@ -26,3 +27,4 @@ for _name in "all any argmax argmin cumprod cumsum max mean min prod std sum var
         setattr(_kind, _name, guarding_out(getattr(Tensor, _name)))
 Tensor.shape = vars(Tensor)["shape"].setter(set_shape)  # type: ignore[method-assign]
 add_shortcuts()
+add_attributes()
