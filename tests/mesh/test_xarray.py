@@ -28,12 +28,17 @@ def operands(put):
         for values in (holed, whole, rng.integers(0, 9, whole.shape), whole.astype(np.float32))
     )
     return {
-        **{"a": a, "b": b, "n": n, "f": f, "ds": xr.Dataset({"a": a, "b": b})},
+        "a": a,
+        "b": b,
+        "n": n,
+        "f": f,
+        "ds": xr.Dataset({"a": a, "b": b}),
         "w": np.cos(np.deg2rad(a.lat)),
         "zone": xr.DataArray(rng.integers(0, 3, (24, 30)), dims=("lat", "lon"), name="zone"),
         "path": xr.DataArray([3, 0, 7, 7], dims="stop"),
         "assigned": assigned,
-        **{"np": np, "xr": xr},
+        "np": np,
+        "xr": xr,
     }
 
 
