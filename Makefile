@@ -52,7 +52,8 @@ else
 endif
 
 test-mesh: build $(DEV_ENV)
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(or $(ARGS),tests/mesh)
+	$(BIN)/python -m pytest -n 2 --dist loadfile tests/mesh
+	TENSORWIRE_TEST_MESHES='line grid' $(BIN)/python -m pytest -n 2 tests/ops
 
 test-huge: build $(DEV_ENV)
 	$(BIN)/python -m pytest -m huge tests/reliability $(ARGS)
@@ -69,7 +70,7 @@ LOWEST := tests/test_lowest.py tests/test_plugin.py tests/test_openblas.py tests
 test-lowest: build .venv-lowest/.done
 	.venv-lowest/bin/python -m pytest -k 'not stock' $(or $(ARGS),$(LOWEST))
 
-# The standard's own suite, from the checkout at SUITE: in this process, then on a worker.
+# The standard's own suite, from the checkout at SUITE: in this process, on a worker and on a mesh.
 ARRAY_API := $(CURDIR)/tests/array_api
 ARRAY_API_PYTEST = cd $(SUITE) && PYTHONPATH=$(PYTHONPATH):$(ARRAY_API) \
 	ARRAY_API_TESTS_MODULE=tensorwire ARRAY_API_TESTS_VERSION=2025.12 \
@@ -80,6 +81,7 @@ test-array-api: build $(DEV_ENV)
 	$(if $(SUITE),,$(error name a checkout of array-api-tests: make $@ SUITE=path))
 	$(ARRAY_API_PYTEST)
 	$(ARRAY_API_PYTEST) -p tensorwire_on_worker
+	$(ARRAY_API_PYTEST) -p tensorwire_on_mesh
 
 lint: lint-go lint-python
 

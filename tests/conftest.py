@@ -30,6 +30,24 @@ def stock_cluster(stock_servers):
         yield cluster
 
 
+@pytest.fixture(scope="session")
+def four_workers():
+    with tw.LocalCluster(4) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def line(four_workers):
+    """A mesh on which even the smallest arrays are split, as on `grid`."""
+    return tw.Mesh(four_workers.devices[:3], min_split_bytes=0)
+
+
+@pytest.fixture(scope="session")
+def grid(four_workers):
+    a, b, c, d = four_workers.devices
+    return tw.Mesh([[a, b], [c, d]], ("data", "model"), min_split_bytes=0)
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item, call):
     """Skips a test whose own code calls a function that the oldest NumPy lacks."""

@@ -13,13 +13,13 @@ import tensorwire as tw
 ROOT = Path(__file__).resolve().parents[1]
 REFERENCE = (ROOT / "docs" / "api.md").read_text()
 MODULES = [tw, tw.errors, tw.fft, tw.linalg, tw.nn, tw.random, tw.testing]
-CLASSES = [tw.Cluster, tw.Device, tw.SlurmCluster, tw.Tensor, tw.Variable]
+CLASSES = [tw.Cluster, tw.Device, tw.Mesh, tw.SlurmCluster, tw.Tensor, tw.Variable]
 
 # Beyond the standard. A name that is added here stays for ever.
 OURS = {
     tw: """
-        Cluster Device LocalCluster SSHCluster SlurmCluster Tensor Variable all_gather all_reduce
-        bfloat16 cond connect device einsum errors float16 function grad load nn no_downloads pack
+        Cluster Device LocalCluster Mesh SSHCluster SlurmCluster Tensor Variable all_gather
+        all_reduce shard bfloat16 cond connect device einsum errors float16 function grad load nn no_downloads pack
         profile random raw_op read replicate save scatter stop_gradient sync synchronous testing
         unpack value_and_grad while_loop write
     """,

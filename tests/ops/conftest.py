@@ -23,13 +23,18 @@ DEVICES = {
     "remote": lambda request: request.getfixturevalue("tw_cluster").devices[1],
     "stock": lambda request: request.getfixturevalue("stock_cluster").devices[0],
 }
+# `make test-mesh` names meshes, which then take the others' place.
+if harness.MESHES:
+    DEVICES = {
+        name: lambda request: request.getfixturevalue(request.param) for name in harness.MESHES
+    }
 
 
 @pytest.fixture(scope="session", params=DEVICES)
 def device(request):
     """Each device that ops must work on. Choose one with `-k local` or `-k remote`."""
     chosen = DEVICES[request.param](request)
-    if request.param == "remote":
+    if request.param not in ("local", "stock"):
         harness.ALSO_TRACED.add(chosen)
     return chosen
 
@@ -49,6 +54,8 @@ def pytest_collection_modifyitems(items):
         for item in items
         if not _on_stock(item) or str(item.callspec.params.get("dtype")) == "float32"
     ]
+    if harness.MESHES:
+        items[:] = [item for item in items if "device" in item.fixturenames]
     for item in filter(_on_stock, items):
         if item.originalname in NOT_ON_STOCK:
             item.add_marker(pytest.mark.xfail(raises=NotImplementedError))

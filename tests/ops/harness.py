@@ -14,6 +14,7 @@ A typical test draws NumPy inputs, and checks one of our functions against NumPy
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -44,6 +45,9 @@ REAL = INTEGERS + FLOATS
 INEXACT = FLOATS + COMPLEX
 NUMERIC = REAL + COMPLEX
 ALL = BOOL + NUMERIC
+
+#: The fixtures of the meshes to run on, if any.
+MESHES = os.environ.get("TENSORWIRE_TEST_MESHES", "").split()
 
 #: The default relative tolerance, in units of the result dtype's epsilon.
 DEFAULT_ULPS = 4

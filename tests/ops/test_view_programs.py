@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 import pytest
+from harness import MESHES
 from view_programs import Program
 
 import tensorwire as tw
@@ -30,8 +31,10 @@ def made(program, make):
     return {name: make(array.copy()) for name, array in program.inputs.items()}
 
 
-@pytest.fixture(params=["local", "remote"])
+@pytest.fixture(params=MESHES or ["local", "remote"])
 def device(request):
+    if MESHES:
+        return request.getfixturevalue(request.param)
     return "cpu" if request.param == "local" else request.getfixturevalue("tw_cluster").devices[0]
 
 

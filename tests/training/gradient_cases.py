@@ -113,6 +113,7 @@ for name, x in {
     case(name, named(name), cplx(6))
 for name in "Abs Erf Erfc Sigmoid Relu Softplus Elu Identity Snapshot Softmax LogSoftmax".split():
     case(name, named(name), real(3, 4))
+case("TwShard", named("TwShard", axes=[]), real(3, 4))
 case("TwCbrt", np.cbrt, positive(4) * [1, -1, 1, -1])
 case("Rsqrt", named("Rsqrt"), positive(4))
 case("Relu6", named("Relu6"), real(20) * 6)
