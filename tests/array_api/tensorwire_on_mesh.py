@@ -1,4 +1,4 @@
-"""A pytest plugin that makes the array API suite create its arrays on a mesh, and split them all."""
+"""A pytest plugin that makes the array API suite split all its arrays over a mesh."""
 
 from collections.abc import Iterator
 
