@@ -200,3 +200,25 @@ def test_many_searches_in_one_table(name):
     for length, side in itertools.product([1, 2, 3, 7, 8, 100], ["left", "right"]):
         table = np.sort(sample(name, length, seed=length, special=0.3))
         check("cpu", tw.searchsorted, np.searchsorted, table, values, side=side)
+
+
+@pytest.mark.covers("TwSampleRun", "TwAdvanceCuts", "TwCutRun", "TwMerge", "TwMergeIndices")
+def test_runs_are_cut_at_exact_ranks_and_merged():
+    runs = [np.array([1.0, 2, 2, 2, 9]), np.array([0.0, 2, 2])]
+    cuts, sizes, ranks = np.zeros((2, 1, 3), np.int64), np.array([5, 3]), np.array([0, 4, 8])
+    for step in 2, 1:
+        samples = [
+            tw.raw_op("TwSampleRun", x, cuts, index=i, step=step, count=2)
+            for i, x in enumerate(runs)
+        ]
+        cuts = tw.raw_op("TwAdvanceCuts", *samples, cuts, sizes, ranks, step=step)
+    assert cuts.tolist() == [[[0, 3, 5]], [[0, 1, 3]]]
+    parts = [tw.raw_op("TwCutRun", x, cuts, index=i, N=2)[1] for i, x in enumerate(runs)]
+    shape, indices = np.array([4]), [np.array([3, 4]), np.array([6, 7])]
+    assert tw.raw_op("TwMerge", cuts, shape, *parts, index=1).tolist() == [2, 2, 2, 9]
+    merged = tw.raw_op("TwMergeIndices", cuts, shape, *parts, *indices, index=1)
+    assert merged.tolist() == [3, 6, 7, 4]
+    with pytest.raises(tw.errors.OutOfRangeError, match="a run of 3"):
+        tw.raw_op("TwCutRun", runs[1], cuts, N=2)[0].numpy()
+    with pytest.raises(tw.errors.OutOfRangeError, match="a part of 2"):
+        tw.raw_op("TwMerge", cuts, shape, *parts).numpy()

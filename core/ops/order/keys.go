@@ -128,10 +128,10 @@ func decode[W word, K key](x []W, stride int, keys []K, c codec[K]) {
 }
 
 // restore copies x's zeros and NaNs over the decoded ones, which begin at the
-// given positions, so that they keep their signs and their order.
-func restore[W word, K key](sorted, x []W, n, stride, zeros, nans int, c codec[K]) {
-	for i := range n {
-		if bits := x[i*stride]; K(bits)&^c.sign == 0 {
+// given positions, so that they keep their signs and their order. It returns the next positions.
+func restore[W word, K key](sorted []W, stride int, x []W, from lanes, zeros, nans int, c codec[K]) (int, int) {
+	for i := range from.n {
+		if bits := x[i*from.stride]; K(bits)&^c.sign == 0 {
 			sorted[zeros*stride] = bits
 			zeros++
 		} else if c.isNaN(K(bits)) {
@@ -139,4 +139,5 @@ func restore[W word, K key](sorted, x []W, n, stride, zeros, nans int, c codec[K
 			nans++
 		}
 	}
+	return zeros, nans
 }

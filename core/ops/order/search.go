@@ -16,12 +16,17 @@ func init() {
 			Name: name, Inputs: "sorted_inputs:T, values:T", Outputs: "output:out_type",
 			Types:    map[string]tensor.DTypeSet{"T": ordered, "out_type": tensor.Indices},
 			Defaults: ops.Attrs{"out_type": tensor.Int32},
-			Shape:    boundShape, Kernel: bound,
+			Shape:    boundShape, Kernel: bound, Axes: boundAxes,
 		})
 	}
 	ops.Register(ops.Def{
 		Name: "TwIsIn", Inputs: "elements:T, members:T", Outputs: "output:bool",
 		Shape: ops.SameShape, Kernel: isIn, Decompose: isInBySearch,
+		Axes: func(c *ops.Call) *ops.Axes {
+			rank := len(c.In[0].Shape)
+			labels := ops.Labels(rank + len(c.In[1].Shape))
+			return &ops.Axes{In: [][]int{labels[:rank], labels[rank:]}, Out: [][]int{labels[:rank]}, Combine: "LogicalOr"}
+		},
 	})
 	ops.Register(ops.Def{
 		Name: "Where", Inputs: "input:T", Outputs: "index:int64",
@@ -40,6 +45,15 @@ func boundShape(c *ops.Call) error {
 	}
 	c.Out[0].Shape = values
 	return checkFits(c.Out[0].DType, table[1])
+}
+
+// boundAxes divides the rows, the values, or the table, the counts in whose parts add up.
+func boundAxes(c *ops.Call) *ops.Axes {
+	rows := 0
+	if c.In[0].Shape[0] != c.In[1].Shape[0] { // one is unknown, and the other must not be taken to broadcast
+		rows = ops.Whole
+	}
+	return &ops.Axes{In: [][]int{{rows, 2}, {rows, 1}}, Out: [][]int{{rows, 1}}, Combine: "AddV2"}
 }
 
 // keysOf returns the ascending keys of a real tensor, valid until w is released.
@@ -84,9 +98,18 @@ func bound(c *ops.Call) error {
 func searchRows[W word](out, table, values *tensor.Tensor, upper bool) {
 	c, found := codecOf[uint64](table.DType(), ascending), indicesOf(out)
 	rows, wanted, n, m := tensor.Data[W](table), tensor.Data[W](values), table.Shape()[1], values.Shape()[1]
-	if len(rows) == n && 0 < n && n <= min(m, cachedKeys) {
-		searchKeys(found, rows, wanted, c, upper)
-		return
+	if len(rows) == n && 0 < n && n <= 8*m {
+		var w workspace
+		defer w.release()
+		if keys := borrow[uint64](&w, n); w.err == nil { // or else the slower way, which needs no memory
+			encode(keys, rows, 1, c)
+			searchKeys(keys, wanted, c, upper, func(first int, _, places []uint64) {
+				for i, place := range places {
+					found.set(first+i, int(place))
+				}
+			})
+			return
+		}
 	}
 	parallel.For(len(wanted), searchGrain, func(first, last int) {
 		for i := first; i < last; i++ {
@@ -105,15 +128,11 @@ func searchRows[W word](out, table, values *tensor.Tensor, upper bool) {
 	})
 }
 
-// cachedKeys is the longest table that searchKeys takes.
-const cachedKeys = 1 << 17
-
-// searchKeys is for many searches in one row, as in a histogram. Their branches could not be
-// foretold, so it has none, and takes each step for a batch of searches, whose loads overlap.
-func searchKeys[W word](found indexWriter, row, wanted []W, c codec[uint64], upper bool) {
+// searchKeys is for many searches among the same keys, of which there must be some. Their branches could not
+// be foretold, so it has none, and takes each step for a batch of searches, whose loads overlap.
+// It reports each batch: where that starts in wanted, its keys, and their places.
+func searchKeys[W word](keys []uint64, wanted []W, c codec[uint64], upper bool, report func(first int, wants, places []uint64)) {
 	const batch = 128
-	keys := make([]uint64, len(row))
-	encode(keys, row, 1, c)
 	var inclusive uint64
 	if upper {
 		inclusive = 1
@@ -133,9 +152,7 @@ func searchKeys[W word](found indexWriter, row, wanted []W, c codec[uint64], upp
 					places[i] += step & -before
 				}
 			}
-			for i := range want {
-				found.set(first+i, int(places[i]))
-			}
+			report(first, want, places[:len(want)])
 		}
 	})
 }
@@ -156,22 +173,42 @@ func isIn(c *ops.Call) error {
 	}
 	var w workspace
 	defer w.release()
-	wanted, table, spare := keysOf(&w, elements), keysOf(&w, members), borrow[uint64](&w, members.Size())
+	table := keysOf(&w, members)
+	if w.err == nil && !slices.IsSorted(table) {
+		if spare := borrow[uint64](&w, len(table)); w.err == nil {
+			run[uint64]{keys: table}.sort(run[uint64]{keys: spare})
+		}
+	}
 	if w.err != nil {
 		return w.err
 	}
-	run[uint64]{keys: table}.sort(run[uint64]{keys: spare})
 	table = slices.Compact(table)
 	if codec := codecOf[uint64](members.DType(), ascending); codec.isFloat() {
 		numbers, _ := slices.BinarySearch(table, codec.nan)
 		table = table[:numbers]
 	}
-	parallel.For(len(found), searchGrain, func(lo, hi int) {
-		for i := lo; i < hi; i++ {
-			_, found[i] = slices.BinarySearch(table, wanted[i])
+	switch size := elements.DType().Size(); {
+	case len(table) == 0:
+		clear(found)
+	case size == 1:
+		isAmong[uint8](found, elements, table)
+	case size == 2:
+		isAmong[uint16](found, elements, table)
+	case size == 4:
+		isAmong[uint32](found, elements, table)
+	default:
+		isAmong[uint64](found, elements, table)
+	}
+	return nil
+}
+
+func isAmong[W word](found []bool, elements *tensor.Tensor, table []uint64) {
+	c := codecOf[uint64](elements.DType(), ascending)
+	searchKeys(table, tensor.Data[W](elements), c, false, func(first int, wants, places []uint64) {
+		for i, place := range places {
+			found[first+i] = table[min(int(place), len(table)-1)] == wants[i]
 		}
 	})
-	return nil
 }
 
 func isInSet[T complex64 | complex128](found []bool, elements, members []T) {

@@ -31,6 +31,7 @@ func init() {
 				return err
 			},
 			Kernel: sortKernel, Decompose: sortInSteps,
+			Axes: func(c *ops.Call) *ops.Axes { return ops.Along(c, c.Attrs.Int("axis")) },
 		})
 	}
 	ops.Register(ops.Def{
@@ -38,16 +39,13 @@ func init() {
 		Types:    map[string]tensor.DTypeSet{"T": ordered, "Tk": tensor.Indices, "index_type": tensor.Indices},
 		Defaults: ops.Attrs{"sorted": true, "index_type": tensor.Int32},
 		Shape:    topKShape, Kernel: topK,
+		Axes: func(c *ops.Call) *ops.Axes { return ops.Along(c, -1) },
 	})
 }
 
 func sortKernel(c *ops.Call) (err error) {
-	x, way := c.Args[0], ascending
-	if c.Attrs.Bool("descending") {
-		way = descending
-	}
-	axis, _ := ops.Axis(c.Attrs.Int("axis"), len(x.Shape()))
-	c.Results[0], err = sorted(x, axis, way, c.Name == "TwArgSort")
+	axis, _ := ops.Axis(c.Attrs.Int("axis"), len(c.In[0].Shape))
+	c.Results[0], err = sorted(c.Args[0], axis, directionOf(c.Attrs), c.Name == "TwArgSort")
 	return err
 }
 
@@ -67,7 +65,7 @@ func sorted(x *tensor.Tensor, axis int, way direction, positions bool) (*tensor.
 		return out, err
 	}
 	defer out.Release()
-	l := lanes{x.Size() / shape[axis], shape[axis], shape[axis+1:].Size()}
+	l := lanesOf(shape, axis)
 	switch {
 	case x.DType() == tensor.Complex64:
 		err = sortComplex[float32](out, x, l, way)
@@ -106,10 +104,15 @@ func borrow[T any](w *workspace, n int) []T {
 
 func (w *workspace) release() { tensor.ReleaseAll(w.held) }
 
-// eachLanes shares the lanes among threads, each with a workspace of its own.
+// eachLanes shares the lanes among threads.
 func eachLanes(l lanes, do func(w *workspace, lo, hi int)) error {
+	return withWorkspaces(l.count, bucketLength/l.n, do)
+}
+
+// withWorkspaces is parallel.For with a workspace for each range.
+func withWorkspaces(n, grain int, do func(w *workspace, lo, hi int)) error {
 	var failure atomic.Pointer[error]
-	parallel.For(l.count, bucketLength/l.n, func(lo, hi int) {
+	parallel.For(n, grain, func(lo, hi int) {
 		var w workspace
 		defer w.release()
 		if do(&w, lo, hi); w.err != nil {
@@ -178,7 +181,7 @@ func sortValues[W word, K key](out, x []W, stride int, c codec[K], r, spare run[
 		parallel.For(len(keys), grain, func(lo, hi int) { decode(out[lo*stride:], stride, keys[lo:hi], c) })
 	}
 	if lossy {
-		restore(out, x, len(keys), stride, zeros, nans, c)
+		restore(out, stride, x, lanes{1, len(keys), stride}, zeros, nans, c)
 	}
 }
 

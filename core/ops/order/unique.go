@@ -1,6 +1,8 @@
 package order
 
 import (
+	"math/bits"
+
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -72,11 +74,10 @@ type groups struct {
 	sorted *tensor.Tensor
 	// order holds each sorted element's flat position in the tensor, if it was asked for.
 	order []int64
-	// Group i is elements starts[i] to starts[i+1].
-	starts []int
+	// starts has a bit for each sorted element, which is set if that is the first of a group.
+	starts []uint64
+	count  int
 }
-
-func (g *groups) count() int { return len(g.starts) - 1 }
 
 // hold makes the workspace the owner of a new tensor.
 func (w *workspace) hold(t *tensor.Tensor, err error) (*tensor.Tensor, error) {
@@ -100,14 +101,15 @@ func (g *groups) find(x *tensor.Tensor, withOrder bool) (err error) {
 			copyElement(g.sorted, i, flat, int(position))
 		}
 	}
-	starts, differs := borrow[int](&g.workspace, n+1), g.differs()
-	if g.err != nil {
+	if g.starts = borrow[uint64](&g.workspace, (n+63)/64); g.err != nil {
 		return g.err
 	}
-	g.starts = starts[:0]
-	for i := range n + 1 {
-		if i == 0 || i == n || differs(i) {
-			g.starts = append(g.starts, i)
+	clear(g.starts)
+	differs := g.differs()
+	for i := range n {
+		if i == 0 || differs(i) {
+			g.starts[i/64] |= 1 << (i % 64)
+			g.count++
 		}
 	}
 	return nil
@@ -115,28 +117,57 @@ func (g *groups) find(x *tensor.Tensor, withOrder bool) (err error) {
 
 // differs returns a test of whether a sorted element differs from the one before.
 func (g *groups) differs() func(i int) bool {
-	switch g.sorted.DType() {
-	case tensor.Complex64:
-		values := tensor.Data[complex64](g.sorted)
-		return func(i int) bool { return values[i] != values[i-1] }
-	case tensor.Complex128:
-		values := tensor.Data[complex128](g.sorted)
-		return func(i int) bool { return values[i] != values[i-1] }
+	switch dtype := g.sorted.DType(); {
+	case dtype == tensor.Complex64:
+		return unequal[complex64](g.sorted)
+	case dtype == tensor.Complex128:
+		return unequal[complex128](g.sorted)
+	case dtype == tensor.Float32:
+		return unequal[float32](g.sorted)
+	case dtype == tensor.Float64:
+		return unequal[float64](g.sorted)
+	case tensor.Halves.Has(dtype):
+		values, c := tensor.Data[uint16](g.sorted), codecOf[uint32](dtype, ascending)
+		return func(i int) bool {
+			k := c.key(uint32(values[i]))
+			return k == c.nan || k != c.key(uint32(values[i-1]))
+		}
+	case dtype.Size() == 1:
+		return unequal[uint8](g.sorted)
+	case dtype.Size() == 2:
+		return unequal[uint16](g.sorted)
+	case dtype.Size() == 4:
+		return unequal[uint32](g.sorted)
 	}
-	keys, c := keysOf(&g.workspace, g.sorted), codecOf[uint64](g.sorted.DType(), ascending)
-	return func(i int) bool { return keys[i] != keys[i-1] || c.isFloat() && keys[i] == c.nan }
+	return unequal[uint64](g.sorted)
+}
+
+func unequal[T comparable](x *tensor.Tensor) func(i int) bool {
+	values := tensor.Data[T](x)
+	return func(i int) bool { return values[i] != values[i-1] }
+}
+
+func (g *groups) startsGroup(i int) bool { return g.starts[i/64]>>(i%64)&1 != 0 }
+
+// end returns where the group that starts at a sorted element ends.
+func (g *groups) end(start int) int {
+	for i, n := start+1, len(g.starts)*64; i < n; i += 64 - i%64 {
+		if rest := g.starts[i/64] >> (i % 64); rest != 0 {
+			return i + bits.TrailingZeros64(rest)
+		}
+	}
+	return g.sorted.Size()
 }
 
 // write puts a group's value, and its size if there is an output for that, at a place in the outputs.
-func (g *groups) write(values, counts *tensor.Tensor, place, group int) {
-	copyElement(values, place, g.sorted, g.starts[group])
+func (g *groups) write(values, counts *tensor.Tensor, place, start int) (end int) {
+	end = g.end(start)
+	copyElement(values, place, g.sorted, start)
 	if counts != nil {
-		indicesOf(counts).set(place, g.starts[group+1]-g.starts[group])
+		indicesOf(counts).set(place, end-start)
 	}
+	return end
 }
-
-// members returns a group's positions, in ascending order.
-func (g *groups) members(group int) []int64 { return g.order[g.starts[group]:g.starts[group+1]] }
 
 // withGroups groups the input, makes the outputs and lets fill write them.
 func withGroups(c *ops.Call, withOrder bool, fill func(g *groups)) error {
@@ -145,7 +176,7 @@ func withGroups(c *ops.Call, withOrder bool, fill func(g *groups)) error {
 	if err := g.find(c.Args[0], withOrder); err != nil {
 		return err
 	}
-	if err := allocate(c, g.count()); err != nil {
+	if err := allocate(c, g.count); err != nil {
 		return err
 	}
 	fill(&g)
@@ -154,21 +185,22 @@ func withGroups(c *ops.Call, withOrder bool, fill func(g *groups)) error {
 
 func uniqueCounts(c *ops.Call) error {
 	return withGroups(c, false, func(g *groups) {
-		for group := range g.count() {
-			g.write(c.Results[0], c.Results[1], group, group)
+		start := 0
+		for group := range g.count {
+			start = g.write(c.Results[0], c.Results[1], group, start)
 		}
 	})
 }
 
 func uniqueAll(c *ops.Call) error {
 	return withGroups(c, true, func(g *groups) {
-		first, inverse := tensor.Data[int64](c.Results[1]), tensor.Data[int64](c.Results[2])
-		for group := range g.count() {
-			g.write(c.Results[0], c.Results[3], group, group)
-			first[group] = g.members(group)[0]
-			for _, position := range g.members(group) {
+		first, inverse, start := tensor.Data[int64](c.Results[1]), tensor.Data[int64](c.Results[2]), 0
+		for group := range g.count {
+			end := g.write(c.Results[0], c.Results[3], group, start)
+			for _, position := range g.order[start:end] {
 				inverse[position] = int64(group)
 			}
+			first[group], start = g.order[start], end
 		}
 	})
 }
@@ -179,20 +211,17 @@ func uniqueAsSeen(c *ops.Call) error {
 		if len(c.Results) > 2 {
 			counts = c.Results[2]
 		}
-		groupAt := borrow[int](&g.workspace, len(g.order))
+		sortedAt := borrow[int](&g.workspace, len(g.order))
 		if g.err != nil {
 			return
 		}
-		for group := range g.count() {
-			for _, position := range g.members(group) {
-				groupAt[position] = group
-			}
+		for i, position := range g.order {
+			sortedAt[position] = i
 		}
 		inverse, place := indicesOf(c.Results[1]), 0
-		for position, group := range groupAt {
-			if members := g.members(group); members[0] == int64(position) {
-				g.write(c.Results[0], counts, place, group)
-				for _, member := range members {
+		for _, i := range sortedAt {
+			if g.startsGroup(i) {
+				for _, member := range g.order[i:g.write(c.Results[0], counts, place, i)] {
 					inverse.set(int(member), place)
 				}
 				place++

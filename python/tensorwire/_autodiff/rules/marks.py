@@ -29,5 +29,7 @@ REFUSED.update(
 )
 for _name in "TwCompressRows", "TwExpandRows", "TwTurn":
     REFUSED[_name] = "it is a step of a larger op; use `qr`, `svd` or `fft`"
+for _name in "TwCutRun", "TwMerge", "TwSampleRun":
+    REFUSED[_name] = "only the plan of a sort on a mesh makes it; use `sort`"
 for _name in "_FusedMatMul", "_MklFusedBatchMatMulV2", "_MklFusedMish", "_MklSwish":
     REFUSED[_name] = "only TensorFlow's optimiser makes it; use the ops that it stands for"
