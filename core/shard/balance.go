@@ -3,6 +3,7 @@ package shard
 import (
 	"slices"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -52,15 +53,32 @@ func (p Place) spread(x *Array) *Array {
 	return x
 }
 
-// eachPiece plans a call of one output on the pieces of x, its first
-// input, where the axis that is split becomes that axis of the output.
-func (c *Call) eachPiece(x *Array, axis int) *Array {
-	in := []*Array{x}
-	for _, other := range c.In[1:] {
-		if other.IsSplit() {
-			other = c.Replicate(other)
-		}
-		in = append(in, other)
+// Sized returns x with pieces of known sizes if its own is known, which may take moving them.
+func (p Place) Sized(x *Array) *Array {
+	switch {
+	case x.Pieces == nil || !x.Shape.Known() || x.sized():
+		return x
+	case x.IsSplit() && x.Bounds() == nil:
+		x = p.SplitEvenly(x, x.Axis)
 	}
-	return c.Join(axis, c.Piecewise(c.Of, in...)[0]).CutLike(x)
+	return p.Map(x.Axis, func(at Place, i int) *Array {
+		shape := x.Shape
+		if x.IsSplit() {
+			shape = resized(shape, x.Axis, x.Pieces[i].Shape[x.Axis])
+		}
+		return at.Sized(at.ensure(x.Pieces[i], shape))
+	})
+}
+
+// eachPiece plans a call on the pieces of x, which stands for its first large
+// input, where the axis that is split becomes that axis of the outputs.
+func (c *Call) eachPiece(x *Array, axis int) []*Array {
+	in, own := slices.Clone(c.In), max(slices.Index(c.In, x), 0)
+	for i, other := range in {
+		if i != own && other.IsSplit() {
+			in[i] = c.Replicate(other)
+		}
+	}
+	in[own] = x
+	return lists.Map(c.Piecewise(c.Of, in...), func(pieces []*Array) *Array { return c.Join(axis, pieces).CutLike(x) })
 }

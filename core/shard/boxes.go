@@ -8,7 +8,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
-// span picks count elements of an axis, step apart. With an unknown count it picks them all.
+// span picks count elements of an axis, step apart.
 type span struct{ start, count, step int }
 
 // within returns the range of the picked elements that lie from lo up to hi.
@@ -18,6 +18,14 @@ func (s span) within(lo, hi int) (first, end int) {
 	}
 	before := func(n int) int { return min((max(n-s.start, 0)+s.step-1)/s.step, s.count) }
 	return before(lo), before(hi)
+}
+
+// staying returns the bounds of the picked elements if each stays in its piece. The step must be positive.
+func (s span) staying(bounds []int) []int {
+	return lists.Map(bounds, func(n int) int {
+		before, _ := s.within(n, n)
+		return before
+	})
 }
 
 // part returns a range of the picked elements, counted from origin.
@@ -51,7 +59,7 @@ func (pl *planner) sliceArgs(b box) (ops.Attrs, []*Array) {
 		begin[i], end[i], steps[i] = s.start, s.start+s.count*s.step, s.step
 		if s.count == 0 {
 			begin[i], end[i] = 0, 0
-		} else if s.count == tensor.Unknown || end[i] < 0 {
+		} else if end[i] < 0 {
 			open |= 1 << i
 		}
 	}
@@ -65,6 +73,16 @@ func (p Place) pick(x *Array, b box) *Array {
 	}
 	attrs, args := p.sliceArgs(b)
 	return p.With("StridedSlice", attrs, append([]*Array{x}, args...)...)
+}
+
+// pickBeside is pick where x is, which may be outside. x has no pieces.
+func (pl *planner) pickBeside(x *Array, b box) *Array {
+	if slices.Equal(b, wholeBox(x.Shape)) {
+		return x
+	}
+	attrs, args := pl.sliceArgs(b)
+	op, in := x.at.Bind("StridedSlice", attrs), append([]*Array{x}, args...)
+	return pl.emit(op, in, pl.infer(op, in), x.at)[0]
 }
 
 // store returns x with a value in a box.

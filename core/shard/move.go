@@ -27,7 +27,7 @@ func (p Place) Bring(x *Array) *Array {
 			return p.Bring(p.nearest(x))
 		}
 		defer p.Naming(Gather)()
-		return p.Concat(x.Axis, x.Pieces...).knowing(x.Shape)
+		return p.gather(x)
 	case p.isDevice():
 		return p.copy(x, p)
 	case slices.Equal(x.at.shape, p.shape):
@@ -57,6 +57,9 @@ func (p Place) Replicate(x *Array) *Array {
 		return x
 	}
 	defer p.Naming(AllGather)()
+	if x.at.same(p) && x.sized() {
+		return p.relaid(x, level{axis: Whole})
+	}
 	return p.Map(Whole, func(at Place, _ int) *Array { return at.Bring(x) }).knowing(x.Shape)
 }
 
@@ -74,13 +77,25 @@ func (p Place) Split(x *Array, axis int, bounds []int) *Array {
 		}
 	}
 	defer p.Naming(kind)()
-	return p.Map(axis, func(at Place, i int) *Array { return at.Take(x, axis, bounds[i], bounds[i+1]) })
+	if x.sized() {
+		return p.relaid(x, level{axis, bounds})
+	}
+	narrow := func(lo, hi int) *Array { return p.Narrow(x, axis, lo, hi) }
+	if x.Axis == axis && x.Bounds() == nil {
+		narrow = p.narrower(x)
+	}
+	return p.Map(axis, func(at Place, i int) *Array { return at.Bring(narrow(bounds[i], bounds[i+1])) })
+}
+
+// relaid changes how the first axis of the mesh splits x, which is sized.
+func (p Place) relaid(x *Array, first level) *Array {
+	return p.assembleOn(p.withFirst(p.gridOf(x), x.Shape, first), x.Spec, nil, placed(x, Whole, 0))
 }
 
 // Take brings a range of an axis of x here, and moves nothing else.
 func (p Place) Take(x *Array, axis, lo, hi int) *Array {
-	if x.Axis == axis && x.Bounds() == nil {
-		x = x.at.Replicate(x)
+	if p.isDevice() && x.sized() {
+		return p.assembleOn(nil, ops.Spec{DType: x.DType, Shape: resized(x.Shape, axis, hi-lo)}, nil, clipped([]block{placed(x, Whole, 0)}, axis, lo, hi)...)
 	}
 	if len(x.at.shape) > len(p.shape) && !x.IsSplit() {
 		return p.Take(p.nearest(x), axis, lo, hi)
@@ -109,7 +124,7 @@ func (pl *planner) Narrow(x *Array, axis, lo, hi int) *Array {
 	}
 	bounds := x.Bounds()
 	if bounds == nil {
-		return pl.Narrow(x.at.Replicate(x), axis, lo, hi)
+		return pl.narrower(x)(lo, hi)
 	}
 	return x.at.Map(axis, func(_ Place, i int) *Array {
 		within := func(n int) int { return min(max(n, bounds[i]), bounds[i+1]) - bounds[i] }
@@ -123,6 +138,8 @@ func (p Place) Like(x, like *Array) *Array {
 		return p.Bring(x)
 	}
 	switch bounds := like.boundsIfSplit(); {
+	case len(p.shape) > 1 && x.sized() && like.sized() && tensor.Plain.Has(like.DType):
+		return p.moveTo(x, like.layout())
 	case !like.IsSplit():
 		x = p.Replicate(x)
 	case bounds != nil:
@@ -131,6 +148,19 @@ func (p Place) Like(x, like *Array) *Array {
 		p.Must(status.Errorf(status.Unimplemented, "cannot lay out an array like one whose pieces' sizes depend on data"))
 	}
 	return p.Map(like.Axis, func(at Place, i int) *Array { return at.Like(x.Piece(i), like.Piece(i)) }).CutLike(like).knowing(x.Shape)
+}
+
+// moveTo gives x, which is sized, another layout in one go, where an axis of the mesh at a time would take more memory.
+func (p Place) moveTo(x *Array, l *Layout) *Array {
+	kind := kindOfMove(l.Axis, x)
+	if !slices.Equal(x.layout().Axes(), l.Axes()) {
+		kind = AllToAll
+		if slices.Max(l.Axes()) == Whole {
+			kind = AllGather
+		}
+	}
+	defer p.Naming(kind)()
+	return p.assemble(l, nil, placed(x, Whole, 0))
 }
 
 func (x *Array) boundsIfSplit() []int {
@@ -147,6 +177,12 @@ func (p Place) arrange(x *Array, axes []int, evenly bool) *Array {
 		return p.Bring(x)
 	}
 	switch axis := axes[0]; {
+	case evenly && len(axes) > 1 && x.sized() && tensor.Plain.Has(x.DType):
+		g := make(grid, len(axes))
+		for i, axis := range axes {
+			g[i] = evenLevel(x.Shape, axis, p.shape[i])
+		}
+		return p.moveTo(x, g.laidOut(x.Spec, p.shape))
 	case axis != Whole && x.Axis == axis && x.at.same(p) && (!evenly || x.Bounds() == nil):
 	case axis == Whole || x.Shape[axis] == tensor.Unknown:
 		x = p.Replicate(x)

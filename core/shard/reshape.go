@@ -30,10 +30,7 @@ func reshape(c *Call) []*Array {
 	if c.tooSmall(x.Spec) {
 		return c.Everywhere()
 	}
-	if x.Bounds() == nil {
-		x = c.SplitEvenly(x, x.Axis)
-	}
-	return []*Array{c.regroup(x, shape)}
+	return []*Array{c.regroup(c.Sized(x), shape)}
 }
 
 // matchingAxis returns the last axis of shape before which there are that many elements, or Whole.
@@ -138,7 +135,7 @@ func squeeze(c *Call) []*Array {
 			}
 		}
 	}
-	return []*Array{c.eachPiece(x, axis)}
+	return c.eachPiece(x, axis)
 }
 
 // broadcastTo keeps the split of an input that is a good part of the result, and otherwise makes a new array.

@@ -156,6 +156,14 @@ def test_repeat(device, x, data):
         check(device, tw.repeat, np.repeat, x, repeats, axis=axis)
 
 
+@pytest.mark.covers("TwSlicePad")
+def test_slicing_and_padding_at_once(device):
+    x, widths = np.arange(60).reshape(5, 4, 3), np.array([[1, 2], [0, 0], [3, 1]])
+    bounds = np.array([[4, 1, 0], [0, 3, 3], [-2, 1, 1]])
+    padded = run(device, tw.raw_op, "TwSlicePad", x, *bounds, widths, np.array(-7))
+    np.testing.assert_array_equal(padded, np.pad(x[4:0:-2, 1:3], widths, constant_values=-7))
+
+
 @pytest.mark.covers("Pad", "PadV2")
 @given(x=arrays(ALL, shapes(1)), data=st.data())
 def test_pad(device, x, data):

@@ -167,7 +167,7 @@ def test_bias_gradient(device, dtype):
                 0
             ].wait(),
             ValueError,
-            "label 3 of row 1",
+            "label 3 is not one of the",
         ),
     ],
 )

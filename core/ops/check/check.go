@@ -25,7 +25,7 @@ func init() {
 	// It matters only while a gradient is being built, which the client does.
 	ops.Register(ops.Def{
 		Name: "PreventGradient", Inputs: "input:T", Outputs: "output:T", Defaults: ops.Attrs{"message": ""},
-		Shape: ops.PassShapes, Kernel: ops.PassArgs,
+		Shape: ops.PassShapes, Axes: ops.Elementwise, Kernel: ops.PassArgs,
 	})
 }
 

@@ -17,7 +17,7 @@ func init() {
 	})
 	ops.Register(ops.Def{
 		Name: "BiasAdd", Inputs: "value:T, bias:T", Outputs: "output:T", Types: map[string]tensor.DTypeSet{"T": tensor.Numbers},
-		Defaults: ops.Attrs{"data_format": "NHWC"}, Shape: biasAddShape, Kernel: biasAdd,
+		Defaults: ops.Attrs{"data_format": "NHWC"}, Shape: biasAddShape, Axes: biasAddAxes, Kernel: biasAdd,
 	})
 	ops.Register(ops.Def{Name: "Select", Inputs: "condition:bool, t:T, e:T", Outputs: "output:T", Shape: selectShape, Kernel: selectRows})
 	ops.Register(ops.Def{
@@ -81,6 +81,12 @@ func biasAddShape(c *ops.Call) error {
 		return status.Invalidf("a bias of shape %v does not match the channels of shape %v", bias, value)
 	}
 	return ops.SameShape(c)
+}
+
+func biasAddAxes(c *ops.Call) *ops.Axes {
+	axes := ops.Along(c)
+	axes.In = append(axes.In, []int{channelAxis(c)})
+	return axes
 }
 
 // along returns an owned view of a vector that broadcasts along one axis of the given rank.

@@ -9,10 +9,12 @@ import (
 
 // Span is what a basic index picks along one axis of its input.
 type Span struct {
-	// Count is tensor.Unknown if a size or a bound is, and then Start and Step mean nothing.
+	// Count is tensor.Unknown if a size or a bound is, and then Start means nothing. Step is 0 if it is unknown.
 	Start, Count, Step int
-	// All says that it picks every element in order, however many there are.
-	All bool
+	// Open says that it picks every element in order, however many there are.
+	Open bool
+	// Entry is its place in begin, end and strides, unless it is Open.
+	Entry int
 	// Out is the result's axis, or ops.Whole where an integer drops it.
 	Out int
 }
@@ -26,7 +28,7 @@ func Spans(c *ops.Call, shape tensor.Shape) (spans []Span, rank int, known bool)
 	}
 	keep := func(count int) {
 		for range count {
-			spans, rank = append(spans, Span{Count: shape[len(spans)], Step: 1, All: true, Out: rank}), rank+1
+			spans, rank = append(spans, Span{Count: shape[len(spans)], Step: 1, Open: true, Out: rank}), rank+1
 		}
 	}
 	for i := range l.Length {
@@ -36,17 +38,18 @@ func Spans(c *ops.Call, shape tensor.Shape) (spans []Span, rank int, known bool)
 		case l.NewAxis>>i&1 != 0:
 			rank++
 		case l.Shrink>>i&1 != 0:
-			span := Span{Count: tensor.Unknown, Step: 1, Out: ops.Whole}
+			span := Span{Count: tensor.Unknown, Step: 1, Entry: i, Out: ops.Whole}
 			if n := shape[len(spans)]; l.Begin != nil && n != tensor.Unknown {
 				span.Start, span.Count = (l.Begin[i]+n)%n, 1
 			}
 			spans = append(spans, span)
 		default:
-			n := shape[len(spans)]
-			start, count, step, _ := l.span(i, n)
+			start, count, step, _ := l.span(i, shape[len(spans)])
+			if count == tensor.Unknown && l.Step != nil {
+				step = l.Step[i]
+			}
 			open := (l.NoBegin>>i&1 != 0 || l.Begin != nil && l.Begin[i] == 0) && l.NoEnd>>i&1 != 0
-			all := l.Step != nil && l.Step[i] == 1 && (open || count == n && n != tensor.Unknown)
-			spans, rank = append(spans, Span{start, count, step, all, rank}), rank+1
+			spans, rank = append(spans, Span{start, count, step, open && l.Step != nil && l.Step[i] == 1, i, rank}), rank+1
 		}
 	}
 	keep(len(shape) - len(spans))

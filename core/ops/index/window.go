@@ -28,6 +28,10 @@ func init() {
 		// coordinates of each element that they pick in a tensor of shape sizes.
 		Name: "TwWindowCoordinates", Inputs: "indices:Tindices, " + window + ", sizes:int64", Outputs: "coordinates:int64",
 		Types: indexTypes, Shape: windowCoordinatesShape, Kernel: windowCoordinates, Decompose: coordinatesInSteps,
+		Axes: func(c *ops.Call) *ops.Axes {
+			each := [][]int{ops.Labels(len(c.In[0].Shape) - 1)}
+			return &ops.Axes{In: each, Out: each}
+		},
 	})
 }
 

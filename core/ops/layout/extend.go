@@ -17,7 +17,7 @@ func init() {
 		{Name: "PadV2", Inputs: "input:T, paddings:Tpaddings, constant_values:T", Outputs: "output:T", Shape: padShape, Kernel: pad},
 		{
 			Name: "MatrixBandPart", Inputs: "input:T, num_lower:Tindex, num_upper:Tindex", Outputs: "band:T",
-			Shape: bandShape, Kernel: band,
+			Shape: bandShape, Kernel: band, Axes: func(c *ops.Call) *ops.Axes { return ops.Along(c, -2, -1) },
 		},
 	} {
 		def.Types = indexTypes

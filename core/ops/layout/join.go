@@ -14,7 +14,7 @@ func init() {
 	firstAxis := ops.Attrs{"axis": int64(0)}
 	for _, def := range []ops.Def{
 		{Name: "ConcatV2", Inputs: "values:N*T, axis:Tidx", Outputs: "output:T", Shape: concatShape, Kernel: concat},
-		{Name: "Pack", Inputs: "values:N*T", Outputs: "output:T", Defaults: firstAxis, Shape: packShape, Kernel: pack},
+		{Name: "Pack", Inputs: "values:N*T", Outputs: "output:T", Defaults: firstAxis, Shape: packShape, Kernel: pack, Axes: packAxes},
 		{Name: "Unpack", Inputs: "value:T", Outputs: "output:num*T", Defaults: firstAxis, Shape: unpackShape, Kernel: unpack},
 		{
 			Name: "Split", Inputs: "split_dim:int32, value:T", Outputs: "output:num_split*T", Shape: splitShape,
@@ -87,6 +87,12 @@ func packShape(c *ops.Call) error {
 		c.Out[0].Shape = slices.Concat(shape[:axis], tensor.Shape{len(c.In)}, shape[axis:])
 	}
 	return err
+}
+
+func packAxes(c *ops.Call) *ops.Axes {
+	labels := ops.Labels(len(c.In[0].Shape))
+	axis, _ := ops.Axis(c.Attrs.Int("axis"), len(labels)+1)
+	return &ops.Axes{In: slices.Repeat([][]int{labels}, len(c.In)), Out: [][]int{slices.Insert(slices.Clone(labels), axis, ops.Whole)}}
 }
 
 func pack(c *ops.Call) error {

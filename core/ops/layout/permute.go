@@ -17,8 +17,8 @@ func init() {
 			Name: "ConjugateTranspose", Inputs: "x:T, perm:Tperm", Outputs: "y:T",
 			Shape: transposeShape, Kernel: conjugateTranspose, Axes: transposeAxes,
 		},
-		{Name: "ReverseV2", Inputs: "tensor:T, axis:Tidx", Outputs: "output:T", Shape: reverseShape, Kernel: reverse},
-		{Name: "Roll", Inputs: "input:T, shift:Tshift, axis:Taxis", Outputs: "output:T", Shape: rollShape, Kernel: roll},
+		{Name: "ReverseV2", Inputs: "tensor:T, axis:Tidx", Outputs: "output:T", Shape: reverseShape, Kernel: reverse, Axes: alongListed},
+		{Name: "Roll", Inputs: "input:T, shift:Tshift, axis:Taxis", Outputs: "output:T", Shape: rollShape, Kernel: roll, Axes: alongListed},
 	} {
 		def.Types = indexTypes
 		ops.Register(def)
@@ -42,6 +42,15 @@ func distinctAxes(axes []int, rank int) (err error) {
 		seen |= 1 << axes[i]
 	}
 	return nil
+}
+
+// alongListed is the Axes of ops whose last input lists the axes that they work along.
+func alongListed(c *ops.Call) *ops.Axes {
+	axes, known := c.In[len(c.In)-1].Ints()
+	if !known {
+		return nil
+	}
+	return ops.Along(c, axes...)
 }
 
 func transposeShape(c *ops.Call) error {

@@ -16,23 +16,24 @@ func init() {
 	floats := map[string]tensor.DTypeSet{"T": tensor.Floats, "Tlabels": tensor.Indices}
 	ops.Register(ops.Def{
 		Name: "Softmax", Inputs: "logits:T", Outputs: "softmax:T", Types: floats,
-		Shape: softmaxShape, Kernel: ops.RunDecomposed, Decompose: softmax,
+		Shape: softmaxShape, Kernel: ops.RunDecomposed, Decompose: softmax, Axes: byRows,
 	})
 	ops.Register(ops.Def{
 		Name: "LogSoftmax", Inputs: "logits:T", Outputs: "logsoftmax:T", Types: floats,
-		Shape: softmaxShape, Kernel: ops.RunDecomposed, Decompose: logSoftmax,
+		Shape: softmaxShape, Kernel: ops.RunDecomposed, Decompose: logSoftmax, Axes: byRows,
 	})
 	ops.Register(ops.Def{
 		Name: "SoftmaxCrossEntropyWithLogits", Inputs: "features:T, labels:T", Outputs: "loss:T, backprop:T", Types: floats,
-		Shape: crossEntropyShape, Kernel: ops.RunDecomposed, Decompose: crossEntropy,
+		Shape: crossEntropyShape, Kernel: ops.RunDecomposed, Decompose: crossEntropy, Axes: crossEntropyAxes,
 	})
 	ops.Register(ops.Def{
 		Name: "SparseSoftmaxCrossEntropyWithLogits", Inputs: "features:T, labels:Tlabels", Outputs: "loss:T, backprop:T", Types: floats,
-		Shape: sparseCrossEntropyShape, Kernel: withCheckedLabels, Decompose: sparseCrossEntropy,
+		Shape: sparseCrossEntropyShape, Kernel: withCheckedLabels, Decompose: sparseCrossEntropy, Axes: sparseCrossEntropyAxes,
 	})
 	ops.Register(ops.Def{
 		Name: "L2Loss", Inputs: "t:T", Outputs: "output:T", Types: floats,
 		Shape: ops.DecomposedShape, Kernel: ops.RunDecomposed, Decompose: l2Loss,
+		Axes: func(c *ops.Call) *ops.Axes { return &ops.Axes{In: ops.Along(c).In, Combine: "AddV2"} },
 	})
 	ops.Register(ops.Def{
 		Name: "BiasAddGrad", Inputs: "out_backprop:T", Outputs: "output:T",
@@ -40,6 +41,17 @@ func init() {
 		Defaults: ops.Attrs{"data_format": "NHWC"},
 		Shape:    biasGradientShape, Kernel: ops.RunDecomposed, Decompose: biasGradient,
 	})
+}
+
+func byRows(c *ops.Call) *ops.Axes { return ops.Along(c, -1) }
+
+func crossEntropyAxes(c *ops.Call) *ops.Axes {
+	matrix := []int{0, ops.Whole}
+	return &ops.Axes{In: [][]int{matrix[2-len(c.In[0].Shape):], matrix[2-len(c.In[1].Shape):]}, Out: [][]int{{0}, matrix}}
+}
+
+func sparseCrossEntropyAxes(*ops.Call) *ops.Axes {
+	return &ops.Axes{In: [][]int{{0}, {0}}, Out: [][]int{{0}, {0}}}
 }
 
 func softmaxShape(c *ops.Call) error {
@@ -114,7 +126,7 @@ func withCheckedLabels(c *ops.Call) error {
 	labels, _ := c.In[1].Ints()
 	classes := c.In[0].Shape[1]
 	if i := slices.IndexFunc(labels, func(label int) bool { return label < 0 || label >= classes }); i >= 0 {
-		return status.Invalidf("label %d of row %d is not one of the %d classes", labels[i], i, classes)
+		return status.Invalidf("label %d is not one of the %d classes", labels[i], classes)
 	}
 	return ops.RunDecomposed(c)
 }

@@ -23,6 +23,7 @@ REFUSED.update(
     TwAssign="only a write in place makes it; use `x[...] = value`",
     TwClearError="only a write in place makes it; use `x.clear_error()`",
     TwAfter="only the plan of an op on a mesh makes it",
+    TwSlicePad="only the plan of an op on a mesh makes it",
     PreventGradient="that is its purpose",
     Bitcast="it reinterprets bits",
     TwFused="only the optimiser makes it; use the ops that it stands for",
