@@ -148,6 +148,8 @@ class Rehearsal(Interpreter):
         elif isinstance(value._root, Pending):
             refuse()
         else:
+            for place in [place for place, arg in self._args.items() if arg is x]:
+                (self._args[place],) = super().apply(COPY, [x], None)
             super().overwrite(x, value)
 
     call = control = refuse
