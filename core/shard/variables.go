@@ -12,7 +12,7 @@ import (
 func init() {
 	register(variableLike, ops.VariableLikeOp)
 	register(func(c *Call) []*Array { return []*Array{c.read(c.In[0])} }, "ReadVariableOp")
-	register(Decomposed, variable.ReadPartOp)
+	register(Decomposed, variable.ReadPartOp, variable.SequenceOp)
 	register(assign, "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
 	register(updateVariable, variable.UpdateOp)
 	register(mark, variable.MarkOp)

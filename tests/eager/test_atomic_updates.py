@@ -131,6 +131,14 @@ def test_replicas_and_traces_get_the_same(tw_cluster, statement):
             assert_allclose(x, want, rtol=1e-12)
 
 
+def test_so_does_a_variable_on_a_mesh(tw_cluster):
+    for statement in STATEMENTS:
+        run = function_of(statement)
+        v = tw.Variable(tw.shard(START, ("workers", None), mesh=tw_cluster.mesh))
+        run(v, tw.asarray)
+        assert_allclose(v.numpy(), *outcomes(run, 0), rtol=1e-12, err_msg=statement)
+
+
 def test_parts_of_complex_numbers():
     def double(v, _):
         v.real *= 2
