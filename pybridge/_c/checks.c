@@ -94,9 +94,10 @@ static PyObject *number_object(PyObject *x) {
 }
 
 static int is_like(Handle *x, const Step *step) {
-    long long number = number_of((PyObject *)x), kind = step->number >> 2;
+    long long number = number_of((PyObject *)x), kind = step->number >> 3;
     if (number <= 0 || (DEVICE_OF(number) << 5 | DTYPE_OF(number)) != kind) return 0;
     if (step->number & 2 && x->zero_d != (step->number & 1)) return 0;
+    if ((x->order != NULL && x->order != Py_None) != (step->number >> 2 & 1)) return 0;
     if (x->shape == step->expected) return 1;
     PyObject *shape = known_shape(x, NULL);
     int same = shape != NULL && PyObject_RichCompareBool(shape, step->expected, Py_EQ) == 1;

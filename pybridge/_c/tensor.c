@@ -55,6 +55,7 @@ static void handle_dealloc(Handle *self) {
     if (self->number != NULL && PyLong_CheckExact(self->number) && !forked) release(PyLong_AsLong(self->number));
     drop_cached(self);
     Py_XDECREF(self->layout);
+    Py_XDECREF(self->order);
     Py_XDECREF(self->source);
     Py_XDECREF(self->borrowed);
     Py_XDECREF(self->number);
@@ -69,6 +70,7 @@ static PyMemberDef handle_members[] = {
     {"_owner", T_OBJECT, offsetof(Handle, owner), 0, NULL},
     {"_shape", T_OBJECT, offsetof(Handle, shape), 0, NULL},
     {"_layout", T_OBJECT, offsetof(Handle, layout), 0, NULL},
+    {"_order", T_OBJECT, offsetof(Handle, order), 0, NULL},
     {"_source", T_OBJECT, offsetof(Handle, source), 0, NULL},
     {"_borrowed", T_OBJECT, offsetof(Handle, borrowed), 0, NULL},
     {"_cached", T_OBJECT, offsetof(Handle, cached), READONLY, NULL},
@@ -127,6 +129,8 @@ long long number_of(PyObject *object) {
     if ((PyObject *)Py_TYPE(object) != tensor_type || ((Handle *)object)->number == NULL) return 0;
     return PyLong_AsLong(((Handle *)object)->number);
 }
+
+int is_tensor(PyObject *object) { return PyObject_TypeCheck(object, (PyTypeObject *)tensor_type); }
 
 PyObject *wrap_number(long long number, PyObject *like) {
     Handle *x = (Handle *)PyType_GenericAlloc((PyTypeObject *)tensor_type, 0);
@@ -264,7 +268,7 @@ static PyObject *dispatch(int mode, PyObject *const *args, Py_ssize_t nargs, PyO
             if (mode == IN_PLACE) {
                 result = issue_in_place(&r, (Handle *)args[1]);
             } else if (device == Py_None || (int_attribute(device, device_id_name, &r.device) && r.device >= 0)) {
-                result = issue_and_wrap(&r, nargs > 1 ? args[1] : NULL);
+                result = note_order(issue_and_wrap(&r, nargs > 1 ? args[1] : NULL), args, nargs);
             }
         }
         end_request(&r);
@@ -327,12 +331,12 @@ static long long copy_operand(PyObject *array, long long dtype) {
 static PyObject *operator_call(Operator *self, PyObject *args, PyObject *keywords) {
     PyObject *x = keywords == NULL && PyTuple_Size(args) == 2 ? PyTuple_GetItem(args, 0) : NULL;
     long long dtype = x == NULL ? 0 : DTYPE_OF(number_of(source_of(x)));
-    if (self->dtypes >> dtype & 1) {
+    if (self->dtypes >> dtype & 1 && !is_turned(x)) {
         Request r;
         PyObject *y = PyTuple_GetItem(args, 1), *result = NULL;
         r.op = self->op, r.values_count = 0;
         if (DTYPE_OF(number_of(source_of(y))) == dtype) {
-            if (read_request(&r, &x, 1) && add_input(&r, y)) result = issue_and_wrap(&r, x);
+            if (!is_turned(y) && read_request(&r, &x, 1) && add_input(&r, y)) result = issue_and_wrap(&r, x);
         } else if ((PyObject *)Py_TYPE(y) == array_type && read_request(&r, &x, 1) && (r.inputs[1] = copy_operand(y, dtype))) {
             r.count = 2;
             result = issue_and_wrap(&r, x);

@@ -28,7 +28,7 @@ long long goShortcutFill(long long target, long long window, double value);
 // tensor.pyi describes the fields that Python sees.
 typedef struct Handle {
     PyObject_HEAD
-    PyObject *number, *owner, *shape, *layout, *source, *borrowed, *cached, *cached_by;
+    PyObject *number, *owner, *shape, *layout, *source, *borrowed, *cached, *cached_by, *order;
     // The views of this tensor that hold a cached value, and a view's place in such a list.
     struct Handle *readers, *next, **link;
     long long version;
@@ -70,6 +70,16 @@ PyObject *make_window(PyObject *x, PyObject *layout);
 // Returns the plain tensor that holds the elements of a window on a plain tensor.
 // Otherwise it returns NULL, and sets an exception only if reading failed.
 PyObject *window_value(PyObject *object);
+
+// Returns 0 only if NumPy would have a tensor's axes in row-major order, with or without gaps.
+int is_turned(PyObject *x);
+
+// Lets Python give an op's result its order, if an input is turned. `call` holds the op and its inputs.
+// It takes over the result, which may be NULL, and returns it, or NULL with an exception set.
+PyObject *note_order(PyObject *result, PyObject *const *call, Py_ssize_t count);
+
+// Returns whether the object is a tensor of any kind.
+int is_tensor(PyObject *object);
 
 // Drops the cached values of x's views. Call it before x is written to, and after.
 void note_write(Handle *x);

@@ -20,6 +20,9 @@ class Handle:
     _source: Any
     #: A window's layout. A plain tensor may have its dense one here.
     _layout: Any
+    #: The axes from slowest to fastest as NumPy would have them, or None for row-major order and
+    #: for a view. See `_views.ordering`.
+    _order: tuple[int, ...] | None
     #: None unless the memory is an array's, and so may change unnoticed. If writes go to that
     #: array, it is the array.
     _borrowed: Any
@@ -100,6 +103,12 @@ def cache_value(view: Tensor, root: Tensor, version: int, value: Tensor, by: obj
 
 def written(x: Tensor, /) -> None:
     """Changes `_version`, and drops what the views of `x` have cached."""
+
+def any_turned(*values: object) -> bool:
+    """Returns False only if NumPy would have the axes of each tensor in row-major order."""
+
+def bind_orders(note: Callable[[Tensor, tuple[Any, ...]], None], /) -> None:
+    """Has `apply` call this with its result and its arguments, if `any_turned` holds for those."""
 
 def run_checks(program: tuple[bytes, tuple[Any, ...], object], roots: Any, /) -> list[Any] | None:
     """Returns what the steps of `_function.checks` collect, or None if one of them fails."""

@@ -3,6 +3,7 @@
 #include "tensor.h"
 
 #include <stdint.h>
+#include <stdlib.h>
 
 // The start of every NumPy array. Compiled extensions read these fields directly, so NumPy keeps them.
 typedef struct {
@@ -20,6 +21,8 @@ typedef struct {
 static PyObject *window_type, *dense_layout;
 static char *origin;
 static PyObject *layout_type, *value_name;
+// What bind_orders was given.
+static PyObject *order_result;
 
 static int is_window(PyObject *object) { return (PyObject *)Py_TYPE(object) == window_type; }
 
@@ -56,6 +59,36 @@ PyObject *make_window(PyObject *x, PyObject *layout) {
     window->source = Py_NewRef(source_of(x));
     window->layout = Py_NewRef(layout);
     return (PyObject *)window;
+}
+
+static int is_set(PyObject *field) { return field != NULL && field != Py_None; }
+
+int is_turned(PyObject *object) {
+    Handle *x = (Handle *)object;
+    if (!is_set(x->source)) return is_set(x->order);
+    if (!is_window(object) || is_turned(x->source)) return 1;
+    Array *layout = (Array *)x->layout;
+    long long previous = INT64_MAX;
+    for (int i = 0; i < layout->rank; i++) {
+        long long stride = llabs(layout->strides[i]);
+        if (layout->shape[i] < 2 || stride == 0) continue;
+        if (stride > previous) return 1;
+        previous = stride;
+    }
+    return 0;
+}
+
+PyObject *note_order(PyObject *result, PyObject *const *call, Py_ssize_t count) {
+    Py_ssize_t first = 1;
+    while (first < count && !is_turned(call[first])) first++;
+    if (first == count || result == NULL) return result;
+    PyObject *all = PyTuple_New(count), *noted = NULL;
+    for (Py_ssize_t i = 0; all != NULL && i < count; i++) PyTuple_SetItem(all, i, Py_NewRef(call[i]));
+    if (all != NULL) noted = PyObject_CallFunctionObjArgs(order_result, result, all, NULL);
+    Py_XDECREF(all);
+    if (noted == NULL) Py_CLEAR(result);
+    Py_XDECREF(noted);
+    return result;
 }
 
 void drop_cached(Handle *view) {
@@ -125,6 +158,18 @@ static PyObject *written(PyObject *self, PyObject *x) {
     return Py_NewRef(Py_None);
 }
 
+static PyObject *any_turned(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
+    for (Py_ssize_t i = 0; i < nargs; i++) {
+        if (is_tensor(args[i]) && is_turned(args[i])) Py_RETURN_TRUE;
+    }
+    Py_RETURN_FALSE;
+}
+
+static PyObject *bind_orders(PyObject *self, PyObject *note) {
+    order_result = Py_NewRef(note);  // For good.
+    Py_RETURN_NONE;
+}
+
 static PyObject *bind_views(PyObject *self, PyObject *args) {
     PyObject *first;
     if (!PyArg_ParseTuple(args, "OOO", &window_type, &dense_layout, &first)) return NULL;
@@ -140,6 +185,8 @@ static PyMethodDef functions[] = {
     FUNCTION(offset_of, METH_O),
     FUNCTION(cache_value, METH_FASTCALL),
     FUNCTION(written, METH_O),
+    FUNCTION(any_turned, METH_FASTCALL),
+    FUNCTION(bind_orders, METH_O),
     FUNCTION(bind_views, METH_VARARGS),
     {NULL, NULL, 0, NULL},
 };

@@ -26,7 +26,7 @@ class Program:
             self.arrays[self._fresh()] = numbers.astype(dtype)
         self.inputs = {name: a.copy() for name, a in self.arrays.items()}
         while len(self.lines) < length:
-            self._add(rng.choices([self._view, self._write, self._compute], [5, 5, 1])[0])
+            self._add(rng.choices([self._view, self._write, self._compute], [5, 5, 2])[0])
         self.expected = self.arrays
 
     def __str__(self):
@@ -78,6 +78,7 @@ class Program:
         choices += [f"{name}.T", f"{name}.ravel()", f"{name}.flatten()", f"{name}.squeeze()"]
         choices += [f"{name}.reshape({self._shape_of(a.size)})", f"{name}.ravel('F')"]
         choices += [f"{name}.reshape({self._shape_of(a.size)}, order='F')", f"{name}.copy()"]
+        choices += [f"{name}.ravel('K')", f"{name}.reshape(-1, order='A')", f"{name}.T"]
         choices += [f"np.broadcast_to({name}, {(2, *a.shape)})", f"np.expand_dims({name}, -1)"]
         choices += [f"np.atleast_2d({name})", f"{name}.real", f"{name}.imag", f"{name}.view()"]
         if a.ndim:
@@ -121,8 +122,15 @@ class Program:
         return rng.choice(choices)
 
     def _compute(self, name, a):
-        # NumPy lays a result out as its operands lie, where ours is always in row-major order.
-        choices = [f"({name} + {self._operand(a)}).copy()", f"{name}.sum()", f"({name} * 2).copy()"]
+        rng = self.rng
+        choices = [f"{name} + {self._operand(a)}", f"{name}.sum()", f"{name} * 2", f"-{name}"]
+        choices += [f"np.copy({name})", f"{name}.copy('F')", f"np.ones_like({name})"]
+        choices += [f"np.where({name}.real > 3, {name}, {self._operand(a)})"]
+        if a.ndim and a.size:
+            axis = rng.randrange(a.ndim)
+            choices += [f"{name}.sum({axis}, {name}.dtype)", f"np.roll({name}, 1, {axis})"]
+            choices += [f"np.concatenate([{name}, {name}], {axis})"]
+            choices += [f"{name}[{':, ' * axis}[0, -1]]"]
         if a.ndim == 2:
             choices += [f"({name}.real > 3) * 1 @ {name}.T"]
         return f"{self._fresh()} = {self.rng.choice(choices)}"

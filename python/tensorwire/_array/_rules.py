@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from .._bridge import dtype_code
+from .._bridge import any_turned, dtype_code
 from .._core.convert import TensorLike, array_operand, as_tensor, cast, scalar
 from .._core.dispatch import Op, apply, apply_here, apply_in_place, op
 from .._core.dtypes import BY_CODE, CODES, WEAK, DType, kind, result_dtype
 from .._core.op import IDENTITY
 from .._core.parts import WHOLE, check_fits
 from .._core.tensor import DTYPE_MASK, Tensor
+from .._views.ordering import ELEMENTWISE, elementwise_order, with_order
 
 #: Maps the operands' common dtype to the one that the op computes in.
 Rule = Callable[[DType], DType]
@@ -77,6 +78,7 @@ class Unary:
 
     def __init__(self, name: str, rule: Rule = same, *partials: Callable[..., Tensor]) -> None:
         self.op, self.rule, self._direct = op(name), rule, _unchanged(rule)
+        ELEMENTWISE.add(name)
         if partials:
             PARTIALS[name] = partials
 
@@ -99,6 +101,7 @@ class Binary:
 
     def __init__(self, name: str, rule: Rule = same, *partials: Callable[..., Tensor]) -> None:
         self.op, self.rule, self._direct = op(name), rule, _unchanged(rule)
+        ELEMENTWISE.add(name)
         if partials:
             PARTIALS[name] = partials
         self._direct_with: dict[type, frozenset[int]] = {
@@ -126,7 +129,13 @@ class Binary:
         return self._mixed_call(x, y)
 
     def _mixed_call(self, x: Any, y: Any) -> tuple[Op, Tensor, Tensor]:
-        return self.op, *converted(self.rule, x, y)
+        a, b = converted(self.rule, x, y)
+        if any_turned(a, b):  # the copy of a broadcast operand must have no more say than that has
+            order = elementwise_order(x, y)
+            for given, copy in (x, a), (y, b):
+                if copy is not given and copy.ndim > 1:
+                    with_order(copy, order)
+        return self.op, a, b
 
     def run(self, x: TensorLike, y: TensorLike) -> Tensor:
         """Applies the op."""

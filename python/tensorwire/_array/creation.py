@@ -112,7 +112,8 @@ def full_like(
     shape = ints(sizes) if plain else apply_here(_SHAPE, x)
     filled = _fill(shape, fill_value, _dtype(dtype, x.dtype), device)
     if None in sizes and any(sizes):  # Fill cannot tell that some of the sizes are known
-        return apply_here(op("EnsureShape", shape=sizes), filled)
+        filled = apply_here(op("EnsureShape", shape=sizes), filled)
+    filled._order = x._copy_order
     return filled
 
 

@@ -65,7 +65,7 @@ def astype(
     if copy and result is x:
         result = copied(x)
     if result is not x:
-        result._zero_d = not x._is_scalar
+        result._zero_d, result._order = not x._is_scalar, x._copy_order
     return result
 
 

@@ -15,6 +15,7 @@ from .._core.op import SELECT
 from .._core.tensor import Tensor
 from .._views import read_only
 from .._views.elements import complex_part
+from .._views.ordering import named_order, with_order
 from ..errors import InvalidArgumentError
 from ._rules import (
     BOOL,
@@ -338,7 +339,7 @@ def imag(x: TensorLike, /) -> Tensor:
     x = x if isinstance(x, Tensor) else asarray(x)
     if kind(x.dtype) == "c":
         return complex_part(x, imaginary=True)
-    zeros = apply(op("ZerosLike"), x)
+    zeros = with_order(apply(op("ZerosLike"), x), named_order(x, "A"))
     return zeros if x._is_scalar else read_only(zeros)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .._bridge import any_turned
 from .._core.convert import TensorLike, as_tensor, ints, scalar
 from .._core.device import CPU
 from .._core.dispatch import Op, apply, apply_here, op
@@ -17,11 +19,12 @@ from .._core.dtypes import int64
 from .._core.layouts import Layout
 from .._core.op import BROADCAST_TO, COPY, SCATTER, SELECT
 from .._core.parts import GATHER, WHOLE, Part
+from .._core.scope import current_scope
 from .._core.sizes import HUGE, home, one_axis, positions, sizes_of, vector
 from .._core.slicing import slice_part, slicing
 from .._core.tensor import Tensor, known_shape
 from .._core.updates import Augmented, is_augmenting, writing
-from .._views import Computed, is_same_window, layout_of, shuffling, true_layout, view, viewable
+from .._views import Computed, is_same_window, layout_of, ordering, shuffling, view, viewable
 from ..errors import DTypeError, InvalidArgumentError
 from . import keys
 from .keys import ALL, Array, Entry, Selection
@@ -40,7 +43,7 @@ def getitem(x: Tensor, key: Any) -> Tensor:
     if shared and is_augmenting(sys._getframe(1)) and _gives_copy(x, key):
         return Augmented(x, x, key)  # type: ignore[return-value]
     if type(key) is Tensor and key.ndim:
-        if key.dtype is int64 and x.ndim:
+        if key.dtype is int64 and x.ndim and not any_turned(x, key):
             return apply(_GATHER, x, key, scalar(0, int64))
         if key.dtype is bool_ and type(x) is Tensor and (key._known_shape or 0) == x._known_shape:
             return apply(GATHER, x, apply(_WHERE, key))
@@ -50,6 +53,8 @@ def getitem(x: Tensor, key: Any) -> Tensor:
     if not keys.gives_view(key):
         picked = _sliced(x, entries) if basic else _picked(x, entries)
         picked._zero_d = True
+        if picked.ndim > 1:
+            _lay_out_picked(picked, x, entries)
         return picked
     if x._copies_rows:
         x._copies_rows = shuffling.is_shuffling(sys._getframe(1))
@@ -61,6 +66,34 @@ def getitem(x: Tensor, key: Any) -> Tensor:
 
 def _gives_copy(x: Tensor, key: Any) -> bool:
     return not keys.gives_view(key) or _picks_element(x, keys.entries_of(key)[0])
+
+
+def _lay_out_picked(picked: Tensor, x: Tensor, entries: Sequence[Entry]) -> None:
+    """Gives it NumPy's order, in which the axes of the index arrays are the slowest."""
+    arrays, key = [x], []
+    for entry in entries:
+        if isinstance(entry, Tensor | np.ndarray) and (entry.ndim or keys.is_mask(entry)):
+            arrays.append(entry)  # type: ignore[arg-type]
+            key.append("mask" if keys.is_mask(entry) else "indices")
+        elif entry is None or entry is ...:
+            key.append(entry)  # type: ignore[arg-type]
+        else:
+            key.append("slice" if type(entry) is slice else "position")
+    ordering.laid_out(picked, _pick, arrays, *key)
+
+
+def _pick(x: Any, *args: Any) -> Any:
+    arrays = iter([each for each in args if isinstance(each, np.ndarray)])
+    key: list[Any] = []
+    for entry in args:
+        if isinstance(entry, str) and entry in ("mask", "indices"):
+            # Whatever a mask picks, it stands for one vector of indices along each of its axes.
+            array = next(arrays)
+            vectors = [np.zeros(2, int)] * array.ndim or [True]
+            key += vectors if entry == "mask" else [array]
+        elif not isinstance(entry, np.ndarray):
+            key.append({"slice": ALL, "position": np.array(0)}.get(entry, entry))
+    return x[tuple(key)]
 
 
 def _picks_element(x: Tensor, entries: Sequence[Entry]) -> bool:
@@ -95,6 +128,7 @@ def _computed(x: Tensor, entries: Sequence[Entry]) -> Tensor:
             lambda source: apply_here(part.read, source, *part.indices),
             part=lambda _, value: (part, value),
             key=entries,
+            on_layout=functools.partial(_with_any_position, entries),
             contiguous=contiguous,
         )
     return Computed(
@@ -102,18 +136,22 @@ def _computed(x: Tensor, entries: Sequence[Entry]) -> Tensor:
         lambda source: _picked(source, entries),
         part=lambda source, value: _scattering(source, _coordinates(source, entries), value),
         key=entries,
-        in_base=_layout_at_any_position(x, entries),
+        on_layout=functools.partial(_with_any_position, entries),
         contiguous=contiguous,
     )
 
 
-def _layout_at_any_position(x: Tensor, entries: Sequence[Entry]) -> Layout | None:
-    layout = None if any(map(keys.has_tensor_bound, entries)) else true_layout(x)
-    try:
-        key = tuple([0 if isinstance(entry, Tensor) else entry for entry in entries])
-        return None if layout is None else layout[key]
-    except (IndexError, TypeError, ValueError, OverflowError):  # the op says it in our words
-        return None
+def _with_any_position(entries: Sequence[Entry], layout: Layout) -> Layout:
+    """Returns a layout with the strides that the entries give, on which only the steps bear."""
+    key: list[Any] = []
+    for entry in entries:
+        if type(entry) is slice:
+            if isinstance(entry.step, Tensor) and current_scope().trace is not None:
+                raise ValueError("the step is unknown")
+            key.append(slice(None, None, entry.step))
+        else:
+            key.append(entry if entry is None or entry is ... else 0)
+    return layout[(*key, ...) if ... not in key else tuple(key)]
 
 
 def _coordinates(x: Tensor, entries: Sequence[Entry]) -> Tensor:

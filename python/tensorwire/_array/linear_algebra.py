@@ -7,7 +7,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .._bridge import dtype_code
+import numpy as np
+
+from .._bridge import any_turned, dtype_code
 from .._core.convert import TensorLike, as_tensor, cast, ints, promote, scalar
 from .._core.dispatch import Op, apply, op
 from .._core.dtypes import BY_CODE, float32, int32
@@ -15,6 +17,7 @@ from .._core.sizes import distinct_axes, integer, one_axis
 from .._core.tensor import Tensor
 from .._values.packed import by_member
 from .._views import is_transposed, viewable
+from .._views.ordering import laid_out
 from ..errors import Error, InvalidArgumentError
 from .manipulation import moveaxis
 
@@ -54,14 +57,19 @@ def matmul(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     if rank_a == 2 and rank_b == 2:
         return apply(_MATMUL, a, b) if type(a) is type(b) is Tensor else _product(a, b)
     if rank_a > 1 and rank_b > 1:
-        return _product(a, b)
+        return _stacked_like(_product(a, b), a, b)
     if rank_a == 0 or rank_b == 0 or differ(shape_a[-1], shape_b[-min(rank_b, 2)]):
         raise InvalidArgumentError(f"matmul: cannot multiply shapes {shape_a} and {shape_b}")
-    if rank_a == 1:
-        a = _expanded(a, -2)
-    if rank_b == 1:
-        b = _expanded(b, -1)
-    return apply(_DROP_UNIT_AXES[rank_a == 1, rank_b == 1], _product(a, b))
+    product = _product(
+        _expanded(a, -2) if rank_a == 1 else a, _expanded(b, -1) if rank_b == 1 else b
+    )
+    return _stacked_like(apply(_DROP_UNIT_AXES[rank_a == 1, rank_b == 1], product), a, b)
+
+
+def _stacked_like(product: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """Gives a product NumPy's order, in which the axes of the stack lie as its operands' do."""
+    turned = any_turned(a, b) and max(a.ndim, b.ndim) > 3
+    return laid_out(product, np.matmul, [a, b]) if turned else product
 
 
 def _product(a: Tensor, b: Tensor, flip_a: bool = False, flip_b: bool = False) -> Tensor:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._bridge import quick_layout, window
+from .._bridge import any_turned, quick_layout, window
 from .._core import layouts
 from .._core.convert import TensorLike, as_tensor, cast, ints, promote, scalar
 from .._core.dispatch import Op, apply, apply_here, op
@@ -30,6 +31,8 @@ from .._core.sizes import (
 from .._core.tensor import Tensor, known_shape
 from .._values.packed import by_member
 from .._views import Computed, reshapes_as_view, view, viewable
+from .._views.kinds import Undecided
+from .._views.ordering import laid_out, like
 from ..errors import DTypeError, InvalidArgumentError
 
 __all__ = [
@@ -138,11 +141,22 @@ def concat(arrays: Sequence[TensorLike], /, *, axis: int | None = 0) -> Tensor:
     if tensors[0].ndim == 0:
         raise InvalidArgumentError("cannot concatenate 0-d arrays; use stack, or axis=None")
     along = scalar(one_axis(axis, tensors[0].ndim), int64)
-    if len(tensors) == 1:
-        return apply(IDENTITY, tensors[0])
     if len(tensors) > _MOST_OPERANDS:
         return concat([concat(group, axis=axis) for group in _groups(tensors)], axis=axis)
-    return apply(_CONCAT, *tensors, along)
+    joined = apply(_CONCAT, *tensors, along) if len(tensors) > 1 else apply(IDENTITY, *tensors)
+    return _joined_like(np.concatenate, joined, tensors, axis)
+
+
+def _joined_like(join: Any, joined: Tensor, tensors: Sequence[Tensor], axis: int) -> Tensor:
+    # Unlike a ufunc, NumPy's joins take a broadcast axis for the fastest.
+    if tensors[0].ndim > 1 and (tensors[0]._source is not None or any_turned(*tensors)):
+        laid_out(joined, _join, tensors, join, operator.index(axis))
+    return joined
+
+
+def _join(*args: Any) -> Any:
+    *arrays, join, axis = args
+    return join(arrays, axis)
 
 
 def stack(arrays: Sequence[TensorLike], /, *, axis: int = 0) -> Tensor:
@@ -150,7 +164,8 @@ def stack(arrays: Sequence[TensorLike], /, *, axis: int = 0) -> Tensor:
     tensors = _operands(arrays, "stack")
     if len(tensors) > _MOST_OPERANDS:
         return concat([stack(group, axis=axis) for group in _groups(tensors)], axis=axis)
-    return apply(op("Pack", axis=one_axis(axis, tensors[0].ndim + 1)), *tensors)
+    stacked = apply(op("Pack", axis=one_axis(axis, tensors[0].ndim + 1)), *tensors)
+    return _joined_like(np.stack, stacked, tensors, axis)
 
 
 def unstack(x: TensorLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
@@ -234,7 +249,8 @@ def reshape(x: TensorLike, /, shape: tuple[int, ...], *, copy: bool | None = Non
 
     The result is a view wherever NumPy's is, unless `copy` is true. `copy=False` raises otherwise.
     """
-    if type(x) is Tensor and not copy and (layout := quick_layout(x)) is not None:
+    plain = type(x) is Tensor and x._order is None
+    if plain and not copy and (layout := quick_layout(x)) is not None:
         try:
             return window(x, layout.reshape(shape))
         except (TypeError, ValueError, OverflowError):
@@ -245,7 +261,8 @@ def reshape(x: TensorLike, /, shape: tuple[int, ...], *, copy: bool | None = Non
     x = viewable(x)
     if not copy and getattr(x, "_sizes", ()) is None:  # even its rank is unknown
         return Computed(x, _with(RESHAPE, ints(sizes)), contiguous=True)
-    if not copy and reshapes_as_view(x, sizes):
+    as_view = not copy and reshapes_as_view(x, sizes)
+    if as_view:
         return view(
             x,
             lambda layout: layouts.reshaped(layout, sizes),
@@ -254,6 +271,8 @@ def reshape(x: TensorLike, /, shape: tuple[int, ...], *, copy: bool | None = Non
         )
     if copy is False:
         raise InvalidArgumentError(f"cannot give this view shape {sizes} without a copy")
+    if as_view is None:
+        return Undecided(x, _with(RESHAPE, ints(sizes)))
     result = apply_here(RESHAPE, x, ints(sizes))
     result._zero_d = True
     return result
@@ -313,7 +332,7 @@ def roll(
         shifts *= len(axes)
     elif len(axes) == 1:
         axes *= len(shifts)
-    return apply(_ROLL, x, ints(shifts), ints(axes))
+    return like(apply(_ROLL, x, ints(shifts), ints(axes)), x)
 
 
 def tile(x: TensorLike, repetitions: tuple[int, ...], /) -> Tensor:

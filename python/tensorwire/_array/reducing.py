@@ -6,12 +6,16 @@ import operator
 from functools import lru_cache, reduce
 from typing import TypeAlias
 
+import numpy as np
+
+from .._bridge import any_turned
 from .._core.convert import cast, ints, scalar
 from .._core.dispatch import Op, apply, op
 from .._core.dtypes import float32, float64, int32, kind
 from .._core.op import RESHAPE
 from .._core.sizes import Size, distinct_axes, integer, sizes_of
 from .._core.tensor import Tensor
+from .._views.ordering import laid_out
 from ..errors import _AxisError
 
 Axes: TypeAlias = int | tuple[int, ...] | None
@@ -30,7 +34,10 @@ class Reduction:
 
     def __call__(self, x: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
         axes = _all_axes(x.ndim) if axis is None else ints(_axis_tuple(axis), int32)
-        return apply(self._keeping if keepdims else self._dropping, x, axes)
+        result = apply(self._keeping if keepdims else self._dropping, x, axes)
+        if axis is not None and any_turned(x):
+            laid_out(result, np.add.reduce, [x], _axis_tuple(axis), None, None, bool(keepdims))
+        return result
 
 
 SUM, ALL, ANY = Reduction("Sum"), Reduction("All"), Reduction("Any")

@@ -6,6 +6,7 @@ from .._core.convert import TensorLike, as_tensor
 from .._core.dispatch import apply, op
 from .._core.sizes import one_axis
 from .._core.tensor import Tensor
+from .._views.ordering import like
 
 __all__ = ["argsort", "sort"]
 
@@ -24,7 +25,8 @@ def sort(
 
     Equal elements keep their order whatever `stable` says.
     """
-    return _sorted("TwSort", as_tensor(x), axis, descending)
+    x = as_tensor(x)
+    return like(_sorted("TwSort", x, axis, descending), x)
 
 
 def _sorted(name: str, x: Tensor, axis: int, descending: bool) -> Tensor:

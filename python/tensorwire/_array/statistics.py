@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
+from .._bridge import any_turned
 from .._core.convert import TensorLike, as_tensor, cast, scalar
 from .._core.dispatch import Op, apply, op
 from .._core.dtypes import DType, as_dtype, float32, float64, int64, kind, uint64
 from .._core.tensor import Tensor
+from .._views.ordering import laid_out, like
 from ..errors import InvalidArgumentError
 from .reducing import (
     ALL,
@@ -176,6 +180,6 @@ def _cumulative(scan: Op, x: Tensor, axis: int | None, initial: int | None) -> T
     axis = 0 if axis is None else axis_index(axis)
     running = apply(scan, x, axis_input(axis))
     if initial is None:
-        return running
+        return laid_out(running, np.cumsum, [x], axis) if any_turned(x) else running
     paddings = as_tensor([[int(i == axis % x.ndim), 0] for i in range(x.ndim)])
-    return apply(op("PadV2"), running, paddings, scalar(initial, x.dtype))
+    return like(apply(op("PadV2"), running, paddings, scalar(initial, x.dtype)), x)

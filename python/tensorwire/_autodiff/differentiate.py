@@ -35,6 +35,7 @@ class _Source:
                 f"{'a ' + type(leaf).__name__ if x is None else x.dtype}; "
                 "convert it, or leave it out of argnums"
             )
+        order = x._copy_order
         if isinstance(x, Composite) and current_scope().device is not None:
             (x,) = x._meant()
         # A tensor gets an object of its own, so that other uses of it stay constants.
@@ -45,6 +46,8 @@ class _Source:
         self.value = x
         self._replicated = isinstance(x, Composite) and x.replicated
         x._zero_d = not is_scalar(leaf)
+        if not isinstance(x, Variable):
+            x._order = order
         self._cells = [tape.watch(member) for member in _members(x)]
 
     def gradient(self, copies: int | None) -> Tensor:

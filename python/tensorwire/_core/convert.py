@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import DTypeError, Error, InvalidArgumentError
-from . import handoff
+from . import handoff, layouts
 from .device import CPU, DeviceLike
 from .dispatch import apply, apply_here, apply_many
 from .dtypes import CODES, WEAK, DType, as_dtype, int64, result_dtype
+from .layouts import Order
 from .op import COPY, Op, TensorAttr, bind, op
 from .scope import as_device, current_scope
 from .tensor import DTYPE_MASK, Tensor, wrap
@@ -105,13 +106,24 @@ def as_tensor(obj: object, dtype: DType | None = None) -> Tensor:
             return scalar(obj.item(), obj.dtype)
     elif isinstance(obj, (list, tuple)) and holds_tensors(obj):
         return _stack(obj, dtype)
-    return array_operand(_to_array(obj, dtype)[0])
+    array, shared = _to_array(obj, dtype)
+    x = array_operand(array)
+    if not shared and isinstance(obj, np.ndarray):
+        x._order = _operand_order(obj)
+    return x
+
+
+def _operand_order(array: NDArray[Any]) -> Order:
+    """A broadcast axis has no say in the order of a result, so it must not turn this copy."""
+    return None if 0 in array.strides else layouts.order_of(array)
 
 
 def array_operand(array: NDArray[Any]) -> Tensor:
     """Is `as_tensor` for an array whose dtype is one of ours."""
     if not handoff.is_shareable(array):
-        array = array.copy()
+        x = array_operand(array.copy())
+        x._order = _operand_order(array)
+        return x
     small = array.nbytes <= COPIED_BYTES
     return wrap(handoff.copy_in(array)) if small else handoff.borrow(array)
 
@@ -201,6 +213,8 @@ def asarray(
         result = _convert_other(obj, wanted, device, copy)
     if result is not obj:
         result._zero_d = True
+        if result._source is None and isinstance(obj, Tensor | np.ndarray) and obj.ndim > 1:
+            result._order = obj._copy_order if isinstance(obj, Tensor) else layouts.order_of(obj)
     return result
 
 

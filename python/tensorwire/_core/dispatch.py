@@ -22,6 +22,7 @@ apply = _bridge.apply
 apply_here = _bridge.apply_here
 apply_in_place = _bridge.apply_in_place
 _ANYWHERE, _HERE, _IN_PLACE = range(3)
+_note_order: Callable[[Tensor, tuple[Any, ...]], None]
 
 
 def _apply_slowly(mode: int, device: DeviceLike | None, call: tuple[Any, ...]) -> Tensor | None:
@@ -29,10 +30,19 @@ def _apply_slowly(mode: int, device: DeviceLike | None, call: tuple[Any, ...]) -
         update_eagerly(*call)
         return None
     result = apply_many(*call, device=device if mode == _ANYWHERE else HERE)[0]
-    if mode != _IN_PLACE:
-        return result
-    overwrite(call[1], result)
-    return None
+    if mode == _IN_PLACE:
+        overwrite(call[1], result)
+        return None
+    if _bridge.any_turned(*call):
+        _note_order(result, call)
+    return result
+
+
+def bind_orders(note: Callable[[Tensor, tuple[Any, ...]], None]) -> None:
+    """Has `apply` call this with its result and its arguments, unless those are all row-major."""
+    global _note_order
+    _note_order = note
+    _bridge.bind_orders(note)
 
 
 def _is_eager(inputs: Sequence[Tensor]) -> bool:

@@ -19,6 +19,8 @@ from numpy.lib.stride_tricks import as_strided
 from .._bridge import offset_of as offset_of
 
 Layout: TypeAlias = "np.ndarray[Any, Any]"
+#: Axes from slowest to fastest, or None for row-major order.
+Order: TypeAlias = tuple[int, ...] | None
 
 #: Offsets count from here.
 ORIGIN = np.empty(1, "V0")
@@ -34,6 +36,37 @@ def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
 def dense(shape: tuple[int, ...]) -> Layout:
     """Returns the layout of a tensor that is no view. It is shared, so do not change it."""
     return as_strided(ORIGIN, shape, dense_strides(shape))
+
+
+@functools.lru_cache(maxsize=1024)
+def ordered(shape: tuple[int, ...], order: Order) -> Layout:
+    """Is `dense` for axes in any order."""
+    if order is None:
+        return dense(shape)
+    return dense(tuple([shape[axis] for axis in order])).transpose(np.argsort(order))
+
+
+def order_of(array: np.ndarray[Any, Any]) -> Order:
+    """Returns the order of an array or a layout, which is None if it is row-major but for gaps."""
+    shape, strides = array.shape, array.strides
+    order = sorted(range(array.ndim), key=lambda axis: -abs(strides[axis]))
+    moving = [axis for axis in order if shape[axis] > 1]
+    return None if 0 in shape or moving == sorted(moving) else tuple(order)
+
+
+def through(window: Layout, source: Layout) -> Layout:
+    """Returns where a window's elements lie, if those that it counts lie as `source` says."""
+    if not window.size:
+        return window
+
+    def place(position: int) -> int:
+        axes = zip(dense_strides(source.shape), source.shape, source.strides, strict=True)
+        return sum(position // step % size * stride for step, size, stride in axes)
+
+    start = offset_of(window)
+    steps = zip(window.shape, window.strides, strict=True)
+    strides = [place(start + step) - place(start) if size > 1 else step for size, step in steps]
+    return at(offset_of(source) + place(start), window.shape, strides)
 
 
 def at(offset: int, shape: Sequence[int], strides: Sequence[int]) -> Layout:

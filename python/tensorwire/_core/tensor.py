@@ -14,6 +14,7 @@ from ..errors import DTypeError, InvalidArgumentError
 from . import downloads, handoff
 from .device import OWNERS, Device, DeviceLike
 from .dtypes import BY_CODE, DType, kind
+from .layouts import Order
 from .mesh import Mesh, numbered
 from .op import COPY, Op, op
 from .parts import Part, rebind, update_eagerly, update_in_steps
@@ -130,7 +131,7 @@ class Tensor(_bridge.Handle, _Methods):
     @property
     def _contiguous(self) -> bool:
         """Whether the elements are known to follow one another in row-major order."""
-        return True
+        return self._order is None
 
     @property
     def _root(self) -> Tensor:
@@ -191,7 +192,17 @@ class Tensor(_bridge.Handle, _Methods):
         """Starts a copy to a device, and returns it at once."""
         if stream is not None:
             raise InvalidArgumentError("to_device takes no stream")
-        return _bridge.apply(COPY, self, device=as_device(device))
+        return self._copied(as_device(device))
+
+    def _copied(self, device: Device | None = None) -> Tensor:
+        """Returns a copy whose axes lie as this one's do, by NumPy's order "K"."""
+        copy = _bridge.apply(COPY, self, device=device)
+        copy._order = self._copy_order
+        return copy
+
+    @property
+    def _copy_order(self) -> Order:
+        return self._order
 
     def is_ready(self) -> bool:
         """Returns whether `wait` would return or raise at once."""
@@ -278,10 +289,11 @@ class Tensor(_bridge.Handle, _Methods):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the value, which is loaded into the process that reads it."""
-        return _unpickle, (np.array(self.numpy()), not self._is_scalar)
+        order = self._copy_order if self.flags.fnc else None
+        return _unpickle, (np.array(self.numpy()), not self._is_scalar, order)
 
     def __copy__(self) -> Tensor:
-        copy = _bridge.apply(COPY, self)
+        copy = self._copied()
         copy._zero_d = not self._is_scalar
         return copy
 
@@ -296,9 +308,9 @@ class Tensor(_bridge.Handle, _Methods):
         return self.__copy__()
 
 
-def _unpickle(array: NDArray[Any], zero_d: bool = False) -> Tensor:
+def _unpickle(array: NDArray[Any], zero_d: bool = False, order: Order = None) -> Tensor:
     x = wrap(handoff.copy_in(array))
-    x._zero_d = zero_d
+    x._zero_d, x._order = zero_d, order
     return x
 
 

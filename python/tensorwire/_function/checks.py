@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 CONSTANT, ROOT, AGAIN, ITEM, INDEX, ATTRIBUTE, DICT, REFERENT = range(8)
 #: Its test. ITEMS compares what iteration gives by identity, and BYTES a buffer's contents. VERSION
 #: takes a plain tensor, its `_version` and whether it is borrowed. TENSOR takes a dtype and device
-#: as in a number, a shape, and `_zero_d`.
+#: as in a number, a shape, `_zero_d`, and whether it has an `_order`.
 ANY, IS, IS_REFERENT, IS_STEP, EQUALS, TYPE, LENGTH, ITEMS, BYTES, VERSION, TENSOR = range(11)
 #: What a step gets where there is nothing to fetch.
 MISSING = object()
@@ -79,8 +79,8 @@ class Steps:
             expected, version, borrowed = expected
             number = version << 1 | borrowed
         elif test == TENSOR:
-            kind, expected, zero_d = expected
-            number = kind << 2 | (not expected) << 1 | zero_d
+            kind, expected, zero_d, turned = expected
+            number = kind << 3 | turned << 2 | (not expected) << 1 | zero_d
         word = operand if fetch in (ROOT, INDEX) else id(operand)
         self._code += _STEP.pack(fetch, test, collect, source, word, id(expected), number)
         self._operands += (operand, expected)

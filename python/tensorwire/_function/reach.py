@@ -178,9 +178,9 @@ class Walk:
         expand: Callable[[int, Any], None] | None
         if kind is Tensor:
             with contextlib.suppress(Error):  # one that has failed may have no shape
-                shape = x.shape
-                like = x._h & DTYPE_AND_DEVICE, shape, not shape and x._zero_d
-                return checks.TENSOR, like, like, None
+                shape, turned = x.shape, x._order is not None
+                like = x._h & DTYPE_AND_DEVICE, shape, not shape and x._zero_d, turned
+                return checks.TENSOR, like, like, self._order if turned else None
         if issubclass(kind, Tensor):
             if kind is Packed or kind is Window:
                 return checks.TYPE, kind, kind, self._packed if kind is Packed else self._window
@@ -232,6 +232,10 @@ class Walk:
 
     def _packed(self, step: int, x: Packed) -> None:
         self._follow(step, x, ("_members", "_replicated", "_zero_d"))
+        self._order(step, x)
+
+    def _order(self, step: int, x: Tensor) -> None:
+        self._equal(step, x, "_order")
 
     def _window(self, step: int, x: Window) -> None:
         layout = x._layout

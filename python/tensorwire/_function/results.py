@@ -14,7 +14,7 @@ import numpy as np
 from .._bridge import window
 from .._core.convert import as_tensor, asarray
 from .._core.device import Device
-from .._core.layouts import Layout
+from .._core.layouts import Layout, Order
 from .._core.tensor import Tensor
 from .._values.packed import Packed, PackedVariable
 from .._values.tracer import Tracer
@@ -114,11 +114,26 @@ class Viewing(NamedTuple):
         """Returns the result of one call."""
         source = self.source.build(call)
         if isinstance(source, View):  # the layout counts its elements, and not its base's
-            source = ComputedView(source, lambda view: view._value(), contiguous=True)
+            source = ComputedView(
+                source, lambda view: view._value(), on_layout=lambda same: same, contiguous=True
+            )
         return window(source, self.layout)
 
 
-Result = Fixed | Passed | Given | Found | Grouped | Computed | Viewing
+class Ordered(NamedTuple):
+    """A computed result whose axes NumPy would not have in row-major order."""
+
+    result: Computed
+    order: Order
+
+    def build(self, call: Call) -> Any:
+        """Returns the result of one call."""
+        result = self.result.build(call)
+        result._order = self.order
+        return result
+
+
+Result = Fixed | Passed | Given | Found | Grouped | Computed | Viewing | Ordered
 
 
 class Description:
@@ -137,7 +152,7 @@ class Description:
         if isinstance(x, View):
             if type(x) is Window and x._source._source is None and self._is_shared(x._source):
                 return Viewing(self._describe(x._source), x._layout)
-            return self._output(x._value(), share=False)
+            return _ordered(self._output(x._value(), share=False), x._copy_order)
         if isinstance(x, Variable):
             return self._variable(x)
         if isinstance(x, Tensor) and not x._is_scalar:
@@ -145,7 +160,9 @@ class Description:
                 return Given(place)
             if (slot := self._feeds.slot(x)) is not None:
                 return Found(slot)
-            return self._fixed(x) if _is_captured(x) else self._output(x, share=True)
+            if _is_captured(x):
+                return self._fixed(x)
+            return _ordered(self._output(x, share=True), x._order)
         if is_value(x):
             return self._output(as_tensor(x), share=False)
         if x is None or isinstance(x, str | bytes | np.dtype | Device):
@@ -182,6 +199,10 @@ class Description:
         if share:
             self._computed[id(x)] = result
         return result
+
+
+def _ordered(result: Computed, order: Order) -> Result:
+    return result if order is None else Ordered(result, order)
 
 
 def _place(x: object, among: Sequence[object]) -> int | None:

@@ -75,6 +75,10 @@ def _show(part: tuple[Any, ...]) -> str:
             return f"a {kind.__name__}"
         case ("device", number):
             return str(Device(number))
-        case ("tensor" | "variable" as kind, dtype, shape, number, _):
+        case ("tensor", *_, (*order,)):
+            return f"{_show((*part[:-1], None))}, whose axes lie in the order {order}"
+        case ("packed", *_, None | (int(), *_)):
+            part = part[:-1]
+        case ("tensor" | "variable" as kind, dtype, shape, number, *_):
             return f"a {dtype} {kind} of shape {shape} on {Device(number)}"
     return f"a packed value of ({', '.join(map(_show, part[2:]))})"

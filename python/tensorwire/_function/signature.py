@@ -15,6 +15,7 @@ from .._values.packed import Packed, PackedVariable
 from .._values.tracer import Tracer
 from .._values.variable import Variable
 from .._views import View
+from .._views.ordering import iteration_order
 from ..errors import DTypeError
 from . import composite, tree
 from .trace import Trace
@@ -62,10 +63,10 @@ class Arguments:
         if type(x) is Tensor:
             self.inputs.append(x)
             device = x._h >> DEVICE_SHIFT & DEVICE_MASK
-            return "tensor", BY_CODE[x._h & DTYPE_MASK], x._shape or x.shape, device, None
+            return "tensor", BY_CODE[x._h & DTYPE_MASK], x._shape or x.shape, device, None, x._order
         if type(x) in (float, complex):
             self.inputs.append(as_tensor(x))
-            return "tensor", WEAK[type(x)], (), 0, type(x)
+            return "tensor", WEAK[type(x)], (), 0, type(x), None
         if type(x) in _PLAIN_CONSTANTS:
             return "constant", type(x), x
         if isinstance(x, View):
@@ -75,12 +76,15 @@ class Arguments:
                     return "object", View
                 plain = root._members if isinstance(root, PackedVariable) else [root]
                 self.viewed += tuple([variable._identity for variable in plain])
-            return self._take(x._value())
+            part = self._take(x._value())
+            if part[0] in ("tensor", "packed"):
+                return *part[:-1], iteration_order(x)
+            return part
         if isinstance(x, PackedVariable):
             state = x.replicated if x._owns_members else None
             return "packed variable", state, *map(self._take, x._members)
         if isinstance(x, Packed):
-            return "packed", x.replicated, *map(self._take, x._members)
+            return "packed", x.replicated, *map(self._take, x._members), x._order
         if isinstance(x, Variable):
             if x._identity not in self.variables:
                 self.variables[x._identity] = len(self.variables)
@@ -88,7 +92,7 @@ class Arguments:
             return "variable", x.dtype, x.shape, x.device._id, self.variables[x._identity]
         if isinstance(x, Tracer):
             self.inputs.append(x)
-            return "tensor", x.dtype, x.shape, x._device, x._weak
+            return "tensor", x.dtype, x.shape, x._device, x._weak, x._order
         if is_array(x):
             return self._take(as_tensor(x))
         if isinstance(x, Device):
@@ -118,19 +122,19 @@ def is_scalar(x: object) -> bool:
 
 def _stand_in(trace: Trace, part: tuple[Any, ...], leaf: Any) -> Any:
     match part:
-        case ("tensor", dtype, shape, device, weak):
+        case ("tensor", dtype, shape, device, weak, order):
             tracer = trace.argument(dtype, shape, device)._twin(trace, weak)
-            tracer._frozen, tracer._zero_d = True, not is_scalar(leaf)
+            tracer._frozen, tracer._zero_d, tracer._order = True, not is_scalar(leaf), order
             return tracer
         case ("variable", dtype, shape, device, _):
             return trace.variables.stand_in(leaf._identity, dtype, shape, device)
-        case ("packed", replicated, *parts):
-            layout = [(shape, device) for _, _, shape, device, _ in parts]
+        case ("packed", replicated, *parts, order):
+            layout = [(shape, device) for _, _, shape, device, *_ in parts]
             tracers = composite.argument(trace, leaf.dtype, layout)
             for tracer in tracers:
                 tracer._frozen = True
             packed = Packed(tracers, replicated=replicated)
-            packed._zero_d = not is_scalar(leaf)
+            packed._zero_d, packed._order = not is_scalar(leaf), order
             return packed
         case ("packed variable", state, *parts):
             members = [_stand_in(trace, *pair) for pair in zip(parts, leaf._members, strict=True)]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._views.dlpack import to_dlpack
+from .._views.ordering import iteration_order
 from .._views.sharing import within_base
 from ..errors import InvalidArgumentError
 
@@ -17,6 +18,15 @@ from ..errors import InvalidArgumentError
 _AS_STRIDED = np.lib.stride_tricks.as_strided.__code__
 #: It takes its `output` through `__array__`, and where that is read-only may fill a copy instead.
 _NDIMAGE_OUTPUT = "scipy.ndimage._ni_support", "_get_output"
+
+
+def _in_order(x: Any) -> NDArray[Any]:
+    """Is `x.numpy()`, with the axes lying as NumPy's would."""
+    array = x.numpy()
+    if (order := iteration_order(x)) is not None:
+        array = array.transpose(order).copy().transpose(np.argsort(order))
+        array.flags.writeable = False
+    return array  # type: ignore[no-any-return]
 
 
 class ConversionMethods:
@@ -37,7 +47,8 @@ class ConversionMethods:
                 )
         # An array is read-only so that no write is lost. A scalar takes none, so it is copied.
         fresh = copy is None and self._is_scalar
-        return np.array(self.numpy(), dtype=dtype, copy=True if fresh else copy)
+        array = self.numpy() if copy is False else _in_order(self)
+        return np.array(array, dtype=dtype, copy=True if fresh else copy)
 
     def __dlpack__(
         self: Any,

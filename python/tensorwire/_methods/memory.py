@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,18 @@ import numpy as np
 from .. import _namespace as tw
 from .._array.reducing import Axes
 from .._bridge import quick_layout, window
-from .._core.convert import TensorLike
+from .._core.convert import TensorLike, ints
+from .._core.dispatch import apply_here
 from .._core.dtypes import as_dtype
+from .._core.op import RESHAPE
 from .._core.tensor import Tensor
 from .._core.updates import writing
-from .._views import is_same_window, true_layout
+from .._views import is_contiguous, is_same_window, viewable
 from .._views.attributes import Flags, strides
 from .._views.elements import reinterpreted
 from .._views.flat import Flat
+from .._views.kinds import Undecided
+from .._views.ordering import iteration_order, named_order, order_letter, with_order
 from ..errors import DTypeError, InvalidArgumentError
 
 
@@ -27,29 +31,10 @@ def _gathered(sizes: tuple[Any, ...]) -> tuple[int, ...]:
     return tuple(sizes[0]) if single and np.iterable(sizes[0]) else sizes
 
 
-def _axes_in_order(x: Any, order: str | None) -> list[int] | None:
-    """Returns the axes from slowest to fastest in one of NumPy's orders, or None for C order."""
-    letter = "C" if order is None else order.upper() if isinstance(order, str) else order
-    if letter not in ("C", "F", "A", "K"):
-        raise InvalidArgumentError(f"order must be 'C', 'F', 'A' or 'K', not {order!r}")
-    if letter == "C" or x.ndim < 2 or (letter != "F" and x._contiguous):
-        return None
-    if letter == "F" or x.T._contiguous:
-        return list(reversed(range(x.ndim)))
-    if letter == "A" or (layout := true_layout(x)) is None:
-        return None
-    # Axes that are broadcast have no order of their own, and keep their places.
-    moving = [axis for axis, stride in enumerate(layout.strides) if stride]
-    ranked = iter(sorted(moving, key=lambda axis: -abs(layout.strides[axis])))
-    return [next(ranked) if axis in moving else axis for axis in range(x.ndim)]
-
-
-def _in_order(x: Any, order: str | None, convert: Callable[[Tensor], Tensor]) -> Tensor:
-    """Returns `convert(x)`, which is elementwise, with its elements laid out in an order."""
-    axes = _axes_in_order(x, order)
-    if axes is None:
-        return convert(x)
-    return tw.permute_dims(convert(tw.permute_dims(x, tuple(axes))), tuple(np.argsort(axes)))
+def _read_in_order(x: Tensor, order: Any) -> Tensor:
+    """Returns a view whose row-major order is that in which one of NumPy's letters reads `x`."""
+    axes = iteration_order(x) if order_letter(order) == "K" else named_order(x, order)
+    return x if axes is None else tw.permute_dims(x, axes)
 
 
 def _store(target: Tensor, value: Any) -> None:
@@ -130,13 +115,16 @@ class MemoryMethods:
         """Converts to `dtype`, if NumPy's rule `casting` allows that."""
         if casting != "unsafe" and not np.can_cast(self.dtype, as_dtype(dtype), casting):
             raise DTypeError(f"cannot cast {self.dtype} to {as_dtype(dtype)} by rule {casting!r}")
-        if order == "K" and (self._source is None or (not copy and self.dtype == as_dtype(dtype))):
+        letter = "K" if order is None else order_letter(order)
+        if letter == "K":
             return tw.astype(self, dtype, copy=copy)
-        return _in_order(self, order, lambda x: tw.astype(x, dtype, copy=copy or not x._contiguous))
+        fits = self.flags[{"A": "forc"}.get(letter, letter)]
+        result = tw.astype(self, dtype, copy=copy or not fits)
+        return result if result is self else with_order(result, named_order(self, letter))
 
     def tobytes(self: Any, order: str | None = "C") -> bytes:
         """Waits and returns the elements' bytes."""
-        return bytes((self if order == "C" else self.ravel(order)).numpy().tobytes())
+        return bytes(_read_in_order(self, "C" if order == "K" else order).numpy().tobytes())
 
     def fill(self: Any, value: TensorLike) -> None:
         """Sets every element."""
@@ -144,14 +132,13 @@ class MemoryMethods:
 
     def copy(self: Any, order: str | None = "C") -> Tensor:
         """Returns a tensor of the same value, which later writes to either do not reach."""
-        copy = Tensor.__copy__
-        return copy(self) if order == "C" else _in_order(self, order, copy)
+        return with_order(Tensor.__copy__(self), None if order == "C" else named_order(self, order))
 
     def reshape(
         self: Any, *shape: int | Sequence[int], order: str | None = "C", copy: bool | None = None
     ) -> Tensor:
         """Gives the elements another shape, as a view wherever NumPy does. One size may be -1."""
-        plain = order == "C" and self._source is None and not copy
+        plain = order == "C" and self._source is None and self._order is None and not copy
         if plain and (layout := quick_layout(self)) is not None:
             try:
                 return window(self, layout.reshape(*shape))
@@ -159,20 +146,20 @@ class MemoryMethods:
                 pass  # and raise it in our words
         if order == "K":
             raise InvalidArgumentError("order 'K' has no meaning for reshape")
-        if order in ("F", "f") or _axes_in_order(self, order) is not None:
+        if order in ("F", "f") or named_order(self, order) is not None:
             return tw.reshape(self.T, _gathered(shape)[::-1], copy=copy).T
         return tw.reshape(self, _gathered(shape), copy=copy)
 
     def ravel(self: Any, order: str | None = "C") -> Tensor:
         """Returns the elements as a vector: a view if they are contiguous, and else a copy."""
-        axes = _axes_in_order(self, order)
-        x = self if axes is None else tw.permute_dims(self, tuple(axes))
-        return tw.reshape(x, (-1,), copy=None if x._contiguous else True)
+        x = self if order == "C" else _read_in_order(self, order)
+        if (contiguous := is_contiguous(x)) is None:
+            return Undecided(viewable(x), lambda source: apply_here(RESHAPE, source, ints((-1,))))
+        return tw.reshape(x, (-1,), copy=None if contiguous else True)
 
     def flatten(self: Any, order: str | None = "C") -> Tensor:
         """Returns a copy of the elements as a vector."""
-        axes = _axes_in_order(self, order)
-        return tw.reshape(self if axes is None else self.transpose(axes), (-1,), copy=True)
+        return tw.reshape(_read_in_order(self, order), (-1,), copy=True)
 
     def transpose(self: Any, *axes: int | Sequence[int] | None) -> Tensor:
         """Permutes the axes, or reverses them if none are given."""

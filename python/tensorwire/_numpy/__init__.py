@@ -21,6 +21,7 @@ from . import (  # noqa: F401 - they fill the table
     elementary,
     histograms,
     missing,
+    orders,
     padding,
     polynomials,
     products,

@@ -199,7 +199,7 @@ def _apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Tensor:
         if result.ndim not in (x.ndim, x.ndim - 1):
             raise InvalidArgumentError(f"the function turned rank {x.ndim} into {result.ndim}")
         x = result if result.ndim == x.ndim else result[along(axis, None)]
-    return x
+    return x if x is a else x.copy("K")
 
 
 implement_all(

@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .._core.layouts import Order
 from .._core.tensor import Tensor
 from .._core.updates import is_variable, writing
 from .._ufuncs.outputs import delivered
 from .._views import View, own
+from .._views.ordering import with_order
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -48,7 +50,13 @@ class Version:
         if (place := plan[3]) is not None and is_variable(values[place]):
             others = values[:place] + values[place + 1 :]
             return writing(values[place], others, lambda: self._follow(plan, values))
-        return self._follow(plan, values)
+        result = self._follow(plan, values)
+        if (rule := ORDERS.get(self.function)) is not None:
+            for i, x in enumerate(result if isinstance(result, list | tuple) else [result]):
+                if _is_new_matrix(x, values):
+                    order = rule(x.ndim, *args, **options)
+                    with_order(x, order[i] if isinstance(order, list) else order)
+        return result
 
     def _follow(self, plan: _Plan, values: tuple[Any, ...]) -> Any:
         positional, named, lacking, _ = plan
@@ -65,6 +73,13 @@ class Version:
         if out is not None:
             return delivered(result, out)
         return result if self.function in VIEWS else _without_views(result, values)
+
+
+def _is_new_matrix(x: Any, given: tuple[Any, ...]) -> bool:
+    """Whether it is a tensor of two or more axes that the call made."""
+    if not isinstance(x, Tensor) or x._source is not None or x.ndim < 2:
+        return False
+    return not any(x is value for value in given)
 
 
 #: Places among a call's values: of those passed on by position, of those passed on by name, and
@@ -145,6 +160,8 @@ VIEWS: set[Callable[..., Any]] = {
     *(np.linalg.diagonal, np.linalg.matrix_transpose, getattr(np, "unstack", np.diag)),
 }
 VERSIONS: dict[Callable[..., Any], Version] = {}
+#: What `orders` says of the order of a function's results.
+ORDERS: dict[Callable[..., Any], Callable[..., Order | list[Order]]] = {}
 
 
 def implements(*functions: Callable[..., Any]) -> Callable[[_F], _F]:

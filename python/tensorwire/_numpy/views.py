@@ -20,7 +20,7 @@ from .._core.updates import writing
 from .._ufuncs.outputs import store
 from .._views import changed_layout, layout_of, viewable
 from .._views.kinds import Converted, Window
-from .._views.sharing import shares_memory
+from .._views.sharing import in_memory_order, shares_memory
 from ..errors import DTypeError, InvalidArgumentError, OutOfRangeError, UnimplementedError
 from .operands import along
 from .table import VIEWS, UnsupportedError, implement_all
@@ -115,7 +115,7 @@ def _sliding(x: Any, window_shape: Any, axis: Any = None, *, writeable: bool = F
 
 
 def _as_strided(x: Any, shape: Any = None, strides: Any = None, writeable: bool = True) -> Tensor:
-    x = inner = viewable(x)
+    x = inner = in_memory_order(viewable(x))
     while type(inner) is Converted:
         inner = inner._source
     layout = _known_layout(x)

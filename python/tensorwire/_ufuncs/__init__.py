@@ -10,12 +10,16 @@ from typing import Any
 import numpy as np
 
 from .. import _namespace as tw
+from .._bridge import any_turned
 from .._core.convert import as_tensor, cast
 from .._core.dtypes import WEAK, as_dtype
+from .._core.layouts import Order
 from .._core.scope import current_scope
 from .._core.tensor import Tensor
 from .._core.updates import is_variable
 from .._values.rehearsal import refuse
+from .._views import own_in_order
+from .._views.ordering import elementwise_order, order_from, order_letter, pattern_of
 from ..errors import DTypeError, InvalidArgumentError
 from . import folding
 from .at import apply_at
@@ -27,7 +31,8 @@ def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[st
     """Implements `__array_ufunc__`."""
     usual = not options and method == "__call__" and ufunc in NUMPYS
     if usual and not any(map(_is_foreign, inputs)):
-        return NUMPYS[ufunc](*inputs)
+        result = NUMPYS[ufunc](*inputs)
+        return _in_order(result, ufunc, inputs) if any_turned(*inputs) else result
     if method != "__call__":  # if these are given by name, NumPy passes them twice
         options = {name: options[name] for name in options.keys() - {"array", "indices"}}
     if "out" in options and any(map(is_variable, options["out"])):
@@ -55,6 +60,8 @@ def _call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[s
         result = getattr(folding, method)(ufunc, *inputs, out=out, **options)
         if out is not None and out.shape != result.shape:
             raise InvalidArgumentError(f"out has shape {out.shape}, not shape {result.shape}")
+        if out is None and result.ndim > 1 and method != "reduce":
+            return own_in_order(result, _folded_order(method, *inputs, **options))
         return result if out is None else store(result, out, "unsafe")
     return _left_to_numpy(ufunc, method, inputs, options)
 
@@ -91,6 +98,7 @@ def _called(
     **options: Any,
 ) -> Any:
     """Applies `function` with the options of a ufunc."""
+    operands = inputs
     wanted: Any = [None] * ufunc.nout
     if dtype is not None or signature is not None or casting not in ("same_kind", "unsafe"):
         if signature is None:
@@ -110,8 +118,33 @@ def _called(
         if out and out[i] is not None:
             results.append(store(result, out[i], casting, where))
         else:
-            results.append(result if where is True else tw.where(where, result, False))
+            result = result if where is True else tw.where(where, result, False)
+            results.append(_in_order(result, ufunc, (*operands, where), order))
     return tuple(results) if ufunc.nout > 1 else results[0]
+
+
+def _in_order(result: Any, ufunc: np.ufunc, inputs: tuple[Any, ...], order: Any = "K") -> Any:
+    """Gives a ufunc's new results the order that its option names."""
+    if isinstance(result, tuple):
+        return tuple(_in_order(each, ufunc, inputs, order) for each in result)
+    letter = "K" if order is None else order_letter(order)
+    if result.ndim < 2:
+        return result
+    arrays = [x for x in inputs if isinstance(x, Tensor | np.ndarray)]
+    if letter != "K":
+        fortran = letter == "F" or (letter == "A" and all(x.flags.f_contiguous for x in arrays))
+        return own_in_order(result, tuple(reversed(range(result.ndim))) if fortran else None)
+    if ufunc.signature is None:
+        return own_in_order(result, elementwise_order(*arrays))
+    return own_in_order(result, order_from(ufunc, tuple(map(pattern_of, arrays))))
+
+
+def _folded_order(method: str, x: Any, *_: Any, axis: Any = 0, **__: Any) -> Order:
+    """Returns the order of the result of `accumulate` or `reduceat`."""
+    if not any_turned(x) or not isinstance(axis, int | np.integer):
+        return None
+    extra = [(0, 0)] if method == "reduceat" else []
+    return order_from(getattr(np.add, method), (pattern_of(x),), *extra, axis)
 
 
 def _among(where: Tensor, x: Any) -> Any:

@@ -19,12 +19,14 @@ from .._core.layouts import Layout
 from .._core.op import COPY
 from .._core.scope import current_scope
 from .._core.tensor import Tensor
+from . import ordering as ordering
 from . import shuffling as shuffling
 from .base import View as View
+from .base import awaited_shape
+from .base import true_layout as true_layout
 from .kinds import Computed as Computed
 from .kinds import Converted, Member
 from .kinds import Window as Window
-from .kinds import true_layout as true_layout
 
 
 def viewable(x: Any) -> Tensor:
@@ -52,10 +54,7 @@ def changed_layout(x: Tensor, layout: Layout, change: Callable[[Layout], Layout]
     """Returns the view of a viewable `x` that a function makes of its `layout`."""
     if type(x) is Converted:
         return x._of(changed_layout(x._source, layout, change))
-    changed = window(x, change(layout))
-    if not changed._source._contiguous and (true := true_layout(x)) is not None:
-        changed._in_base = change(true)  # type: ignore[attr-defined]
-    return changed
+    return window(x, change(layout))
 
 
 def view(
@@ -74,18 +73,38 @@ def view(
             return changed_layout(x, layout, on_layout)
         except (ValueError, IndexError, TypeError, OverflowError):
             pass
-    return Computed(x, on_tensor, **options)
+    return Computed(x, on_tensor, on_layout=on_layout, **options)
 
 
-def reshapes_as_view(x: Tensor, shape: tuple[int, ...]) -> bool:
-    """Whether NumPy would reshape a viewable `x` without a copy."""
-    if (layout := true_layout(x)) is not None:
-        return layouts.can_reshape(layout, shape)
-    # The strides are unknown, so only what holds for any strides counts.
-    old = [size for size in x._static_shape if size != 1]
-    new = [size for size in shape if size != 1]
-    kept = len(old) == len(new) and all(n in (m, -1) for m, n in zip(old, new, strict=True))
-    return x._contiguous or kept or len(old) <= 1
+def reshapes_as_view(x: Tensor, shape: tuple[int, ...]) -> bool | None:
+    """Whether NumPy would reshape a viewable `x` without a copy, or None if a trace cannot tell.
+
+    It waits for sizes that matter.
+    """
+    if (layout := true_layout(x)) is None:
+        old = [size for size in x._static_shape if size != 1]
+        new = [size for size in shape if size != 1]
+        kept = len(old) == len(new) and all(n in (m, -1) for m, n in zip(old, new, strict=True))
+        if x._contiguous or kept or len(old) <= 1:  # which holds for any strides
+            return True
+        layout = true_layout(x, awaited_shape)
+    return None if layout is None else layouts.can_reshape(layout, shape)
+
+
+def is_contiguous(x: Tensor) -> bool | None:
+    """Whether NumPy's array would be row-major with no gaps, or None if a trace cannot tell."""
+    if x._contiguous:
+        return True
+    if (layout := true_layout(x, awaited_shape)) is None:
+        return None
+    return layouts.is_contiguous(layout) and (x.size < 2 or not _has_gaps_within(x))
+
+
+def _has_gaps_within(x: Tensor) -> bool:
+    """Whether it shows a part of each complex number, which its layout counts whole."""
+    return type(x) is Converted and (
+        x.itemsize != x._source.itemsize or _has_gaps_within(x._source)
+    )
 
 
 def is_same_window(a: Tensor, b: Tensor) -> bool:
@@ -121,3 +140,8 @@ def read_only(x: Tensor) -> Tensor:
 def own(x: Tensor) -> Tensor:
     """Returns the elements of a view as a tensor of their own, and any other tensor as it is."""
     return x if x._source is None else apply(COPY, x)
+
+
+def own_in_order(x: Tensor, order: layouts.Order) -> Tensor:
+    """Is `own` for a new result, to which it gives an order."""
+    return ordering.with_order(own(x), order)

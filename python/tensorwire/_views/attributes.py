@@ -7,14 +7,22 @@ from typing import Any
 from .. import _bridge
 from .._core import handoff, layouts
 from .._core.convert import ints
-from .._core.dispatch import op
+from .._core.op import RESHAPE
 from .._core.parts import update_eagerly
 from .._core.scope import current_scope
 from .._core.sizes import integers
 from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError, UnimplementedError
-from . import layout_of, reshapes_as_view, true_layout
+from . import is_contiguous, layout_of, reshapes_as_view
+from .base import awaited_shape, guessed_shape, true_layout
 from .kinds import Converted, Window
+
+
+def _is_contiguous(x: Tensor) -> bool:
+    """In a trace, a size that depends on data counts as more than 1."""
+    if (known := is_contiguous(x)) is not None:
+        return known
+    return (layout := true_layout(x, guessed_shape)) is not None and layouts.is_contiguous(layout)
 
 
 class Flags:
@@ -29,15 +37,15 @@ class Flags:
 
     @property
     def c_contiguous(self) -> bool:
-        """Whether the elements are known to follow one another in row-major order."""
-        return self._x._contiguous
+        """Whether the elements follow one another in row-major order."""
+        return _is_contiguous(self._x)
 
     contiguous = c_contiguous
 
     @property
     def f_contiguous(self) -> bool:
-        """Whether they are known to do so in column-major order."""
-        return self._x._contiguous if self._x.ndim < 2 else self._x.T._contiguous
+        """Whether they do so in column-major order."""
+        return _is_contiguous(self._x if self._x.ndim < 2 else self._x.T)
 
     fortran = f_contiguous
 
@@ -85,7 +93,7 @@ def strides(x: Tensor) -> tuple[int, ...]:
     """Returns the bytes from one element to the next along each axis, as NumPy would have them."""
     if type(x) is Converted:
         return strides(x._source)
-    if None in x.shape or (layout := true_layout(x)) is None:
+    if (layout := true_layout(x, awaited_shape)) is None:
         raise UnimplementedError("only the device knows the strides of this view; copy it first")
     return tuple(stride * x.itemsize for stride in layout.strides)
 
@@ -96,16 +104,19 @@ def set_shape(x: Tensor, shape: Any) -> None:
     if not reshapes_as_view(x, sizes):
         raise AttributeError(f"cannot give this view shape {sizes} without a copy; use reshape")
     plain = type(x) is Tensor and current_scope().interpreter is None
-    if not (plain or (type(x) is Window and x._source._contiguous)) or (plain and None in x.shape):
+    own = layout_of(x) if type(x) is Window or (plain and None not in x.shape) else None
+    if own is None or not layouts.can_reshape(own, sizes):
         raise UnimplementedError("the shape of this value cannot be set; use `x = x.reshape(...)`")
     try:
-        layout = layouts.reshaped(layout_of(x), sizes)  # type: ignore[arg-type]
+        layout = layouts.reshaped(own, sizes)
     except ValueError as error:
         raise InvalidArgumentError(str(error)) from None
+    if x._order is not None:
+        x._order = layouts.order_of(layouts.reshaped(true_layout(x), sizes))  # type: ignore[arg-type]
     if type(x) is Window:
         _bridge.written(x._root)  # which drops the value that has the old shape
     elif x._borrowed is None or x._borrowed is True:
-        update_eagerly(op("Reshape"), x, ints(layout.shape))
+        update_eagerly(RESHAPE, x, ints(layout.shape))
     else:
         shared = handoff.borrow(x._borrowed.reshape(layout.shape), writable=True)
         x._h, shared._h, x._borrowed = shared._h, x._h, shared._borrowed

@@ -3,18 +3,49 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any, Self
 
 from .. import _bridge
+from .._core import layouts
 from .._core.device import Device
 from .._core.dispatch import Op, apply
 from .._core.dtypes import DType
+from .._core.layouts import Layout, Order
 from .._core.op import COPY
 from .._core.parts import WHOLE, Part
 from .._core.scope import current_scope, without_interpreter
 from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError
+
+#: Gives a tensor's shape, and decides what to do about a size that is not known yet.
+Sizes = Callable[[Tensor], tuple[int | None, ...]]
+
+
+def static_shape(x: Tensor) -> tuple[int | None, ...]:
+    """Leaves such a size unknown."""
+    return x._static_shape
+
+
+def awaited_shape(x: Tensor) -> tuple[int | None, ...]:
+    """Waits for it, unless this is a trace."""
+    return x.shape
+
+
+def guessed_shape(x: Tensor) -> tuple[int, ...]:
+    """Takes a size that most reshapes and indices fit. The order of the axes is that of any."""
+    return tuple([5040 if size is None else size for size in x._static_shape])
+
+
+def true_layout(x: Tensor, sizes: Sizes = static_shape) -> Layout | None:
+    """Returns a layout with the sizes and strides that NumPy's array would have, if they are known.
+
+    It decides what is a view and what a copy. Only a window's offset has a meaning.
+    """
+    if isinstance(x, View):
+        return x._true_layout(sizes)
+    shape: Any = sizes(x)
+    return None if None in shape else layouts.ordered(shape, x._order)
 
 
 class View(Tensor):
@@ -43,6 +74,18 @@ class View(Tensor):
     def _store(self, value: Tensor, combine: Op | None) -> None:
         """Does `_update` for the whole view. The value broadcasts."""
         raise NotImplementedError
+
+    def _true_layout(self, sizes: Sizes) -> Layout | None:
+        raise NotImplementedError
+
+    @property
+    def _contiguous(self) -> bool:
+        return (layout := true_layout(self)) is not None and layouts.is_contiguous(layout)
+
+    @property
+    def _copy_order(self) -> Order:
+        layout = true_layout(self, guessed_shape)
+        return None if layout is None else layouts.order_of(layout)
 
     @property
     def _root(self) -> Tensor:

@@ -7,9 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._core import layouts
 from .._core.convert import ints
 from .._core.dispatch import Op, apply, apply_here, op
 from .._core.dtypes import DType
+from .._core.layouts import Layout
 from .._core.op import COPY, RESHAPE, SCATTER
 from .._core.parts import Part, cast_here
 from .._core.picking import update_places, within
@@ -17,6 +19,7 @@ from .._core.sizes import flat_positions
 from .._core.tensor import Tensor, known_shape
 from ..errors import InvalidArgumentError
 from . import viewable
+from .base import Sizes, true_layout
 from .kinds import Converted
 
 
@@ -80,6 +83,12 @@ class Regrouped(Converted):
     @property
     def _contiguous(self) -> bool:
         return self._source._contiguous
+
+    def _true_layout(self, sizes: Sizes) -> Layout | None:
+        if (source := true_layout(self._source, sizes)) is None:
+            return None
+        steps = [step * self._source.itemsize // self.itemsize for step in source.strides[:-1]]
+        return layouts.at(0, self._static_shape, [*steps, 1])
 
     def _update_only(self, part: Part, value: Tensor, combine: Op | None) -> None:
         source, changed = self._source, apply(COPY, self)

@@ -13,14 +13,15 @@ from .._core.device import Device
 from .._core.dispatch import Op, apply, apply_here, op
 from .._core.dtypes import DType, int64
 from .._core.layouts import Layout
-from .._core.op import COPY, SCATTER
+from .._core.op import BROADCAST_TO, COPY, RESHAPE, SCATTER
 from .._core.parts import GATHER, WHOLE, Part, check_fits
 from .._core.picking import update_places, within, without_extra_axes
 from .._core.scope import current_scope, device
 from .._core.sizes import flat_positions, home, shape_vector
 from .._core.tensor import Tensor
+from ..errors import UnimplementedError
 from . import lowering
-from .base import View
+from .base import Sizes, View, true_layout
 
 #: The operands with which these ops leave a float as it is, even a zero's sign.
 _NEUTRAL = {"AddV2": -0.0, "TensorScatterAdd": -0.0, "Sub": 0.0}
@@ -32,8 +33,7 @@ class Window(View):
     The bridge makes these. A window on a window has that one's source.
     """
 
-    # _in_base is set if the source has gaps, and `true_layout` is known all the same.
-    __slots__ = ("_in_base",)
+    __slots__ = ()
 
     @property
     def ndim(self) -> int:
@@ -44,9 +44,11 @@ class Window(View):
     def _writable(self) -> bool:
         return self._layout.flags.writeable and self._source._writable
 
-    @property
-    def _contiguous(self) -> bool:
-        return (layout := true_layout(self)) is not None and layouts.is_contiguous(layout)
+    def _true_layout(self, sizes: Sizes) -> Layout | None:
+        if self._source._contiguous:
+            return self._layout  # type: ignore[no-any-return]
+        source = true_layout(self._source, sizes)
+        return None if source is None else layouts.through(self._layout, source)
 
     def _of(self, source: Tensor) -> Tensor:
         return _bridge.window(source, self._layout)
@@ -67,7 +69,7 @@ class Window(View):
             return source._update(WHOLE, value, combine)
         if (part := lowering.part(source, layout)) is not None:
             return source._update(part, value, combine)
-        value = apply_here(op("BroadcastTo"), value, ints(layout.shape))
+        value = apply_here(BROADCAST_TO, value, ints(layout.shape))
         return self._update(Part(GATHER, SCATTER, (ints(()),)), value, combine)
 
     def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
@@ -103,6 +105,14 @@ class Member(View):
         with device(self._device):
             return self._source._static_shape
 
+    @property
+    def _contiguous(self) -> bool:
+        return self._source._contiguous or super()._contiguous
+
+    def _true_layout(self, sizes: Sizes) -> Layout | None:
+        with device(self._device):
+            return true_layout(self._source, sizes)
+
     def _is_on(self, device: Device) -> bool:
         return device == self._device and current_scope().trace is None
 
@@ -119,10 +129,11 @@ class Computed(View):
     """A view that ops describe, since a size or an index is known only to the device.
 
     `read` only picks and rearranges elements. `part`, if given, finds them without reading them.
-    `contiguous` says that it is if its source is, and `in_base` is its `true_layout`.
+    `contiguous` says that it is if its source is. `on_layout` makes a layout with its strides from
+    that of its source.
     """
 
-    __slots__ = ("_gapless", "_in_base", "_key", "_part", "_read_from", "_readonly", "_sizes")
+    __slots__ = ("_gapless", "_key", "_on_layout", "_part", "_read_from", "_readonly", "_sizes")
 
     def __init__(
         self,
@@ -131,22 +142,33 @@ class Computed(View):
         *,
         part: Callable[[Tensor, Tensor], tuple[Part, Tensor]] | None = None,
         key: Any = None,
-        in_base: Layout | None = None,
+        on_layout: Callable[[Layout], Layout] | None = None,
         contiguous: bool = False,
         readonly: bool = False,
     ) -> None:
         self._source, self._read_from, self._part, self._key = source, read, part, key
-        self._in_base, self._readonly = in_base, readonly
+        self._on_layout, self._readonly = on_layout, readonly
         self._gapless = contiguous and source._contiguous
-        if in_base is not None:
-            self._gapless = layouts.is_contiguous(in_base)
         self._sizes = self._value()._static_shape
         if None not in self._sizes:
             self._shape = self._sizes  # type: ignore[assignment]
 
     @property
     def _contiguous(self) -> bool:
-        return self._gapless
+        return self._gapless or super()._contiguous
+
+    def _true_layout(self, sizes: Sizes) -> Layout | None:
+        shape: Any = sizes(self)
+        if None in shape:
+            return None
+        if self._gapless:
+            return layouts.dense(shape)
+        if self._on_layout is None or (source := true_layout(self._source, sizes)) is None:
+            return None
+        try:
+            return layouts.at(0, shape, self._on_layout(source).strides)
+        except (IndexError, TypeError, ValueError, OverflowError):  # the op says it in our words
+            return None
 
     @property
     def _writable(self) -> bool:
@@ -189,14 +211,45 @@ class Computed(View):
             return source._update(*self._part(source, value), combine)
         # Reading from the source's own positions tells where each element came from.
         places = self._read_from(flat_positions(source))
-        value = apply(op("BroadcastTo"), value, shape_vector(places), device=home(source))
+        value = apply(BROADCAST_TO, value, shape_vector(places), device=home(source))
         places = apply_here(op("ExpandDims"), places, scalar(-1, int64))
-        flat = apply_here(SCATTER, apply_here(op("Reshape"), source, ints((-1,))), places, value)
-        return source._update(WHOLE, apply_here(op("Reshape"), flat, shape_vector(source)))
+        flat = apply_here(SCATTER, apply_here(RESHAPE, source, ints((-1,))), places, value)
+        return source._update(WHOLE, apply_here(RESHAPE, flat, shape_vector(source)))
 
     def _update_only(self, part: Part, value: Tensor, combine: Op | None) -> None:
         places = self._read_from(flat_positions(self._source))
         update_places(self._source, *within(places, part), value, combine)
+
+
+class Undecided(Computed):
+    """A reshape that is a view or a copy, depending on sizes that a trace does not know.
+
+    The two are alike until it or its base is written to, so that raises.
+    """
+
+    __slots__ = ("_seen",)
+
+    def __init__(self, source: Tensor, read: Callable[[Tensor], Tensor]) -> None:
+        if source._root._is_variable:  # whose writes go unnoticed
+            raise _undecided()
+        self._seen = source._root._version
+        super().__init__(source, read)
+        self._gapless = True
+
+    def _read(self) -> Tensor:
+        if self._root._version != self._seen:
+            raise _undecided()
+        return super()._read()
+
+    def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
+        raise _undecided()
+
+
+def _undecided() -> UnimplementedError:
+    return UnimplementedError(
+        "only the device knows whether this reshape or ravel is a view or a copy, so no write to "
+        "it or to its base may follow; use x.flatten() or x.reshape(shape, copy=True)"
+    )
 
 
 class Converted(View):
@@ -241,6 +294,9 @@ class Converted(View):
         single = all(size == 1 for size in self._static_shape)
         return single or (self._source._contiguous and self.itemsize == self._source.itemsize)
 
+    def _true_layout(self, sizes: Sizes) -> Layout | None:
+        return true_layout(self._source, sizes)
+
     def _read(self) -> Tensor:
         return self._convert(self._source)
 
@@ -271,18 +327,3 @@ class Converted(View):
             changed._update(part, value, combine)
             value = changed if part is WHOLE else changed._read_part(part)
         return source._update(plain, self._restore(scalar(0, source.dtype), value), self._join)
-
-
-def true_layout(x: Tensor) -> Layout | None:
-    """Returns a layout with the sizes and strides that NumPy's view would have, if they are known.
-
-    It decides what is a view and what a copy. Its offset means nothing.
-    """
-    if type(x) is Converted:
-        return true_layout(x._source)
-    if type(x) is Window and x._source._contiguous:
-        return x._layout  # type: ignore[no-any-return]
-    if (layout := getattr(x, "_in_base", None)) is not None or type(x) is Window:
-        return layout
-    shape: Any = x._static_shape
-    return layouts.dense(shape) if x._contiguous and None not in shape else None

@@ -8,12 +8,14 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from .._bridge import unshare, written
+from .._bridge import unshare, window, written
 from .._core import handoff, layouts
+from .._core.convert import ints
+from .._core.dispatch import apply_here, op
 from .._core.tensor import Tensor
 from ..errors import UnimplementedError
-from . import layout_of
-from .kinds import Converted, Member, Window
+from . import layout_of, true_layout
+from .kinds import Computed, Converted, Member, Window
 
 _BYTE = np.empty(1, np.uint8)
 
@@ -58,7 +60,7 @@ def shares_memory(a: Any, b: Any, *, exactly: bool) -> bool:
         if type(a) is type(b) is Converted and exactly and a._convert is not b._convert:
             return False
         mapped = _is_mapped(a) and _is_mapped(b)
-        return not mapped or bool(overlap(_spread(a, _BYTE), _spread(b, _BYTE)))
+        return not mapped or bool(overlap(*(_spread(true_layout(x), _BYTE) for x in (a, b))))
     arrays = [_array(x) for x in (a, b)]
     return not any(array is None for array in arrays) and bool(overlap(*arrays))
 
@@ -67,7 +69,18 @@ def within_base(x: Tensor) -> NDArray[Any]:
     """Returns a view as NumPy would have it: a read-only view of all the elements of its base."""
     if type(x) is not Window or not _is_mapped(x):
         raise UnimplementedError("only the device knows the strides of this view; copy it first")
-    return _spread(x, x._source.numpy().reshape(-1))
+    return _spread(true_layout(x), np.asarray(x._source).ravel("K"))
+
+
+def in_memory_order(x: Tensor) -> Tensor:
+    """Returns a view like `x` whose layout counts its base's elements as NumPy would store them."""
+    root = x._source if type(x) is Window else x
+    if root._order is None or (layout := true_layout(x)) is None:
+        return x
+    axes = ints(root._order)
+    stored = Computed(root, lambda source: apply_here(op("Transpose"), source, axes))
+    stored._gapless = True
+    return window(stored, layout if x._writable else np.broadcast_to(layout, layout.shape))
 
 
 def _is_mapped(x: Tensor) -> bool:
@@ -79,9 +92,8 @@ def _is_mapped(x: Tensor) -> bool:
     return (direct or (type(x) is Window and source._source is None)) and layout_of(x) is not None
 
 
-def _spread(x: Tensor, memory: NDArray[Any]) -> NDArray[Any]:
-    """Returns the array with the layout of `x` over that memory. It may be unsafe to read."""
-    layout: Any = layout_of(x)
+def _spread(layout: Any, memory: NDArray[Any]) -> NDArray[Any]:
+    """Returns the array with a layout over that memory. It may be unsafe to read."""
     strides = [step * memory.itemsize for step in (layouts.offset_of(layout), *layout.strides)]
     return as_strided(memory, (2, *layout.shape), strides)[1, ...]
 
@@ -92,4 +104,4 @@ def _array(x: Any) -> Any:
     memory = x._root._borrowed
     if not isinstance(memory, np.ndarray):
         return None
-    return _spread(x, memory.reshape(-1)) if _is_mapped(x) else memory
+    return _spread(layout_of(x), memory.reshape(-1)) if _is_mapped(x) else memory

@@ -14,7 +14,6 @@ import numpy as np
 
 from .. import _namespace as tw
 from .._core.tensor import Tensor
-from .._methods.memory import _axes_in_order
 from ..errors import DTypeError, InvalidArgumentError
 from ._calls import as_tensors, fits_a_tensor, making_tensors
 
@@ -57,16 +56,11 @@ def _is_fortran(order: Any, allowed: str = "CF") -> bool:
     return letter == "F"
 
 
-def _sizes(shape: Any) -> tuple[Any, ...]:
-    return tuple(shape) if np.iterable(shape) else (shape,)
-
-
 def _filled(make: Any, shape: Any, dtype: Any, order: Any, device: Any) -> Any:
     if not _is_ours(dtype):
         return getattr(np, make.__name__)(shape, dtype, order)
-    if order != "C" and _is_fortran(order):
-        return make(_sizes(shape)[::-1], dtype=dtype, device=device).T
-    return make(shape, dtype=dtype, device=device)
+    filled = make(shape, dtype=dtype, device=device)
+    return _in_order(filled, order) if order != "C" and _is_fortran(order) else filled
 
 
 def zeros(
@@ -116,14 +110,6 @@ def _in_order(x: Tensor, order: Any) -> Tensor:
     return x.copy() if order in ("C", "c") and not x.flags.c_contiguous else x
 
 
-def _axes_by_stride(value: Any) -> list[int] | None:
-    """Returns an array's axes from slowest to fastest, or None if that is C order."""
-    if isinstance(value, Tensor):
-        return _axes_in_order(value, "K")
-    fortran = type(value) is np.ndarray and value.flags.fnc
-    return list(reversed(range(value.ndim))) if fortran else None
-
-
 def array(
     object: Any,
     dtype: Any = None,
@@ -144,15 +130,8 @@ def _converted(
     subclass = isinstance(value, np.ndarray) and type(value) is not np.ndarray
     if not _is_ours(dtype) or (subclass and subok):
         return np.array(value, dtype, copy=copy, order=order, subok=subok, ndmin=ndmin)
-    # A copy keeps the order of the axes in memory, which decides what `reshape` gives a view of.
-    axes = _axes_by_stride(value) if order in ("K", "A") else None
     try:
-        if axes is None:
-            x = tw.asarray(value, dtype=dtype, device=device, copy=copy)
-        else:
-            turned = value.transpose(axes)
-            x = tw.asarray(turned, dtype=dtype, device=device, copy=copy)
-            x = value if x is turned else x.transpose(np.argsort(axes).tolist())
+        x = tw.asarray(value, dtype=dtype, device=device, copy=copy)
     except DTypeError:  # NumPy keeps text and objects, drops a mask, and parses text as numbers
         made = np.array(value, dtype, copy=copy, order=order, ndmin=ndmin)
         if not fits_a_tensor(made.dtype):
