@@ -21,7 +21,7 @@ extern int PyContextVar_Get(PyObject *, PyObject *, PyObject **);
 
 // What the bind functions were given.
 static PyObject *tensor_type, *owners, *base_of, *scope_variable, *apply_slowly;
-static PyObject *array_type, *dtype_codes, *copied_bytes;
+static PyObject *array_type, *dtype_codes, *copied_bytes, *abstract_check, *abstract_class;
 static PyObject *id_name, *device_id_name, *target_name, *dtype_name, *shape_name;
 // The scope outside all `with` blocks, if it is plain.
 static PyObject *default_scope;
@@ -77,6 +77,7 @@ static PyMemberDef handle_members[] = {
     {"_cached_by", T_OBJECT, offsetof(Handle, cached_by), READONLY, NULL},
     {"_version", T_LONGLONG, offsetof(Handle, version), READONLY, NULL},
     {"_zero_d", T_BOOL, offsetof(Handle, zero_d), 0, NULL},
+    {"_measured", T_BOOL, offsetof(Handle, measured), 0, NULL},
     {"_copies_rows", T_BOOL, offsetof(Handle, copies_rows), 0, NULL},
     {NULL, 0, 0, 0, NULL},
 };
@@ -112,7 +113,19 @@ static PyObject *handle_item(PyObject *self, Py_ssize_t index) {
     return item;
 }
 
+// The getter of `__class__`. Every isinstance that fails calls it, but only abstract classes get another answer.
+static PyObject *class_of(Handle *self, void *unused) {
+    int has_axes = self->shape != NULL && self->shape != Py_None && PyTuple_Size(self->shape) > 0;
+    PyFrameObject *frame = has_axes && !self->measured ? NULL : PyEval_GetFrame();
+    PyObject *code = frame == NULL ? NULL : (PyObject *)PyFrame_GetCode(frame);
+    int is_abstract = code != NULL && code == abstract_check;
+    Py_XDECREF(code);
+    if (!is_abstract) return Py_NewRef((PyObject *)Py_TYPE((PyObject *)self));
+    return PyObject_CallFunctionObjArgs(abstract_class, self, frame, NULL);
+}
+
 static PyGetSetDef handle_getters[] = {
+    {"__class__", (getter)class_of, NULL, NULL, NULL},
     {"_known_shape", (getter)known_shape, NULL, NULL, NULL},
     {NULL, NULL, NULL, NULL, NULL},
 };
@@ -411,6 +424,10 @@ static PyObject *bind_arrays(PyObject *self, PyObject *args) {
     return keep(args, &array_type, &dtype_codes, &copied_bytes);
 }
 
+static PyObject *bind_classes(PyObject *self, PyObject *args) {
+    return keep(args, &abstract_check, &abstract_class, NULL);
+}
+
 static PyMethodDef functions[] = {
     FUNCTION(apply, METH_FASTCALL | METH_KEYWORDS),
     FUNCTION(apply_here, METH_FASTCALL),
@@ -422,6 +439,7 @@ static PyMethodDef functions[] = {
     FUNCTION(bind_tensors, METH_VARARGS),
     FUNCTION(bind_dispatch, METH_VARARGS),
     FUNCTION(bind_arrays, METH_VARARGS),
+    FUNCTION(bind_classes, METH_VARARGS),
     {NULL, NULL, 0, NULL},
 };
 

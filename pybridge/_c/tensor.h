@@ -32,7 +32,7 @@ typedef struct Handle {
     // The views of this tensor that hold a cached value, and a view's place in such a list.
     struct Handle *readers, *next, **link;
     long long version;
-    char zero_d, copies_rows;
+    char zero_d, measured, copies_rows;
 } Handle;
 
 #define MAX_WINDOW_RANK 8

@@ -28,6 +28,8 @@ class Handle:
     _borrowed: Any
     #: Whether a tensor of rank 0 is an array, which `+=` writes to, and not a scalar.
     _zero_d: bool
+    #: Whether its length has been taken since an abstract class last checked it.
+    _measured: bool
     #: Whether indexing must go through Python; see `_views.shuffling`.
     _copies_rows: bool
 
@@ -109,6 +111,9 @@ def any_turned(*values: object) -> bool:
 
 def bind_orders(note: Callable[[Tensor, tuple[Any, ...]], None], /) -> None:
     """Has `apply` call this with its result and its arguments, if `any_turned` holds for those."""
+
+def bind_classes(asker: object, answer: Callable[[Tensor, Any], type], /) -> None:
+    """Has `answer(x, frame)` give `x.__class__` to a frame that runs the code `asker`."""
 
 def run_checks(program: tuple[bytes, tuple[Any, ...], object], roots: Any, /) -> list[Any] | None:
     """Returns what the steps of `_function.checks` collect, or None if one of them fails."""

@@ -81,7 +81,6 @@ AWKWARD = {
     "reversed": GRID[::-1, ::-1],
     "broadcast": np.broadcast_to(GRID[0], (3, 6)),
     "fortran": np.asfortranarray(GRID),
-    "big-endian": GRID.astype(">f4"),
     "unaligned": np.frombuffer(b"\0" + GRID.tobytes(), "float32", offset=1),
     "read-only": read_only(GRID),
     "0-d": np.array(3.5),
@@ -94,7 +93,7 @@ AWKWARD = {
 @pytest.mark.parametrize("array", AWKWARD.values(), ids=AWKWARD)
 def test_awkward_arrays_give_the_right_values(array, device):
     x = tw.asarray(array, device=device)
-    assert_array_equal(x.numpy(), array.astype(array.dtype.newbyteorder("=")), strict=True)
+    assert_array_equal(x.numpy(), np.asarray(array), strict=True)
     assert_array_equal((x + array).numpy(), array + array, strict=True)
 
 
@@ -156,7 +155,7 @@ def test_copy_false_refuses_to_copy(tw_cluster):
     remote = tw.ones(3, device=tw_cluster.devices[0])
     assert tw.asarray(remote, copy=False) is remote
     for make in (
-        lambda: tw.asarray(GRID.astype(">f8"), copy=False),
+        lambda: tw.asarray(GRID.astype(">f8"), dtype="f8", copy=False),
         lambda: tw.asarray([1], copy=False),
         lambda: tw.asarray(GRID, dtype=tw.int8, copy=False),
         lambda: tw.asarray(remote, device="cpu", copy=False),

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import numbers
 import operator
 import pickle
 
@@ -99,3 +100,16 @@ def test_an_integer_scalar_repeats_a_list():
 def test_a_product_with_a_matrix_is_refused():
     with pytest.raises(TypeError, match="ambiguous"):
         tw.eye(2) * np.matrix(np.eye(2))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float32", "complex128"])
+def test_a_scalar_is_a_number_as_numpys_is(dtype):
+    def facts(x):
+        values = x[0], x.sum(dtype=dtype), x, x[0, ...], x[:1], x[:1].reshape(()).copy()
+        kinds = numbers.Integral, numbers.Real, numbers.Complex
+        return [(np.isscalar(y), *(isinstance(y, kind) for kind in kinds)) for y in values]
+
+    expected, traced = facts(np.ones(2, dtype)), []
+    assert facts(tw.ones(2, dtype=dtype)) == expected
+    tw.function(lambda x: traced.extend(facts(x)))(tw.ones(2, dtype=dtype))
+    assert traced == expected

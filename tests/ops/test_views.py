@@ -2,6 +2,9 @@
 
 import inspect
 import threading
+from collections.abc import Sequence
+from operator import itemgetter
+from random import Random
 
 import numpy as np
 import pytest
@@ -11,7 +14,8 @@ import tensorwire as tw
 import tensorwire.numpy as tnp
 
 GRID = np.arange(24.0).reshape(4, 6)
-NAMES = {"np": np, "sliding": sliding_window_view}
+NAMES = {"Random": Random, "Sequence": Sequence, "itemgetter": itemgetter}
+NAMES |= {"np": np, "sliding": sliding_window_view}
 
 
 @pytest.fixture(params=["local", "remote"])
@@ -100,6 +104,11 @@ def test_a_result_shares_and_takes_writes_as_numpys_does(device, line):
         "y = x[:2]; y.shape = (3, 4); y[1] = 0",
         "np.random.default_rng(0).shuffle(x)",
         "np.random.RandomState(0).shuffle(x[1:]); x[0][0] = -1",
+        "f = np.random.default_rng(0).shuffle; f(x); f(x.T); x[1][0] = -1",
+        "list(map(np.random.RandomState(0).shuffle, [x, x]))",
+        "for f in np.random.default_rng(0).shuffle, itemgetter(0): y = f(x)\ny[...] = 0",
+        "len(x); isinstance(x, Sequence); x[0][...] = 0",
+        "Random(0).shuffle(x)",
     ],
 )
 @pytest.mark.parametrize("make", ["tensor", "variable"])

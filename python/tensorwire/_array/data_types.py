@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.convert import TensorLike, asarray, cast, promotes_as
 from .._core.device import DeviceLike
-from .._core.dtypes import DType, as_dtype, is_bfloat16, result_dtype
+from .._core.dtypes import DType, as_dtype, is_bfloat16, native, result_dtype
 from .._core.dtypes import kind as kind_of
 from .._core.tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
@@ -53,7 +53,8 @@ class IntInfo(NamedTuple):
 
 
 def _dtype_of(value: Any) -> DType:
-    return as_dtype(value.dtype if isinstance(value, Tensor | np.ndarray | np.generic) else value)
+    given = value.dtype if isinstance(value, Tensor | np.ndarray | np.generic) else value
+    return as_dtype(native(given) if isinstance(given, np.dtype) else given)
 
 
 def astype(

@@ -56,10 +56,8 @@ def getitem(x: Tensor, key: Any) -> Tensor:
         if picked.ndim > 1:
             _lay_out_picked(picked, x, entries)
         return picked
-    if x._copies_rows:
-        x._copies_rows = shuffling.is_shuffling(sys._getframe(1))
-        if x._copies_rows:
-            return _sliced(x, entries)
+    if x._copies_rows and shuffling.is_shuffled(x, sys._getframe().f_back):
+        return _sliced(x, entries)
     x = viewable(x)
     return _window(x, entries) if basic and _is_windowed(x, entries) else _computed(x, entries)
 
@@ -89,7 +87,7 @@ def _pick(x: Any, *args: Any) -> Any:
         if isinstance(entry, str) and entry in ("mask", "indices"):
             # Whatever a mask picks, it stands for one vector of indices along each of its axes.
             array = next(arrays)
-            vectors = [np.zeros(2, int)] * array.ndim or [True]
+            vectors: list[Any] = [np.zeros(2, int)] * array.ndim or [True]
             key += vectors if entry == "mask" else [array]
         elif not isinstance(entry, np.ndarray):
             key.append({"slice": ALL, "position": np.array(0)}.get(entry, entry))

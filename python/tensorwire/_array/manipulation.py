@@ -249,8 +249,7 @@ def reshape(x: TensorLike, /, shape: tuple[int, ...], *, copy: bool | None = Non
 
     The result is a view wherever NumPy's is, unless `copy` is true. `copy=False` raises otherwise.
     """
-    plain = type(x) is Tensor and x._order is None
-    if plain and not copy and (layout := quick_layout(x)) is not None:
+    if type(x) is Tensor and not (copy or x._order) and (layout := quick_layout(x)) is not None:
         try:
             return window(x, layout.reshape(shape))
         except (TypeError, ValueError, OverflowError):

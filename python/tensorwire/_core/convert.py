@@ -15,7 +15,7 @@ from ..errors import DTypeError, Error, InvalidArgumentError
 from . import handoff, layouts
 from .device import CPU, DeviceLike
 from .dispatch import apply, apply_here, apply_many
-from .dtypes import CODES, WEAK, DType, as_dtype, int64, result_dtype
+from .dtypes import CODES, WEAK, DType, as_dtype, int64, native, result_dtype
 from .layouts import Order
 from .op import COPY, Op, TensorAttr, bind, op
 from .scope import as_device, current_scope
@@ -67,8 +67,8 @@ def _to_array(obj: Any, dtype: DType | None) -> tuple[NDArray[Any], bool]:
             f"cannot make a tensor of {type(obj).__name__} with dtype {array.dtype}: "
             "it must hold numbers or bools"
         )
-    native = as_dtype(array.dtype)
-    target = native if dtype is None else dtype
+    own = as_dtype(native(array.dtype))
+    target = own if dtype is None else dtype
     if array.dtype == target and handoff.is_shareable(array):
         return array, not literal and not isinstance(obj, np.generic)
     with np.errstate(all="ignore"):
@@ -207,6 +207,8 @@ def asarray(
     `device`, the array has been read when this returns. `copy=False` raises if a copy is needed.
     """
     wanted = None if dtype is None else as_dtype(dtype)
+    if wanted is None and isinstance(obj, np.ndarray) and not obj.dtype.isnative:
+        as_dtype(obj.dtype)  # which refuses it
     if isinstance(obj, Tensor):
         result = _convert_tensor(obj, wanted, device, copy)
     else:

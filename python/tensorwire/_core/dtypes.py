@@ -83,7 +83,7 @@ _NAMED |= WEAK.items()
 
 
 def as_dtype(obj: object) -> DType:
-    """Returns the dtype that `obj` names, in native byte order."""
+    """Returns the dtype that `obj` names."""
     try:
         return _NAMED[obj]
     except (KeyError, TypeError):
@@ -91,16 +91,27 @@ def as_dtype(obj: object) -> DType:
     try:
         if isinstance(obj, str) and obj == "bfloat16":
             return load_bfloat16()
-        if obj is not None:
-            dtype = np.dtype(obj)  # type: ignore[call-overload]
-            if is_bfloat16(dtype):
-                load_bfloat16()
-            return BY_CODE[CODES[dtype if dtype.isnative else dtype.newbyteorder()]]
+        dtype = np.dtype(object if obj is None else obj)  # type: ignore[call-overload]
+        if is_bfloat16(dtype):
+            load_bfloat16()
+        known = BY_CODE[CODES[native(dtype)]]
     except (KeyError, TypeError, ValueError):
         pass
+    else:
+        if dtype.isnative:
+            return known
+        raise DTypeError(
+            f"a tensor has this machine's byte order, so it cannot be {dtype.str}; ask for "
+            f"dtype {known}, or use a NumPy array, as in x.numpy().astype({dtype.str!r})"
+        )
     names = ", ".join(sorted({"bfloat16", *map(str, CODES)}))
     shown = str(obj) if isinstance(obj, np.dtype) else repr(obj)
     raise DTypeError(f"{shown} is not a supported dtype; those are {names}")
+
+
+def native(dtype: DType) -> DType:
+    """Returns a dtype in this machine's byte order, which is how NumPy computes on any."""
+    return dtype if dtype.isnative else dtype.newbyteorder()
 
 
 def kind(dtype: DType) -> str:

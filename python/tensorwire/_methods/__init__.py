@@ -5,6 +5,7 @@ from .._ufuncs.outputs import guarding_out
 from .._values.variable import Variable
 from .._views import View
 from .._views.attributes import set_shape
+from .classes import add_classes
 from .conversions import ConversionMethods
 from .operators import ArrayMethods
 from .shortcuts import add_shortcuts
@@ -28,3 +29,4 @@ for _name in "all any argmax argmin cumprod cumsum max mean min prod std sum var
 Tensor.shape = vars(Tensor)["shape"].setter(set_shape)  # type: ignore[method-assign]
 add_shortcuts()
 add_attributes()
+add_classes()

@@ -12,14 +12,14 @@ import numpy as np
 from .. import _namespace as tw
 from .. import _ufuncs
 from .._array import elementwise
-from .._array._rules import copied
+from .._array._rules import BOOL, copied
 from .._core.convert import TensorLike
 from .._core.dispatch import apply
 from .._core.dtypes import WEAK
 from .._core.tensor import Tensor
 from .._core.updates import writing
+from .._ufuncs.functions import floor_divide, is_root
 from .._ufuncs.outputs import store
-from .._views.shuffling import is_shuffling
 from ..errors import DTypeError, InvalidArgumentError
 from .reductions import NumPyMethods
 
@@ -116,11 +116,14 @@ def _in_place(name: str, operator: str) -> Callable[[_T, TensorLike], _T]:
     return method
 
 
+_POW, _POW_IN_PLACE = _operator("pow"), _in_place("pow", "__pow__")
+
+
 class ArrayMethods(NumPyMethods):
     """The stateless part of `Tensor`."""
 
     __slots__ = ()
-    _copies_rows: bool
+    _measured: bool
 
     __add__: ClassVar[_Binary] = _fast_operator("add")
     __radd__: ClassVar[_Binary] = _fast_operator("add", reflected=True)
@@ -140,9 +143,7 @@ class ArrayMethods(NumPyMethods):
     __mod__: ClassVar[_Binary] = _fast_operator("remainder")
     __rmod__: ClassVar[_Binary] = _fast_operator("remainder", reflected=True)
     __imod__ = _in_place("remainder", "__mod__")
-    __pow__: ClassVar[_Binary] = _operator("pow")
     __rpow__: ClassVar[_Binary] = _operator("pow", reflected=True)
-    __ipow__ = _in_place("pow", "__pow__")
     __lshift__: ClassVar[_Binary] = _fast_operator("bitwise_left_shift")
     __rlshift__: ClassVar[_Binary] = _fast_operator("bitwise_left_shift", reflected=True)
     __ilshift__ = _in_place("bitwise_left_shift", "__lshift__")
@@ -171,6 +172,21 @@ class ArrayMethods(NumPyMethods):
         """Returns what an in-place operator gives for a scalar."""
         return getattr(self, operator)(other)
 
+    def __pow__(self: Any, other: Any) -> Any:
+        # For an array, NumPy's operator has shortcuts with results of their own.
+        if type(other) is int:
+            if other == 2 and self.dtype is BOOL and not self._is_scalar:
+                return tw.square(self)
+            return tw.pow(self, other)
+        if is_root(self, other) and not self._is_scalar:
+            return tw.sqrt(self) if type(other) is float else np.power(self, other)
+        return _POW(self, other)
+
+    def __ipow__(self: Any, other: Any) -> Any:
+        if is_root(self, other) and not self._is_scalar:
+            return writing(self, [self], lambda: store(self**other, self))
+        return _POW_IN_PLACE(self, other)
+
     def __imatmul__(self: Any, other: Any) -> Any:
         if not _is_operand(other):
             return NotImplemented
@@ -185,10 +201,10 @@ class ArrayMethods(NumPyMethods):
         return writing(self, [self, other], multiply)
 
     def __divmod__(self: Any, other: TensorLike) -> tuple[Tensor, Tensor]:
-        return self // other, self % other
+        return floor_divide(self, other), self % other
 
     def __rdivmod__(self: Any, other: TensorLike) -> tuple[Tensor, Tensor]:
-        return tw.floor_divide(other, self), tw.remainder(other, self)
+        return floor_divide(other, self), tw.remainder(other, self)
 
     def __neg__(self: Any) -> Tensor:
         return tw.negative(self)
@@ -211,7 +227,7 @@ class ArrayMethods(NumPyMethods):
     def __len__(self: Any) -> int:
         if self.ndim == 0:
             raise DTypeError("a 0-d tensor has no length, and cannot be iterated over")
-        self._copies_rows = is_shuffling(sys._getframe(1))
+        self._measured = True
         length: int | None = self._static_shape[0]
         if length is None and (length := self.shape[0]) is None:
             raise DTypeError("the length of this tensor is not known until it is computed")

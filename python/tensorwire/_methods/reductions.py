@@ -8,7 +8,7 @@ from .. import _namespace as tw
 from .._array import masked
 from .._array.reducing import Axes
 from .._bridge import dtype_code
-from .._core.convert import TensorLike
+from .._core.convert import TensorLike, as_tensor
 from .._core.dtypes import CODES
 from .._core.tensor import Tensor
 from .._core.updates import writing
@@ -44,7 +44,7 @@ class NumPyMethods(SelectionMethods):
 
     def dot(self: Any, other: TensorLike, out: Any = None) -> Tensor:
         """Sums products over the last axis of this and the last but one (or only) of `other`."""
-        other = tw.asarray(other)
+        other = tw.asarray(as_tensor(other))
         if out is not None:
             writing(out, [self, other], lambda: store(self.dot(other), out))
             return out  # type: ignore[no-any-return]

@@ -132,6 +132,8 @@ def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...
     x = factorable("pinv", array(a))
     if rcond is not None and rtol is not ...:
         raise InvalidArgumentError("rcond and rtol are one option, so give only one")
+    if 0 in x._static_shape:  # NumPy does not convert an empty matrix
+        return tw.zeros_like(x.mT)
     if rcond is None and rtol is None:
         rcond = longer_side(x) * float(tw.finfo(_precision(x)).eps)
     elif rcond is None:
@@ -219,9 +221,14 @@ def _along_one(transform: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _along_several(transform: Callable[..., Tensor], default: Any) -> Callable[..., Tensor]:
-    return lambda a, s=None, axes=default, norm=None: transform(
-        a, s=s, axes=axes, norm=norm or "backward"
-    )
+    def version(a: Any, s: Any = None, axes: Any = default, norm: Any = None) -> Tensor:
+        x = array(a)
+        along = next(each for each in (axes, s, range(x.ndim)) if each is not None)
+        if not len(along) and transform in (tw.fft.fftn, tw.fft.ifftn):
+            return x  # as NumPy does, whatever its dtype
+        return transform(x, s=s, axes=axes, norm=norm or "backward")
+
+    return version
 
 
 # These take the same arguments in the standard as in NumPy.

@@ -19,6 +19,7 @@ from .._array.reducing import count_along, inexact
 from .._core.convert import as_tensor, cast
 from .._core.dispatch import apply, op
 from .._core.dtypes import kind
+from .._core.scope import current_scope
 from .._core.sizes import distinct_axes, sizes_of, vector
 from .._core.tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError, OutOfRangeError
@@ -186,7 +187,18 @@ def _quantile(
     if not blends:
         return sample.finished(sample.at(places), given.shape, keepdims)
     dtype = tw.result_type(x.dtype, 1.0 if is_weak(q) else shares.dtype)
-    return sample.finished(_blended(sample, places, dtype), given.shape, keepdims)
+    result = sample.finished(_blended(sample, places, dtype), given.shape, keepdims)
+    narrower = skipping and kind(x.dtype) == "f" and dtype != x.dtype
+    return cast(result, x.dtype) if narrower and _starts_empty(sample) else result
+
+
+def _starts_empty(sample: _Sample) -> bool:
+    """Whether the first line is all NaNs, for which NumPy gives all results the input's dtype."""
+    empty = tw.any(tw.reshape(sample.count, (-1,))[:1] == 0)
+    if empty._packed or current_scope().trace is not None:
+        require(~empty, "a first slice of only NaNs changes the dtype; give q the dtype of a")
+        return False
+    return bool(empty)
 
 
 implement_all(

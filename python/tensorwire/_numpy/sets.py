@@ -17,6 +17,9 @@ from ..errors import DTypeError, InvalidArgumentError
 from .operands import array, flat, promoted, with_axis
 from .table import implement_all, implements
 
+#: Whether NumPy, comparing rows of float16, takes NaN for the least value and not the greatest.
+_HALF_NANS_FIRST = bool(np.isnan(np.unique(np.array([[0], [np.nan]], "f2"), axis=0)[0, 0]))
+
 
 def _distinct(x: Tensor, equal_nan: bool = True) -> list[Tensor]:
     """Is `unique_all`, where all NaNs may count as one value."""
@@ -47,6 +50,8 @@ def _row_ranks(rows: Tensor) -> Tensor:
     count = known_shape(rows)[0]
     last = tw.where(tw.any(tw.isnan(rows), axis=1), tw.arange(1, count + 1, device=home(rows)), 0)
     ranks: Any = _distinct(rows)[2]
+    if rows.dtype == tw.float16 and _HALF_NANS_FIRST:
+        ranks = tw.where(tw.isnan(rows), 0, ranks + 1)
     if kind(rows.dtype) in "fc" or not rows.size:
         ranks = tw.concat([ranks, last[:, None]], axis=1)
     while (columns := known_shape(ranks)[1]) > 1:

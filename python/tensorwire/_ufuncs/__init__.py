@@ -12,7 +12,7 @@ import numpy as np
 from .. import _namespace as tw
 from .._bridge import any_turned
 from .._core.convert import as_tensor, cast
-from .._core.dtypes import WEAK, as_dtype
+from .._core.dtypes import WEAK, as_dtype, native
 from .._core.layouts import Order
 from .._core.scope import current_scope
 from .._core.tensor import Tensor
@@ -73,7 +73,7 @@ def _is_foreign(value: Any) -> bool:
     if isinstance(value, np.ndarray | np.generic):
         if hasattr(value, "mask"):
             return True
-        value = value.dtype
+        value = native(value.dtype)
     elif not isinstance(value, np.dtype | type | str):
         return False
     try:

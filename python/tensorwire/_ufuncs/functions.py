@@ -24,6 +24,9 @@ Function = Callable[..., Any]
 _GCD = Binary("TwGcd")
 #: A power of two beyond this takes every mantissa to zero or infinity.
 _WIDEST_EXPONENT = 1100
+#: Whether `np.power` computes a constant power of 0.5 by `sqrt`, as newer NumPys do for `_ROOTED`.
+_POWER_TAKES_ROOTS = bool(np.signbit(np.power([-0.0, -0.0], 0.5)[0]))
+_ROOTED = (tw.float32, tw.float64)
 
 
 def _floats(x: Any) -> Tensor:
@@ -46,6 +49,28 @@ def _skipping_nan(choose: Function) -> Function:
         return tw.where(tw.isnan(x), y, tw.where(tw.isnan(y), x, choose(x, y)))
 
     return function
+
+
+def floor_divide(x: Any, y: Any) -> Tensor:
+    """Is NumPy's, whose quotient agrees with the remainder even where an operand is infinite."""
+    x, y = converted(numeric, x, y)
+    quotient = tw.floor_divide(x, y)
+    if kind(x.dtype) != "f":
+        return quotient
+    quotient = tw.where(tw.isinf(y) & (x * y < 0), -1, quotient)
+    return tw.where(tw.isinf(x) & (y != 0), math.nan, quotient)
+
+
+def is_root(x: Any, y: Any) -> bool:
+    """Whether NumPy computes `x ** y` by `sqrt`, which differs at -inf and -0.0."""
+    half = isinstance(y, float | np.floating) and y == 0.5
+    return half and isinstance(x, Tensor) and kind(x.dtype) in "fc"
+
+
+def _power(x: Any, y: Any) -> Tensor:
+    if is_root(x, y) and _POWER_TAKES_ROOTS and (dtype := tw.result_type(x, y)) in _ROOTED:
+        return tw.sqrt(cast(x, dtype))
+    return tw.pow(x, y)
 
 
 def _heaviside(x: Any, at_zero: Any) -> Tensor:
@@ -155,10 +180,11 @@ _BY_NAME: dict[str, Function] = {
     "conj": lambda x: tw.conj(cast(x := as_tensor(x), numeric(x.dtype))),
     "deg2rad": lambda x: _reals(x) * (math.pi / 180),
     "degrees": lambda x: _reals(x) * (180 / math.pi),
-    "divmod": lambda x, y: (tw.floor_divide(x, y), tw.remainder(x, y)),
+    "divmod": lambda x, y: (floor_divide(x, y), tw.remainder(x, y)),
     "exp2": lambda x: 2 ** _floats(x),
     "fabs": lambda x: abs(_reals(x)),
     "float_power": Binary("Pow", lambda dtype: tw.result_type(dtype, np.float64)).run,
+    "floor_divide": floor_divide,
     "fmax": _skipping_nan(elementwise.maximum),
     "fmin": _skipping_nan(elementwise.minimum),
     "fmod": _fmod,
@@ -171,6 +197,7 @@ _BY_NAME: dict[str, Function] = {
     "matmul": lambda x, y: tw.matmul(x, y),
     "matvec": lambda x, y: tw.matmul(x, as_tensor(y)[..., None])[..., 0],
     "modf": _modf,
+    "pow": _power,
     "rad2deg": lambda x: _reals(x) * (180 / math.pi),
     "radians": lambda x: _reals(x) * (math.pi / 180),
     "rint": lambda x: tw.round(_floats(x)),

@@ -180,7 +180,8 @@ def _keeping_weak(name: str) -> Callable[..., Any]:
         if weak is None or WEAK[weak] != result.dtype:
             return result
         # The object stays the same, since a gradient tape may know it.
-        result.__class__, result._weak = WeakTracer, weak
+        vars(object)["__class__"].__set__(result, WeakTracer)  # a tensor's own cannot be set
+        result._weak = weak
         return result
 
     return method

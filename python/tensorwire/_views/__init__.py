@@ -20,7 +20,6 @@ from .._core.op import COPY
 from .._core.scope import current_scope
 from .._core.tensor import Tensor
 from . import ordering as ordering
-from . import shuffling as shuffling
 from .base import View as View
 from .base import awaited_shape
 from .base import true_layout as true_layout

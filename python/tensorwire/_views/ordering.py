@@ -94,7 +94,7 @@ def like(result: Tensor, x: Tensor) -> Tensor:
 
 def ufunc_result(*operands: NDArray[Any]) -> NDArray[Any]:
     """Returns an array such as a ufunc makes for its result."""
-    return np.nditer([*operands, None], ["zerosize_ok"]).operands[-1]  # type: ignore[list-item]
+    return np.nditer([*operands, None], ["zerosize_ok"]).operands[-1]
 
 
 def copy_order(x: Any) -> Order:

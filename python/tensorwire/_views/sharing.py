@@ -60,7 +60,9 @@ def shares_memory(a: Any, b: Any, *, exactly: bool) -> bool:
         if type(a) is type(b) is Converted and exactly and a._convert is not b._convert:
             return False
         mapped = _is_mapped(a) and _is_mapped(b)
-        return not mapped or bool(overlap(*(_spread(true_layout(x), _BYTE) for x in (a, b))))
+        return not mapped or bool(
+            overlap(_spread(true_layout(a), _BYTE), _spread(true_layout(b), _BYTE))
+        )
     arrays = [_array(x) for x in (a, b)]
     return not any(array is None for array in arrays) and bool(overlap(*arrays))
 

@@ -15,9 +15,7 @@ from ._creation import empty
 __all__ = ["errstate", "isscalar", "ndarray", "seterr", "ufunc", "vectorize"]
 
 
-def isscalar(element: Any) -> bool:
-    """Returns whether it is a number or text, such as an element or a full reduction."""
-    return element._is_scalar if isinstance(element, Tensor) else np.isscalar(element)
+isscalar = np.isscalar
 
 
 class _ArrayClass(type):
