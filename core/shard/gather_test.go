@@ -89,3 +89,17 @@ func TestScatters(t *testing.T) {
 		example{op: "UnsortedSegmentSum", in: operands(floats(12, 3), indicesInto([]int{4}, 12), integer(4)), plain: []int{2}},
 	)
 }
+
+func TestMasks(t *testing.T) {
+	picked := func(x, mask *tensor.Tensor) *tensor.Tensor { return apply("Neg", nil, apply("TwMask", nil, x, mask)) }
+	write := func(in ...*tensor.Tensor) example { return example{op: "TwMaskUpdate", in: in, inPlace: true} }
+	check(t,
+		example{op: "TwMask", in: operands(floats(300), flags(300))},
+		example{op: "TwMask", in: operands(floats(7, 5, 2), flags(7, 5))},
+		example{op: "TwMask", in: operands(floats(7, 2), flags(6))},
+		write(floats(30), flags(30), picked(floats(30), flags(30))),
+		write(floats(7, 5, 2), flags(7, 5), picked(floats(7, 5, 2), flags(7, 5))),
+		write(floats(7, 5, 2), flags(7, 5), floats(1, 2)),
+		write(floats(30), flags(30), floats(29)),
+	)
+}

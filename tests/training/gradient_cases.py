@@ -227,7 +227,15 @@ case("GatherV2", lambda x: tw.take_along_axis(x, np.array([[0, 0], [2, -1]])), r
 case(
     "GatherV2", named("GatherV2", i32([0, 3], [1, 1]), np.int32(2), batch_dims=1), real(2, 3, 4, 2)
 )
-case("GatherNd", lambda x: (x[[0, 0, -1], [1, 1, 2]], x[x > 0]), real(3, 4))
+case("GatherNd", lambda x: x[[0, 0, -1], [1, 1, 2]], real(3, 4))
+case("TwMask", lambda x: (x[x > 0], x[x[:, 0] > x[1, 0] - 0.01]), real(3, 4))
+for rows in 1, 2:
+    case(
+        "TwMaskUpdate",
+        lambda x, v: raw("TwMaskUpdate", x, np.array([True, False, True]), v),
+        real(3, 2),
+        real(rows, 2),
+    )
 case("DynamicStitch", lambda x, y: raw("DynamicStitch", i32(0, 2), i32(2, 1), x, y), *real(2, 2, 3))
 case("UnsortedSegmentSum", named("UnsortedSegmentSum", i32(1, -1, 1, 0), np.int32(3)), real(4, 2))
 case("TwSort", lambda x: (tw.sort(x), tw.sort(x, axis=0, descending=True)), real(4, 5))

@@ -21,12 +21,14 @@ func examples() map[string]tensors {
 	x, y := floats(8, -0.5, nan, 0, inf, 8, 1e-300), floats(8, 3, 1, 0, nan, -inf, 1e300)
 	rows, starts := tensor.Of(tensor.Shape{4, 2}, 1, -2, 3, nan, 5, 6, -7, 8), ints(2, 0, 3, 3, 1)
 	small := tensor.Of[int8](tensor.Shape{2, 2}, 100, 100, 0, -3)
+	mask := tensor.Of(tensor.Shape{4}, true, true, false, true)
 	window := tensors{one, ints(2, 2), ints(3, -1)}
 	z, w := tensor.Of(nil, 1+2i), tensor.Of(nil, 3+4i)
 	return map[string]tensors{
 		"TwWithReal": {z, w}, "TwWithImag": {z, w},
 		"TwAssign": {x, y}, "TwAsPseudoInverse": {x, y}, "TwHypot": {x, y}, "TwLogAddExp": {x, y}, "TwIsIn": {x, y},
 		"TwWideSum": {small, one}, "TwCountNonzero": {small, one}, "TwRepeatIndices": {ints(2, 0, 3)},
+		"TwMask": {rows, mask}, "TwMaskUpdate": {rows, mask, tensor.Of(tensor.Shape{1, 2}, 9.0, 10)},
 		"TwSumRuns": {rows, starts}, "TwMaxRuns": {rows, starts}, "TwMinRuns": {rows, starts},
 		"TwCorrelate":    {floats(1, 2, inf, 4, 5), floats(0, 3), tensor.Of[int64](nil, -2), tensor.Of[int64](nil, 8)},
 		"TwCompressRows": {tensor.Of(tensor.Shape{2, 1}, 2.0, 0)}, "TwExpandRows": {rows, tensor.Of(tensor.Shape{2, 2}, 1.0, 2, 3, 4), tensor.Of(tensor.Shape{1, 2}, 9.0, 8)},

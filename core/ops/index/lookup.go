@@ -151,6 +151,10 @@ func readElements[T any](dst, src []T, rows []int) {
 // writeRows stores src's rows at the listed rows of dst, in order.
 func writeRows(dst, src []byte, rows []int, width int) {
 	switch width {
+	case 1:
+		writeElements(dst, src, rows)
+	case 2:
+		writeElements(as[uint16](dst), as[uint16](src), rows)
 	case 4:
 		writeElements(as[uint32](dst), as[uint32](src), rows)
 	case 8:

@@ -24,7 +24,7 @@ func (w *Window) Read(t *tensor.Tensor) *tensor.Tensor {
 	return out
 }
 
-// Masked is GatherNd at Where, for a mask of t's own shape, as a shortcut.
+// Masked is TwMask, for a mask of t's own shape, as a shortcut.
 func Masked(t, mask *tensor.Tensor) *tensor.Tensor {
 	if len(t.Bytes()) > ops.ShortcutBytes || mask.DType() != tensor.Bool || !mask.Shape().Equal(t.Shape()) {
 		return nil

@@ -67,6 +67,11 @@ func concatShape(c *ops.Call) error {
 func concat(c *ops.Call) error {
 	last := len(c.Args) - 1
 	axis, _, _ := arg.Axis(c.In[last], len(c.Out[0].Shape))
+	isAll := func(part *tensor.Tensor) bool { return part.Shape().Equal(c.Out[0].Shape) }
+	if i := slices.IndexFunc(c.Args[:last], isAll); i >= 0 { // the others are empty
+		c.Results[0] = c.Args[i].Retain()
+		return nil
+	}
 	return join(c, c.Args[:last], axis)
 }
 

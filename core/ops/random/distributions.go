@@ -13,23 +13,25 @@ const (
 	// chunk is how many elements are made at a time.
 	chunk = 512
 	grain = 16 * chunk
+	// group is a number of elements that, whatever their kind, share no words with others.
+	group = 4
 )
 
-// distribution fills the call's output from a stream.
-type distribution func(c *ops.Call, out *tensor.Tensor, s stream) error
+// distribution fills out with a stream's elements from first on, which is a multiple of group.
+type distribution func(c *ops.Call, out *tensor.Tensor, s stream, first int)
 
 // wordsPer returns how many words make one of t's elements.
 func wordsPer(t *tensor.Tensor) int { return max(t.DType().Size()/4, 1) }
 
 // eachChunk calls body with the words of elements lo to hi, rounded up to whole blocks.
-func eachChunk(out *tensor.Tensor, s stream, body func(lo, hi int, words []uint32)) {
+func eachChunk(out *tensor.Tensor, s stream, first int, body func(lo, hi int, words []uint32)) {
 	per := wordsPer(out)
 	parallel.For(out.Size(), grain, func(lo, end int) {
 		room := make([]uint32, min(chunk, end-lo+3)*per)
 		for ; lo < end; lo += chunk {
 			hi := min(lo+chunk, end)
 			words := room[:((hi-lo)*per+3)&^3]
-			s.skip(uint64(lo * per / 4)).read(words)
+			s.skip(uint64((first + lo) * per / 4)).read(words)
 			body(lo, hi, words)
 		}
 	})
@@ -42,8 +44,8 @@ func unit64(words []uint32) float64 {
 	return math.Float64frombits(0x3ff<<52|uint64(words[0]&0xfffff)<<32|uint64(words[1])) - 1
 }
 
-func uniform(_ *ops.Call, out *tensor.Tensor, s stream) error {
-	eachChunk(out, s, func(lo, hi int, words []uint32) {
+func uniform(_ *ops.Call, out *tensor.Tensor, s stream, first int) {
+	eachChunk(out, s, first, func(lo, hi int, words []uint32) {
 		switch out.DType() {
 		case tensor.Float32:
 			for i, values := 0, tensor.Data[float32](out)[lo:hi]; i < len(values); i++ {
@@ -61,7 +63,6 @@ func uniform(_ *ops.Call, out *tensor.Tensor, s stream) error {
 			out.Narrow(lo, values)
 		}
 	})
-	return nil
 }
 
 // normalPair makes two standard normal numbers of two words, or of four if per
@@ -94,28 +95,27 @@ func store(out *tensor.Tensor, lo int, values []float64) {
 	}
 }
 
-func normal(_ *ops.Call, out *tensor.Tensor, s stream) error {
+func normal(_ *ops.Call, out *tensor.Tensor, s stream, first int) {
 	per := wordsPer(out)
-	eachChunk(out, s, func(lo, hi int, words []uint32) {
+	eachChunk(out, s, first, func(lo, hi int, words []uint32) {
 		var values [chunk]float64
 		for i := 0; i < hi-lo; i += 2 {
 			values[i], values[i+1] = normalPair(words[i*per:], per)
 		}
 		store(out, lo, values[:hi-lo])
 	})
-	return nil
 }
 
-// truncatedNormal redraws what lies beyond two standard deviations. Each group
+// truncatedNormal redraws what lies beyond two standard deviations. Each run
 // of elements has a stretch of the stream to itself, 64 blocks per element.
-func truncatedNormal(_ *ops.Call, out *tensor.Tensor, s stream) error {
+func truncatedNormal(_ *ops.Call, out *tensor.Tensor, s stream, first int) {
 	per := wordsPer(out)
-	group := 4 / per
+	run := 4 / per
 	parallel.For(out.Size(), grain, func(lo, hi int) {
 		var words [4]uint32
 		values := make([]float64, 0, 8)
-		for ; lo < hi; lo, values = lo+group, values[:0] {
-			for own := s.skip(uint64(lo) * 64); len(values) < group; own = own.skip(1) {
+		for ; lo < hi; lo, values = lo+run, values[:0] {
+			for own := s.skip(uint64(first+lo) * 64); len(values) < run; own = own.skip(1) {
 				own.read(words[:])
 				for i := 0; i < len(words); i += 2 * per {
 					x, y := normalPair(words[i:], per)
@@ -126,24 +126,22 @@ func truncatedNormal(_ *ops.Call, out *tensor.Tensor, s stream) error {
 					}
 				}
 			}
-			store(out, lo, values[:min(group, hi-lo)])
+			store(out, lo, values[:min(run, hi-lo)])
 		}
 	})
-	return nil
 }
 
-func fullIntegers(_ *ops.Call, out *tensor.Tensor, s stream) error {
+func fullIntegers(_ *ops.Call, out *tensor.Tensor, s stream, first int) {
 	per := wordsPer(out)
-	eachChunk(out, s, func(lo, hi int, words []uint32) { copy(tensor.Data[uint32](out)[lo*per:hi*per], words) })
-	return nil
+	eachChunk(out, s, first, func(lo, hi int, words []uint32) { copy(tensor.Data[uint32](out)[lo*per:hi*per], words) })
 }
 
 // integers draws from [minval, maxval), which are the call's last two inputs.
-func integers(c *ops.Call, out *tensor.Tensor, s stream) error {
+func integers(c *ops.Call, out *tensor.Tensor, s stream, first int) {
 	last := len(c.Args) - 1
 	low := arg.At(c.Args[last-1], 0)
 	span := uint64(arg.At(c.Args[last], 0) - low)
-	eachChunk(out, s, func(lo, hi int, words []uint32) {
+	eachChunk(out, s, first, func(lo, hi int, words []uint32) {
 		if out.DType() == tensor.Int32 {
 			for i, values := 0, tensor.Data[int32](out)[lo:hi]; i < len(values); i++ {
 				values[i] = int32(low) + int32(words[i]%uint32(span))
@@ -151,10 +149,9 @@ func integers(c *ops.Call, out *tensor.Tensor, s stream) error {
 			return
 		}
 		for i, values := 0, tensor.Data[int](out)[lo:hi]; i < len(values); i++ {
-			values[i] = low + int(below(span, wide(words[2*i:]), s.skip(uint64(lo+i))))
+			values[i] = low + int(below(span, wide(words[2*i:]), s.skip(uint64(first+lo+i))))
 		}
 	})
-	return nil
 }
 
 // below reduces word to [0, span). A word in the last, incomplete run of span

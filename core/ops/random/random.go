@@ -30,16 +30,17 @@ func init() {
 	floats, ints := types(tensor.Floats), types(tensor.Indices)
 	single, seeds := ops.Attrs{"dtype": tensor.Float32}, ops.Attrs{"seed": int64(0), "seed2": int64(0)}
 	for _, def := range []ops.Def{
-		{Name: "StatelessRandomUniformV2", Types: floats, Defaults: single, Kernel: stateless(uniform)},
-		{Name: "StatelessRandomNormalV2", Types: floats, Defaults: single, Kernel: stateless(normal)},
-		{Name: "StatelessTruncatedNormalV2", Types: floats, Defaults: single, Kernel: stateless(truncatedNormal)},
-		{Name: "StatelessRandomUniformIntV2", Inputs: ", minval:dtype, maxval:dtype", Types: ints, Kernel: stateless(integers)},
+		{Name: "StatelessRandomUniformV2", Types: floats, Defaults: single},
+		{Name: "StatelessRandomNormalV2", Types: floats, Defaults: single},
+		{Name: "StatelessTruncatedNormalV2", Types: floats, Defaults: single},
+		{Name: "StatelessRandomUniformIntV2", Inputs: ", minval:dtype, maxval:dtype", Types: ints},
 		{
 			Name: "StatelessRandomUniformFullIntV2", Types: types(tensor.Indices | 1<<tensor.Uint32 | 1<<tensor.Uint64),
-			Defaults: ops.Attrs{"dtype": tensor.Uint64}, Kernel: stateless(fullIntegers),
+			Defaults: ops.Attrs{"dtype": tensor.Uint64},
 		},
 	} {
-		def.Inputs, def.Outputs, def.Shape = "shape:Tshape, "+keyed+def.Inputs, "output:dtype", statelessShape
+		def.Inputs, def.Outputs = "shape:Tshape, "+keyed+def.Inputs, "output:dtype"
+		def.Shape, def.Kernel = statelessShape, stateless(distributions[def.Name])
 		ops.Register(def)
 	}
 	for _, def := range []ops.Def{
@@ -96,18 +97,19 @@ func statelessShape(c *ops.Call) error {
 	return drawShape(c, c.In[4:])
 }
 
-func keyedStream(c *ops.Call) stream {
-	counter := tensor.Data[uint64](c.Args[2])
-	return stream{key: tensor.Data[uint64](c.Args[1])[0], low: counter[0], high: counter[1]}
+// keyedStream reads args 1 and 2.
+func keyedStream(args []*tensor.Tensor) stream {
+	counter := tensor.Data[uint64](args[2])
+	return stream{key: tensor.Data[uint64](args[1])[0], low: counter[0], high: counter[1]}
 }
 
 func stateless(draw distribution) func(*ops.Call) error {
 	return func(c *ops.Call) error {
 		out, err := c.Alloc(0)
-		if err != nil {
-			return err
+		if err == nil {
+			draw(c, out, keyedStream(c.Args), 0)
 		}
-		return draw(c, out, keyedStream(c))
+		return err
 	}
 }
 
@@ -120,10 +122,13 @@ func stateful(draw distribution) func(*ops.Call) error {
 		}
 		s := stream{key: uint64(c.Attrs.Int("seed")), high: uint64(c.Attrs.Int("seed2"))}
 		if s == (stream{}) {
-			return draw(c, out, stream{key: rand.Uint64(), high: rand.Uint64()})
+			s = stream{key: rand.Uint64(), high: rand.Uint64()}
+		} else {
+			blocks := uint64(out.Size()) * 256
+			s = s.skip(blocksUsed(c.Op).Add(blocks) - blocks)
 		}
-		blocks := uint64(out.Size()) * 256
-		return draw(c, out, s.skip(blocksUsed(c.Op).Add(blocks)-blocks))
+		draw(c, out, s, 0)
+		return nil
 	}
 }
 
@@ -181,7 +186,7 @@ func shuffle(c *ops.Call) error {
 	if err != nil {
 		return err
 	}
-	rows, s := tensor.Data[int](order), keyedStream(c)
+	rows, s := tensor.Data[int](order), keyedStream(c.Args)
 	for i := range rows {
 		rows[i] = i
 	}

@@ -17,7 +17,7 @@ from .._core.dispatch import Op, apply, apply_here, op
 from .._core.dtypes import bool as bool_
 from .._core.dtypes import int64
 from .._core.layouts import Layout
-from .._core.op import BROADCAST_TO, COPY, SCATTER, SELECT
+from .._core.op import BROADCAST_TO, COPY, SCATTER
 from .._core.parts import GATHER, WHOLE, Part
 from .._core.scope import current_scope
 from .._core.sizes import HUGE, home, one_axis, positions, sizes_of, vector
@@ -33,6 +33,8 @@ from .manipulation import reshape, squeeze
 __all__ = ["take", "take_along_axis"]
 
 _GATHER = op("GatherV2")
+_MASK = op("TwMask")
+_MASK_UPDATE = op("TwMaskUpdate")
 _SCATTER_ADD = op("TensorScatterAdd")
 _WHERE = op("Where")
 
@@ -46,7 +48,7 @@ def getitem(x: Tensor, key: Any) -> Tensor:
         if key.dtype is int64 and x.ndim and not any_turned(x, key):
             return apply(_GATHER, x, key, scalar(0, int64))
         if key.dtype is bool_ and type(x) is Tensor and (key._known_shape or 0) == x._known_shape:
-            return apply(GATHER, x, apply(_WHERE, key))
+            return apply(_MASK, x, key)
     entries, basic = keys.entries_of(key)
     if _picks_element(x, entries):
         return _element(x, entries) if basic else _picked(x, entries)
@@ -162,7 +164,7 @@ def _picked(x: Tensor, entries: Sequence[Entry]) -> Tensor:
     if len(entries) == 1 and isinstance(first, Tensor) and first.dtype is int64 and x.ndim:
         return (apply if first.ndim else apply_here)(_GATHER, x, first, scalar(0, int64))
     if (mask := _lone_mask(x, entries)) is not None:
-        return apply(GATHER, x, apply(_WHERE, mask))
+        return apply(_MASK, x, mask)
     selection = Selection(x, entries)
     arrays = [axis for axis, part in enumerate(selection.parts) if not isinstance(part, slice)]
     if len(arrays) == 1 and not selection.extras:
@@ -178,12 +180,15 @@ def _sliced(x: Tensor, entries: Sequence[Entry]) -> Tensor:
 
 
 def _lone_mask(x: Tensor, entries: Sequence[Entry]) -> Tensor | None:
-    """The key's only entry, if that is a mask on a device."""
-    mask = entries[0]
-    if len(entries) > 1 or not isinstance(mask, Tensor) or not keys.is_mask(mask) or not mask.ndim:
+    """The key's first entry, if that is a mask on a device and any others take axes whole."""
+    mask, *rest = entries
+    if not isinstance(mask, Tensor) or not keys.is_mask(mask) or not mask.ndim:
+        return None
+    whole = all(map(keys.is_whole, rest)) and mask.ndim + len(rest) <= x.ndim
+    if rest and not whole and not (len(rest) == 1 and rest[0] is ...):
         return None
     keys.check_mask(mask, x.shape, 0)
-    return mask
+    return None if 0 in mask.shape else mask
 
 
 def _gathered(selection: Selection, axis: int) -> Tensor:
@@ -255,10 +260,21 @@ def _store(x: Tensor, key: Any, value: Any) -> None:
         x._update(slice_part(entries), value)
     elif (mask := _lone_mask(x, entries)) is None:
         x._update(*_scattering(x, _coordinates(x, entries), value))
-    elif value.ndim == 0 and mask.shape == x.shape and not x._root._is_variable:
-        x._update(WHOLE, apply(SELECT, mask, value, x, device=home(x)))
-    else:
+    elif x._root._is_variable:
         x._update(*_scattering(x, apply(_WHERE, mask), value))
+    else:
+        x._update(Part(_MASK, _MASK_UPDATE, (mask,)), _as_rows(value, x, mask.ndim))
+
+
+def _as_rows(value: Tensor, x: Tensor, depth: int) -> Tensor:
+    """Broadcasts a value to one or more of the rows that the first axes of `x` list."""
+    row = x._static_shape[depth:]
+    value = _without_leading_ones(value, (None, *row))
+    if value._static_shape[1:] == row and value.ndim > len(row) and None not in row:
+        return value
+    count = sizes_of(value)[0] if value.ndim > len(row) else 1
+    sizes = vector((count, *(sizes_of(x)[depth:] if row else ())))
+    return apply(BROADCAST_TO, value, sizes, device=home(x) if row else None)
 
 
 def add_at(x: Tensor, key: Any, value: Any) -> None:
@@ -292,15 +308,21 @@ def _scattering(
     """Returns the part at the coordinates, and the value in its shape."""
     *outer, depth = coordinates._static_shape
     shape = (*outer, *x._static_shape[depth:])
-    if value.ndim > len(shape):
-        extra = value.ndim - len(shape)
-        if any(size not in (1, None) for size in value._static_shape[:extra]):
-            raise InvalidArgumentError(f"cannot broadcast shape {value.shape} to {shape}")
-        value = squeeze(value, tuple(range(extra)))
+    value = _without_leading_ones(value, shape)
     if value._static_shape != shape or None in shape:
         sizes = sizes_of(coordinates)[:-1] + sizes_of(x)[depth:]
         value = apply(BROADCAST_TO, value, vector(sizes), device=home(x))
     return Part(GATHER, operation, (coordinates,)), value
+
+
+def _without_leading_ones(value: Tensor, shape: tuple[int | None, ...]) -> Tensor:
+    """Drops the axes of a value that an assignment to that shape has no room for."""
+    extra = value.ndim - len(shape)
+    if extra <= 0:
+        return value
+    if any(size not in (1, None) for size in value._static_shape[:extra]):
+        raise InvalidArgumentError(f"cannot broadcast shape {value.shape} to {shape}")
+    return squeeze(value, tuple(range(extra)))
 
 
 def _integer_indices(indices: TensorLike, axis: int, x: Tensor) -> Tensor:

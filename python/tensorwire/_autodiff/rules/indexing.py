@@ -10,7 +10,7 @@ from ..._array.linear_algebra import permuted
 from ..._core.convert import cast, ints, scalar
 from ..._core.dispatch import apply, apply_many, op
 from ..._core.dtypes import int64
-from ..._core.sizes import positions, shape_vector, sizes_of, vector
+from ..._core.sizes import home, positions, shape_vector, sizes_of, vector
 from ..._core.tensor import Tensor
 from ..registry import Gradients, Use, rule
 from .common import (
@@ -115,6 +115,20 @@ def _gather(use: Use, g: Tensor) -> Gradients:
 def _gather_nd(use: Use, g: Tensor) -> Gradients:
     x, indices = use.inputs
     return [run("ScatterNd", cast(indices, int64), g, shape_vector(x))]
+
+
+@rule("TwMask", linear=True)
+def _mask(use: Use, g: Tensor) -> Gradients:
+    x, mask = use.inputs
+    zeros = apply(op("Fill"), shape_vector(x), scalar(0, g.dtype), device=home(g))
+    return [run("TwMaskUpdate", zeros, mask, g)]
+
+
+@rule("TwMaskUpdate", linear=True)
+def _mask_update(use: Use, g: Tensor) -> Gradients:
+    _, mask, updates = use.inputs
+    of_rest = _only_rows(~mask, g) if use.wanted[0] else None
+    return of_rest, None, unbroadcast(run("TwMask", g, mask), updates) if use.wanted[2] else None
 
 
 @rule("ScatterNd", linear=True)

@@ -1,0 +1,167 @@
+package random
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/internal/arg"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// These ops make one device's share of a draw on a mesh, with the very numbers that the whole has there.
+func init() {
+	// TwDrawPart is the stateless op "draw" of args, but leaves out that many elements first.
+	ops.Register(ops.Def{
+		Name: "TwDrawPart", Inputs: "first:int64, args:list(Targs)", Outputs: "output:dtype",
+		Required: ops.Attrs{"draw": ""}, Nests: []string{"draw"}, Shape: partShape, Kernel: drawPart,
+	})
+	// TwShuffledRange gives the rows that StatelessShuffle of n rows puts from lo up to hi.
+	ops.Register(ops.Def{
+		Name: "TwShuffledRange", Inputs: "n_lo_hi:int64, " + keyed, Outputs: "rows:int64",
+		Shape: shuffledRangeShape, Kernel: shuffledRange,
+	})
+}
+
+// distributions is by stateless op.
+var distributions = map[string]distribution{
+	"StatelessRandomUniformV2": uniform, "StatelessRandomNormalV2": normal, "StatelessTruncatedNormalV2": truncatedNormal,
+	"StatelessRandomUniformIntV2": integers, "StatelessRandomUniformFullIntV2": fullIntegers,
+}
+
+func partShape(c *ops.Call) error {
+	whole := ops.Call{Op: c.Nested["draw"], In: c.In[1:]}
+	first, _, err := arg.Int(c.In[0], "first")
+	switch {
+	case err != nil:
+		return err
+	case distributions[whole.Name] == nil || first < 0 || first > arg.MaxSize:
+		return status.Invalidf("cannot draw from %s at element %d", whole.Name, first)
+	}
+	if err := whole.Infer(); err != nil {
+		return err
+	}
+	if c.Out[0].Shape = whole.Out[0].Shape; c.Out[0].DType != whole.Out[0].DType {
+		return status.Errorf(status.DType, "%s gives %v, not %v", whole.Name, whole.Out[0].DType, c.Out[0].DType)
+	}
+	return nil
+}
+
+// drawPart makes the elements before the first whole group apart from the rest.
+func drawPart(c *ops.Call) error {
+	out, err := c.Alloc(0)
+	if err != nil {
+		return err
+	}
+	draw, first, s := distributions[c.Nested["draw"].Name], arg.At(c.Args[0], 0), keyedStream(c.Args[1:])
+	head, width := min(-first&(group-1), out.Size()), out.DType().Size()
+	if head > 0 {
+		edge, err := tensor.New(out.DType(), tensor.Shape{group})
+		if err != nil {
+			return err
+		}
+		defer edge.Release()
+		draw(c, edge, s, first-first%group)
+		copy(out.Bytes(), edge.Bytes()[first%group*width:])
+	}
+	rest := out.View(out.DType(), tensor.Shape{out.Size() - head}, head*width)
+	defer rest.Release()
+	draw(c, rest, s, first+head)
+	return nil
+}
+
+func shuffledRangeShape(c *ops.Call) error {
+	given, known, err := arg.PerAxis(c.In[0], "n, lo and hi", 3)
+	if c.Out[0].Shape = tensor.UnknownDims(1); err != nil {
+		return err
+	}
+	if known {
+		n, lo, hi := given[0], given[1], given[2]
+		if !slices.IsSorted([]int{0, lo, hi, n, math.MaxUint32}) {
+			return status.Invalidf("cannot shuffle the rows from %d to %d of %d", lo, hi, n)
+		}
+		c.Out[0].Shape[0] = hi - lo
+	}
+	return checkKey(c)
+}
+
+// shuffledRange undoes shuffle's swaps from the last that matters, and follows
+// only the rows that it was asked for. So its memory does not grow with n.
+func shuffledRange(c *ops.Call) error {
+	out, err := c.Alloc(0)
+	if err != nil || out.Size() == 0 {
+		return err
+	}
+	room, err := tensor.New(tensor.Uint32, tensor.Shape{out.Size()*3/2 + 1})
+	if err != nil {
+		return err
+	}
+	defer room.Release()
+	clear(room.Bytes())
+	n, lo, hi, s := arg.At(c.Args[0], 0), arg.At(c.Args[0], 1), arg.At(c.Args[0], 2), keyedStream(c.Args)
+	rows := followed{tensor.Data[int](out), tensor.Data[uint32](room)}
+	var words [256]uint32
+	for i := hi - 1; i >= 0; i-- {
+		if i == hi-1 || (i+1)%len(words) == 0 {
+			if err := c.Context.Err(); err != nil {
+				return err
+			}
+			s.skip(uint64(i / len(words) * len(words) / 4)).read(words[:])
+		}
+		j := i + int(words[i%len(words)]%uint32(n-i))
+		if row, found := rows.remove(j); found {
+			rows.add(row, i)
+		}
+		if i >= lo {
+			rows.add(i-lo, j)
+		}
+	}
+	return nil
+}
+
+// followed is a hash table, with linear probing, of rows by their positions.
+type followed struct {
+	positions []int
+	// slots holds one more than a row's number, or 0. One is always free.
+	slots []uint32
+}
+
+func (f followed) home(position int) int {
+	slot, _ := bits.Mul64(uint64(position)*0x9E3779B97F4A7C15, uint64(len(f.slots)))
+	return int(slot)
+}
+
+func (f followed) next(slot int) int {
+	if slot++; slot == len(f.slots) {
+		return 0
+	}
+	return slot
+}
+
+func (f followed) add(row, position int) {
+	slot := f.home(position)
+	for f.slots[slot] != 0 {
+		slot = f.next(slot)
+	}
+	f.slots[slot], f.positions[row] = uint32(row+1), position
+}
+
+func (f followed) remove(position int) (row int, found bool) {
+	gap := f.home(position)
+	for f.slots[gap] != 0 && f.positions[f.slots[gap]-1] != position {
+		gap = f.next(gap)
+	}
+	if row = int(f.slots[gap]) - 1; row < 0 {
+		return 0, false
+	}
+	for slot := f.next(gap); f.slots[slot] != 0; slot = f.next(slot) {
+		// A row moves back into the gap unless its home lies after that.
+		if home := f.home(f.positions[f.slots[slot]-1]); uint(slot-home) >= uint(slot-gap) {
+			f.slots[gap], gap = f.slots[slot], slot
+		}
+	}
+	f.slots[gap] = 0
+	return row, true
+}
