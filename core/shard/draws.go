@@ -30,7 +30,7 @@ func draw(c *Call) []*Array {
 	part := c.Bind("TwDrawPart", ops.Attrs{"draw": c.Of.Name, "dtype": out.DType})
 	return c.Created(out, func(at Place, lo, hi int) *Array {
 		args := c.withKey(at, c.Ints(resized(out.Shape, 0, hi-lo)...))
-		return at.Apply(part, slices.Insert(args, 0, c.Int(lo*out.Shape[1:].Size()))...)[0]
+		return at.Apply(part, slices.Insert(args, 4, c.Int(lo*out.Shape[1:].Size()))...)[0]
 	})
 }
 

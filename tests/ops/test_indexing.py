@@ -103,6 +103,16 @@ def test_basic_keys(device, dtype, data):
     check(device, assigned, assigned, x, key, data.draw(arrays(dtype, x[key].shape)))
 
 
+@pytest.mark.parametrize("row", [(), (3,)])
+def test_a_long_mask_picks_and_replaces_rows(device, row):
+    x = sample("float32", (300_001, *row))
+    mask = np.random.default_rng(0).random(len(x)) < np.linspace(-0.2, 1.2, len(x))
+    check(device, lambda x, m: x[m, ...], lambda x, m: x[m, ...], x, mask)
+    for value in 1, sample("float32", row), -x[mask]:
+        check(device, assigned, assigned, x, mask, value)
+
+
+@pytest.mark.covers("TwMask", "TwMaskUpdate")
 @pytest.mark.parametrize("dtype", ALL, ids=str)
 def test_arrays_and_masks_of_each_dtype(device, dtype):
     x, mask = sample(dtype, (4, 3)), sample("bool", (4, 3))

@@ -13,9 +13,9 @@ import (
 
 // These ops make one device's share of a draw on a mesh, with the very numbers that the whole has there.
 func init() {
-	// TwDrawPart is the stateless op "draw" of args, but leaves out that many elements first.
+	// TwDrawPart is the stateless op "draw" of the other inputs, but begins with element first.
 	ops.Register(ops.Def{
-		Name: "TwDrawPart", Inputs: "first:int64, args:list(Targs)", Outputs: "output:dtype",
+		Name: "TwDrawPart", Inputs: "shape:int64, " + keyed + ", first:int64, bounds:N*dtype", Outputs: "output:dtype",
 		Required: ops.Attrs{"draw": ""}, Nests: []string{"draw"}, Shape: partShape, Kernel: drawPart,
 	})
 	// TwShuffledRange gives the rows that StatelessShuffle of n rows puts from lo up to hi.
@@ -32,8 +32,8 @@ var distributions = map[string]distribution{
 }
 
 func partShape(c *ops.Call) error {
-	whole := ops.Call{Op: c.Nested["draw"], In: c.In[1:]}
-	first, _, err := arg.Int(c.In[0], "first")
+	whole := ops.Call{Op: c.Nested["draw"], In: slices.Concat(c.In[:4], c.In[5:])}
+	first, _, err := arg.Int(c.In[4], "first")
 	switch {
 	case err != nil:
 		return err
@@ -55,7 +55,7 @@ func drawPart(c *ops.Call) error {
 	if err != nil {
 		return err
 	}
-	draw, first, s := distributions[c.Nested["draw"].Name], arg.At(c.Args[0], 0), keyedStream(c.Args[1:])
+	draw, first, s := distributions[c.Nested["draw"].Name], arg.At(c.Args[4], 0), keyedStream(c.Args)
 	head, width := min(-first&(group-1), out.Size()), out.DType().Size()
 	if head > 0 {
 		edge, err := tensor.New(out.DType(), tensor.Shape{group})

@@ -3,6 +3,7 @@ package arg_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -30,6 +31,11 @@ func randomAttrs(rng *rand.Rand) ops.Attrs {
 		attrs[name] = pick[int64](rng, 0, 0, 0, 0, 0, 1, 1, 2, -1, math.MinInt64)
 	}
 	return attrs
+}
+
+// fixedAttrs is by op.
+var fixedAttrs = map[string]ops.Attrs{
+	"TwDrawPart": {"draw": "StatelessRandomNormalV2"}, "TwRecut": {"N": int64(1)}, "TwRoute": {"N": int64(1)},
 }
 
 // randomInputs gives small integer tensors that often, but not always, fit the op.
@@ -131,7 +137,9 @@ func TestShapeRulesGuardTheirKernels(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			rng, ran, live := rand.New(rand.NewPCG(1, 2)), 0, tensor.LiveBytes()
 			for round := 0; round < 1000 || (ran < 20 && round < 100_000); round++ {
-				op, _ := ops.Bind(name, ops.Lookup(name).Pick(randomAttrs(rng)))
+				attrs := ops.Lookup(name).Pick(randomAttrs(rng))
+				maps.Copy(attrs, fixedAttrs[name])
+				op, _ := ops.Bind(name, attrs)
 				inputs := randomInputs(t, rng, op.Def)
 				if checkCall(t, rng, op, inputs) {
 					ran++
