@@ -83,6 +83,8 @@ type division struct {
 	// lead, if any, is the input whose bounds the others take.
 	lead *Array
 	size int
+	// unaligned says that only the data can tell how the inputs line up.
+	unaligned bool
 	// cost counts the bytes that move.
 	cost int
 }
@@ -117,7 +119,7 @@ func (c *Call) division(axes *ops.Axes, label int) *division {
 		if axis := axisOf(axes.Out, i, label); axis != Whole {
 			d.out = append(d.out, axis)
 		} else {
-			d.cost += spec.Bytes() * c.Len()
+			d.cost += weight(spec) * c.Len()
 		}
 	}
 	if len(d.out) != len(c.Out) && (d.out != nil || axes.Combine == "") || slices.Max(d.in) == Whole || !c.addMoves(d) {
@@ -132,12 +134,15 @@ func (c *Call) addMoves(d *division) bool {
 	for i, x := range c.In {
 		switch {
 		case d.in[i] == Whole && (x.IsSplit() || x.Outside()):
-			d.cost += x.Bytes() * c.Len()
+			d.cost += weight(x.Spec) * c.Len()
 		case d.in[i] == Whole || lined(i):
 		case x.Shape[d.in[i]] == tensor.Unknown || d.lead != nil && d.lead.Bounds() == nil:
-			return false
-		case x.IsSplit():
+			if d.unaligned = true; d.lead == nil {
+				return false
+			}
 			d.cost += x.Bytes()
+		case x.IsSplit():
+			d.cost += weight(x.Spec)
 		}
 		if d.in[i] != Whole && d.lead == nil && d.size < c.Len() { // some positions would be idle
 			d.cost += x.Bytes()/max(d.size, 1) + 1
@@ -148,10 +153,14 @@ func (c *Call) addMoves(d *division) bool {
 
 func (c *Call) divide(d *division, combine string) []*Array {
 	in := slices.Clone(c.In)
+	if d.unaligned {
+		in, d.lead = c.realign(d)
+	}
 	for i, x := range in {
 		switch axis := d.in[i]; {
 		case axis == Whole:
 			in[i] = c.Replicate(x)
+		case d.unaligned:
 		case d.lead == nil:
 			in[i] = c.SplitEvenly(x, axis)
 		case d.lead.Bounds() != nil:

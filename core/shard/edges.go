@@ -40,16 +40,22 @@ func (p Place) SplitAt(x *Array, axis int, edges *Array, broadcasts bool) *Array
 	cutting := func(position int) *ops.Op {
 		return p.Bind("TwRecut", ops.Attrs{"N": int64(p.Len()), "axis": int64(axis), "position": int64(position), "broadcasts": broadcasts})
 	}
+	piece := func(i int) *Array {
+		if x.Piece(i).Axis == axis {
+			return p.At(i).Replicate(x.Piece(i))
+		}
+		return x.Piece(i)
+	}
 	parts := make([][]*Array, p.Len())
 	if x.Axis == axis {
 		have := p.Edges(x)
 		for i := range parts {
-			parts[i] = p.At(i).Apply(cutting(i), x.Pieces[i], have.Piece(i), edges.Piece(i))
+			parts[i] = p.At(i).Apply(cutting(i), piece(i), have.Piece(i), edges.Piece(i))
 		}
 	} else {
 		for i := range parts {
 			at := p.At(i)
-			parts[i] = at.Apply(cutting(0), x.Piece(i), at.Concat(0, p.Ints(0), at.Sizes(x.Piece(i), axis, axis+1)), edges.Piece(i))
+			parts[i] = at.Apply(cutting(0), piece(i), at.Concat(0, p.Ints(0), at.Sizes(x.Piece(i), axis, axis+1)), edges.Piece(i))
 		}
 	}
 	return p.Map(axis, func(at Place, i int) *Array {

@@ -103,3 +103,15 @@ func TestMasks(t *testing.T) {
 		write(floats(30), flags(30), floats(29)),
 	)
 }
+
+func TestTallies(t *testing.T) {
+	check(t,
+		example{op: "UnsortedSegmentSum", in: operands(floats(6, 2), indicesInto([]int{40}, 6), integer(40)), plain: []int{2}},
+		example{op: "TwHistogram", in: operands(floats(30), tensor.Of(tensor.Shape{3}, -5.0, 0, 9))},
+		example{op: "TwSumRuns", in: operands(floats(12, 2), ints(0, 1, 7, 7, 2, 11))},
+		example{op: "TwMaxRuns", in: operands(floats(12), ints(3, 9, 0))},
+		example{op: "TwMinRuns", in: operands(floats(12), ints(3, -1))},
+		example{op: "MatrixBandPart", in: operands(floats(2, 5, 4), integer(1), integer(-1))},
+		example{op: "TwFillLike", in: operands(floats(5, 4), integer(1))},
+	)
+}

@@ -184,6 +184,7 @@ case("Split", lambda x: raw("Split", np.int32(1), x, num_split=3)[1:], real(2, 6
 case("SplitV", named("SplitV", i32(1, -1), np.int32(0), num_split=2), real(4, 2))
 case("Pack", lambda x, y: tw.stack([x, y], axis=1), real(3), real(3))
 case("Unpack", lambda x: raw("Unpack", x, num=3, axis=1)[::2], real(2, 3))
+case("TwFillLike", lambda x: raw("TwFillLike", i32(2, 3), x), real())
 case("Fill", lambda x: raw("Fill", i32(2, 3), x), real())
 case("Range", lambda a, d: raw("Range", a, np.float64(4), d), np.array(0.3), np.array(0.7))
 case("OneHot", lambda on, off: raw("OneHot", i32(2, 0), np.int32(3), on, off), real(), real())

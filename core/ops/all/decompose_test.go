@@ -29,6 +29,7 @@ func examples() map[string]tensors {
 		"TwAssign": {x, y}, "TwAsPseudoInverse": {x, y}, "TwHypot": {x, y}, "TwLogAddExp": {x, y}, "TwIsIn": {x, y},
 		"TwWideSum": {small, one}, "TwCountNonzero": {small, one}, "TwRepeatIndices": {ints(2, 0, 3)},
 		"TwMask": {rows, mask}, "TwMaskUpdate": {rows, mask, tensor.Of(tensor.Shape{1, 2}, 9.0, 10)},
+		"TwHistogram": {x, floats(-1, 0, 8)}, "TwFillLike": {x, one},
 		"TwSumRuns": {rows, starts}, "TwMaxRuns": {rows, starts}, "TwMinRuns": {rows, starts},
 		"TwCorrelate":    {floats(1, 2, inf, 4, 5), floats(0, 3), tensor.Of[int64](nil, -2), tensor.Of[int64](nil, 8)},
 		"TwCompressRows": {tensor.Of(tensor.Shape{2, 1}, 2.0, 0)}, "TwExpandRows": {rows, tensor.Of(tensor.Shape{2, 2}, 1.0, 2, 3, 4), tensor.Of(tensor.Shape{1, 2}, 9.0, 8)},

@@ -19,6 +19,15 @@ func init() {
 		Name: "Fill", Inputs: "dims:index_type, value:T", Outputs: "output:T",
 		Types: arg.Indices("index_type"), Shape: fillShape, Kernel: fill,
 	})
+	// TwFillLike is Fill with the shape of an input, and on a mesh with its layout.
+	ops.Register(ops.Def{
+		Name: "TwFillLike", Inputs: "like:Tlike, value:T", Outputs: "output:T", Kernel: fill,
+		Shape: func(c *ops.Call) error {
+			c.Out[0].Shape = c.In[0].Shape
+			return arg.CheckScalar(c.In[1], "value")
+		},
+		Decompose: func(b *ops.Builder, in []ops.Value) ops.Value { return b.Op("Fill", b.Shape(in[0]), in[1]) },
+	})
 	ops.Register(ops.Def{
 		Name: "Range", Inputs: "start:Tidx, limit:Tidx, delta:Tidx", Outputs: "output:Tidx",
 		Types: map[string]tensor.DTypeSet{"Tidx": tensor.Indices | tensor.Floats&^tensor.Halves},

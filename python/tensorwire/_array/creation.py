@@ -12,8 +12,10 @@ from .._core.convert import TensorLike, as_tensor, ints, scalar
 from .._core.device import DeviceLike
 from .._core.dispatch import HERE, apply, apply_here, op
 from .._core.dtypes import CODES, DType, as_dtype, complex128, float64, int32, int64, kind, uint64
+from .._core.mesh import Mesh
 from .._core.op import ADD, BROADCAST_TO, SCATTER, SELECT
 from .._core.parts import cast_here
+from .._core.scope import current_scope
 from .._core.sizes import HUGE, home, integer, integers, positions, size_vector, sizes_of
 from .._core.tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError, ResourceExhaustedError
@@ -39,6 +41,7 @@ __all__ = [
 
 _BAND = op("MatrixBandPart")
 _FILL = op("Fill")
+_FILL_LIKE = op("TwFillLike")
 _FLOOR = op("Floor")
 _ONE_HOT = op("OneHot")
 _RANGE = op("Range")
@@ -106,6 +109,11 @@ def full_like(
     if device is None and isinstance(x, Tensor):
         device = home(x) or HERE
     x = as_tensor(x)
+    where = None if x._packed else x.device
+    if isinstance(where, Mesh) and (device is HERE or device == where):
+        fill_value = as_tensor(fill_value, _dtype(dtype, x.dtype))
+        if not fill_value.ndim and x._source is None and x.ndim:
+            return apply_here(_FILL_LIKE, x, fill_value)
     sizes: tuple[Any, ...] = x._static_shape
     # The shape of a packed value is packed, and so makes the result packed.
     plain = type(x._root) is Tensor and None not in sizes
@@ -155,7 +163,8 @@ def _with(name: str, x: Tensor, value: complex) -> Tensor:
 def _counting(count: int, dtype: DType, device: DeviceLike | None) -> Tensor:
     if count >= HUGE:
         raise ResourceExhaustedError(f"a tensor of {count} elements is too large")
-    if dtype != float64:
+    # A mesh shares out only a range of integers, whose length it can tell.
+    if dtype != float64 or isinstance(device or current_scope().device, Mesh):
         return cast_here(positions(count, device), dtype)
     return apply(_RANGE, scalar(0, dtype), scalar(count, dtype), scalar(1, dtype), device=device)
 

@@ -12,23 +12,24 @@ import numpy as np
 from .. import _namespace as tw
 from .._array._rules import is_weak
 from .._array.linear_algebra import differ
-from .._core.convert import as_tensor, cast, scalar
+from .._core.convert import as_tensor, cast
 from .._core.dispatch import apply, op
 from .._core.dtypes import kind, result_dtype
 from .._core.scope import current_scope
-from .._core.sizes import Size, home, integer, shape_vector, size_tensor, sizes_of, vector
+from .._core.sizes import Size, integer, size_tensor, sizes_of, vector
 from .._core.tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError
 from .operands import array, beside, copy_near, flat, require, setting
 from .table import UnsupportedError, implements
 
+_HISTOGRAM = op("TwHistogram")
 _SEGMENT_SUM = op("UnsortedSegmentSum")
 
 
 def _tally(bins: Tensor, weights: Tensor | None, length: Size) -> Tensor:
     """Adds up the weights, or counts, in each of `length` bins. A negative bin is left out."""
     if weights is None:
-        weights = apply(op("Fill"), shape_vector(bins), scalar(1, tw.int64), device=home(bins))
+        weights = tw.ones_like(bins, dtype=tw.int64)
     return apply(_SEGMENT_SUM, weights, bins, size_tensor(length))
 
 
@@ -209,10 +210,10 @@ def _histogram(
 ) -> tuple[Tensor, Tensor]:
     x, w = _values(a, weights, bins)
     edges = copy_near(x, _edges(x, bins, range, w is not None))
-    places, length = _bins_of(x, edges), sizes_of(edges)[0] - 1
     if w is None:
-        counts = _tally(places, None, length)
+        counts = apply(_HISTOGRAM, x, cast(edges, tw.result_type(x.dtype, edges.dtype)))
     else:
+        places, length = _bins_of(x, edges), sizes_of(edges)[0] - 1
         wide = tw.result_type(w.dtype, tw.float64) if kind(w.dtype) not in "iu" else w.dtype
         counts = cast(_tally(places, cast(w, wide), length), w.dtype)
     if density:

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	_ "github.com/tensorwire/tensorwire/core/ops/create"
 	_ "github.com/tensorwire/tensorwire/core/ops/index"
@@ -61,6 +62,10 @@ func randomInputs(t *testing.T, rng *rand.Rand, def *ops.Def) (inputs []*tensor.
 			}
 			if dtype == tensor.Uint64 {
 				shape, values = tensor.Shape{map[string]int{"key": 1, "counter": 2}[input.Name]}, nil
+			}
+			if dtype == tensor.Bool {
+				inputs = append(inputs, tensor.Of(shape, lists.Map(values, func(n int) bool { return n > 0 })...))
+				continue
 			}
 			value, err := tensor.Zeros(dtype, shape)
 			if err != nil || arg.PutInts(value, values) != nil {

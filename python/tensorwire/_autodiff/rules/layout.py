@@ -118,7 +118,7 @@ def _unstack(use: Use, *gradients: Tensor | None) -> Gradients:
     return [run("Pack", *filled(gradients, use.outputs), axis=use.attr("axis", 0))]
 
 
-@rule("Fill", linear=True)
+@rule("Fill", "TwFillLike", linear=True)
 def _fill(use: Use, g: Tensor) -> Gradients:
     return None, shaped_like(SUM(g, None), use.inputs[1])
 

@@ -20,6 +20,9 @@ CONSTANT.update(filter(_bridge.op_has_no_gradient, _bridge.op_names()))
 
 REFUSED.update(
     dict.fromkeys(_ON_HANDLES.split(), "it works on handles that only TensorFlow programs hold"),
+    TwRecut="only the plan of an op on a mesh makes it",
+    TwRunsWithin="only the plan of an op on a mesh makes it",
+    TwDrawPart="only the plan of an op on a mesh makes it",
     TwAssign="only a write in place makes it; use `x[...] = value`",
     TwClearError="only a write in place makes it; use `x.clear_error()`",
     TwAfter="only the plan of an op on a mesh makes it",
