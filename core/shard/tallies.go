@@ -31,6 +31,12 @@ func segmentSum(c *Call) []*Array {
 // foldRuns has each piece fold what it has of the runs, and folds those parts into the result.
 func foldRuns(c *Call) []*Array {
 	x, out := c.In[0], c.Out[0]
+	if !c.isSpread(x) {
+		return c.Everywhere()
+	}
+	if x.Outside() {
+		x = c.SplitEvenly(x, 0)
+	}
 	if x.Axis != 0 {
 		return nil
 	}

@@ -173,3 +173,10 @@ def test_members_of_unequal_length(tw_cluster):
     results = summary(tw.scatter(a, tw_cluster.devices))
     for i, part in enumerate(np.array_split(a, len(tw_cluster.devices))):
         assert_matches([tw.unpack(each)[i] for each in results], summary(part), atol=1e-12)
+
+
+@pytest.mark.covers("TwHistogram")
+def test_a_long_histogram_counts_each_value_once(device):
+    x = np.append(np.random.default_rng(0).integers(-2, 9, 300_001), np.nan).astype(np.float32)
+    counts, _ = np.histogram(tw.asarray(x, device=device), [0, 0.5, 3, 3, 7])
+    np.testing.assert_array_equal(counts.numpy(), np.histogram(x, [0, 0.5, 3, 3, 7])[0])

@@ -64,7 +64,7 @@ func TestDecompositionsAgreeWithKernels(t *testing.T) {
 				}
 				return examples()[""]
 			}
-			op, _ := ops.Bind(name, nil)
+			op, _ := ops.Bind(name, def.Required)
 			want, got := ops.Call{Op: op, Context: t.Context(), Args: args()}, ops.Call{Op: op, Context: t.Context(), Args: args()}
 			for _, c := range []*ops.Call{&want, &got} {
 				if err := c.Prepare(); err != nil {

@@ -37,6 +37,7 @@ func randomAttrs(rng *rand.Rand) ops.Attrs {
 // fixedAttrs is by op.
 var fixedAttrs = map[string]ops.Attrs{
 	"TwDrawPart": {"draw": "StatelessRandomNormalV2"}, "TwRecut": {"N": int64(1)}, "TwRoute": {"N": int64(1)},
+	"TwShard": {"axes": []int64{0}},
 }
 
 // randomInputs gives small integer tensors that often, but not always, fit the op.
@@ -62,6 +63,9 @@ func randomInputs(t *testing.T, rng *rand.Rand, def *ops.Def) (inputs []*tensor.
 			}
 			if dtype == tensor.Uint64 {
 				shape, values = tensor.Shape{map[string]int{"key": 1, "counter": 2}[input.Name]}, nil
+			}
+			if slices.Contains([]string{"bounds", "have", "want"}, input.Name) && rng.IntN(4) > 0 {
+				shape, values = tensor.Shape{2}, []int{0, n}
 			}
 			if dtype == tensor.Bool {
 				inputs = append(inputs, tensor.Of(shape, lists.Map(values, func(n int) bool { return n > 0 })...))
@@ -91,6 +95,9 @@ func blurred(rng *rand.Rand, inputs []*tensor.Tensor) (specs []ops.Spec) {
 	}
 	return specs
 }
+
+// sizedByKernel lists the ops whose shape rules leave sizes open even with all the facts.
+var sizedByKernel = []string{"TwMask", "TwRecut", "TwRoute"}
 
 // checkCall reports whether the op ran.
 func checkCall(t *testing.T, rng *rand.Rand, op *ops.Op, inputs []*tensor.Tensor) bool {
@@ -123,7 +130,11 @@ func checkCall(t *testing.T, rng *rand.Rand, op *ops.Op, inputs []*tensor.Tensor
 		fail(fmt.Sprintf("a valid call was refused with %+v: %v", early.In, earlyErr))
 	}
 	for i, result := range call.Results {
-		if !early.Out[i].Shape.Compatible(result.Shape()) || !call.Out[i].Shape.Equal(result.Shape()) {
+		agrees := call.Out[i].Shape.Equal
+		if slices.Contains(sizedByKernel, op.Name) {
+			agrees = call.Out[i].Shape.Compatible
+		}
+		if !early.Out[i].Shape.Compatible(result.Shape()) || !agrees(result.Shape()) {
 			fail(fmt.Sprintf("shape %v was foretold as %v from %+v", result.Shape(), early.Out[i].Shape, early.In))
 		}
 	}
@@ -136,7 +147,7 @@ func TestShapeRulesGuardTheirKernels(t *testing.T) {
 	tensor.SetLimit(1 << 20)
 	defer tensor.SetLimit(0)
 	for _, name := range ops.Names() {
-		if name == "Const" {
+		if name == "Const" || ops.Lookup(name).Kernel == nil {
 			continue
 		}
 		t.Run(name, func(t *testing.T) {
