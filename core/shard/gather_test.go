@@ -111,7 +111,6 @@ func TestTallies(t *testing.T) {
 		example{op: "TwSumRuns", in: operands(floats(12, 2), ints(0, 1, 7, 7, 2, 11))},
 		example{op: "TwMaxRuns", in: operands(floats(12), ints(3, 9, 0))},
 		example{op: "TwMinRuns", in: operands(floats(12), ints(3, -1))},
-		example{op: "MatrixBandPart", in: operands(floats(2, 5, 4), integer(1), integer(-1))},
 		example{op: "TwFillLike", in: operands(floats(5, 4), integer(1))},
 	)
 }

@@ -3,7 +3,6 @@ package shard
 import (
 	"cmp"
 
-	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
@@ -12,7 +11,6 @@ func init() {
 	register(counting, "Range")
 	register(where, "Where")
 	register(repeatIndices, "TwRepeatIndices")
-	register(band, "MatrixBandPart")
 	register(fillLike, "TwFillLike")
 }
 
@@ -66,35 +64,6 @@ func (c *Call) listing(rank int) []*Array {
 		start := at.Op("Slice", edges.Piece(i), c.Ints(i), c.Ints(1))
 		return at.Op("AddV2", found, at.Op("Mul", start, c.Ints(resized(unit, x.Axis, 1)...)))
 	})}
-}
-
-// band compares each element's row and column, where a matrix is in several pieces.
-func band(c *Call) []*Array {
-	x := c.In[0]
-	rank := x.Rank()
-	if !x.IsSplit() || x.Axis < rank-2 {
-		return nil
-	}
-	edges := c.Edges(x)
-	lower, upper := c.Replicate(c.Cast(c.In[1], tensor.Int64)), c.Replicate(c.Cast(c.In[2], tensor.Int64))
-	return []*Array{c.Map(x.Axis, func(at Place, i int) *Array {
-		numbers := func(axis int) *Array {
-			all := at.Op("Range", c.Int(0), at.Op("Reshape", at.Sizes(x.Pieces[i], axis, axis+1), c.Ints()), c.Int(1))
-			if axis == x.Axis {
-				return at.Op("AddV2", all, at.Op("Slice", edges.Piece(i), c.Ints(i), c.Ints(1)))
-			}
-			return all
-		}
-		reach := func(limit *Array) *Array { // a negative one is none
-			far := c.Int(1 << 62)
-			return at.Op("SelectV2", at.Op("Less", limit, c.Int(0)), far, at.Op("Minimum", limit, far))
-		}
-		rows, columns := at.Op("ExpandDims", numbers(rank-2), c.Int(1)), numbers(rank-1)
-		kept := at.Op("LogicalAnd", at.Op("GreaterEqual", columns, at.Op("Sub", rows, reach(lower.Piece(i)))),
-			at.Op("LessEqual", columns, at.Op("AddV2", rows, reach(upper.Piece(i)))))
-		kept = at.With("EnsureShape", ops.Attrs{"shape": x.Pieces[i].Shape[rank-2:]}, kept)
-		return at.Op("SelectV2", kept, x.Pieces[i], c.Zero(x.DType))
-	}).CutLike(x)}
 }
 
 // fillLike needs only the sizes of the pieces, and so seldom waits for them.
