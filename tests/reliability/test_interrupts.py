@@ -14,7 +14,7 @@ import pytest
 
 import tensorwire as tw
 from tensorwire._clusters.connection import _open
-from tensorwire._core.downloads import TALLIES, _forbidden
+from tensorwire._core.downloads import _forbidden
 from tensorwire._core.scope import current_scope
 from tests import support
 
@@ -52,17 +52,12 @@ def interruptions(action):
 
 
 def settings():
-    return current_scope(), _forbidden.get(), len(TALLIES)
+    return current_scope(), _forbidden.get()
 
 
 def in_blocks():
     with tw.device("cpu"), tw.synchronous(), tw.no_downloads():
         tw.ones(2) + 1
-
-
-def profiled():
-    with tw.profile():  # which raises if an earlier one is in force
-        pass
 
 
 class Model:
@@ -74,7 +69,6 @@ class Model:
 ACTIONS = {
     "blocks": in_blocks,
     "decorator": tw.device("cpu")(lambda: tw.ones(2)),
-    "profile": profiled,
     "tape": lambda: tw.grad(tw.sin)(1.0),
     "trace": lambda: tw.function(tw.sin)(1.0),
     "method": lambda: Model().twice(1.0),
@@ -89,6 +83,22 @@ def test_nothing_stays_in_force_and_no_interrupt_is_lost(name):
     before = settings()
     for _ in interruptions(ACTIONS[name]):
         assert settings() == before
+
+
+def test_no_profile_stays_in_force():
+    """It has a process of its own, since a profile takes in every cluster that is open."""
+    support.run_client("""
+        from tensorwire._core.downloads import TALLIES
+        from tests.reliability.test_interrupts import interruptions
+
+        def profiled():
+            with tw.profile():  # which raises if an earlier one is in force
+                pass
+
+        profiled()
+        for _ in interruptions(profiled):
+            assert not TALLIES
+    """)
 
 
 def test_dropping_what_holds_resources_runs_no_python():
@@ -132,6 +142,7 @@ def add(w, y):
 WRITES = {
     "add": add,
     "assign": lambda w, y: w.__setitem__(..., w + y),
+    "rehearsed": lambda w, y: np.add(y, w, out=w),
     "part": lambda w, y: add(w[1:], y),
 }
 
