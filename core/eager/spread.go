@@ -63,6 +63,12 @@ func (c *Context) executePlanned(r *Request, where *Device, out []*Handle) ([]*H
 			return nil, err
 		}
 	}
+	if slices.ContainsFunc(r.Inputs, holdsIndices) { // which the shape rule checks, and a plan does not see
+		call := ops.Call{Op: r.Op, In: lists.Map(r.Inputs, (*Handle).Spec)}
+		if err := call.Infer(); err != nil {
+			return nil, err
+		}
+	}
 	inputs := r.Inputs
 	p, err := c.planFor(r.Op, inputs, where, r.Consume)
 	if err == nil && len(p.Wants) > 0 {
@@ -82,6 +88,10 @@ func (c *Context) executePlanned(r *Request, where *Device, out []*Handle) ([]*H
 		return nil, err
 	}
 	return c.issuePlan(r, p, inputs, where, out)
+}
+
+func holdsIndices(h *Handle) bool {
+	return tensor.Indices.Has(h.DType()) && h.value() != nil && !shard.IsParameter(h.Spec())
 }
 
 // checkRestorable refuses an array that a failed write has changed in part.

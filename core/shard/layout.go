@@ -148,15 +148,15 @@ func AppendSpecKey(key []byte, spec ops.Spec) []byte {
 	for _, n := range spec.Shape {
 		key = binary.AppendVarint(key, int64(n))
 	}
-	if spec.Value == nil || !isParameter(spec) {
+	if spec.Value == nil || !IsParameter(spec) {
 		return append(key, 0)
 	}
 	return append(append(key, 1), spec.Value.Bytes()...)
 }
 
-// isParameter reports whether a value is of the kind that holds axes, sizes or bounds.
+// IsParameter reports whether a value is of the kind that holds axes, sizes or bounds.
 // A plan sees no other values, and so serves for any of them.
-func isParameter(spec ops.Spec) bool {
+func IsParameter(spec ops.Spec) bool {
 	return tensor.Indices.Has(spec.DType) && len(spec.Shape) <= 2 && spec.Shape.Known() && spec.Shape.Size() <= 2*tensor.MaxRank
 }
 

@@ -194,15 +194,22 @@ func (c *Call) Gathered() []*Array {
 
 // Decomposed is the rule that plans each step of the op's decomposition.
 func Decomposed(c *Call) []*Array {
-	b, err := ops.Build(c.Of, c.Of.Decompose, specs(c.In))
-	c.Must(err)
-	values := slices.Clone(c.In)
+	return c.decompose(c.Of, c.In, func(op *ops.Op, in []*Array) []*Array { return c.Apply(op, in...) })
+}
+
+// stepper plans one step of a decomposition.
+type stepper func(op *ops.Op, in []*Array) []*Array
+
+func (p Place) decompose(op *ops.Op, in []*Array, plan stepper) []*Array {
+	b, err := ops.Build(op, op.Decompose, specs(in))
+	p.Must(err)
+	values := slices.Clone(in)
 	pick := func(v ops.Value) *Array { return values[v.Index] }
 	for _, step := range b.Steps {
 		if step.Op.Name == "Const" {
-			values = append(values, c.Constant(ops.Attr[*tensor.Tensor](step.Op.Attrs, "value")))
+			values = append(values, p.Constant(ops.Attr[*tensor.Tensor](step.Op.Attrs, "value")))
 		} else {
-			values = append(values, c.Apply(step.Op, lists.Map(step.In, pick)...)...)
+			values = append(values, plan(step.Op, lists.Map(step.In, pick))...)
 		}
 	}
 	return lists.Map(b.Results, pick)

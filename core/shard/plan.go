@@ -137,7 +137,7 @@ func (pl *planner) input(in Input) *Array {
 	if in.Layout != nil {
 		return pl.place(in.Mesh).array(in.Layout)
 	}
-	if !isParameter(in.Spec) {
+	if !IsParameter(in.Spec) {
 		in.Spec.Value = nil
 	}
 	return pl.newValue(in.Spec, Place{planner: pl}, value{step: -1, certain: in.Ready})
@@ -169,7 +169,7 @@ func (*planner) Must(err error) {
 // are on a device, an eager op waits for them and is planned again; a graph cannot.
 func (pl *planner) Known(x *Array) ([]int, bool) {
 	values, known := x.Spec.Ints()
-	if i, isInput := pl.inputs[x]; !known && isInput && isParameter(x.Spec) && !slices.Contains(pl.plan.Wants, i) {
+	if i, isInput := pl.inputs[x]; !known && isInput && IsParameter(x.Spec) && !slices.Contains(pl.plan.Wants, i) {
 		pl.plan.Wants = append(pl.plan.Wants, i)
 	}
 	return values, known

@@ -1,9 +1,11 @@
 package shard
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/ops/variable"
 )
@@ -15,6 +17,7 @@ func init() {
 	register(Decomposed, variable.ReadPartOp, variable.SequenceOp)
 	register(assign, "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
 	register(updateVariable, variable.UpdateOp)
+	register(sequence, variable.SequenceOp)
 	register(mark, variable.MarkOp)
 }
 
@@ -72,6 +75,55 @@ func updateVariable(c *Call) []*Array {
 		}
 	}
 	return done
+}
+
+// sequence lets only its last step write to the pieces, so that they keep their values if another fails.
+func sequence(c *Call) []*Array {
+	v := c.In[0]
+	var draft *Array // the value, once an earlier step has written it
+	var drafting stepper
+	drafting = func(op *ops.Op, in []*Array) []*Array {
+		switch op.Name {
+		case "ReadVariableOp":
+			return []*Array{cmp.Or(draft, c.read(v))}
+		case "AssignVariableOp":
+			draft = c.Bring(in[1])
+		case "AssignAddVariableOp":
+			draft = c.Op("AddV2", cmp.Or(draft, c.read(v)), in[1])
+		case "AssignSubVariableOp":
+			draft = c.Op("Sub", cmp.Or(draft, c.read(v)), in[1])
+		case variable.ReadPartOp, variable.UpdateOp:
+			return c.decompose(op, in, drafting)
+		case "Assert":
+			c.assertOnPieces(op, v, in)
+		default:
+			return c.Apply(op, in...)
+		}
+		return done
+	}
+	steps := c.Of.Sequenced
+	c.decompose(c.Of, c.In, func(op *ops.Op, in []*Array) []*Array {
+		if draft == nil && op.Access != ops.Read && slices.Index(steps, op) == len(steps)-1 {
+			return c.Apply(op, in...)
+		}
+		return drafting(op, in)
+	})
+	if draft != nil {
+		c.All("AssignVariableOp", nil, v, draft)
+	}
+	return done
+}
+
+// assertOnPieces makes an Assert an update of each piece, so that later ones fail with it.
+func (p Place) assertOnPieces(assert *ops.Op, v *Array, in []*Array) {
+	operands := lists.Map(ops.Labels(len(in)), func(i int) int64 { return int64(i + 1) })
+	attrs := ops.Attrs{"steps": []string{assert.Name}, "arities": []int64{int64(len(in))}, "operands": operands}
+	for name, value := range assert.Given() {
+		attrs["0."+name] = value
+	}
+	for _, piece := range v.leaves() {
+		piece.at.All(variable.SequenceOp, attrs, append([]*Array{piece}, in...)...)
+	}
 }
 
 func mark(c *Call) []*Array {

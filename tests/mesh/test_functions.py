@@ -30,6 +30,17 @@ def test_a_variable_keeps_its_layout(mesh, wrap):
         assert_same(v[3], expected[3])
 
 
+def test_a_statement_that_fails_leaves_every_piece_of_a_variable(mesh):
+    v = tw.Variable(np.arange(6), device=mesh)
+    np.multiply.at(v, [0, 5, 5], 2)
+    v[tw.asarray([1, 4], device=mesh)] += 10
+    v[tw.asarray([0, 6], device=mesh)] += 10
+    with pytest.raises(IndexError, match="6"):
+        v.numpy()
+    v.clear_error()
+    assert v.tolist() == [0, 11, 2, 3, 14, 20]
+
+
 def test_replicas_see_all_threads_updates_in_one_order(line):
     v = tw.Variable(tw.shard(np.ones(3, np.int64), (None,), mesh=line))
     counter = tw.Variable(np.zeros(3, np.int64), device=line)
