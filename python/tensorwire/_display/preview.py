@@ -11,7 +11,7 @@ import dataclasses
 import math
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ from .. import _bridge
 from .._core import handoff
 from .._core.convert import ints, scalar
 from .._core.dtypes import int64
+from .._core.mesh import Mesh
 from .._core.native import exception
 from .._core.op import Op, op
 from .._core.tensor import Tensor, wrap
@@ -34,6 +35,28 @@ _FETCH_TIME = 0.5
 # After a wait has run out, the next few are brief, so that a list of tensors is quick to show.
 _BRIEF_TIME, _BRIEF_PERIOD = 0.002, 0.25
 _last_timeouts: dict[tuple[str, str], float] = {}
+
+
+class Shard(NamedTuple):
+    """What could be learned of one device's part of an array."""
+
+    device: str
+    state: str
+    shape: tuple[int | None, ...] | None
+
+
+class Spread(NamedTuple):
+    """How an array lies on a mesh."""
+
+    mesh: Mesh
+    #: For each axis of the mesh, the array's axis that it splits, or -1.
+    axes: tuple[int, ...]
+    shards: list[Shard]
+
+    def sharding(self, rank: int) -> tuple[str | None, ...]:
+        """Returns what `Tensor.sharding` would."""
+        names = dict(zip(self.axes, self.mesh.axis_names, strict=True))
+        return tuple(map(names.get, range(rank)))
 
 
 @dataclasses.dataclass
@@ -51,6 +74,7 @@ class Preview:
     #: The error, or why there are no values.
     remark: str = ""
     error: Error | None = None
+    spread: Spread | None = None
 
 
 class _TimedOut(Exception):
@@ -133,10 +157,28 @@ def _fetch(x: Tensor, seen: Preview, shape: Any, seconds: float) -> NDArray[Any]
     calls = _TimedCalls(str(x.device), "fetch", seconds)
     if positions is None:
         return calls.download(x)
-    flat = calls.apply(op("Reshape"), x, ints((-1,)))
-    picks = wrap(handoff.copy_in(positions.reshape(-1)))
-    picked = calls.apply(op("GatherV2"), flat, picks, scalar(0, int64))
+    if isinstance(x.device, Mesh):  # where flattening could move every element
+        picks = np.stack(np.unravel_index(positions.reshape(-1), shape), axis=-1)
+        picked = calls.apply(op("GatherNd"), x, wrap(handoff.copy_in(picks)))
+    else:
+        flat = calls.apply(op("Reshape"), x, ints((-1,)))
+        places = wrap(handoff.copy_in(positions.reshape(-1)))
+        picked = calls.apply(op("GatherV2"), flat, places, scalar(0, int64))
     return calls.download(picked).reshape(positions.shape)
+
+
+def _shard(x: Tensor) -> Shard:
+    outcome = _bridge.preview_wait(x._h, 0.0)
+    state = PENDING if outcome.timed_out else FAILED if outcome.failure else READY
+    return Shard(str(x.device), state, shape_now(x))
+
+
+def _spread(x: Tensor) -> Spread | None:
+    mesh = x.device
+    if not isinstance(mesh, Mesh) or isinstance(x, Variable):
+        return None
+    pieces, axes = list(map(wrap, _bridge.shards(x._h))), tuple(_bridge.split_axes(x._h))
+    return Spread(mesh, axes, list(map(_shard, pieces))) if axes else None
 
 
 def preview(x: Tensor, timeout: float) -> Preview:
@@ -155,4 +197,5 @@ def preview(x: Tensor, timeout: float) -> Preview:
     except _Failed as failure:
         seen.state, (seen.error,) = FAILED, failure.args
         seen.remark = f"{type(seen.error).__name__}: {seen.error}"
+    seen.spread = _spread(x)
     return seen

@@ -18,7 +18,7 @@ from .._values.tracer import Tracer
 from .._values.variable import Variable
 from .._views import View
 from ..errors import DTypeError
-from . import style
+from . import shards, style
 from .preview import FAILED, PENDING, READY, Preview, preview, shape_now
 
 TRACED, UNKNOWN = "traced", "unknown"
@@ -122,6 +122,8 @@ def _repr(view: _View) -> str:
         ((device, seen),) = view.members
         body = _member_text(seen, f"{view.kind}(")
         facts = f"{facts}, device={style.printable(device)}" if view.dtype else ""
+        if seen.spread and view.shape:
+            facts += f", sharding={seen.spread.sharding(len(view.shape))}"
         gap = "\n" + " " * len(f"{view.kind}(") if len(body) > 24 else " "
         return f"{view.kind}({body},{gap}{facts})" if facts else f"{view.kind}({body})"
     lines = [f"{view.kind}({facts}{', replicated' if view.replicated else ''})"]
@@ -201,6 +203,10 @@ def _html(view: _View) -> str:
         device, seen = view.members[0]
         if view.replicated:
             facts.append(style.muted("replicated on"))
+        if seen.spread and view.dtype and view.shape is not None:
+            picture = shards.array_html(seen.spread, len(view.shape), view.dtype.itemsize)
+            facts += [style.escape(device), state(seen)]
+            return style.card(view.kind, facts, picture + _values_html(seen))
         facts += [*map(where, view.devices or [device]), state(seen)]
         return style.card(view.kind, facts, _values_html(seen))
     parts = [
@@ -214,6 +220,27 @@ def _html(view: _View) -> str:
 def to_repr(x: Tensor) -> str:
     """Returns the corner values, or else the state, with the shape, dtype and device."""
     return _repr(_view(x, _REPR_TIMEOUT))
+
+
+def to_line(x: Tensor, width: int) -> str:
+    """Returns the device, and the first and last values or else the state, in so many letters."""
+    view = _view(x, _REPR_TIMEOUT)
+    device, seen = view.members[0]
+    where = view.kind if view.devices else style.printable(style.short_name(device))
+    lines = [f"<{seen.state}>"]
+    if seen.values is not None:
+        flat = seen.values.reshape(-1)
+        ends = range(min(seen.edge or _TABLE_EDGE, _TABLE_EDGE, (flat.size - 1) // 2), 0, -1)
+        choices = [[*flat[:n], "...", *flat[-n:]] for n in ends]
+        if not seen.edge and flat.size <= 2 * _TABLE_EDGE:
+            choices.insert(0, list(flat))
+        lines = [" ".join(map(_brief, items)) for items in choices]
+    fitting = (text for line in lines if len(text := f"{line} on {where}") <= width)
+    return next(fitting, f"on {where}"[: max(width, 0)])
+
+
+def _brief(value: Any) -> str:
+    return f"{value.item():.4}" if isinstance(value, np.inexact) else str(value)
 
 
 def _value(x: Tensor) -> _View:

@@ -86,6 +86,12 @@ class ConversionMethods:
 
         return tensor.to_str(self)
 
+    def _repr_inline_(self: Any, max_width: int) -> str:
+        """Gives xarray the line for a variable of a dataset."""
+        from .._display import tensor
+
+        return tensor.to_line(self, max_width)
+
     def _repr_html_(self) -> str:
         return self._repr_mimebundle_()["text/html"]
 
@@ -94,3 +100,15 @@ class ConversionMethods:
         from .._display import tensor
 
         return tensor.to_bundle(self)
+
+
+class MeshMethods:
+    """A stateless part of `Mesh`."""
+
+    def _repr_html_(self) -> str:
+        return self._repr_mimebundle_()["text/html"]
+
+    def _repr_mimebundle_(self: Any, **_: object) -> dict[str, str]:
+        from .._display import shards
+
+        return shards.mesh_bundle(self)

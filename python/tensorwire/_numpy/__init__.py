@@ -28,6 +28,7 @@ from . import (  # noqa: F401 - they fill the table
     quantiles,
     selecting,
     sets,
+    sliding,
     statistics,
     text,
     views,
@@ -35,6 +36,8 @@ from . import (  # noqa: F401 - they fill the table
 from .table import VERSIONS, UnsupportedError
 
 _PLAIN = np.empty(0)
+
+sliding.add_to_table()
 
 
 def call(

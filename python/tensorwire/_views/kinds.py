@@ -25,6 +25,8 @@ from .base import Sizes, View, true_layout
 
 #: The operands with which these ops leave a float as it is, even a zero's sign.
 _NEUTRAL = {"AddV2": -0.0, "TensorScatterAdd": -0.0, "Sub": 0.0}
+#: A reduction reads a window of so many elements whole, however often it shows each.
+READ_AT_ONCE = 2**18
 
 
 class Window(View):
