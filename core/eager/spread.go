@@ -114,7 +114,17 @@ type planRun struct {
 	owned   []bool
 	request Request
 	scratch []*Handle
+	// uploads lists the latest copies of blocks that were cut from a tensor in this process.
+	uploads []upload
 }
+
+type upload struct {
+	done  <-chan struct{}
+	bytes int
+}
+
+// maxUploading bounds the blocks that are cut before they can be sent, which would otherwise add up to a whole copy.
+const maxUploading = 16 << 20
 
 func (c *Context) issuePlan(r *Request, p *plan, inputs []*Handle, where *Device, out []*Handle) ([]*Handle, error) {
 	run := planRun{ctx: c, caller: r.Caller, devices: *c.devices.Load(), values: make([]*Handle, 0, p.Values), owned: make([]bool, p.Values)}
@@ -215,6 +225,11 @@ func (run *planRun) issue(s *shard.Step) (err error) {
 	} else {
 		outputs = []*Handle{nil}
 		outputs[0], err = run.ctx.copy(run.caller, run.values[s.In[0]], run.devices[s.Device])
+		if err == nil && run.owned[s.In[0]] && value != nil && outputs[0].device.Cluster != nil {
+			if err = run.pace(outputs[0]); err != nil {
+				outputs[0].Release()
+			}
+		}
 	}
 	if err != nil {
 		return err
@@ -230,6 +245,22 @@ func (run *planRun) issue(s *shard.Step) (err error) {
 			run.values[value].Release()
 			run.owned[value] = false
 		}
+	}
+	return nil
+}
+
+// pace notes an upload, and waits for earlier ones if there are too many.
+func (run *planRun) pace(copied *Handle) error {
+	run.uploads = append(run.uploads, upload{copied.Done(), copied.spec.Bytes()})
+	bytes := 0
+	for _, each := range run.uploads {
+		bytes += each.bytes
+	}
+	for ; bytes > maxUploading && len(run.uploads) > 1; run.uploads = run.uploads[1:] {
+		if err := run.caller.Wait(run.uploads[0].done); err != nil {
+			return err
+		}
+		bytes -= run.uploads[0].bytes
 	}
 	return nil
 }

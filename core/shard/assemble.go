@@ -9,8 +9,8 @@ import (
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
-// A large piece is made once, and then written in place a block at a time. A block is cut only
-// when all but a few of those before it have arrived, which bounds the memory that is in transit.
+// A large piece is made once, and then written in place a block at a time. A block is cut only when
+// all but a few of those before it, from its source and for its piece, have been written.
 const (
 	blocksInTransit = 3
 	blocksInPiece   = 32
@@ -109,6 +109,29 @@ type assembly struct {
 	pieces []*growing
 	// picked holds the blocks that are cut at once, which serve every device that wants them.
 	picked map[*Array][]block
+	// transits is by the device that sends or receives. It is nil if there is too little to hold back.
+	transits map[side]*transit
+}
+
+// side is one direction of a device's transfers.
+type side struct {
+	device int
+	sends  bool
+}
+
+// transit holds a signal and a size for each block that may still be on its way.
+type transit struct {
+	signals []*Array
+	sizes   []int
+	total   int
+}
+
+// admit makes room for a block, and returns the signals of those that must be written first.
+func (t *transit) admit(bytes, room int) (first []*Array) {
+	for t.total += bytes; t.total > room && len(t.signals) > 0; t.signals, t.sizes = t.signals[1:], t.sizes[1:] {
+		first, t.total = append(first, t.signals[0]), t.total-t.sizes[0]
+	}
+	return first
 }
 
 // growing is a piece, and the blocks that it has yet to get.
@@ -117,9 +140,16 @@ type growing struct {
 	value  *Array
 	blocks []block
 	limit  int
-	// transit holds the latest blocks, and passed the one before those.
-	transit []*Array
-	passed  *Array
+	// written signals that the last block has been.
+	written *Array
+}
+
+func (g *growing) large() bool {
+	bytes := 0
+	for _, b := range g.blocks {
+		bytes += b.bytes()
+	}
+	return bytes > blocksInTransit*g.limit
 }
 
 // assemble makes an array here out of blocks that do not overlap. Where
@@ -127,6 +157,9 @@ type growing struct {
 func (p Place) assemble(l *Layout, fill *Array, blocks ...block) *Array {
 	a := &assembly{planner: p.planner, fill: fill, picked: map[*Array][]block{}}
 	a.begin(p, l, blocks)
+	if slices.ContainsFunc(a.pieces, (*growing).large) {
+		a.transits = map[side]*transit{}
+	}
 	// All devices advance together, since workers that lack memory take steps in their order.
 	for slices.ContainsFunc(a.pieces, func(piece *growing) bool { return len(piece.blocks) > 0 }) {
 		for _, piece := range a.pieces {
@@ -215,7 +248,7 @@ func (a *assembly) atOnce(piece *growing, spec ops.Spec, blocks []block) *Array 
 	filled, extra := 0, 0
 	for _, b := range blocks {
 		filled += b.bytes()
-		local, uncut := b.x.at.same(piece.at), b.bytes() == b.x.Bytes()
+		local, uncut := b.x.at.same(piece.at), slices.Equal(b.from, wholeBox(b.x.Shape))
 		if len(blocks) == 1 && !local && !uncut || len(blocks) > 1 && (!local || !uncut) {
 			extra += b.bytes()
 		}
@@ -246,20 +279,36 @@ func (a *assembly) pickOnce(b block) *Array {
 
 // advance writes the next block of a piece.
 func (a *assembly) advance(piece *growing) {
-	b := piece.blocks[0]
+	b, at := piece.blocks[0], piece.at
 	piece.blocks = piece.blocks[1:]
-	for len(piece.transit) > 0 && totalBytes(specs(piece.transit))+b.bytes() > blocksInTransit*piece.limit {
-		piece.passed, piece.transit = piece.transit[0], piece.transit[1:]
+	if a.transits == nil || b.x.Outside() { // whoever has a value outside sets the pace
+		piece.value = at.store(piece.value, b.target(), a.pickOnce(b))
+		return
 	}
-	var value *Array
-	if piece.passed == nil || b.x.Outside() {
-		value = a.pickOnce(b)
-	} else {
-		// The signal is not taken from the piece, which could then not be written in place.
-		signal := piece.at.Op(ops.AfterOp, a.Ints(), piece.passed)
-		value = a.pickBeside(b.x.at.Op(ops.AfterOp, b.x, signal), b.from)
+	var first []*Array
+	sides := []side{{at.devices[0], false}, {b.x.at.devices[0], true}}
+	for _, e := range sides {
+		if a.transits[e] == nil {
+			a.transits[e] = new(transit)
+		}
+		first = append(first, a.transits[e].admit(b.bytes(), blocksInTransit*piece.limit)...)
 	}
-	value = piece.at.Bring(value)
-	piece.transit = append(piece.transit, value)
-	piece.value = piece.at.store(piece.value, b.target(), value)
+	value := at.Bring(a.pickBeside(b.x.at.after(b.x, first...), b.from))
+	if piece.written != nil { // whose op must have let go of the piece, or that would be copied
+		value = at.after(value, piece.written)
+	}
+	piece.value = at.store(piece.value, b.target(), value)
+	piece.written = at.after(a.Ints(), piece.value)
+	for _, e := range sides {
+		t := a.transits[e]
+		t.signals, t.sizes = append(t.signals, piece.written), append(t.sizes, b.bytes())
+	}
+}
+
+// after gives x once the others exist.
+func (p Place) after(x *Array, others ...*Array) *Array {
+	if len(others) == 0 {
+		return x
+	}
+	return p.Op(ops.AfterOp, append([]*Array{x}, others...)...)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -37,6 +38,65 @@ func TestPiecesAreWrittenABlockAtATime(t *testing.T) {
 		example{op: "ConcatV2", in: operands(x, floats(7, 2), integer(1)), plain: []int{2}},
 		example{op: "Sub", in: operands(x, apply("Exp", nil, x)), inPlace: true},
 	)
+}
+
+// peakOf gives the most bytes that a device holds if steps run as early as they
+// can, but for the writes of one device, which wait until nothing else can run.
+func peakOf(plan *Plan, input Input, slow int) (peak int) {
+	specs, users := make([]ops.Spec, plan.Values), make([]int, plan.Values)
+	exists, own, where := make([]bool, plan.Values), make([]int, plan.Values), make([]int, plan.Values)
+	for id, spec := range input.Layout.Leaves() {
+		specs[id], exists[id] = spec, true
+	}
+	for id, t := range plan.Constants {
+		specs[id], exists[id] = ops.SpecOf(t), true
+	}
+	for _, s := range plan.Steps {
+		for _, id := range s.In {
+			users[id]++
+		}
+	}
+	held := map[int]int{}
+	for left := slices.Clone(plan.Steps); len(left) > 0; {
+		ready := func(s Step) bool { return !slices.ContainsFunc(s.In, func(id int) bool { return !exists[id] }) }
+		next := slices.IndexFunc(left, func(s Step) bool {
+			return ready(s) && (s.Device != slow || s.Op == nil || s.Op.Name != "TensorStridedSliceUpdate")
+		})
+		next = max(next, 0)
+		s := left[next]
+		left = slices.Delete(left, next, next+1)
+		call, out := ops.Call{Op: s.Op, In: lists.Map(s.In, func(id int) ops.Spec { return specs[id] })}, s.Out[0]
+		if specs[out] = call.In[0]; s.Op != nil && call.Infer() == nil {
+			specs[out] = call.Out[0]
+		}
+		exists[out], where[out] = true, s.Device
+		if s.Op != nil && (s.Overwrites || s.Op.Name == ops.AfterOp) {
+			own[out], own[s.In[0]] = own[s.In[0]], 0
+		} else {
+			own[out] = specs[out].Bytes()
+			held[s.Device] += own[out]
+			peak = max(peak, held[s.Device])
+		}
+		for _, id := range s.In {
+			if users[id]--; users[id] == 0 {
+				held[where[id]] -= own[id]
+			}
+		}
+	}
+	return peak
+}
+
+func TestASlowDeviceHoldsUpTheBlocksForIt(t *testing.T) {
+	x := evenly(lineOf(4), 0, 8192, 4096)
+	share := x.Layout.Bytes() / 4
+	for _, plan := range []*Plan{
+		planOf(ops.ShardOp, ops.Attrs{"axes": []int64{1}}, x),
+		planOf("StridedSlice", nil, x, plain(ints(-1)), plain(ints(-1<<20)), plain(ints(-1))),
+	} {
+		if peak := peakOf(plan, x, 2); peak < share || peak > share+2*blocksInTransit*minBlockBytes {
+			t.Errorf("a device needs %d bytes for a share of %d", peak, share)
+		}
+	}
 }
 
 func TestAStencilMovesOnlyEdges(t *testing.T) {

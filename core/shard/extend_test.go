@@ -61,8 +61,9 @@ func TestWindows(t *testing.T) {
 			}
 		}
 	}
-	picks := tensor.Of[int64](tensor.Shape{4, 1}, 0, -1, 2, 2)
-	check(t, withParameters("TwWindowCoordinates", nil, picks, integer(0), ints(5, 12), ints(1, 5), ints(12, 5)))
+	for _, picks := range operands(tensor.Of[int64](tensor.Shape{4, 1}, 0, -1, 2, 2), ints()) {
+		check(t, withParameters("TwWindowCoordinates", nil, picks, integer(0), ints(5, 12), ints(1, 5), ints(12, 5)))
+	}
 }
 
 func TestCorrelations(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tensorwire/tensorwire/core/lists"
+	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
@@ -70,8 +71,8 @@ func (p Place) reshapeInPlace(x *Array, shape tensor.Shape) *Array {
 // maxRuns limits the runs of elements that make up a piece of a reshaped array, each of which costs steps.
 const maxRuns = 64
 
-// regroup reshapes x by moving elements. The leading axes that both shapes have are a stack. In
-// each of its items, a new piece is some runs of elements, and a run is three boxes at most.
+// regroup reshapes x by moving elements. The leading axes that both shapes
+// have are a stack, in each item of which a new piece is some runs of elements.
 func (p Place) regroup(x *Array, shape tensor.Shape) *Array {
 	shared := x.Axis
 	for matchingAxis(shape, x.Shape[:shared].Size()) == Whole {
@@ -84,11 +85,10 @@ func (p Place) regroup(x *Array, shape tensor.Shape) *Array {
 		last++
 	}
 	axis := first + p.roomyAxis(shape[first:last])
-	rows, width := x.Shape[shared:x.Axis].Size(), x.Shape[x.Axis:].Size()
+	rows, runs, newRow := x.Shape[shared:x.Axis].Size(), shape[first:axis].Size(), shape[axis+1:].Size()
 	items := p.Map(2, func(at Place, i int) *Array {
 		return at.Reshape(x.Pieces[i], stack, rows, x.Pieces[i].Shape[x.Axis:].Size())
 	})
-	runs, newRow := shape[first:axis].Size(), shape[axis+1:].Size()
 	bounds, kind := Even(shape[axis], p.Len()), AllToAll
 	if rows == 1 && runs == 1 {
 		kind = Shift
@@ -97,24 +97,54 @@ func (p Place) regroup(x *Array, shape tensor.Shape) *Array {
 		}
 	}
 	defer p.Naming(kind)()
-	return p.Map(axis, func(at Place, i int) *Array {
-		own := resized(shape, axis, bounds[i+1]-bounds[i])
-		if own[axis] == 0 {
-			return p.Empty(x.DType, own)
-		}
-		var parts []*Array
+	flat := lists.Map(bounds, func(n int) int { return n * runs * newRow })
+	if rows >= 4*p.Len() {
+		items = p.joinRows(items, flat)
+	}
+	var blocks []block
+	width, filled := items.Shape[2], 0
+	for i := range p.Len() {
 		for run := range runs {
 			for lo, hi := (run*shape[axis]+bounds[i])*newRow, (run*shape[axis]+bounds[i+1])*newRow; lo < hi; {
-				height, length := 1, min(hi-lo, width-lo%width)
-				if length == width {
-					height = (hi - lo) / width
-				}
-				part := at.Take(p.Narrow(items, 1, lo/width, lo/width+height), 2, lo%width, lo%width+length)
-				parts, lo = append(parts, at.Reshape(part, stack, height*length)), lo+height*length
+				length := min(hi-lo, width-lo%width)
+				blocks = append(blocks, block{items, box{{0, stack, 1}, {lo / width, 1, 1}, {lo % width, length, 1}}, []int{0, 0, filled}})
+				lo, filled = lo+length, filled+length
 			}
 		}
-		return at.Reshape(at.Concat(1, parts...), own...)
+	}
+	items = p.assembleItems(items, tensor.Shape{stack, 1, filled}, level{2, flat}, blocks)
+	return p.Map(axis, func(at Place, i int) *Array {
+		return at.Reshape(items.Pieces[i], resized(shape, axis, bounds[i+1]-bounds[i])...)
 	})
+}
+
+// joinRows makes each matrix of a stack one row, which is split at bounds. Each position gets the rows that cover its range.
+func (p Place) joinRows(items *Array, bounds []int) *Array {
+	stack, width := items.Shape[0], items.Shape[2]
+	var blocks []block
+	heights := []int{0}
+	for i := range p.Len() {
+		lo, hi := bounds[i]/width, (bounds[i+1]+width-1)/width
+		blocks = append(blocks, block{items, wholeBox(items.Shape).with(1, span{lo, hi - lo, 1}), []int{0, heights[i], 0}})
+		heights = append(heights, heights[i]+hi-lo)
+	}
+	covers := p.assembleItems(items, resized(items.Shape, 1, heights[p.Len()]), level{1, heights}, blocks)
+	return p.Map(2, func(at Place, i int) *Array {
+		row := at.Reshape(covers.Pieces[i], stack, 1, covers.Pieces[i].Shape[1]*width)
+		return at.pick(row, wholeBox(row.Shape).with(2, span{bounds[i] % width, bounds[i+1] - bounds[i], 1}))
+	})
+}
+
+// assembleItems makes a stack from blocks of another. The mesh's other axes keep only a split of the stack itself.
+func (p Place) assembleItems(items *Array, shape tensor.Shape, first level, blocks []block) *Array {
+	g := p.gridOf(items)
+	for i := range g {
+		if g[i].axis != 0 {
+			g[i] = level{axis: Whole}
+		}
+	}
+	g[0] = first
+	return p.assembleOn(g, ops.Spec{DType: items.DType, Shape: shape}, nil, blocks...)
 }
 
 // squeeze names the axes, since a piece may have others of size 1.

@@ -17,6 +17,8 @@ func TestReshapes(t *testing.T) {
 		check(t, withParameters("Reshape", nil, floats(4, 3, 5), ints(shape...)), withParameters("Reshape", nil, floats(60), ints(shape...)))
 	}
 	check(t,
+		withParameters("Reshape", nil, floats(13, 5), ints(-1)),
+		withParameters("Reshape", nil, floats(2, 14, 3), ints(2, 2, 21)),
 		withParameters("Reshape", nil, floats(0, 3), ints(3, 0, 2)),
 		withParameters("Reshape", nil, floats(1, 1), ints()),
 		withParameters("Reshape", nil, floats(1, 1), ints(1)),

@@ -11,6 +11,7 @@ import (
 func init() {
 	register(windowGather, "TwWindowGather")
 	register(windowScatter, "TwWindowScatter")
+	register(windowCoordinates, "TwWindowCoordinates")
 	register(correlate, "TwCorrelate")
 }
 
@@ -221,6 +222,25 @@ func windowScatter(c *Call) []*Array {
 		}
 	}
 	return []*Array{c.Reshape(c.Join(x.Axis, pieces), target.Shape...)}
+}
+
+// windowCoordinates shares out the coordinates of a whole window, which no index picks from.
+func windowCoordinates(c *Call) []*Array {
+	offset, offsetKnown := c.Known(c.In[1])
+	shape, shapeKnown := c.Known(c.In[2])
+	strides, stridesKnown := c.Known(c.In[3])
+	if !offsetKnown || !shapeKnown || !stridesKnown || len(shape) == 0 || !c.In[0].Shape.Equal(tensor.Shape{0}) {
+		return nil
+	}
+	if !c.WorthSplitting(c.Out[0]) {
+		return c.Everywhere()
+	}
+	axis := c.roomyAxis(shape)
+	bounds := Even(shape[axis], c.Len())
+	return []*Array{c.Map(axis, func(at Place, i int) *Array {
+		own := c.Ints(resized(shape, axis, bounds[i+1]-bounds[i])...)
+		return at.Apply(c.Of, c.Ints(), c.Int(offset[0]+bounds[i]*strides[axis]), own, c.In[3], c.In[4])[0]
+	})}
 }
 
 // correlate divides the sums among the positions, or the weights if there are more of those.

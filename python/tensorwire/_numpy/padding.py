@@ -108,7 +108,9 @@ def _margin(x: Tensor, axis: int, width: int, mode: str, setting: Any, *, first:
         backwards = tw.flip(mirror, axis=axis)
     else:
         if mode in _STATISTICS:
-            value = _statistic(mode, inward(size if setting is None else setting), axis)
+            count = size if setting is None else min(setting, size)
+            nearest = x[along(axis, slice(count) if first else slice(size - count, None))]
+            value = _statistic(mode, nearest, axis)
         else:
             value = setting if mode == "constant" else inward(1)
         return tw.broadcast_to(cast(value, x.dtype), (*shape[:axis], width, *shape[axis + 1 :]))
