@@ -18,6 +18,8 @@ slide(slide(x, 5, 0), 4, 0).min((3, 4))
 slide(x, 30, 0)[::3].sum(-1)
 slide(x, 11, 0).sum((1, 3))
 slide(x, 11, 0).sum(0)
+slide(x.T, 11, 2).sum(3)
+slide(x.T, 11, 2).argmin(3)
 slide(x, 11, 0).sum()
 slide(x > 0, 13, 0).sum(-1)
 slide(n, 13, 0).sum(-1)
@@ -46,9 +48,9 @@ def test_a_reduction_is_numpys(case, device):
     x[50, 1, 2], x[120, 2, 3], x[125, 2, 3] = np.nan, np.inf, -np.inf
     names = {"np": np, "slide": sliding_window_view}
     tensors = {"x": tw.asarray(x, device=device), "n": tw.asarray(n, device=device)}
-    got = eval(case, names | tensors)
-    assert got.base is None
-    assert_same(got, eval(case, names | {"x": x, "n": n}))
+    got, want = eval(case, names | tensors), eval(case, names | {"x": x, "n": n})
+    assert_same(got, want)
+    assert got.base is None and got.flags.f_contiguous == want.flags.f_contiguous
 
 
 def test_a_gradient_flows_through():

@@ -23,6 +23,7 @@ from .._core.sizes import distinct_axes
 from .._core.tensor import Tensor
 from .._views import Window, own
 from .._views.kinds import READ_AT_ONCE
+from .._views.ordering import laid_out, with_order
 from .operands import along
 from .table import VERSIONS
 
@@ -114,8 +115,12 @@ def reduced(name: str, reduce: _Reduce, x: Tensor, options: dict[str, Any]) -> A
         return whole(x)
     axes, keepdims = distinct_axes(options["axis"], x.ndim), bool(options.get("keepdims"))
     if given <= {"axis", "keepdims"} and (result := _folded(name, x, axes)) is not None:
-        return own(tw.expand_dims(result, axis=axes) if keepdims else result)
-    return _in_blocks(whole, x, axes, keepdims)
+        result = own(tw.expand_dims(result, axis=axes) if keepdims else result)
+    else:
+        result = _in_blocks(whole, x, axes, keepdims)
+    if "arg" in name:  # NumPy's positions are in row-major order
+        return with_order(result, None)
+    return laid_out(result, np.add.reduce, [x], axes, None, None, keepdims)
 
 
 def _function(name: str, run: _Reduce) -> _Reduce:
