@@ -25,7 +25,7 @@ GOLANGCI_VERSION := v2.12.2
 GOLANGCI_OURS := build/_tools/$(GOLANGCI_VERSION)/golangci-lint
 GOLANGCI ?= $(or $(shell command -v golangci-lint),$(GOLANGCI_OURS))
 
-.PHONY: build demo test test-go test-python test-mesh test-huge test-packaging test-lowest test-array-api \
+.PHONY: build demo test test-go test-python test-mesh test-formats test-huge test-packaging test-lowest test-array-api \
 	lint lint-go lint-python bench bench-peers generate check-generated
 
 build: $(DEMO_ENV)
@@ -36,8 +36,9 @@ demo: build
 
 test: test-go test-python
 
+# Arrow would take minutes to compile again for the race detector. test-formats covers Parquet.
 test-go: $(DEMO_ENV)
-	$(GO_ENV) go test -race ./...
+	$(GO_ENV) go test -race -tags noparquet ./...
 
 # These check values alone, in any order. The others start processes and mostly wait, so they
 # share the cores too, but a file at a time and in order.
@@ -54,6 +55,9 @@ endif
 test-mesh: build $(DEV_ENV)
 	$(BIN)/python -m pytest -n 2 --dist loadfile tests/mesh
 	TENSORWIRE_TEST_MESHES='line grid' $(BIN)/python -m pytest -n 2 tests/ops
+
+test-formats: build $(DEV_ENV)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(or $(ARGS),tests/formats)
 
 test-huge: build $(DEV_ENV)
 	$(BIN)/python -m pytest -m huge tests/reliability $(ARGS)
@@ -116,7 +120,7 @@ check-generated:
 	@touch $@
 
 .venv/.dev: .venv/.demo
-	$(BIN)/python -m pip install --quiet --editable '.[test,lint]'
+	$(BIN)/python -m pip install --quiet --editable '.[test,test-formats,lint]'
 	@touch $@
 
 .venv-peers/.done: benchmarks/requirements.txt

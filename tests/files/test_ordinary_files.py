@@ -15,6 +15,7 @@ from file_samples import GOOD_NPY, NPY_DTYPES, assert_same, npy_bytes, values
 
 import tensorwire as tw
 from tensorwire._display import perfetto
+from tensorwire._files import tasks
 from tensorwire._files import worker as worker_files
 from tests import support
 
@@ -98,19 +99,21 @@ def test_more_tensors_than_an_op_has_results(folder, worker):
     assert tw.concat(list(tensors.values())).tolist() == [i % 7 for i in range(count)]
 
 
+@pytest.mark.covers("TwCheckFile")
 def test_batches_never_mix_two_versions_of_a_file(worker, monkeypatch):
     tw.write("model", {"a": 1, "b": 1}, device=worker)
-    apply_many = worker_files.apply_many
+    apply_many = tasks.apply_many
 
-    def read_and_replace(*args, **options):
-        results = apply_many(*args, **options)
-        results[0].wait()
-        tw.write("model", {"a": 2, "b": 2}, device=worker)
+    def read_and_replace(op, *args, **options):
+        results = apply_many(op, *args, **options)
+        if op.name == "TwReadFile":
+            results[0].wait()
+            tw.write("model", {"a": 2, "b": 2}, device=worker)
         return results
 
     monkeypatch.setattr(worker_files, "BATCH", 1)
-    monkeypatch.setattr(worker_files, "apply_many", read_and_replace)
-    with pytest.raises(tw.errors.FailedPreconditionError, match="'model': it was replaced"):
+    monkeypatch.setattr(tasks, "apply_many", read_and_replace)
+    with pytest.raises(tw.errors.FailedPreconditionError, match='"model": it was replaced'):
         tw.read("model", device=worker)
 
 

@@ -1,11 +1,15 @@
 package files
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -29,25 +33,34 @@ func dataDir(t *testing.T) (ctx context.Context, folder string) {
 	return WithRoot(t.Context(), root), folder
 }
 
+func apply(ctx context.Context, name string, attrs ops.Attrs, path string, args ...*tensor.Tensor) ([]*tensor.Tensor, error) {
+	return ops.ApplyAll(ctx, name, attrs, append([]*tensor.Tensor{bytesTensor([]byte(path)), bytesTensor([]byte("ticket"))}, args...)...)
+}
+
+// scalarPlan is that of a float32 in a .npy file whose header has a descr.
+func scalarPlan(descr string) *tensor.Tensor {
+	text, _ := json.Marshal(Plan{Arrays: []Array{{DType: tensor.Float32}}, Header: npyFile(1, npyDict(descr, "False", "()"), 0)})
+	return bytesTensor(text)
+}
+
 func write(ctx context.Context, path string, value float32) error {
-	header := npyFile(1, npyDict("'<f4'", "False", "()"), 0)
-	size, err := ops.Apply(ctx, "TwWriteFile", nil, bytesTensor([]byte(path)), bytesTensor(header), tensor.Of(nil, value))
-	size.Release()
+	done, err := apply(ctx, "TwWriteFile", nil, path, scalarPlan("'<f4'"), tensor.Of(nil, value))
+	tensor.ReleaseAll(done)
 	return err
 }
 
 func read(ctx context.Context, path string) (float32, error) {
-	listing, err := ops.Apply(ctx, "TwListFile", nil, bytesTensor([]byte(path)))
+	listing, err := apply(ctx, "TwListFile", nil, path, bytesTensor([]byte("null")))
 	if err != nil {
 		return 0, err
 	}
 	attrs := ops.Attrs{"dtypes": []tensor.DType{tensor.Float32}}
-	out, err := ops.Apply(ctx, "TwReadFile", attrs, bytesTensor([]byte(path)), listing, tensor.Of[int64](tensor.Shape{0}))
+	out, err := apply(ctx, "TwReadFile", attrs, path, listing[0], tensor.Of[int64](tensor.Shape{3}, 0, 1, 1))
 	if err != nil {
 		return 0, err
 	}
-	defer out.Release()
-	return tensor.Data[float32](out)[0], nil
+	defer tensor.ReleaseAll(out)
+	return tensor.Data[float32](out[0])[0], nil
 }
 
 func expectError(t *testing.T, err error, code status.Code, text string) {
@@ -76,16 +89,74 @@ func TestCancelledWriteLeavesTheOldFileAndNoOther(t *testing.T) {
 func TestClosingRemovesAHalfWrittenFile(t *testing.T) {
 	ctx, folder := dataDir(t)
 	root := ctx.Value(rootKey{}).(*Root)
-	err := replace(root, "new/x.npy", func(*os.File) error {
-		root.Close()
-		// The process may end here.
-		if entries, _ := os.ReadDir(filepath.Join(folder, "new")); len(entries) != 0 {
-			t.Errorf("the folder holds %v", entries)
-		}
-		return nil
-	})
-	if err == nil {
+	staged, err := apply(ctx, "TwStageFile", nil, "new/x.npy", scalarPlan("'<f4'"))
+	if entries, _ := os.ReadDir(filepath.Join(folder, "new")); err != nil || len(entries) != 1 {
+		t.Fatalf("the folder holds %v: %v", entries, err)
+	}
+	staged[1].Release()
+	root.Close()
+	// The process may end here.
+	if entries, _ := os.ReadDir(filepath.Join(folder, "new")); len(entries) != 0 {
+		t.Errorf("the folder holds %v", entries)
+	}
+	if _, err := apply(ctx, "TwCommitFile", nil, "new/x.npy", staged[0]); err == nil {
 		t.Error("the write succeeded")
+	}
+}
+
+func TestDirectoriesAreSwappedWhereNamesCannotBeExchanged(t *testing.T) {
+	ctx, folder := dataDir(t)
+	os.MkdirAll(filepath.Join(folder, "final/old"), 0o777)
+	s := &stage{Target: Target{Folder: ctx.Value(rootKey{}).(*Root).Root, Name: "staged"}}
+	holds := func(want ...string) {
+		t.Helper()
+		if got, _ := fs.Glob(os.DirFS(folder), "*/*"); !slices.Equal(got, want) {
+			t.Errorf("the folder holds %v, not %v", got, want)
+		}
+	}
+	if s.swapInSteps("final") == nil {
+		t.Error("nothing was staged, but it succeeded")
+	}
+	holds("final/old")
+	os.MkdirAll(filepath.Join(folder, "staged/new"), 0o777)
+	if err := s.swapInSteps("final"); err != nil {
+		t.Error(err)
+	}
+	holds("final/new", "staged/old")
+}
+
+func TestProgressIsFoundByTicket(t *testing.T) {
+	ctx, _ := dataDir(t)
+	progress := func(ticket string) int64 {
+		out, err := ops.Apply(ctx, "TwFileProgress", nil, bytesTensor([]byte(ticket)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer out.Release()
+		return tensor.Data[int64](out)[0]
+	}
+	var seen []int64
+	watched := plain
+	watched.Write = func(job *Job, target Target, plan *Plan, shares []Share) error {
+		err := plain.Write(job, target, plan, shares)
+		seen = append(seen, progress("ticket"), progress("another"))
+		return err
+	}
+	RegisterFormat("", watched)
+	defer RegisterFormat("", plain)
+	if err := write(ctx, "x.npy", 1); err != nil || !slices.Equal(append(seen, progress("ticket")), []int64{4, 0, 0}) {
+		t.Errorf("saw %v: %v", seen, err)
+	}
+}
+
+func TestNaturalOrder(t *testing.T) {
+	names := []string{"", "1", "a", "a-1", "a.1", "a01", "a1", "a1b2", "a1b10", "a2", "a010", "a99999999999999999999", "a100000000000000000000", "ab"}
+	for i, a := range names {
+		for j, b := range names {
+			if got := compareNaturally(a, b); got != cmp.Compare(i, j) {
+				t.Errorf("%q and %q compare as %d", a, b, got)
+			}
+		}
 	}
 }
 
@@ -122,8 +193,7 @@ func TestWhatIsNoFileIsRefused(t *testing.T) {
 
 func TestHeaderMustDescribeTheTensors(t *testing.T) {
 	ctx, _ := dataDir(t)
-	header := npyFile(1, npyDict("'<i4'", "False", "()"), 0)
-	_, err := ops.Apply(ctx, "TwWriteFile", nil, bytesTensor([]byte("x.npy")), bytesTensor(header), tensor.Of(nil, float32(1)))
+	_, err := apply(ctx, "TwWriteFile", nil, "x.npy", scalarPlan("'<i4'"), tensor.Of(nil, float32(1)))
 	expectError(t, err, status.InvalidArgument, "does not describe")
 }
 
@@ -140,22 +210,21 @@ func (r *countingReader) ReadAt(p []byte, offset int64) (int, error) {
 func TestOnlyTheChosenRowsAreRead(t *testing.T) {
 	for _, c := range []struct {
 		fortran, shape string
-		rows           selection
+		rows           Rows
 	}{
-		{"False", "(4000, 100)", selection{1000, 1, 30}},
-		{"True", "(4000, 100)", selection{1000, 1, 30}},
-		{"False", "(100, 4000)", selection{90, -7, 10}},
+		{"False", "(4000, 100)", Rows{1000, 1, 30}},
+		{"True", "(4000, 100)", Rows{1000, 1, 30}},
+		{"False", "(100, 4000)", Rows{90, -7, 10}},
 	} {
 		file := sourceOf(npyFile(1, npyDict("'<f4'", c.fortran, c.shape), 1600000))
 		found, _ := parseHeader(file)
 		counter := &countingReader{ReaderAt: file}
-		out, err := readEntry(t.Context(), source{ReaderAt: counter, size: file.size}, found.Entries[0], &c.rows)
-		if err != nil {
+		out := make([]byte, c.rows.Count*found.Entries[0].Shape[1]*4)
+		if err := readEntry(newJob(t.Context(), nil), counter, found.Entries[0], c.rows, out); err != nil {
 			t.Fatal(err)
 		}
-		if counter.bytes != len(out.Bytes()) {
-			t.Errorf("%v: read %d bytes for a result of %d", c, counter.bytes, len(out.Bytes()))
+		if counter.bytes != len(out) {
+			t.Errorf("%v: read %d bytes for a result of %d", c, counter.bytes, len(out))
 		}
-		out.Release()
 	}
 }

@@ -64,8 +64,6 @@ func (r *prefixReader) ReadAt(data []byte, offset int64) (int, error) {
 type source struct {
 	io.ReaderAt
 	size int64
-	// version tells it from other files that have had its name.
-	version [2]int64
 }
 
 func truncated(size, needed int64) error {
@@ -78,11 +76,12 @@ func (s source) section(offset, length int64) ([]byte, error) {
 		return nil, truncated(s.size, offset+length)
 	}
 	data := make([]byte, length)
-	return data, s.fill(data, offset)
+	return data, Fill(s, data, offset)
 }
 
-func (s source) fill(data []byte, offset int64) error {
-	n, err := s.ReadAt(data, offset)
+// Fill reads all of data from a file that was long enough when it was opened.
+func Fill(file io.ReaderAt, data []byte, offset int64) error {
+	n, err := file.ReadAt(data, offset)
 	switch {
 	case n == len(data):
 		return nil

@@ -3,13 +3,14 @@ package files
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	_ "github.com/tensorwire/tensorwire/core/ops/layout"
 	"github.com/tensorwire/tensorwire/core/status"
-	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
 func npyFile(version byte, dict string, dataBytes int) []byte {
@@ -81,7 +82,8 @@ func sourceOf(file []byte) source {
 func TestHeaders(t *testing.T) {
 	for _, s := range append(npySamples[:len(npySamples):len(npySamples)], safetensorsSamples...) {
 		found, err := parseHeader(sourceOf(s.file))
-		listing, _ := found.listing()
+		items := lists.Map(found.Entries, func(e Entry) [3]any { return [3]any{e.Name, e.DType.String(), e.Shape} })
+		listing, _ := json.Marshal([2]any{found.Format, items})
 		got := string(listing)
 		if err != nil {
 			got = err.Error()
@@ -107,12 +109,14 @@ func fuzzFiles(f *testing.F, samples []sample) {
 			return
 		}
 		for _, e := range found.Entries {
-			for _, rows := range []*selection{nil, {start, step, count}} {
-				var out *tensor.Tensor
-				if out, err = readEntry(t.Context(), sourceOf(file), e, rows); err != nil && (rows == nil || rows.within(e.Shape)) {
+			a := Array{DType: e.DType, Shape: e.Shape}
+			for _, rows := range []Rows{{0, 1, a.Len()}, {start, step, count}} {
+				if !rows.within(a.Len()) || rows.Count*a.RowBytes() == 0 {
+					continue
+				}
+				if err := readEntry(newJob(t.Context(), nil), sourceOf(file), e, rows, make([]byte, rows.Count*a.RowBytes())); err != nil {
 					t.Fatal(err)
 				}
-				out.Release()
 			}
 		}
 	})

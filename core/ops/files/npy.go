@@ -32,8 +32,11 @@ var npyAliases = map[string]string{
 	"bool_": "b1", "half": "f2", "single": "f4", "float": "f8", "double": "f8", "csingle": "c8", "complex": "c16", "cdouble": "c16",
 }
 
-// npyDType reads a descr that has no byte order.
-func npyDType(code string) (tensor.DType, bool) {
+// NumPyCode is NumPy's name for a dtype without its byte order, such as "f8", or "" if it has none.
+func NumPyCode(dtype tensor.DType) string { return npyDTypes[dtype] }
+
+// NumPyDType reads a descr that has no byte order.
+func NumPyDType(code string) (tensor.DType, bool) {
 	for dtype, short := range npyDTypes {
 		if short != "" && (code == short || npyAliases[code] == short || code == tensor.DType(dtype).String()) {
 			return tensor.DType(dtype), true
@@ -108,7 +111,7 @@ func parseNPYDict(text string) (e Entry, err error) {
 	if code != "" && strings.Contains("<>|=", code[:1]) {
 		code, e.BigEndian = code[1:], code[0] == '>'
 	}
-	if e.DType, ok = npyDType(code); ok {
+	if e.DType, ok = NumPyDType(code); ok {
 		return e, nil
 	}
 	if strings.HasPrefix(code, "O") {

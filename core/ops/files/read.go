@@ -1,228 +1,191 @@
 package files
 
 import (
-	"bytes"
-	"context"
 	"encoding/json"
-	"os"
+	"math"
 	"slices"
-	"syscall"
+	"strconv"
 
-	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
-const (
-	// chunkBytes bounds one system call, so that cancellation is seen.
-	chunkBytes = 8 << 20
-	// Gaps under a page are read through, since the disk would read them anyway.
-	pageBytes = 4096
-)
+var errReplaced = status.Errorf(status.FailedPrecondition, "it was replaced while it was being read, or differs between the workers")
 
-// withFile calls use with an open file and its header.
-func withFile(root *Root, path string, use func(source, Header) error) error {
-	file, err := root.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // opening a pipe must not wait
-	if err != nil {
-		return err
+func decodeListing(t *tensor.Tensor) (*listing, error) {
+	var l listing
+	if err := decodeInput(t, &l); err != nil {
+		return nil, err
 	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return err
+	if len(l.Arrays) > 0 && slices.ContainsFunc(l.Parts, func(p listedPart) bool { return len(p.Rows) == 0 }) {
+		return nil, status.Invalidf("the listing lacks a part's rows")
 	}
-	if err := checkRegular(info); err != nil {
-		return err
-	}
-	s := source{ReaderAt: file, size: info.Size()}
-	if system, ok := info.Sys().(*syscall.Stat_t); ok {
-		s.version = [2]int64{int64(system.Ino), info.ModTime().UnixNano()}
-	}
-	found, err := parseHeader(s)
-	if err != nil {
-		return err
-	}
-	return use(s, found)
+	return &l, checkArrays(l.Arrays)
 }
 
-// listing is JSON: [format, [[name, dtype, shape], ...]].
-func (c Header) listing() ([]byte, error) {
-	items := lists.Map(c.Entries, func(e Entry) [3]any { return [3]any{e.Name, e.DType.String(), e.Shape} })
-	return json.Marshal([2]any{c.Format, items})
-}
-
-func listFile(c *ops.Call, root *Root, path string) error {
-	return withFile(root, path, func(_ source, found Header) error {
-		text, err := found.listing()
-		if err == nil {
-			c.Results[0], err = tensor.FromBytes(tensor.Uint8, tensor.Shape{len(text)}, text)
+// readFiles reads each part's rows straight into their place in the results.
+func readFiles(c *ops.Call, job *Job, path string) error {
+	l, err := decodeListing(c.Args[2])
+	if err != nil {
+		return err
+	}
+	bounds, first, count := tensor.Data[int64](c.Args[3]), c.Attrs.Int("first"), len(c.Out)
+	sameDType := func(a Array, out ops.Spec) bool { return a.DType == out.DType }
+	if first < 0 || first > len(l.Arrays)-count || len(bounds) != 3*count || !slices.EqualFunc(l.Arrays[first:][:count], c.Out, sameDType) {
+		return status.Invalidf("dtypes and rows do not match its %d tensors", len(l.Arrays))
+	}
+	reads := make([][]Read, len(l.Parts))
+	for i, a := range l.Arrays[first:][:count] {
+		rows, shape := Rows{int(bounds[3*i]), int(bounds[3*i+1]), int(bounds[3*i+2])}, slices.Clone(a.Shape)
+		if !rows.within(a.Len()) || len(shape) == 0 && rows.Count != 1 {
+			return status.Errorf(status.OutOfRange, "a tensor of shape %v has no such rows", shape)
 		}
-		return err
-	})
-}
-
-// readFile takes every tensor from one open file, so a replacement cannot mix two versions.
-func readFile(c *ops.Call, root *Root, path string) error {
-	return withFile(root, path, func(s source, found Header) error {
-		text, err := found.listing()
+		if len(shape) > 0 {
+			shape[0] = rows.Count
+		}
+		out, err := c.AllocShape(i, shape)
 		if err != nil {
 			return err
 		}
-		if !bytes.Equal(text, c.Args[1].Bytes()) {
-			return status.Errorf(status.FailedPrecondition, "it was replaced while it was being read")
-		}
-		rows, first, count := tensor.Data[int64](c.Args[2]), c.Attrs.Int("first"), len(c.Out)-1
-		sameDType := func(e Entry, out ops.Spec) bool { return e.DType == out.DType }
-		if first < 0 || first > len(found.Entries)-count || (len(rows) != 0 && len(rows) != 3*count) ||
-			!slices.EqualFunc(found.Entries[first:][:count], c.Out[:count], sameDType) {
-			return status.Invalidf("dtypes and rows do not match its %d tensors", len(found.Entries))
-		}
-		c.Results[count] = tensor.Of(tensor.Shape{len(s.version)}, s.version[:]...)
-		for i, e := range found.Entries[first:][:count] {
-			var chosen *selection
-			if len(rows) > 0 {
-				chosen = &selection{int(rows[3*i]), int(rows[3*i+1]), int(rows[3*i+2])}
+		start, size, covered := 0, a.RowBytes(), 0
+		for p := range l.Parts {
+			end := start + max(l.Parts[p].rows(first+i), 0)
+			if some, before := rows.Between(start, end); some.Count*size > 0 {
+				reads[p] = append(reads[p], Read{first + i, some, out.Bytes()[before*size:][:some.Count*size]})
+				covered += some.Count * size
 			}
-			if c.Results[i], err = readEntry(c.Context, s, e, chosen); err != nil {
-				return err
+			start = end
+		}
+		if covered != len(out.Bytes()) {
+			return status.Invalidf("the listing's parts do not add up")
+		}
+	}
+	keyTypes := keyTypesOf(l.Parts)
+	return job.Each(len(l.Parts), func(p int) error {
+		return inPart(l.readPart(job, &l.Parts[p], keyTypes, reads[p]), path, string(l.Parts[p].Path))
+	})
+}
+
+// readPart does reads that name their arrays by place in the listing. It takes them all from one open file.
+func (l *listing) readPart(job *Job, listed *listedPart, keyTypes map[string]tensor.DType, reads []Read) error {
+	if len(reads) == 0 {
+		return nil
+	}
+	names := make([]string, len(reads))
+	for i, read := range reads {
+		names[i] = l.Arrays[read.Array].Name
+	}
+	part, err := listed.open(job, names, keyTypes)
+	if err != nil {
+		return err
+	}
+	defer part.Close()
+	places, err := part.choose(names)
+	if err != nil {
+		return errReplaced
+	}
+	var stored []Read
+	for i, read := range reads {
+		a := part.Arrays[places[i]]
+		if !a.joins(l.Arrays[read.Array]) || a.Len() != listed.rows(read.Array) {
+			return errReplaced
+		}
+		if text, ok := part.keys[places[i]]; !ok {
+			stored = append(stored, Read{places[i], read.Rows, read.Out})
+		} else if err := fillWithKey(job, read.Out, a, text); err != nil {
+			return err
+		}
+	}
+	return part.Read(job, stored)
+}
+
+func fillWithKey(job *Job, out []byte, column Array, text string) error {
+	defer job.Advance(len(out))
+	if column.DType == tensor.Float64 {
+		number, err := strconv.ParseFloat(text, 64)
+		if err != nil {
+			number = math.NaN()
+		}
+		Repeat(out, tensor.BytesOf([]float64{number}))
+		return nil
+	}
+	number, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return Explain(NullError(column.DType, 0), "column %.200q", column.Name)
+	}
+	Repeat(out, tensor.BytesOf([]int64{number}))
+	return nil
+}
+
+// NullError is the error for a null in a column that has no NaN to stand for it.
+func NullError(dtype tensor.DType, row int) error {
+	return status.Invalidf("row %d is null, which %v cannot hold: store the column as floats, or leave it out with columns=", row, dtype)
+}
+
+func checkFiles(c *ops.Call, job *Job, path string) error {
+	l, err := decodeListing(c.Args[2])
+	if err != nil {
+		return err
+	}
+	return finish(c, func() error {
+		for _, part := range l.Parts {
+			if info, err := job.Root.Stat(string(part.Path)); err != nil || versionOf(info) != part.Version {
+				return inPart(status.Errorf(status.FailedPrecondition, "it was replaced while it was being read"), path, string(part.Path))
 			}
 		}
 		return nil
 	})
 }
 
-// selection is count rows, from start on in steps.
-type selection struct{ start, step, count int }
+// The kinds that TwFetchFile gives.
+const (
+	fetchedNothing int64 = iota
+	fetchedFile
+	fetchedDirectory
+)
 
-func (r *selection) within(shape tensor.Shape) bool {
-	switch {
-	case len(shape) == 0 || r.count <= 0:
-		return len(shape) > 0 && r.count == 0
-	case r.start < 0 || r.start >= shape[0]:
-		return false
-	case r.step > 0:
-		return r.count-1 <= (shape[0]-1-r.start)/r.step
+func fetchFile(c *ops.Call, job *Job, path string) error {
+	bounds := tensor.Data[int64](c.Args[2])
+	if len(bounds) != 2 {
+		return status.Invalidf("there must be two bounds")
 	}
-	return r.step < 0 && r.count-1 <= -(r.start/r.step)
-}
-
-// readEntry returns an owned tensor of the chosen rows, or of all if rows is nil.
-func readEntry(ctx context.Context, s source, e Entry, rows *selection) (*tensor.Tensor, error) {
-	shape := slices.Clone(e.Shape)
-	if rows != nil {
-		if !rows.within(shape) {
-			return nil, status.Errorf(status.OutOfRange, "a tensor of shape %v has no such rows", shape)
-		}
-		shape[0] = rows.count
-	}
-	// Data in Fortran order is the row-major data of the transpose.
-	if e.Fortran {
-		slices.Reverse(shape)
-	}
-	out, err := tensor.New(e.DType, shape)
+	result, err := c.Alloc(0)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := (&reader{ctx: ctx, source: s}).readRows(out.Bytes(), e, rows); err != nil {
-		out.Release()
-		return nil, err
-	}
-	normalise(out, e.BigEndian)
-	if !e.Fortran || len(shape) < 2 {
-		return out, nil
-	}
-	reversed := make([]int64, len(shape))
-	for i := range reversed {
-		reversed[i] = int64(len(shape) - 1 - i)
-	}
-	return ops.Apply(ctx, "Transpose", nil, out, tensor.Of(tensor.Shape{len(shape)}, reversed...))
-}
-
-type reader struct {
-	ctx context.Context
-	source
-	window []byte
-}
-
-func (r *reader) readRows(out []byte, e Entry, rows *selection) error {
-	if rows == nil || len(out) == 0 {
-		return r.readRun(out, e.Offset)
-	}
-	// The file holds one or more blocks, each with a piece of every row.
-	piece, blocks := e.Shape[1:].Size()*e.DType.Size(), 1
-	if e.Fortran {
-		piece, blocks = e.DType.Size(), e.Shape[1:].Size()
-	}
-	first, block := e.Offset+int64(rows.start*piece), e.Shape[0]*piece
-	if rows.step == 1 || rows.count == 1 {
-		return r.readStrided(out, first, rows.count*piece, block)
-	}
-	for i, size := 0, rows.count*piece; i < blocks; i++ {
-		if err := r.readStrided(out[i*size:][:size], first+int64(i*block), piece, rows.step*piece); err != nil {
+	kind := &tensor.Data[int64](result)[0]
+	info, err := job.Root.Stat(path)
+	switch {
+	case IsAbsent(err):
+		*kind = fetchedNothing
+		return setBytes(c, 1, nil)
+	case err != nil:
+		return err
+	case info.IsDir():
+		names, err := job.Root.Names(path)
+		if err != nil {
 			return err
 		}
+		text, _ := json.Marshal(append([]string{}, names...)) // strings cannot fail
+		*kind = fetchedDirectory
+		return setBytes(c, 1, text)
 	}
-	return nil
-}
-
-// readStrided fills out with runs of size bytes that start stride bytes apart.
-func (r *reader) readStrided(out []byte, offset int64, size, stride int) error {
-	if stride == size {
-		return r.readRun(out, offset)
+	file, err := job.Root.OpenRegular(path)
+	if err != nil {
+		return err
 	}
-	distance := max(stride, -stride)
-	together := 1
-	if distance-size < pageBytes {
-		together = max(chunkBytes/8/distance, 1)
-	}
-	for len(out) > 0 {
-		n := min(together, len(out)/size)
-		if n == 1 {
-			if err := r.readRun(out[:size], offset); err != nil {
-				return err
-			}
-		} else {
-			span, before := (n-1)*distance+size, max(-stride*(n-1), 0)
-			r.window = slices.Grow(r.window[:0], span)[:span]
-			if err := r.readRun(r.window, offset-int64(before)); err != nil {
-				return err
-			}
-			for i := range n {
-				copy(out[i*size:][:size], r.window[before+i*stride:])
-			}
+	defer file.Close()
+	clip := func(bound int64) int64 {
+		if bound < 0 {
+			return max(file.Size()+bound, 0)
 		}
-		out, offset = out[n*size:], offset+int64(n*stride)
+		return min(bound, file.Size())
 	}
-	return nil
-}
-
-func (r *reader) readRun(out []byte, offset int64) error {
-	for chunk := range slices.Chunk(out, chunkBytes) {
-		if err := r.ctx.Err(); err != nil {
-			return err
-		}
-		if err := r.fill(chunk, offset); err != nil {
-			return err
-		}
-		offset += chunkBytes
+	data, err := c.AllocShape(1, tensor.Shape{int(max(clip(bounds[1])-clip(bounds[0]), 0))})
+	if err != nil {
+		return err
 	}
-	return nil
-}
-
-// normalise makes numbers little-endian and bools 0 or 1, as kernels expect.
-func normalise(t *tensor.Tensor, bigEndian bool) {
-	data, width := t.Bytes(), t.DType().Size()
-	if tensor.Complexes.Has(t.DType()) {
-		width /= 2
-	}
-	if t.DType() == tensor.Bool {
-		for i, b := range data {
-			data[i] = min(b, 1)
-		}
-	} else if bigEndian {
-		for number := range slices.Chunk(data, width) {
-			slices.Reverse(number)
-		}
-	}
+	*kind = fetchedFile
+	return (&reader{job: job, file: file}).readRun(data.Bytes(), clip(bounds[0]))
 }

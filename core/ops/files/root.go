@@ -1,60 +1,29 @@
-// Package files registers the ops that read and write .npy and safetensors
-// files on a worker, beneath its data directory and nowhere else.
-//
-// Paths are inputs, as bytes in uint8 tensors. A client needs a result's dtype
-// before it issues an op, so it reads in two steps: TwListFile, then TwReadFile.
 package files
 
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
 
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
-	"github.com/tensorwire/tensorwire/core/tensor"
 )
-
-func init() {
-	register := func(def ops.Def) {
-		def.Stateful, def.Slow = true, true
-		ops.Register(def)
-	}
-	register(ops.Def{
-		Name: "TwListFile", Inputs: "path:uint8", Outputs: "listing:uint8", Kernel: withPath("read", listFile),
-		Shape: func(c *ops.Call) error {
-			c.Out[0].Shape = tensor.UnknownDims(1)
-			return nil
-		},
-	})
-	// It reads the tensors from number first on. rows has a start, a step and a count for each, or
-	// is empty. A client that needs several reads compares the file's version among them.
-	register(ops.Def{
-		Name: "TwReadFile", Inputs: "path:uint8, listing:uint8, rows:int64", Outputs: "tensors:list(dtypes), version:int64",
-		Defaults: ops.Attrs{"first": int64(0)}, Kernel: withPath("read", readFile),
-	})
-	// The file is the header and then each tensor's bytes.
-	register(ops.Def{
-		Name: "TwWriteFile", Inputs: "path:uint8, header:uint8, tensors:list(T)", Outputs: "size:int64",
-		Kernel: withPath("write", writeFile),
-		Shape: func(c *ops.Call) error {
-			c.Out[0].Shape = tensor.Shape{}
-			return nil
-		},
-	})
-}
 
 // Root is a data directory.
 type Root struct {
 	*os.Root
 
-	mu      sync.Mutex
-	partial map[*partial]bool // the files that are being written; nil once it is closed
+	jobs sync.Map // the running *Job of each ticket
+
+	mu     sync.Mutex
+	staged map[*stage]bool // what is being written; nil once it is closed
 }
 
 // OpenRoot opens a data directory.
@@ -63,17 +32,17 @@ func OpenRoot(path string) (*Root, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Root{Root: root, partial: map[*partial]bool{}}, nil
+	return &Root{Root: root, staged: map[*stage]bool{}}, nil
 }
 
 // Close removes the files that are half written, so the process need not wait for their kernels.
 func (r *Root) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for p := range r.partial {
-		_ = p.folder.Remove(p.name) // it may just have been renamed
+	for s := range r.staged {
+		_ = s.Folder.RemoveAll(s.Name) // what stays is safe to delete
 	}
-	r.partial = nil
+	r.staged = nil
 	return r.Root.Close()
 }
 
@@ -84,18 +53,69 @@ func WithRoot(ctx context.Context, root *Root) context.Context {
 	return context.WithValue(ctx, rootKey{}, root)
 }
 
-// withPath makes a kernel whose errors name the file.
-func withPath(verb string, kernel func(c *ops.Call, root *Root, path string) error) func(*ops.Call) error {
+// withPath makes a kernel whose errors name the file. Its first inputs are a path and a ticket.
+func withPath(verb string, kernel func(c *ops.Call, job *Job, path string) error) func(*ops.Call) error {
 	return func(c *ops.Call) (err error) {
 		path := string(c.Args[0].Bytes())
 		if root, _ := c.Context.Value(rootKey{}).(*Root); root == nil {
 			err = status.Errorf(status.FailedPrecondition, "this device has no data directory: start the worker with "+
 				"--data-dir, or use tw.load and tw.save for the client's own files")
-		} else if err = kernel(c, root, relativeTo(root, path)); err == nil {
-			return nil
+		} else {
+			job, ticket := newJob(c.Context, root), string(c.Args[1].Bytes())
+			root.jobs.Store(ticket, job)
+			defer root.jobs.Delete(ticket)
+			err = kernel(c, job, relativeTo(root, path))
 		}
-		return status.Prefixf(describe(err), "cannot %s %.1000q", verb, path)
+		return Explain(err, "cannot %s %.1000q", verb, path)
 	}
+}
+
+// Explain puts context before the message of an error, if there is one.
+func Explain(err error, format string, args ...any) error {
+	if err == nil {
+		return nil
+	}
+	return status.Prefixf(describe(err), format, args...)
+}
+
+// File is an open regular file.
+type File struct {
+	*io.SectionReader
+	io.Closer
+}
+
+// OpenRegular opens a file for reading, and refuses directories, pipes and devices.
+func (r *Root) OpenRegular(path string) (File, error) {
+	file, err := r.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // opening a pipe must not wait
+	if err != nil {
+		return File{}, err
+	}
+	info, err := file.Stat()
+	if err == nil {
+		err = checkRegular(info)
+	}
+	if err != nil {
+		file.Close()
+		return File{}, err
+	}
+	return File{io.NewSectionReader(file, 0, info.Size()), file}, nil
+}
+
+// Names lists a directory in natural order.
+func (r *Root) Names(path string) ([]string, error) {
+	folder, err := r.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+	names, err := folder.Readdirnames(0)
+	slices.SortFunc(names, compareNaturally)
+	return names, err
+}
+
+// IsAbsent reports whether err says that a path names nothing.
+func IsAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
 // relativeTo lets an absolute path name a file in the root. os.Root judges what is left.
@@ -132,12 +152,14 @@ func describe(err error) error {
 	return err
 }
 
+var errIrregular = status.Invalidf("it is not a regular file")
+
 func checkRegular(info fs.FileInfo) error {
 	if info.IsDir() {
 		return status.Invalidf("it is a directory")
 	}
 	if !info.Mode().IsRegular() {
-		return status.Invalidf("it is not a regular file")
+		return errIrregular
 	}
 	return nil
 }

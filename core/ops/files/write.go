@@ -1,12 +1,6 @@
 package files
 
 import (
-	"bytes"
-	"context"
-	"crypto/rand"
-	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -15,124 +9,131 @@ import (
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
-func writeFile(c *ops.Call, root *Root, path string) error {
-	parts := c.Args[1:]
-	size, err := checkHeader(parts[0].Bytes(), parts[1:])
-	if err != nil {
-		return err
+func decodePlan(t *tensor.Tensor) (*Plan, Format, error) {
+	var plan Plan
+	if err := decodeInput(t, &plan); err != nil {
+		return nil, Format{}, err
 	}
-	result, err := c.Alloc(0)
-	if err != nil {
-		return err
+	format, ok := formats[plan.Format]
+	if !ok {
+		return nil, format, status.Errorf(status.Unimplemented, "this worker cannot write %s", plan.Format)
 	}
-	tensor.Data[int64](result)[0] = size
-	return replace(root, path, func(file *os.File) error { return writeParts(c.Context, file, parts) })
+	return &plan, format, checkArrays(plan.Arrays)
 }
 
-// checkHeader sees to it that we write only what we would read back, and returns the file's size.
-func checkHeader(header []byte, tensors []*tensor.Tensor) (int64, error) {
-	size := int64(len(header))
-	for _, t := range tensors {
-		if !tensor.Plain.Has(t.DType()) {
-			return 0, status.Errorf(status.DType, "a file cannot hold a %v tensor", t.DType())
+var errPieces = status.Invalidf("the plan does not describe the tensors")
+
+// sharesOf groups tensors by their places, which are in order and leave no gap within an array.
+func (p *Plan) sharesOf(places []int64, tensors []*tensor.Tensor) (shares []Share, err error) {
+	if len(places) != 2*len(tensors) {
+		return nil, errPieces
+	}
+	for i, t := range tensors {
+		array, first, piece := int(places[2*i]), int(places[2*i+1]), Array{DType: t.DType(), Shape: t.Shape()}
+		if array < 0 || array >= len(p.Arrays) || !piece.joins(p.Arrays[array]) || first < 0 || first > p.Arrays[array].Len()-piece.Len() {
+			return nil, errPieces
 		}
-		size += int64(len(t.Bytes()))
-	}
-	found, err := parseHeader(source{ReaderAt: bytes.NewReader(header), size: size})
-	if err != nil {
-		return 0, err
-	}
-	describes := func(e Entry, t *tensor.Tensor) bool { return e.DType == t.DType() && e.Shape.Equal(t.Shape()) }
-	if !slices.EqualFunc(found.Entries, tensors, describes) || (len(tensors) > 0 && found.Entries[0].Offset != int64(len(header))) {
-		return 0, status.Invalidf("the header does not describe the tensors")
-	}
-	return size, nil
-}
-
-func writeParts(ctx context.Context, file *os.File, parts []*tensor.Tensor) error {
-	for _, part := range parts {
-		for chunk := range slices.Chunk(part.Bytes(), chunkBytes) {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			if _, err := file.Write(chunk); err != nil {
-				return err
-			}
+		if len(shares) == 0 || shares[len(shares)-1].Array < array {
+			shares = append(shares, Share{Array: array, First: first})
 		}
+		share := &shares[len(shares)-1]
+		if share.Array != array || share.First+share.Count != first {
+			return nil, errPieces
+		}
+		share.Count, share.Pieces = share.Count+piece.Len(), append(share.Pieces, t.Bytes())
 	}
-	return nil
+	return shares, nil
 }
 
-// partial is a file that has not got its final name yet.
-type partial struct {
-	folder *os.Root
-	name   string
+// begin stages a write, which the caller commits or discards.
+func begin(job *Job, path string, plan *Plan, format Format) (*stage, error) {
+	s, err := newStage(job, path, plan)
+	if err != nil {
+		return nil, err
+	}
+	if err := format.Begin(s.Target, plan); err != nil {
+		s.discard()
+		return nil, err
+	}
+	return s, nil
 }
 
-// create makes a file that Close removes, until it is forgotten.
-func (r *Root) create(p *partial) (*os.File, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.partial == nil {
-		return nil, status.Errorf(status.Unavailable, "the worker is stopping")
-	}
-	file, err := p.folder.OpenFile(p.name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err == nil {
-		r.partial[p] = true
-	}
-	return file, err
-}
-
-func (r *Root) forget(p *partial) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.partial, p)
-}
-
-// replace writes a new file beside path and renames it, so path is always whole.
-func replace(root *Root, path string, write func(*os.File) error) error {
-	// Stat follows a final link, which renaming would not, so one that leads outside is refused.
-	old, err := root.Stat(path)
-	if err == nil {
-		err = checkRegular(old)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+func writeFile(c *ops.Call, job *Job, path string) error {
+	plan, format, err := decodePlan(c.Args[2])
+	if err != nil {
 		return err
 	}
-	folderPath, name := filepath.Split(path)
-	if name == "" || name == "." || name == ".." {
-		return status.Invalidf("it names a directory")
+	tensors := c.Args[3:]
+	if !slices.EqualFunc(plan.Arrays, tensors, func(a Array, t *tensor.Tensor) bool { return a.DType == t.DType() && a.Shape.Equal(t.Shape()) }) {
+		return errPieces
 	}
-	if err := root.MkdirAll(folderPath+".", 0o777); err != nil {
+	shares := make([]Share, len(tensors))
+	for i, t := range tensors {
+		shares[i] = Share{Array: i, Count: plan.Arrays[i].Len(), Pieces: [][]byte{t.Bytes()}}
+	}
+	return finish(c, func() error {
+		s, err := begin(job, path, plan, format)
+		if err != nil {
+			return err
+		}
+		defer s.discard()
+		if err := format.Write(job, s.Target, plan, shares); err != nil {
+			return err
+		}
+		return s.commit(job)
+	})
+}
+
+func stageFile(c *ops.Call, job *Job, path string) error {
+	plan, format, err := decodePlan(c.Args[2])
+	if err != nil {
 		return err
 	}
-	folder, err := root.OpenRoot(folderPath + ".")
+	s, err := begin(job, path, plan, format)
+	if err != nil {
+		return err
+	}
+	// Whoever drops the last handle must not wait for the disk.
+	c.Results[0] = tensor.NewObject(tensor.Variant, tensor.Shape{}, s, func() { go s.discard() })
+	return setBytes(c, 1, []byte(s.Name))
+}
+
+func writeShare(c *ops.Call, job *Job, path string) error {
+	plan, format, err := decodePlan(c.Args[2])
+	if err != nil {
+		return err
+	}
+	shares, err := plan.sharesOf(tensor.Data[int64](c.Args[4]), c.Args[5:])
+	if err != nil {
+		return err
+	}
+	name := string(c.Args[3].Bytes())
+	if staged, _ := filepath.Match(stagePrefix+"*"+stageSuffix, name); !staged {
+		return status.Invalidf("%.200q is not the name of a staged write", name)
+	}
+	folderPath, _ := filepath.Split(path)
+	if _, err := job.Root.Stat(folderPath + name); IsAbsent(err) {
+		return status.Errorf(status.FailedPrecondition, "this worker does not see what another began to write: "+
+			"workers that write together must share their data directory")
+	}
+	folder, err := job.Root.OpenRoot(folderPath + ".")
 	if err != nil {
 		return err
 	}
 	defer folder.Close()
-	p := &partial{folder, ".tensorwire-" + rand.Text() + ".partial"}
-	file, err := root.create(p)
-	if err != nil {
-		return err
+	return finish(c, func() error { return format.Write(job, Target{folder, name}, plan, shares) })
+}
+
+func commitFile(c *ops.Call, job *Job, _ string) error {
+	s, ok := c.Args[2].Object().(*stage)
+	if !ok {
+		return status.Invalidf("the input is not a staged write")
 	}
-	defer root.forget(p)
-	if old != nil {
-		_ = file.Chmod(old.Mode().Perm()) // some file systems have no modes
-	}
-	if err = write(file); err == nil {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = folder.Rename(p.name, name)
-	}
-	if err != nil {
-		_ = folder.Remove(p.name)
-		return err
-	}
-	if listing, err := folder.Open("."); err == nil {
-		_ = listing.Sync() // not every file system can
-		listing.Close()
-	}
-	return nil
+	defer s.discard()
+	return finish(c, func() error {
+		if c.Attrs.Bool("discard") {
+			return nil
+		}
+		return s.commit(job)
+	})
 }

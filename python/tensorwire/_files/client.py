@@ -36,6 +36,8 @@ def save(path: disk.PathLike, tensors: Contents) -> None:
     context = f"cannot save {path!r}"
     with scope.device(None):
         with disk.explained(context):
+            if formats.format_named(path) in ("parquet", "zarr"):
+                raise InvalidArgumentError("only tw.write writes Parquet and Zarr, on workers")
             held = snapshot(path, tensors)
             start = header(path, held)
         progress = Progress(

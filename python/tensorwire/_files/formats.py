@@ -16,6 +16,7 @@ from ..errors import DTypeError, InvalidArgumentError
 
 _MAX_SAFETENSORS_HEADER = 100_000_000
 _METADATA = "__metadata__"
+_ENDINGS = {".npy": "npy", ".zarr": "zarr"} | dict.fromkeys((".parquet", ".parq", ".pq"), "parquet")
 
 # Dtypes go by name, so that bfloat16 is loaded only for a file that holds it.
 _SAFETENSORS_NAMES = {
@@ -27,6 +28,11 @@ _SAFETENSORS_NAMES = {
     **{f"uint{bits}": f"U{bits}" for bits in (8, 16, 32, 64)},
 }
 _NPY_DTYPES = {*_SAFETENSORS_NAMES, "complex128"} - {"bfloat16"}
+
+
+def format_named(path: str) -> str:
+    """Returns the format in which a file of that name is written."""
+    return _ENDINGS.get(path[path.rfind(".") :].lower(), "safetensors")
 
 
 class Entry(NamedTuple):

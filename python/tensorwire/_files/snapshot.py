@@ -18,22 +18,25 @@ from .._values.variable import Variable
 from .._views import View
 from ..errors import DTypeError, InvalidArgumentError
 from .disk import explained
-from .formats import Entry, encode_npy, encode_safetensors
+from .formats import Entry, encode_npy, encode_safetensors, format_named
 
 Contents: TypeAlias = "Mapping[str, TensorLike] | TensorLike"
 
 
 def snapshot(path: str, contents: Contents) -> dict[str, Tensor]:
     """Returns the values of one instant, in the file's order. They may still be pending."""
-    if path.endswith(".npy"):
-        if isinstance(contents, Mapping):
-            raise DTypeError("a .npy file holds one tensor, not a dict: name it .safetensors")
-        return {"": _shown(contents, _good_copies([_copies(contents)])[0])}
+    file_format = format_named(path)
     if not isinstance(contents, Mapping):
+        if file_format in ("npy", "zarr"):
+            return {"": _shown(contents, _good_copies([_copies(contents)])[0])}
         raise DTypeError(
-            f"safetensors holds a dict of tensors, not {type(contents).__name__}: "
+            f"{file_format} holds a dict of tensors, not {type(contents).__name__}: "
             "give each a name, or put one tensor in a .npy file"
         )
+    if file_format == "npy":
+        raise DTypeError("a .npy file holds one tensor, not a dict: name it .safetensors")
+    if file_format == "zarr" and "" in contents:
+        raise InvalidArgumentError("Zarr does not allow the name ''")
     if path.endswith(".npz"):
         raise InvalidArgumentError("a dict is stored as safetensors, not .npz: name it so")
     copies = {}
@@ -46,6 +49,8 @@ def snapshot(path: str, contents: Contents) -> dict[str, Tensor]:
             copies[name] = _copies(value)
     values = _good_copies(list(copies.values()))
     tensors = dict(zip(copies, map(_shown, contents.values(), values), strict=True))
+    if file_format != "safetensors":
+        return tensors
     # With the widest elements first, every tensor is aligned for readers that map the file.
     return dict(sorted(tensors.items(), key=lambda item: -item[1].dtype.itemsize))
 
@@ -99,4 +104,4 @@ def _read_together(xs: list[Tensor]) -> list[Tensor]:
 def header(path: str, tensors: Mapping[str, Tensor]) -> bytes:
     """Returns all of the file that comes before a snapshot's data."""
     entries = {name: Entry(x.dtype, known_shape(x)) for name, x in tensors.items()}
-    return encode_npy(entries[""]) if path.endswith(".npy") else encode_safetensors(entries)
+    return encode_npy(entries[""]) if format_named(path) == "npy" else encode_safetensors(entries)

@@ -1,86 +1,137 @@
-"""Files on a worker's own disk. Only their headers pass through the client."""
+"""Files on the workers' own disks. Only their descriptions pass through the client."""
 
 from __future__ import annotations
 
 import json
-import os
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core import scope
 from .._core.convert import as_tensor
-from .._core.device import DeviceLike
-from .._core.dispatch import apply, apply_many, op
-from .._core.dtypes import as_dtype
-from .._core.scope import as_device
+from .._core.device import Device, DeviceLike
+from .._core.dispatch import op
+from .._core.dtypes import BY_CODE, DType
 from .._core.tensor import Tensor
-from ..errors import DTypeError, FailedPreconditionError, InvalidArgumentError
-from . import disk
-from .snapshot import Contents, header, snapshot
+from ..errors import DTypeError, InvalidArgumentError
+from . import disk, plans
+from .formats import format_named
+from .snapshot import Contents, snapshot
+from .tasks import Task, finish, json_tensor
 
-#: The most tensors that one op reads. An op has at most 65,536 results, and one is the version.
-BATCH = (1 << 16) - 1
+#: The most tensors that one op reads.
+BATCH = 1 << 16
 
 
-def read(path: disk.PathLike, *, device: DeviceLike, rows: slice | None = None) -> Any:
-    """Reads a dict of tensors from a safetensors file on a worker, or a tensor from a .npy file.
+class _Wanted(NamedTuple):
+    """Some rows of a stored array. One of rank 0 counts as one row."""
 
-    `path` is beneath the worker's `--data-dir`. With `rows`, only that slice of each tensor's
-    first axis is read. This returns once the tensors are in the worker's memory.
+    dtype: DType
+    shape: Sequence[int]
+    rows: range
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.rows) * math.prod(self.shape[1:]) * self.dtype.itemsize
+
+
+def read(
+    path: disk.PathLike,
+    *,
+    device: DeviceLike,
+    rows: slice | None = None,
+    columns: Iterable[str] | None = None,
+) -> Any:
+    """Reads .npy, safetensors, Parquet or Zarr from beneath a worker's `--data-dir`.
+
+    A .npy file or a Zarr array gives a tensor, and the others a dict. The files that a pattern
+    matches are joined along the first axis. Only the `rows` of that axis and the named `columns`
+    are read. This returns once the tensors are in the worker's memory.
     """
-    path, device = disk.decoded(path), as_device(device)
+    path, target = disk.decoded(path), scope.as_device(device)
     if rows is not None and not isinstance(rows, slice):
         raise DTypeError(f"rows must be a slice, not {type(rows).__name__}")
-    name = _bytes_tensor(os.fsencode(path))
-    listing = apply(op("TwListFile"), name, device=device)
-    file_format, entries = json.loads(listing.numpy().tobytes())
-    with disk.explained(f"cannot read {path!r}"):
-        chosen = [] if rows is None else [_selection(rows, shape) for _, _, shape in entries]
-    tensors: list[Tensor] = []
-    versions = []
-    for first in range(0, len(entries), BATCH):
-        batch = slice(first, first + BATCH)
-        dtypes = tuple(as_dtype(dtype) for _, dtype, _ in entries[batch])
-        reader = op("TwReadFile", dtypes=dtypes, first=first)
-        selections = as_tensor(np.array(chosen[batch], np.int64))
-        *found, version = apply_many(reader, name, listing, selections, device=device)
-        tensors += [x.wait() for x in found]
-        versions.append(version)
-    if any(version.tolist() != versions[0].tolist() for version in versions[1:]):
-        raise FailedPreconditionError(
-            f"cannot read {path!r}: it was replaced while it was being read"
-        )
-    if file_format == "npy":
+    with scope.device(None):
+        (listing,) = Task(op("TwListFile"), path, _names(columns), device=target).results
+        source = json.loads(listing.numpy().tobytes())
+        with disk.explained(f"cannot read {path!r}"):
+            wanted = [
+                _Wanted(BY_CODE[a["DType"]], a["Shape"] or (), _selection(rows, a["Shape"]))
+                for a in source["Arrays"]
+            ]
+        tasks = _start_reading(path, listing, wanted, target)
+        finish(tasks, "Reading", path)
+        # One op on one open file cannot mix two versions of it.
+        if len(tasks) > 1 or source["Parts"][1:] or source["Parts"][0]["Format"] == "zarr":
+            Task(op("TwCheckFile"), path, listing, device=target).wait()
+    tensors = [x for task in tasks for x in task.results]
+    if source["Single"]:
         return tensors[0]
-    return {entry[0]: x for entry, x in zip(entries, tensors, strict=True)}
+    return {a["Name"]: x for a, x in zip(source["Arrays"], tensors, strict=True)}
 
 
-def _selection(rows: slice, shape: Sequence[int]) -> tuple[int, int, int]:
-    """Returns the start, the step and the count."""
+def _names(columns: Iterable[str] | None) -> Tensor:
+    if columns is None:
+        return json_tensor(None)
+    if isinstance(columns, str | bytes) or not isinstance(columns, Iterable):
+        raise DTypeError(f"columns must be a list of names, not {columns!r}")
+    names = list(columns)
+    for name in names:
+        if not isinstance(name, str):
+            raise DTypeError(f"a column's name is a str, not {name!r}")
+    return json_tensor(list(dict.fromkeys(names)))
+
+
+def _selection(rows: slice | None, shape: Sequence[int]) -> range:
+    if rows is None:
+        return range(shape[0] if shape else 1)
     if not shape:
         raise InvalidArgumentError("it holds a tensor of rank 0, which has no rows")
     try:
-        chosen = range(shape[0])[rows]
+        return range(shape[0])[rows]
     except TypeError as error:
         raise DTypeError(f"rows is {rows}: {error}") from None
     except ValueError as error:
         raise InvalidArgumentError(f"rows is {rows}: {error}") from None
-    return chosen.start, chosen.step if len(chosen) > 1 else 1, len(chosen)
 
 
-def write(path: disk.PathLike, tensors: Contents, *, device: DeviceLike) -> None:
-    """Is `save` for a file beneath a worker's `--data-dir`. Missing folders are made.
+def _start_reading(
+    path: str, listing: Tensor, wanted: Sequence[_Wanted], device: Device
+) -> list[Task]:
+    tasks = []
+    for first in range(0, len(wanted), BATCH):
+        batch = wanted[first : first + BATCH]
+        reader = op("TwReadFile", dtypes=tuple(w.dtype for w in batch), first=first)
+        rows = as_tensor(np.array([_start_step_count(w.rows) for w in batch], np.int64))
+        nbytes = sum(w.nbytes for w in batch)
+        tasks.append(Task(reader, path, listing, rows, device=device, nbytes=nbytes))
+    return tasks
 
-    Tensors on other workers go straight to this one, which holds them all while it writes.
+
+def _start_step_count(rows: range) -> tuple[int, int, int]:
+    return rows.start if rows else 0, rows.step if len(rows) > 1 else 1, len(rows)
+
+
+def write(
+    path: disk.PathLike, tensors: Contents, *, device: DeviceLike, zarr_format: int = 3
+) -> None:
+    """Writes beneath a worker's `--data-dir`, in the format that `path` ends in.
+
+    That is ".npy" for a tensor, ".parquet" for a dict of columns, ".zarr" for either, and anything
+    else for a dict as safetensors. What was at `path` stays whole until the new data is. Tensors on
+    other workers go straight to this one, which holds them all while it writes.
     """
-    path, device = disk.decoded(path), as_device(device)
-    with disk.explained(f"cannot write {path!r}"):
-        held = snapshot(path, tensors)
-        start = header(path, held)
-    name = _bytes_tensor(os.fsencode(path))
-    apply(op("TwWriteFile"), name, _bytes_tensor(start), *held.values(), device=device).wait()
-
-
-def _bytes_tensor(data: bytes) -> Tensor:
-    return as_tensor(np.frombuffer(data, np.uint8))
+    path, target = disk.decoded(path), scope.as_device(device)
+    if zarr_format not in (2, 3):
+        raise InvalidArgumentError(f"zarr_format must be 2 or 3, not {zarr_format!r}")
+    if format_named(path.rstrip("/")) in ("parquet", "zarr"):
+        path = path.rstrip("/")
+    with scope.device(None):
+        with disk.explained(f"cannot write {path!r}"):
+            held = snapshot(path, tensors)
+            plan = json_tensor(plans.plan(path, held, int(zarr_format), parts=False))
+        nbytes = sum(x.nbytes for x in held.values())
+        task = Task(op("TwWriteFile"), path, plan, *held.values(), device=target, nbytes=nbytes)
+        finish([task], "Writing", path)
