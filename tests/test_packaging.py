@@ -148,7 +148,12 @@ def test_wheel_is_small_and_complete(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = set(archive.namelist())
     typed = ["tensorwire/py.typed", "tensorwire/_bridge.pyi"]
-    assert names >= {*NATIVE_FILES, *typed, "tensorwire_pytest/__init__.py"}
+    assert names >= {
+        *NATIVE_FILES,
+        *typed,
+        "tensorwire_pytest/__init__.py",
+        "tensorwire_xarray/__init__.py",
+    }
 
 
 @linux_only

@@ -1,7 +1,6 @@
 """Workers whose data directory holds a folder for each test."""
 
 import itertools
-import types
 
 import pytest
 
@@ -18,8 +17,8 @@ def data_dir(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def workers(data_dir):
-    with tw.LocalCluster(workers=3, data_dir=data_dir) as started:
-        yield types.SimpleNamespace(cluster=started, devices=started.devices)
+    with tw.LocalCluster(workers=4, data_dir=data_dir) as started:
+        yield started
 
 
 @pytest.fixture
@@ -34,5 +33,15 @@ def worker(workers):
 
 
 @pytest.fixture
-def device(worker):
-    return worker
+def line(workers):
+    return tw.Mesh(workers.devices[:3], min_split_bytes=0)
+
+
+@pytest.fixture
+def grid(workers):
+    return tw.Mesh([workers.devices[:2], workers.devices[2:]], ("data", "model"), min_split_bytes=0)
+
+
+@pytest.fixture(params=["worker", "line"])
+def device(request):
+    return request.getfixturevalue(request.param)

@@ -45,8 +45,9 @@ func init() {
 	register("write", writeShare, ops.Def{
 		Name: "TwWriteShare", Inputs: "plan:uint8, name:uint8, places:int64, tensors:list(T)", Outputs: "done:bool", Shape: ranks(0),
 	})
+	// It runs only if the shares that it is given have succeeded.
 	register("write", commitFile, ops.Def{
-		Name: "TwCommitFile", Inputs: "stage:variant", Outputs: "done:bool", Defaults: ops.Attrs{"discard": false}, Shape: ranks(0),
+		Name: "TwCommitFile", Inputs: "stage:variant, shares:list(T)", Outputs: "done:bool", Defaults: ops.Attrs{"discard": false}, Shape: ranks(0),
 	})
 
 	ops.Register(ops.Def{

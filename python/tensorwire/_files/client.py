@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _array as xp
+from .._array.sharding import shard
 from .._core import scope
 from .._core.convert import asarray
 from .._core.device import CPU, Device, DeviceLike
+from .._core.mesh import Mesh
 from .._core.progress import Progress
 from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError
-from . import disk, formats
+from . import disk, formats, shares
 from .snapshot import Contents, header, snapshot
 
 if TYPE_CHECKING:
@@ -51,7 +53,10 @@ def save(path: disk.PathLike, tensors: Contents) -> None:
 
 
 def _pieces(x: Tensor) -> Iterator[NDArray[np.uint8]]:
-    if x.device != CPU and x.nbytes > PIECE:
+    if isinstance(x.device, Mesh) and x.nbytes > PIECE:
+        for part in _parts(x):
+            yield from _pieces(part)
+    elif x.device != CPU and x.nbytes > PIECE:
         flat, count = xp.reshape(x, (-1,)), PIECE // x.itemsize
         for start in range(0, x.size, count):
             yield _bytes_of(flat[start : start + count].numpy())
@@ -59,6 +64,17 @@ def _pieces(x: Tensor) -> Iterator[NDArray[np.uint8]]:
         data = _bytes_of(x.numpy())
         for start in range(0, len(data), PIECE):
             yield data[start : start + PIECE]
+
+
+def _parts(x: Tensor) -> Iterator[Tensor]:
+    """Cuts an array on a mesh into consecutive runs of its elements, and leaves its layout."""
+    if shares.has_whole_rows(x):
+        held = shares.blocks(x)
+        yield from (block.tensor for block in shares.covering(held, range(len(x) if x.ndim else 1)))
+    elif count := PIECE // (x.nbytes // len(x)):
+        yield from (x[start : start + count] for start in range(0, len(x), count))
+    else:
+        yield from (x[row] for row in range(len(x)))
 
 
 def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
@@ -133,19 +149,35 @@ def _read_tensor(
 ) -> Tensor:
     # Data in Fortran order is the row-major data of the transpose.
     shape = entry.shape[::-1] if entry.fortran else entry.shape
+    split = shares.is_split(device, len(shape), entry.nbytes)
+    rows, pieces = shares.new_rows(device, shape[0] if shape else 1, split), []
+    for i, member in enumerate(shares.members(device)):
+        if i and rows[i] == rows[i - 1]:
+            pieces.append(pieces[-1].to_device(member))
+            continue
+        share = entry._replace(shape=(len(rows[i]), *shape[1:]) if shape else ())
+        # Read whole, a tensor would take twice its size here, and a shard may not fit here at all.
+        in_pieces = share.nbytes > PIECE and (device == CPU or isinstance(device, Mesh))
+        pieces.append(_read_share(file, share, member, in_pieces, progress))
+    x = shares.joined(device, pieces, split)
+    if not entry.fortran:
+        return x
+    x = xp.permute_dims(x, tuple(reversed(range(x.ndim))))
+    return shard(x, shares.by_rows(device, x.ndim, split)) if isinstance(device, Mesh) else x
+
+
+def _read_share(
+    file: IO[bytes], entry: formats.Entry, device: Device, in_pieces: bool, progress: Progress
+) -> Tensor:
     size = entry.nbytes // entry.dtype.itemsize
-    if device == CPU and entry.nbytes > PIECE:
-        # The tensor has memory of its own, so reading it whole would take twice its size.
-        x = xp.empty((size,), dtype=entry.dtype.newbyteorder("="), device=device)
-        count = PIECE // x.itemsize
-        for start in range(0, size, count):
-            piece = _read_elements(file, entry, min(count, size - start), progress)
-            x[start : start + count] = piece
-        x = xp.reshape(x, shape)
-    else:
+    if not in_pieces:
         array = _read_elements(file, entry, size, progress)
-        x = asarray(array.reshape(shape), device=device, copy=True)
-    return xp.permute_dims(x, tuple(reversed(range(x.ndim)))) if entry.fortran else x
+        return asarray(array.reshape(entry.shape), device=device, copy=True)
+    x = xp.empty((size,), dtype=entry.dtype.newbyteorder("="), device=device)
+    count = PIECE // x.itemsize
+    for start in range(0, size, count):
+        x[start : start + count] = _read_elements(file, entry, min(count, size - start), progress)
+    return xp.reshape(x, entry.shape)
 
 
 def _read_elements(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,27 +14,26 @@ from .._core.convert import as_tensor
 from .._core.device import Device, DeviceLike
 from .._core.dispatch import op
 from .._core.dtypes import BY_CODE, DType
+from .._core.mesh import Mesh
 from .._core.tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
-from . import disk, plans
+from . import disk, plans, shares, staged
 from .formats import format_named
 from .snapshot import Contents, snapshot
 from .tasks import Task, finish, json_tensor
 
 #: The most tensors that one op reads.
 BATCH = 1 << 16
+_DIRECTORY = 2  # as TwFetchFile reports it
 
 
 class _Wanted(NamedTuple):
-    """Some rows of a stored array. One of rank 0 counts as one row."""
+    """The rows of a stored array that each device reads. One of rank 0 counts as one row."""
 
     dtype: DType
-    shape: Sequence[int]
-    rows: range
-
-    @property
-    def nbytes(self) -> int:
-        return len(self.rows) * math.prod(self.shape[1:]) * self.dtype.itemsize
+    row_bytes: int
+    rows: list[range]
+    split: bool
 
 
 def read(
@@ -48,25 +47,25 @@ def read(
 
     A .npy file or a Zarr array gives a tensor, and the others a dict. The files that a pattern
     matches are joined along the first axis. Only the `rows` of that axis and the named `columns`
-    are read. This returns once the tensors are in the worker's memory.
+    are read. Each worker of a mesh reads its own share. This returns once all is in their memory.
     """
     path, target = disk.decoded(path), scope.as_device(device)
     if rows is not None and not isinstance(rows, slice):
         raise DTypeError(f"rows must be a slice, not {type(rows).__name__}")
     with scope.device(None):
-        (listing,) = Task(op("TwListFile"), path, _names(columns), device=target).results
+        devices = shares.members(target)
+        (listing,) = Task(op("TwListFile"), path, _names(columns), device=devices[0]).results
         source = json.loads(listing.numpy().tobytes())
         with disk.explained(f"cannot read {path!r}"):
-            wanted = [
-                _Wanted(BY_CODE[a["DType"]], a["Shape"] or (), _selection(rows, a["Shape"]))
-                for a in source["Arrays"]
-            ]
-        tasks = _start_reading(path, listing, wanted, target)
+            wanted = [_wanted(array, rows, target) for array in source["Arrays"]]
+        issued = [_start_reading(path, listing, wanted, *place) for place in enumerate(devices)]
+        tasks = [task for each in issued for task in each]
         finish(tasks, "Reading", path)
         # One op on one open file cannot mix two versions of it.
         if len(tasks) > 1 or source["Parts"][1:] or source["Parts"][0]["Format"] == "zarr":
-            Task(op("TwCheckFile"), path, listing, device=target).wait()
-    tensors = [x for task in tasks for x in task.results]
+            Task(op("TwCheckFile"), path, listing, device=devices[0]).wait()
+        pieces = zip(*([x for task in each for x in task.results] for each in issued), strict=True)
+        tensors = [shares.joined(target, x, w.split) for x, w in zip(pieces, wanted, strict=True)]
     if source["Single"]:
         return tensors[0]
     return {a["Name"]: x for a, x in zip(source["Arrays"], tensors, strict=True)}
@@ -84,6 +83,14 @@ def _names(columns: Iterable[str] | None) -> Tensor:
     return json_tensor(list(dict.fromkeys(names)))
 
 
+def _wanted(array: Mapping[str, Any], rows: slice | None, target: Device) -> _Wanted:
+    dtype, shape = BY_CODE[array["DType"]], array["Shape"] or ()
+    chosen, row_bytes = _selection(rows, shape), math.prod(shape[1:]) * dtype.itemsize
+    split = shares.is_split(target, len(shape), len(chosen) * row_bytes)
+    each = [chosen[part.start : part.stop] for part in shares.new_rows(target, len(chosen), split)]
+    return _Wanted(dtype, row_bytes, each, split)
+
+
 def _selection(rows: slice | None, shape: Sequence[int]) -> range:
     if rows is None:
         return range(shape[0] if shape else 1)
@@ -98,14 +105,14 @@ def _selection(rows: slice | None, shape: Sequence[int]) -> range:
 
 
 def _start_reading(
-    path: str, listing: Tensor, wanted: Sequence[_Wanted], device: Device
+    path: str, listing: Tensor, wanted: Sequence[_Wanted], member: int, device: Device
 ) -> list[Task]:
     tasks = []
     for first in range(0, len(wanted), BATCH):
         batch = wanted[first : first + BATCH]
         reader = op("TwReadFile", dtypes=tuple(w.dtype for w in batch), first=first)
-        rows = as_tensor(np.array([_start_step_count(w.rows) for w in batch], np.int64))
-        nbytes = sum(w.nbytes for w in batch)
+        rows = as_tensor(np.array([_start_step_count(w.rows[member]) for w in batch], np.int64))
+        nbytes = sum(len(w.rows[member]) * w.row_bytes for w in batch)
         tasks.append(Task(reader, path, listing, rows, device=device, nbytes=nbytes))
     return tasks
 
@@ -120,8 +127,8 @@ def write(
     """Writes beneath a worker's `--data-dir`, in the format that `path` ends in.
 
     That is ".npy" for a tensor, ".parquet" for a dict of columns, ".zarr" for either, and anything
-    else for a dict as safetensors. What was at `path` stays whole until the new data is. Tensors on
-    other workers go straight to this one, which holds them all while it writes.
+    else for a dict as safetensors. What was at `path` stays whole until the new data is.
+    The workers of a mesh each write their share. One worker holds all the tensors as it writes.
     """
     path, target = disk.decoded(path), scope.as_device(device)
     if zarr_format not in (2, 3):
@@ -131,7 +138,20 @@ def write(
     with scope.device(None):
         with disk.explained(f"cannot write {path!r}"):
             held = snapshot(path, tensors)
-            plan = json_tensor(plans.plan(path, held, int(zarr_format), parts=False))
-        nbytes = sum(x.nbytes for x in held.values())
-        task = Task(op("TwWriteFile"), path, plan, *held.values(), device=target, nbytes=nbytes)
-        finish([task], "Writing", path)
+            plan = plans.plan(path, held, int(zarr_format), parts=isinstance(target, Mesh))
+        if isinstance(target, Mesh):
+            staged.write(path, plan, list(held.values()), target)
+            return
+        inputs, nbytes = (json_tensor(plan), *held.values()), sum(x.nbytes for x in held.values())
+        finish(
+            [Task(op("TwWriteFile"), path, *inputs, device=target, nbytes=nbytes)], "Writing", path
+        )
+
+
+def fetch(path: str, device: Device, start: int, stop: int) -> bytes | list[str] | None:
+    """Returns a slice of a file on a worker, a directory's names, or `None` if there is neither."""
+    with scope.entered(scope.Scope(None, False, None)):
+        bounds, first = as_tensor(np.array([start, stop], np.int64)), shares.members(device)[0]
+        kind, data = Task(op("TwFetchFile"), path, bounds, device=first).results
+        found = data.numpy().tobytes()
+        return json.loads(found) if kind.item() == _DIRECTORY else found if kind.item() else None

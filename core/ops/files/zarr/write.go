@@ -18,10 +18,16 @@ import (
 
 type object = map[string]any
 
-// encoders are in a pool that the collector empties, since each holds megabytes.
+// encoder compresses a block at a time, so a write needs no memory of a chunk's size.
+type encoder struct {
+	*zstd.Encoder
+	block [128 << 10]byte
+}
+
 var encoders = sync.Pool{New: func() any {
-	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1)) // the options are valid
-	return encoder
+	stream, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), // the options are valid
+		zstd.WithWindowSize(256<<10), zstd.WithLowerEncoderMem(true))
+	return &encoder{Encoder: stream}
 }}
 
 // areRuns reports whether each chunk is a run of the array's bytes: it has one index of every axis
@@ -179,29 +185,29 @@ func write(job *files.Job, target files.Target, plan *files.Plan, shares []files
 		w := windowOn(nil, a.Shape, a.DType.Size(), files.Rows{Start: share.First, Step: 1, Count: share.Count})
 		return w.eachChunk(job, chunk, func(index []int, w window) error {
 			size, filled := chunk.Size()*a.DType.Size(), w.count()*a.DType.Size()
-			return job.WithScratch(2*size, func(scratch *files.Scratch) error {
-				buffer, err := scratch.Get(size)
-				if err != nil {
-					return err
-				}
-				data := share.Bytes(w.at, buffer[:filled])
-				if filled < size { // the last chunk is stored whole
-					clear(buffer[copy(buffer, data):])
-					data = buffer
-				}
-				defer job.Advance(filled)
-				return create(target, a.Name+"/"+a.key(index), func(file *os.File) error { return compress(file, data, scratch) })
-			})
+			defer job.Advance(filled)
+			return create(target, a.Name+"/"+a.key(index), func(file *os.File) error { return compress(file, share, w.at, filled, size) })
 		})
 	})
 }
 
-func compress(file *os.File, data []byte, scratch *files.Scratch) error {
-	encoder := encoders.Get().(*zstd.Encoder)
-	defer encoders.Put(encoder)
-	buffer, err := scratch.Get(encoder.MaxEncodedSize(len(data)))
-	if err == nil {
-		_, err = file.Write(encoder.EncodeAll(data, buffer[:0]))
+// compress writes a chunk of a size: filled bytes of a share from an offset on, and then zeros.
+func compress(file *os.File, share files.Share, offset, filled, size int) error {
+	e := encoders.Get().(*encoder)
+	defer encoders.Put(e)
+	e.ResetContentSize(file, int64(size))
+	for done := 0; done < size; {
+		var data []byte
+		if done < filled {
+			data = share.Bytes(offset+done, e.block[:min(filled-done, len(e.block))])
+		} else {
+			data = e.block[:min(size-done, len(e.block))]
+			clear(data)
+		}
+		if _, err := e.Write(data); err != nil {
+			return err
+		}
+		done += len(data)
 	}
-	return err
+	return e.Close()
 }
