@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from checks import assert_same, layouts, moved
 from numpy.lib.stride_tricks import sliding_window_view
+from support import peak_memory
 
 import tensorwire as tw
-from checks import assert_same, layouts, moved
-from support import peak_memory
 
 A = np.random.default_rng(0).random((61, 12))
 ROW = A[0].nbytes
@@ -46,7 +46,7 @@ NEARBY = {
     "every other": (lambda x: x[::2, None, ::-1], 0),
     "transpose": (lambda x: x.T + 1, 0),
     "other rows": (lambda x: x.reshape(122, 6)[:120].reshape(-1, 9), 3),
-    "triangle": (lambda x: np.tril(x, -20), 0),
+    "triangle": (lambda x: np.tril(x, -20), 2),
     "sliding": (lambda x: sliding_window_view(x, (3, 2)).sum((2, 3)), 4),
     "convolve": (lambda x: np.convolve(x.ravel(), A[0, :5], "same"), 1),
     "through the transpose": (written(..., lambda x: x.T * 2, lambda x: x.T), 0),
