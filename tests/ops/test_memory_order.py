@@ -99,6 +99,7 @@ def test_the_order_passes_into_and_out_of_a_traced_function():
     listed("""
         x[:i, ::2].reshape(-1); x[:i, :2].reshape(-1); x[:j, :2].ravel(); x[:i].T.ravel("K")
         x[:i].T.reshape(2, 2, -1); x[:i, :2].ravel(); x[::i, ::i].reshape(-1); x[:i].T.T.ravel()
+        x.view("c16").real[j].ravel()
     """),
 )
 def test_a_view_whose_sizes_only_the_device_knows_reshapes_as_numpys_does(tw_cluster, line):

@@ -94,16 +94,8 @@ def is_contiguous(x: Tensor) -> bool | None:
     """Whether NumPy's array would be row-major with no gaps, or None if a trace cannot tell."""
     if x._contiguous:
         return True
-    if (layout := true_layout(x, awaited_shape)) is None:
-        return None
-    return layouts.is_contiguous(layout) and (x.size < 2 or not _has_gaps_within(x))
-
-
-def _has_gaps_within(x: Tensor) -> bool:
-    """Whether it shows a part of each complex number, which its layout counts whole."""
-    return type(x) is Converted and (
-        x.itemsize != x._source.itemsize or _has_gaps_within(x._source)
-    )
+    layout = true_layout(x, awaited_shape)
+    return None if layout is None else layouts.is_contiguous(layout)
 
 
 def is_same_window(a: Tensor, b: Tensor) -> bool:

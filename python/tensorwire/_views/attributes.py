@@ -15,7 +15,7 @@ from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError, UnimplementedError
 from . import is_contiguous, layout_of, reshapes_as_view
 from .base import awaited_shape, guessed_shape, true_layout
-from .kinds import Converted, Window
+from .kinds import Window
 
 
 def _is_contiguous(x: Tensor) -> bool:
@@ -91,8 +91,6 @@ class Flags:
 
 def strides(x: Tensor) -> tuple[int, ...]:
     """Returns the bytes from one element to the next along each axis, as NumPy would have them."""
-    if type(x) is Converted:
-        return strides(x._source)
     if (layout := true_layout(x, awaited_shape)) is None:
         raise UnimplementedError("only the device knows the strides of this view; copy it first")
     return tuple(stride * x.itemsize for stride in layout.strides)

@@ -297,7 +297,10 @@ class Converted(View):
         return single or (self._source._contiguous and self.itemsize == self._source.itemsize)
 
     def _true_layout(self, sizes: Sizes) -> Layout | None:
-        return true_layout(self._source, sizes)
+        if (source := true_layout(self._source, sizes)) is None:
+            return None
+        parts = self._source.itemsize // self.itemsize
+        return layouts.at(0, source.shape, [stride * parts for stride in source.strides])
 
     def _read(self) -> Tensor:
         return self._convert(self._source)

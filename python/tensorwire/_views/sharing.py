@@ -60,9 +60,7 @@ def shares_memory(a: Any, b: Any, *, exactly: bool) -> bool:
         if type(a) is type(b) is Converted and exactly and a._convert is not b._convert:
             return False
         mapped = _is_mapped(a) and _is_mapped(b)
-        return not mapped or bool(
-            overlap(_spread(true_layout(a), _BYTE), _spread(true_layout(b), _BYTE))
-        )
+        return not mapped or bool(overlap(_places(a), _places(b)))
     arrays = [_array(x) for x in (a, b)]
     return not any(array is None for array in arrays) and bool(overlap(*arrays))
 
@@ -92,6 +90,11 @@ def _is_mapped(x: Tensor) -> bool:
         return _is_mapped(source)
     direct = source is None or (type(x) is Window and type(source) is Member)
     return (direct or (type(x) is Window and source._source is None)) and layout_of(x) is not None
+
+
+def _places(x: Tensor) -> NDArray[Any]:
+    """Returns an array with a byte for each element of its root that a mapped tensor shows."""
+    return _places(x._source) if type(x) is Converted else _spread(true_layout(x), _BYTE)
 
 
 def _spread(layout: Any, memory: NDArray[Any]) -> NDArray[Any]:
