@@ -78,12 +78,13 @@ def laid_out(
 
 def with_order(result: Tensor, order: Order) -> Tensor:
     """Gives a new tensor an order, and returns it. One of another rank counts as row-major."""
-    if order is not None:
-        shape = guessed_shape(result)
-        if len(order) != len(shape) or layouts.order_of(layouts.ordered(shape, order)) is None:
-            order = None
-    result._order = order
+    result._order = order if order and _turns(order, guessed_shape(result)) else None
     return result
+
+
+@functools.lru_cache(maxsize=1024)
+def _turns(order: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    return len(order) == len(shape) and layouts.order_of(layouts.ordered(shape, order)) is not None
 
 
 def like(result: Tensor, x: Tensor) -> Tensor:
