@@ -10,6 +10,8 @@ const (
 	ShardOp = "TwShard"
 	// VariableLikeOp makes a variable, with no value yet, that is laid out like its input on a mesh.
 	VariableLikeOp = "TwVariableLike"
+	// OriginAttr, for an op that has it, is where the first input starts in the array that it is a piece of.
+	OriginAttr = "_origin"
 )
 
 func init() {

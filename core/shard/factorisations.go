@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"maps"
+
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -111,4 +113,18 @@ func (c *Call) wideQr(x *Array) []*Array {
 		rest := at.Take(x, 1, min(max(lo, m), hi), hi)
 		return at.Concat(1, at.Take(qr[1], 1, min(lo, m), min(hi, m)), at.With("BatchMatMulV2", ops.Attrs{"adj_x": true}, q.Pieces[i], rest))
 	})}
+}
+
+// forPiece tells an op whose errors name a position where piece i of its first input starts.
+func (p Place) forPiece(op *ops.Op, in []*Array, i int) *ops.Op {
+	if !op.Has(ops.OriginAttr) || !in[0].IsSplit() || in[0].Bounds() == nil {
+		return op
+	}
+	origin := make(tensor.Shape, in[0].Rank())
+	copy(origin, op.Attrs.Shape(ops.OriginAttr))
+	origin[in[0].Axis] += in[0].Bounds()[i]
+	attrs := ops.Attrs{}
+	maps.Copy(attrs, op.Given())
+	attrs[ops.OriginAttr] = origin
+	return p.Bind(op.Name, attrs)
 }

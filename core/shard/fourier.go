@@ -7,7 +7,20 @@ import (
 	"github.com/tensorwire/tensorwire/core/ops"
 )
 
-func init() { register(longTransform, "FFT", "IFFT", "RFFT", "IRFFT") }
+func init() {
+	register(longTransform, "FFT", "IFFT", "RFFT", "IRFFT")
+	register(longColumns, "TwColumnFFT")
+}
+
+// longColumns leaves columns that are too few to share out to longTransform.
+func longColumns(c *Call) []*Array {
+	x := c.In[0]
+	axis, _ := ops.Axis(c.Of.Attrs.Int("axis"), x.Rank())
+	if x.Axis != axis || slices.Max(resized(x.Shape, axis, 0)) >= c.Len() {
+		return nil
+	}
+	return Decomposed(c)
+}
 
 // longTransform plans the transforms of signals that are too few to give each position its own.
 func longTransform(c *Call) []*Array {
@@ -104,25 +117,19 @@ func (p Place) fourSteps(x *Array, rows int, inverse bool) *Array {
 		return reshaped(at, at.Take(x, last, bounds[i]*columns, bounds[i+1]*columns), bounds[i+1]-bounds[i], columns)
 	})
 	done()
-	matrix = p.Op(name, p.swapped(matrix))
-	bounds = matrix.Bounds()
+	matrix = p.With("TwColumnFFT", ops.Attrs{"axis": int64(last), "inverse": inverse}, p.SplitEvenly(matrix, last+1))
+	matrix = p.Split(matrix, last, bounds)
 	matrix = p.Map(last, func(at Place, i int) *Array {
 		own := at.Op("Range", p.Int(sign*bounds[i]), p.Int(sign*bounds[i+1]), p.Int(sign))
-		return at.With("TwTurn", ops.Attrs{"period": int64(n)},
-			matrix.Pieces[i], at.Op("ExpandDims", own, p.Int(1)), at.Op("Range", p.Int(0), p.Int(rows), p.Int(1)))
+		return at.Op(name, at.With("TwTurn", ops.Attrs{"period": int64(n)},
+			matrix.Pieces[i], at.Op("ExpandDims", own, p.Int(1)), at.Op("Range", p.Int(0), p.Int(columns), p.Int(1))))
 	})
-	matrix = p.swapped(p.Op(name, p.swapped(matrix)))
+	matrix = p.SplitEvenly(matrix, last+1)
+	order := append(ops.Labels(last), last+1, last)
 	return p.Map(last, func(at Place, i int) *Array {
-		return reshaped(at, matrix.Pieces[i], matrix.Pieces[i].Shape[last]*rows)
+		piece := matrix.Pieces[i]
+		return reshaped(at, at.Op("Transpose", piece, p.Ints(order...)), piece.Shape[last+1]*rows)
 	})
-}
-
-// swapped transposes matrices, and splits the rows of the result as those of x are.
-func (p Place) swapped(x *Array) *Array {
-	order, rows := ops.Labels(x.Rank()), x.Rank()-2
-	order[rows], order[rows+1] = rows+1, rows
-	x = p.SplitEvenly(x, rows+1)
-	return p.Map(rows, func(at Place, i int) *Array { return at.Op("Transpose", x.Pieces[i], p.Ints(order...)) })
 }
 
 // byChirp writes a transform of any length as a convolution (Bluestein), which transforms of a convenient length do.

@@ -18,6 +18,9 @@ func TestFourierTransforms(t *testing.T) {
 			check(t, example{op: name, in: operands(complexes(shape...))})
 		}
 	}
+	for _, x := range operands(complexes(20, 2), complexes(6, 5, 2)) {
+		check(t, example{op: "TwColumnFFT", attrs: ops.Attrs{"inverse": true}, in: operands(x)})
+	}
 	attrs := ops.Attrs{"Treal": tensor.Float64, "Tcomplex": tensor.Complex128}
 	for _, n := range []int32{16, 35, 46} {
 		length := tensor.Of(tensor.Shape{1}, n)

@@ -157,7 +157,7 @@ func (p Place) Map(axis int, piece func(at Place, i int) *Array) *Array {
 func (c *Call) Piecewise(op *ops.Op, in ...*Array) [][]*Array {
 	var out [][]*Array
 	for i := range c.Len() {
-		results := c.At(i).apply(op, lists.Map(in, func(x *Array) *Array { return x.Piece(i) }), c.InPlace)
+		results := c.At(i).apply(c.forPiece(op, in, i), lists.Map(in, func(x *Array) *Array { return x.Piece(i) }), c.InPlace)
 		if i == 0 {
 			out = make([][]*Array, len(results))
 		}

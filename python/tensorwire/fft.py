@@ -18,6 +18,8 @@ from ._core.convert import TensorLike, as_tensor, cast, ints
 from ._core.device import DeviceLike
 from ._core.dispatch import apply, op
 from ._core.dtypes import DType, as_dtype, float64, int32, kind
+from ._core.mesh import Mesh
+from ._core.scope import current_scope
 from ._core.scope import device as device_scope
 from ._core.sizes import distinct_axes, integer, one_axis
 from ._core.tensor import Tensor
@@ -190,21 +192,28 @@ def _transform(name: str, x: TensorLike, n: int | None, axis: int, power: float)
     if n is None:
         n = 2 * (size - 1) if name == "IRFFT" else size
     n = _checked_length(n)
-    x = _resized(moved_last(x, axis), size, n // 2 + 1 if name == "IRFFT" else n)
+    last = x.ndim - 1
     if name in ("FFT", "IFFT"):
-        x = apply(op(name), x)
-    else:
-        transform = op(name, Treal=real_dtype(dtype), Tcomplex=dtype)
-        x = apply(transform, x, ints((n,), int32))
+        transform = (
+            op(name) if axis == last else op("TwColumnFFT", axis=axis, inverse=name != "FFT")
+        )
+        x = apply(transform, _resized(x, size, n, axis))
+        return xp.multiply(x, n**-power) if power else x
+    x = _resized(moved_last(x, axis), size, n // 2 + 1 if name == "IRFFT" else n)
+    x = apply(op(name, Treal=real_dtype(dtype), Tcomplex=dtype), x, ints((n,), int32))
     if power:
         x = xp.multiply(x, n**-power)
-    return permuted(x, [*range(axis), x.ndim - 1, *range(axis, x.ndim - 1)])
+    return permuted(x, [*range(axis), last, *range(axis, last)])
 
 
-def _resized(x: Tensor, size: int, wanted: int) -> Tensor:
-    if wanted <= size:
-        return x if wanted == size else x[..., :wanted]
-    return apply(op("Pad"), x, as_tensor([[0, 0]] * (x.ndim - 1) + [[0, wanted - size]]))
+def _resized(x: Tensor, size: int, wanted: int, axis: int = -1) -> Tensor:
+    if wanted == size:
+        return x
+    axis %= x.ndim
+    if wanted < size:
+        return x[(slice(None),) * axis + (slice(wanted),)]
+    paddings = [[0, (wanted - size) * (i == axis)] for i in range(x.ndim)]
+    return apply(op("Pad"), x, as_tensor(paddings))
 
 
 def _lengths(x: Tensor, s: _Ints, axes: _Ints, least: int = 0) -> list[tuple[int, int | None]]:
@@ -227,7 +236,12 @@ def _transform_each(
     if not lengths:
         x = widened(x)
         return xp.astype(x, complex_dtype(x.dtype))
-    for axis, n in reversed(lengths):
+    order = list(reversed(lengths))
+    if current_scope().trace is None and isinstance(x.device, Mesh):
+        # The axes that are split come last, so that the layout changes once.
+        sharding = x.sharding
+        order.sort(key=lambda each: sharding[each[0]] is not None)
+    for axis, n in order:
         x = _transform(name, x, n, axis, power)
     return x
 

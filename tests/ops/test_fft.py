@@ -28,7 +28,7 @@ def agree(device, name, x, **options):
     assert_matches(got, want.astype(dtype), device, atol=atol)
 
 
-@pytest.mark.covers("FFT", "IFFT", "RFFT", "IRFFT")
+@pytest.mark.covers("FFT", "IFFT", "RFFT", "IRFFT", "TwColumnFFT")
 @each(WIDE_FLOATS + COMPLEX)
 @given(data=st.data(), n=st.none() | st.integers(1, 40), norm=NORMS)
 def test_along_one_axis(device, dtype, data, n, norm):

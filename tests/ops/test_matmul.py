@@ -269,3 +269,13 @@ def test_long_products_are_exact_and_leave_no_descriptor_open(dtype):
     for product in [x.T @ x for _ in range(4)]:
         np.testing.assert_array_equal(product.numpy(), a.T @ a)
     assert len(os.listdir("/proc/self/fd")) <= before
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.int16])
+@pytest.mark.parametrize("shape", [(9001, 5), (8300, 19), (300, 70)])
+def test_products_with_own_transpose(dtype, shape):
+    x = np.random.default_rng(0).integers(-3, 4, shape).astype(dtype)
+    for stored in (x, x.T.copy()):
+        t = tw.asarray(stored, copy=True)
+        product = t.T @ t if stored is x else t @ t.T
+        np.testing.assert_array_equal(product.numpy(), x.T @ x)

@@ -92,6 +92,22 @@ def test_var_and_std(device, dtype, data):
     check(device, tw.std, widened(np.std), x, ulps=ulps, **options)
 
 
+@pytest.mark.covers("TwSquaredDeviations")
+@pytest.mark.parametrize("shape", [(70, 3, 701), (9001, 5, 2), (2, 1, 50_001), (3, 30_001, 1)])
+def test_var_of_arrays_of_many_blocks(shape):
+    x = np.random.default_rng(0).normal(1e6, size=shape)
+    for axis in (None, 0, 1, 2, (0, 1), (0, 2), (1, 2)):
+        np.testing.assert_allclose(tw.var(x, axis=axis).numpy(), x.var(axis), rtol=1e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_first_extreme_of_short_rows(dtype):
+    for n in (8, 9, 31, 64):
+        x = np.random.default_rng(n).choice([*range(30), np.nan], (600, n)).astype(dtype)
+        np.testing.assert_array_equal(tw.argmin(x, axis=1).numpy(), x.argmin(1))
+        np.testing.assert_array_equal(tw.argmax(x, axis=1).numpy(), x.argmax(1))
+
+
 @pytest.mark.covers("Cumsum", "Cumprod")
 @each(ALL)
 @given(data=st.data())

@@ -255,7 +255,13 @@ for name, f in [
     case(name, f, real())
 case("Prod", lambda x: tw.prod(x, axis=1), np.array([[0.0, 2, 3], [0, 0, 2]]))
 case("Prod", tw.prod, cplx(3))
-case("Mean", lambda x: (tw.var(x, axis=0), tw.std(x, correction=1)), real(3, 4))
+case("TwSquaredDeviations", lambda x: (tw.var(x, axis=0), tw.std(x, correction=1)), real(3, 4))
+case(
+    "TwSquaredDeviations",
+    lambda x, centre: tw.raw_op("TwSquaredDeviations", x, i32(1), centre),
+    real(3, 4),
+    real(3, 1),
+)
 for name in "Cumsum", "Cumprod":
     for flags in {}, {"exclusive": True}, {"reverse": True}, {"exclusive": True, "reverse": True}:
         case(name, named(name, np.int32(0), **flags), real(5, 2))
@@ -323,6 +329,7 @@ case("Svd", lambda x: [la.matrix_norm(x, ord=p) for p in ("fro", "nuc", 1, 2)], 
 
 # Fourier transforms.
 case("FFT", lambda x: tw.fft.fftn(x, norm="ortho"), cplx(2, 3))
+case("TwColumnFFT", lambda x: (tw.fft.fft(x, axis=0), tw.fft.ifft(x, n=4, axis=0)), cplx(3, 2))
 case("IFFT", lambda x: tw.fft.ifft(x, n=5), real(2, 3))
 for n in 4, 5, 8:
     case("RFFT", named("RFFT", i32(n), Tcomplex=tw.complex128), real(2, 6))

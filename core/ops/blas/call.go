@@ -15,6 +15,7 @@ type Routine int
 const (
 	gemm Routine = iota
 	gemv
+	syrk
 	Trsm
 	Potrf
 	Getrf
@@ -29,7 +30,7 @@ const (
 
 // routineNames holds each routine's real and complex name.
 var routineNames = [routineCount][2]string{
-	gemm: {"gemm", "gemm"}, gemv: {"gemv", "gemv"}, Trsm: {"trsm", "trsm"},
+	gemm: {"gemm", "gemm"}, gemv: {"gemv", "gemv"}, syrk: {"syrk", "syrk"}, Trsm: {"trsm", "trsm"},
 	Potrf: {"potrf", "potrf"}, Getrf: {"getrf", "getrf"}, Getrs: {"getrs", "getrs"},
 	Geqrf: {"geqrf", "geqrf"}, Orgqr: {"orgqr", "ungqr"}, Gesdd: {"gesdd", "gesdd"},
 	Syevd: {"syevd", "heevd"}, Geev: {"geev", "geev"},

@@ -5,6 +5,7 @@ import (
 	"math"
 	"runtime"
 
+	"github.com/tensorwire/tensorwire/core/ops/blas/thin"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -117,10 +118,47 @@ func (p *Product) runTile() {
 	fits := max(p.M, p.N, p.K, p.A.Stride, p.B.Stride, p.C.Stride) <= math.MaxInt32
 	if !Native.Has(p.DType) || float64(p.M)*float64(p.N)*float64(p.K) <= tinyProduct {
 		p.runLoops()
+	} else if p.DType == tensor.Float32 && runThin[float32](p) || p.DType == tensor.Float64 && runThin[float64](p) {
+		return
 	} else if library, _ := Load(); library != nil && fits {
 		library.multiply(p)
 	} else if !p.runGonum() {
 		p.runLoops()
+	}
+}
+
+func runThin[T thin.Float](p *Product) bool {
+	view := func(m *Matrix) thin.Matrix[T] {
+		down, across := m.steps()
+		return thin.Matrix[T]{Data: View[T](m.Data), Down: down, Across: across}
+	}
+	return thin.Multiply(view(&p.C), view(&p.A), view(&p.B), p.M, p.N, p.K)
+}
+
+// Terms returns the product of only the terms from lo up to hi.
+func (p *Product) Terms(lo, hi int) Product {
+	t, size := *p, p.DType.Size()
+	_, across := p.A.steps()
+	down, _ := p.B.steps()
+	t.K, t.A.Data, t.B.Data = hi-lo, p.A.Data[lo*across*size:], p.B.Data[lo*down*size:]
+	return t
+}
+
+// symmetric reports whether one factor is the other's transpose.
+func (p *Product) symmetric() bool {
+	return &p.A.Data[0] == &p.B.Data[0] && p.A.Stride == p.B.Stride && p.M == p.N && p.A.Form != p.B.Form
+}
+
+// mirror fills the upper triangle of the result from the lower.
+func mirror[T any](p *Product) {
+	const block = 16
+	c := View[T](p.C.Data)
+	for left := 0; left < p.N; left += block {
+		for i := range min(left+block, p.N) {
+			for j := max(left, i+1); j < min(left+block, p.N); j++ {
+				c[i*p.C.Stride+j] = c[j*p.C.Stride+i]
+			}
+		}
 	}
 }
 
@@ -146,15 +184,25 @@ func (l *Library) multiply(p *Product) {
 		l.Call(gemv, p.DType, 1, Char('N'), n, k, one, b, ldb, a, Int(aAcross), one, c, Int(1))
 	case plain && p.M == 1:
 		l.Call(gemv, p.DType, 1, Char('T'), k, n, one, b, ldb, a, Int(aAcross), one, c, Int(1))
+	case p.DType == tensor.Float32 && p.symmetric():
+		l.callLong(p, syrk, Char('U'), Char(byte(p.B.Form)), n, k, one, a, lda, zero, c, ldc)
+		mirror[float32](p)
+	case p.DType == tensor.Float64 && p.symmetric():
+		l.callLong(p, syrk, Char('U'), Char(byte(p.B.Form)), n, k, one, a, lda, zero, c, ldc)
+		mirror[float64](p)
 	default:
-		args := []Arg{Char(byte(p.B.Form)), Char(byte(p.A.Form)), n, m, k, one, b, ldb, a, lda, zero, c, ldc}
-		if p.Work() < asideWork {
-			l.Call(gemm, p.DType, 1, args...)
-			return
-		}
-		invokeAside(l.routines[gemm][precisions[p.DType]], args)
-		runtime.KeepAlive(p)
+		l.callLong(p, gemm, Char(byte(p.B.Form)), Char(byte(p.A.Form)), n, m, k, one, b, ldb, a, lda, zero, c, ldc)
 	}
+}
+
+// callLong calls a routine that may take long.
+func (l *Library) callLong(p *Product, routine Routine, args ...Arg) {
+	if p.Work() < asideWork {
+		l.Call(routine, p.DType, 1, args...)
+		return
+	}
+	invokeAside(l.routines[routine][precisions[p.DType]], args)
+	runtime.KeepAlive(p)
 }
 
 func (p *Product) clearResult() {

@@ -1,4 +1,4 @@
-// Package fft registers discrete Fourier transforms along the last axis. Any
+// Package fft registers discrete Fourier transforms along one axis. Any
 // length takes O(n log n), and all arithmetic is in double precision.
 package fft
 
@@ -18,7 +18,7 @@ func init() {
 	for name, inverse := range map[string]bool{"FFT": false, "IFFT": true} {
 		ops.Register(ops.Def{
 			Name: name, Inputs: "input:Tcomplex", Outputs: "output:Tcomplex", Types: types, Shape: complexShape, Axes: alongLast,
-			Kernel: func(c *ops.Call) error { return complexKernel(c, inverse) },
+			Kernel: func(c *ops.Call) error { return complexKernel(c, len(c.In[0].Shape)-1, inverse) },
 		})
 	}
 	// These crop their input, or pad it with zeros, to suit fft_length.
@@ -128,24 +128,6 @@ func forEachRow(c *ops.Call, n int, forReals bool, body func(p *plan, in, out ro
 		}
 	})
 	return c.Context.Err()
-}
-
-func complexKernel(c *ops.Call, inverse bool) error {
-	n := c.In[0].Shape[len(c.In[0].Shape)-1]
-	// The inverse transform is the forward one between two conjugations.
-	sign, scale := 1.0, 1.0
-	if inverse {
-		sign, scale = -1, 1/float64(n)
-	}
-	return forEachRow(c, n, false, func(p *plan, in, out row, x, y []complex128) {
-		for j := range n {
-			x[j] = complex(in.at(2*j), sign*in.at(2*j+1))
-		}
-		for j, z := range p.forward(x, y) {
-			out.set(2*j, scale*real(z))
-			out.set(2*j+1, sign*scale*imag(z)+0) // adding 0 takes the sign off a zero
-		}
-	})
 }
 
 // fromReals packs a signal of even length into half as many complex numbers,

@@ -5,6 +5,14 @@ import "math/cmplx"
 func timesMinusI(z complex128) complex128        { return complex(imag(z), -real(z)) }
 func scaled(z complex128, by float64) complex128 { return complex(real(z)*by, imag(z)*by) }
 
+type vectorPass func(x, y, roots []complex128, stride int)
+
+// These are nil unless the CPU can run them. vectorPasses is by radix, for strides above 1.
+var (
+	vectorPasses     [6]vectorPass
+	vectorFirstPass4 func(x, y, roots []complex128)
+)
+
 // passes runs Stockham's self-sorting algorithm, back and forth between x and y.
 //
 // Before a pass, x interleaves `stride` sequences that are still to be
@@ -15,6 +23,10 @@ func (p *plan) passes(x, y []complex128) []complex128 {
 	stride := 1
 	for _, radix := range p.radices {
 		switch {
+		case stride > 1 && radix < len(vectorPasses) && vectorPasses[radix] != nil:
+			vectorPasses[radix](x, y, p.roots, stride)
+		case radix == 4 && p.n > 4 && vectorFirstPass4 != nil:
+			vectorFirstPass4(x, y, p.roots)
 		case radix == 4 && stride == 1:
 			firstPass4(x, y, p.roots)
 		case radix == 4:
@@ -94,11 +106,12 @@ func pass4(x, y, roots []complex128, stride int) {
 	}
 }
 
+const (
+	cos72, sin72   = 0.30901699437494742410, 0.95105651629515357212
+	cos144, sin144 = -0.80901699437494742410, 0.58778525229247312917
+)
+
 func pass5(x, y, roots []complex128, stride int) {
-	const (
-		cos72, sin72   = 0.30901699437494742410, 0.95105651629515357212
-		cos144, sin144 = -0.80901699437494742410, 0.58778525229247312917
-	)
 	part := len(x) / 5
 	for at := 0; at < part; at += stride {
 		w1, w2, w3, w4 := roots[at], roots[2*at], roots[3*at], roots[4*at]

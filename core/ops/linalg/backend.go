@@ -79,12 +79,17 @@ func forEachMatrix(c *ops.Call, stack tensor.Shape, body func(i int, b backend, 
 }
 
 // badMatrix says what is wrong with matrix i of a stack.
-func badMatrix(stack tensor.Shape, i int, fault string) error {
+func badMatrix(c *ops.Call, stack tensor.Shape, i int, fault string) error {
 	where := ""
 	if len(stack) > 0 {
 		index := make(tensor.Shape, len(stack))
 		for d := len(stack) - 1; d >= 0; d-- {
 			index[d], i = i%stack[d], i/stack[d]
+		}
+		for d, start := range c.Attrs.Shape(ops.OriginAttr) {
+			if d < len(index) {
+				index[d] += start
+			}
 		}
 		where = fmt.Sprintf(" at index %v", index)
 	}
@@ -102,7 +107,10 @@ func allocAll(c *ops.Call) error {
 
 func registerFactorisation(def ops.Def) {
 	def.Types = map[string]tensor.DTypeSet{"T": blas.Native, "Tout": tensor.Complexes}
-	if def.Axes == nil {
+	if def.Defaults == nil {
+		def.Defaults = ops.Attrs{}
+	}
+	if def.Defaults[ops.OriginAttr] = (tensor.Shape{}); def.Axes == nil {
 		def.Axes = ops.Stacked(2)
 	}
 	ops.Register(def)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/ops/blas"
+	_ "github.com/tensorwire/tensorwire/core/ops/reduce" // for the sums of partial products
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )

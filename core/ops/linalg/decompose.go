@@ -97,7 +97,7 @@ func decompose(c *ops.Call, body func(i int, b backend, s *scratch) (fault strin
 	}
 	return forEachMatrix(c, stack, func(i int, b backend, s *scratch) error {
 		if fault := body(i, b, s); fault != "" {
-			return badMatrix(stack, i, fault)
+			return badMatrix(c, stack, i, fault)
 		}
 		return nil
 	})

@@ -147,6 +147,11 @@ func multiply(ctx context.Context, a, b, out *tensor.Tensor, formA, formB blas.F
 		C: blas.Matrix{Data: out.Bytes(), Stride: n, Form: blas.AsStored},
 	}
 	count := stack.Size()
+	if count == 1 && first.K >= 2*leastTerms {
+		if parts := min(first.K/max(leastTerms, 32*max(m, n)), 64); parts > 1 && min(m, n) > 1 && max(m, n) <= 256 {
+			return multiplyInParts(ctx, first, parts)
+		}
+	}
 	if count == 1 || (stackB.Size() == 1 && formA == blas.AsStored) {
 		first.M *= count // a stack times one matrix is one tall product
 		return first.Run(ctx, parallel.Threads())
@@ -169,6 +174,35 @@ func multiply(ctx context.Context, a, b, out *tensor.Tensor, formA, formB blas.F
 		}
 		return nil
 	})
+}
+
+// leastTerms is the fewest that are worth a part of their own.
+const leastTerms = 4096
+
+// multiplyInParts shares out the terms of a product whose result is too small to be shared out.
+func multiplyInParts(ctx context.Context, whole blas.Product, parts int) error {
+	partial, err := tensor.New(whole.DType, tensor.Shape{parts, whole.M, whole.N})
+	if err != nil {
+		return err
+	}
+	defer partial.Release()
+	err = forEach(ctx, parts, whole.Work()/float64(parts), func(lo, hi, _ int) (err error) {
+		for i := lo; i < hi && err == nil; i++ {
+			p := whole.Terms(whole.K*i/parts, whole.K*(i+1)/parts)
+			p.C.Data = item(partial, i).data
+			err = p.Run(ctx, 1)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	sum, err := ops.Apply(ctx, "Sum", nil, partial.Retain(), tensor.Of[int32](nil, 0))
+	if err == nil {
+		copy(whole.C.Data, sum.Bytes())
+		sum.Release()
+	}
+	return err
 }
 
 func stepsEvenly(stack tensor.Shape, count int) bool {

@@ -63,11 +63,17 @@ func normAs[T float32 | float64](c *ops.Call, small, scale T) (err error) {
 
 // plainNorm takes over x.
 func plainNorm(c *ops.Call, x *tensor.Tensor) (*tensor.Tensor, error) {
-	x, err := ops.Apply(c.Context, "Square", nil, x)
+	kept := slices.Clone(x.Shape())
+	axes, _ := c.In[1].Ints()
+	for _, axis := range axes {
+		kept[(axis+len(kept))%len(kept)] = 1
+	}
+	origin, err := tensor.Zeros(x.DType(), kept)
 	if err != nil {
+		x.Release()
 		return nil, err
 	}
-	x, err = ops.Apply(c.Context, "Sum", ops.Attrs{"keep_dims": c.Attrs.Bool("keep_dims")}, x, c.Args[1].Retain())
+	x, err = ops.Apply(c.Context, "TwSquaredDeviations", ops.Attrs{"keep_dims": c.Attrs.Bool("keep_dims")}, x, c.Args[1].Retain(), origin)
 	if err != nil {
 		return nil, err
 	}

@@ -84,10 +84,10 @@ func cholesky(c *ops.Call) error {
 		a := s.load(c.Args[0], i)
 		a.keepLower()
 		if !a.finite() {
-			return badMatrix(stack, i, notFinite)
+			return badMatrix(c, stack, i, notFinite)
 		}
 		if !b.cholesky(a) {
-			return badMatrix(stack, i, "is not positive definite")
+			return badMatrix(c, stack, i, "is not positive definite")
 		}
 		store(out, i, a)
 		return nil
@@ -123,7 +123,7 @@ func solve(c *ops.Call) error {
 		swaps := s.swaps(n)
 		// A NaN can pass for a missing pivot. It goes on into the result, as it does elsewhere.
 		if !b.lu(a, swaps) && item(c.Args[0], indexA).finite() {
-			return badMatrix(stackA, indexA, singular)
+			return badMatrix(c, stackA, indexA, singular)
 		}
 		if len(c.Args) == 2 {
 			_, indexB := indexIn(c.Args[1], stack, i)
@@ -151,7 +151,7 @@ func solveTriangular(c *ops.Call) error {
 		a, x := s.load(c.Args[0], indexA), s.load(c.Args[1], indexB)
 		for j := range n {
 			if a.at(j, j) == 0 {
-				return badMatrix(stackA, indexA, singular)
+				return badMatrix(c, stackA, indexA, singular)
 			}
 		}
 		b.solveTriangular(a, x, lower, adjoint)

@@ -129,6 +129,10 @@ func (f *family) locateInShortRuns(dst []int64, x []byte, n int, fold *folder) {
 		count := min(batch, len(dst)-lo)
 		runs := x[lo*n*size:][:count*n*size]
 		fold.runs(extremes[:count*size], runs, n)
+		if f.findEach != nil && n >= 8 && n <= 64 {
+			f.findEach(dst[lo:lo+count], runs, extremes[:count*size], n)
+			continue
+		}
 		for i := range count {
 			dst[lo+i] = int64(f.find(runs[i*n*size:][:n*size], extremes[i*size:][:size]))
 		}

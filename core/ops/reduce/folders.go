@@ -23,6 +23,8 @@ type family struct {
 	add, multiply, greatest, least *folder
 	// find returns the index of x's first element that equals value, or is a NaN if value is.
 	find func(x, value []byte) int
+	// findEach, which may be nil, is find for runs of 8 to 64 elements that each have their value. It does not branch.
+	findEach func(dst []int64, x, values []byte, n int)
 	// locate writes, for each column of n rows, the first row that holds its extreme.
 	locate func(dst []int64, x []byte, n, stride int, greatest bool)
 	// scan writes running sums or products down the columns of a matrix.

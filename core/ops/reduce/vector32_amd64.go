@@ -195,3 +195,17 @@ func find32(x, value []byte) int {
 	archsimd.ClearAVXUpperBits()
 	return found
 }
+
+func findEach32(dst []int64, x, values []byte, n int) {
+	for i, value := range view[uint32](values) {
+		p, hits := unsafe.Pointer(&x[i*n*4:][:n*4][0]), uint64(0)
+		want := archsimd.BroadcastUint32x8(value).AsFloat32x8()
+		for at := 0; at < n; at += 8 {
+			from := min(at, n-8)
+			v := load32(p, from*4)
+			hits |= uint64(v.Equal(want).Or(v.IsNaN()).ToBits()) << (from & 63)
+		}
+		dst[i] = int64(bits.TrailingZeros64(hits))
+	}
+	archsimd.ClearAVXUpperBits()
+}

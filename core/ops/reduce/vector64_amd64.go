@@ -193,3 +193,17 @@ func find64(x, value []byte) int {
 	archsimd.ClearAVXUpperBits()
 	return found
 }
+
+func findEach64(dst []int64, x, values []byte, n int) {
+	for i, value := range view[uint64](values) {
+		p, hits := unsafe.Pointer(&x[i*n*8:][:n*8][0]), uint64(0)
+		want := archsimd.BroadcastUint64x4(value).AsFloat64x4()
+		for at := 0; at < n; at += 4 {
+			from := min(at, n-4)
+			v := load64(p, from*8)
+			hits |= uint64(v.Equal(want).Or(v.IsNaN()).ToBits()) << (from & 63)
+		}
+		dst[i] = int64(bits.TrailingZeros64(hits))
+	}
+	archsimd.ClearAVXUpperBits()
+}

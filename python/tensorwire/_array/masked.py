@@ -94,10 +94,14 @@ def spread(
     if dtype is None and centre is None and where is True and type(ddof) is int and not ddof:
         return (statistics.std if rooted else statistics.var)(x, axis=axis, keepdims=keepdims)
     wide = widened(x) if kind(x.dtype) == "f" else x
-    if centre is None:
-        centre = mean(wide, axis, dtype, True, where)
-    squares = statistics.squared_size(among(wide - centre, where, False))
-    total = statistics.sum(squares, axis=axis, dtype=dtype, keepdims=keepdims)
+    plain = centre is None and where is True and (dtype is None or wide.dtype == dtype)
+    if plain and kind(x.dtype) == "f":
+        total = statistics.squared_deviations(wide, axis, keepdims)
+    else:
+        if centre is None:
+            centre = mean(wide, axis, dtype, True, where)
+        squares = statistics.squared_size(among(wide - centre, where, False))
+        total = statistics.sum(squares, axis=axis, dtype=dtype, keepdims=keepdims)
     freedom = counted(x, axis, keepdims, where) - ddof
     freedom = elementwise.maximum(freedom, 0) if isinstance(freedom, Tensor) else max(freedom, 0)
     result = _share(total, freedom)

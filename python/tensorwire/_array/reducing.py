@@ -80,6 +80,11 @@ def _axis_tuple(axis: int | tuple[int, ...]) -> tuple[int, ...]:
     return (axis_index(axis),)
 
 
+def axes_input(x: Tensor, axis: Axes) -> Tensor:
+    """Returns the vector that names the axes of a reduction to its op."""
+    return _all_axes(x.ndim) if axis is None else ints(_axis_tuple(axis), int32)
+
+
 def axis_input(axis: int) -> Tensor:
     """Returns the scalar that names an axis to an op."""
     return scalar(axis_index(axis), int32)

@@ -20,6 +20,7 @@ from .reducing import (
     SUM,
     Axes,
     Reduction,
+    axes_input,
     axis_index,
     axis_input,
     count_along,
@@ -34,6 +35,7 @@ __all__ = ["cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "s
 _PROD, _MEAN = Reduction("Prod"), Reduction("Mean")
 _MAX, _MIN = Reduction("Max", _refuse_empty=True), Reduction("Min", _refuse_empty=True)
 _WIDE_SUMS = {dtype: Reduction("TwWideSum", out_type=dtype) for dtype in (int64, uint64)}
+_DEVIATIONS = [op("TwSquaredDeviations", keep_dims=keep) for keep in (False, True)]
 _CUMSUM, _CUMPROD = op("Cumsum"), op("Cumprod")
 
 
@@ -129,23 +131,28 @@ def squared_size(x: Tensor) -> Tensor:
     return apply(op("AddV2"), apply(op("Square"), real), apply(op("Square"), imag))
 
 
+def squared_deviations(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    """Sums the squared distances of a widened `x` from its mean."""
+    centre = _MEAN(x, axis, True)
+    if kind(x.dtype) == "c":
+        return SUM(squared_size(apply(op("Sub"), x, centre)), axis, keepdims)
+    return apply(_DEVIATIONS[bool(keepdims)], x, axes_input(x, axis), centre)
+
+
 def _variance(x: Tensor, axis: Axes, correction: float, keepdims: bool) -> Tensor:
-    squares = squared_size(apply(op("Sub"), x, _MEAN(x, axis, True)))
-    if correction == 0:
-        return _MEAN(squares, axis, keepdims)
-    total = SUM(squares, axis, keepdims)
-    return apply(op("RealDiv"), total, _degrees_of_freedom(squares, axis, correction))
+    total = squared_deviations(x, axis, keepdims)
+    return apply(op("RealDiv"), total, _degrees_of_freedom(x, axis, correction, total.dtype))
 
 
-def _degrees_of_freedom(x: Tensor, axis: Axes, correction: float) -> Tensor:
+def _degrees_of_freedom(x: Tensor, axis: Axes, correction: float, dtype: DType) -> Tensor:
     """The number of elements along the axes less `correction`, or NaN unless that is positive."""
     count = count_along(x, axis)
     if isinstance(count, int):
         divisor = count - float(correction)
-        return scalar(divisor if divisor > 0 else math.nan, x.dtype)
-    rest = apply(op("Sub"), cast(count, x.dtype), scalar(float(correction), x.dtype))
-    positive = apply(op("Greater"), rest, scalar(0, x.dtype))
-    return apply(op("SelectV2"), positive, rest, scalar(math.nan, x.dtype))
+        return scalar(divisor if divisor > 0 else math.nan, dtype)
+    rest = apply(op("Sub"), cast(count, dtype), scalar(float(correction), dtype))
+    positive = apply(op("Greater"), rest, scalar(0, dtype))
+    return apply(op("SelectV2"), positive, rest, scalar(math.nan, dtype))
 
 
 def cumulative_sum(

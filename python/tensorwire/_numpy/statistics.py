@@ -62,12 +62,12 @@ def _average(
     return mean, apply(op("BroadcastTo"), total, shape_vector(mean))
 
 
-def _observation_weights(name: str, given: Any, rows: Tensor) -> Any:
+def _observation_weights(name: str, given: Any, count: int | None) -> Any:
     w = setting(given).astype(np.float64)
     if name == "fweights":
         require(w == np.round(w), "fweights must be whole numbers", DTypeError)
-    if w.ndim != 1 or differ(w.shape[0], rows.shape[1]):
-        raise InvalidArgumentError(f"{name} has shape {w.shape} for {rows.shape[1]} observations")
+    if w.ndim != 1 or differ(w.shape[0], count):
+        raise InvalidArgumentError(f"{name} has shape {w.shape} for {count} observations")
     require(~(w < 0), f"{name} cannot be negative")
     return w
 
@@ -91,24 +91,28 @@ def _cov(
         raise InvalidArgumentError(f"ddof must be a whole number, not {ddof}")
     ddof = (0 if bias else 1) if ddof is None else ddof
     dtype = tw.result_type(*given, tw.float64) if dtype is None else supported(dtype)
-    # As in NumPy, a `y` of one row is one variable whatever `rowvar` says.
-    parts = [
-        at_least(2, part if rowvar or (i and part.shape[:1] == (1,)) else part.T)
-        for i, part in enumerate(cast(part, dtype) for part in given)
-    ]
-    rows = tw.concat(parts) if len(parts) > 1 else parts[0]
+    if not rowvar and y is None and given[0].ndim == 2:
+        data, along = cast(given[0], dtype), 0  # the observations stay where they lie
+    else:
+        # As in NumPy, a `y` of one row is one variable whatever `rowvar` says.
+        parts = [
+            at_least(2, part if rowvar or (i and part.shape[:1] == (1,)) else part.T)
+            for i, part in enumerate(cast(part, dtype) for part in given)
+        ]
+        data, along = tw.concat(parts) if len(parts) > 1 else parts[0], 1
     if fweights is None and aweights is None:
-        weighted = rows = rows - tw.mean(rows, axis=1, keepdims=True)
-        freedom: Any = count_along(rows, 1) - ddof
+        weighted = data = data - tw.mean(data, axis=along, keepdims=True)
+        freedom: Any = count_along(data, along) - ddof
     else:
         often, trusted = (
-            1.0 if each is None else _observation_weights(name, each, rows)
+            1.0 if each is None else _observation_weights(name, each, data.shape[along])
             for name, each in (("fweights", fweights), ("aweights", aweights))
         )
         w: Any = often * trusted
-        rows = cast(rows - _average(rows, 1, w, keepdims=True), dtype)
-        weighted, freedom = rows * w, w.sum() - ddof * (w * trusted).sum() / w.sum()
-    products = tw.tensordot(rows, conjugated(weighted), axes=((1,), (1,)))
+        data = cast(data - _average(data, along, w, keepdims=True), dtype)
+        weighted = data * (w if along else w[:, None])
+        freedom = w.sum() - ddof * (w * trusted).sum() / w.sum()
+    products = tw.tensordot(data, conjugated(weighted), axes=((along,), (along,)))
     return (products / as_tensor(np.maximum(freedom, 0), products.dtype)).squeeze()
 
 

@@ -27,6 +27,13 @@ def _ifft(use: Use, g: Tensor) -> Gradients:
     return [run("FFT", g) / fft._size(g, -1)]
 
 
+@rule("TwColumnFFT", linear=True)
+def _column_fft(use: Use, g: Tensor) -> Gradients:
+    axis, inverse = use.attr("axis", 0), use.attr("inverse")
+    back, size = run("TwColumnFFT", g, axis=axis, inverse=not inverse), fft._size(g, axis)
+    return [back / size if inverse else back * size]
+
+
 @rule("RFFT", linear=True)
 def _rfft(use: Use, g: Tensor) -> Gradients:
     x, length = use.inputs

@@ -15,7 +15,7 @@ from .common import axes_of, expanded, inverse_order, only, run, shaped_like, ze
 
 
 def _axes(use: Use) -> tuple[int, ...]:
-    x, axes = use.inputs
+    x, axes = use.inputs[:2]
     return tuple(sorted(set(axes_of(axes, x.ndim)))) if x.ndim else ()
 
 
@@ -43,6 +43,13 @@ def _norm(use: Use, g: Tensor) -> Gradients:
     axes = _axes(use)
     norm = _aligned(use, axes, use.outputs[0])
     return [use.inputs[0] / xp.where(norm == 0, float("inf"), norm) * _aligned(use, axes, g)]
+
+
+@rule("TwSquaredDeviations")
+def _deviations(use: Use, g: Tensor) -> Gradients:
+    (x, _, centre), axes = use.inputs, _axes(use)
+    of_x = (x - centre) * _aligned(use, axes, g * 2)
+    return of_x, None, -SUM(of_x, axes, True) if use.wanted[2] else None
 
 
 @rule("Max", "Min")
