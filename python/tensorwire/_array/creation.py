@@ -112,7 +112,7 @@ def full_like(
     where = None if x._packed else x.device
     if isinstance(where, Mesh) and (device is HERE or device == where):
         fill_value = as_tensor(fill_value, _dtype(dtype, x.dtype))
-        if not fill_value.ndim and x._source is None and x.ndim:
+        if not fill_value.ndim and x.ndim:
             return apply_here(_FILL_LIKE, x, fill_value)
     sizes: tuple[Any, ...] = x._static_shape
     # The shape of a packed value is packed, and so makes the result packed.

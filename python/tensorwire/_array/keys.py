@@ -15,6 +15,7 @@ from .._core.convert import as_tensor, cast, holds_tensors, scalar
 from .._core.device import CPU
 from .._core.dispatch import apply, apply_here, apply_many, op
 from .._core.dtypes import int32, int64, uint64
+from .._core.mesh import Mesh
 from .._core.op import BROADCAST_TO
 from .._core.scope import current_scope
 from .._core.sizes import HUGE, home, integer, positions, sizes_of
@@ -290,8 +291,12 @@ def _stacked(columns: list[Array], extras: list[Array], x: Tensor) -> Tensor:
             column = apply_here(op("ExpandDims"), cast(t, int64), scalar(-1, int64))
             none = apply(op("AddV2"), none, column, device=device)
         return none
-    common = common_shape(tensors)
     wanted = broadcast_shapes(*(t._static_shape for t in tensors))
+    if None in wanted and isinstance(device, Mesh):  # which cannot share out an unknown shape
+        zeros = sum(apply_here(op("TwFillLike"), t, scalar(0, int64)) for t in tensors)
+        added = (cast(t, int64) + zeros for t in tensors[: len(columns)])
+        return apply(op("Pack", axis=len(wanted)), *added, device=device)
+    common = common_shape(tensors)
     spread = [
         t
         if t._static_shape == wanted and None not in wanted
