@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"math"
 	"slices"
 
 	"github.com/tensorwire/tensorwire/core/lists"
@@ -13,6 +14,7 @@ func init() {
 	register(draw, "StatelessRandomUniformV2", "StatelessRandomNormalV2", "StatelessTruncatedNormalV2",
 		"StatelessRandomUniformIntV2", "StatelessRandomUniformFullIntV2")
 	register(shuffle, "StatelessShuffle")
+	register(shuffledRange, "TwShuffledRange")
 	register((*Call).Everywhere, "StatelessRandomGetKeyCounter")
 }
 
@@ -45,9 +47,25 @@ func shuffle(c *Call) []*Array {
 	case x.Shape[0] == tensor.Unknown:
 		return nil
 	}
-	bounds := Even(x.Shape[0], c.Len())
-	order := c.Map(0, func(at Place, i int) *Array {
-		return at.Op("TwShuffledRange", c.withKey(at, c.Ints(x.Shape[0], bounds[i], bounds[i+1]))...)
+	n, attrs := x.Shape[0], ops.Attrs{}
+	if n <= math.MaxInt32 {
+		attrs["out_type"] = tensor.Int32
+	}
+	return c.All("GatherV2", nil, x, c.shuffled(c.Bind("TwShuffledRange", attrs), n, 0, n), c.Int(0))
+}
+
+func shuffledRange(c *Call) []*Array {
+	given, known := c.Known(c.In[0])
+	if !known || !c.WorthSplitting(c.Out[0]) {
+		return c.Everywhere()
+	}
+	return []*Array{c.shuffled(c.Of, given[0], given[1], given[2])}
+}
+
+// shuffled shares out a TwShuffledRange that has the call's key.
+func (c *Call) shuffled(op *ops.Op, n, lo, hi int) *Array {
+	bounds := Even(hi-lo, c.Len())
+	return c.Map(0, func(at Place, i int) *Array {
+		return at.Apply(op, c.withKey(at, c.Ints(n, lo+bounds[i], lo+bounds[i+1]))...)[0]
 	})
-	return c.All("GatherV2", nil, x, order, c.Int(0))
 }

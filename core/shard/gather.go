@@ -136,7 +136,8 @@ func (l lookup) fetch(i int, places []*Array, request func(owner int) *Array) *A
 	if !shape.Known() {
 		sizes = at.Concat(0, at.Sizes(indices, 0, l.outer), at.Sizes(held, 0, l.first), at.Sizes(held, end, rank))
 	}
-	picked := at.Op("Fill", sizes, l.Zero(table.DType)).knowing(shape)
+	// The zeros wait for the routes, and so need no room beside the indices.
+	picked := at.Op("Fill", sizes, at.Op(ops.AfterOp, l.Zero(table.DType), places[i])).knowing(shape)
 	for turn := range l.Len() {
 		owner := (i + turn) % l.Len()
 		there := l.At(owner)

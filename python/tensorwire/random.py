@@ -24,6 +24,7 @@ from ._core.convert import TensorLike, as_tensor, cast, ints, scalar
 from ._core.device import CPU, DeviceLike
 from ._core.dispatch import apply, apply_here, apply_many, op, per_call
 from ._core.dtypes import DType, as_dtype, float32, float64, int32, int64, kind
+from ._core.mesh import Mesh
 from ._core.op import COPY
 from ._core.scope import current_scope
 from ._core.scope import device as on_device
@@ -260,6 +261,8 @@ def permutation(
         raise InvalidArgumentError(f"n cannot be negative, but is {count}")
     generator = _generator(key)
     device = sizes.home(generator[0]) if device is None else device
+    if isinstance(device, Mesh) and dtype is None and count < 2**32:  # which then moves nothing
+        return apply(op("TwShuffledRange"), ints((count, 0, count)), *generator, device=device)
     return apply_here(_SHUFFLE, arange(count, dtype=dtype, device=device), *generator)
 
 

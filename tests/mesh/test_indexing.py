@@ -87,6 +87,7 @@ def test_a_bad_index_is_named_with_the_whole_size_and_writes_nothing(line):
     [
         lambda x, y: x[x > 0].sum() + x[x > 0].max(),
         lambda x, y: x[x > 0] + y[x > 0],
+        lambda x, y: x[x[:, 0] > 0, 1],
         lambda x, y: x[x[:, 0] > 0].T @ y[x[:, 0] > 0],
         lambda x, y: x[x > 0] - y[::-1][x[::-1] > 0],
         lambda x, y: x[x == x.max()] * y[x > 0],
@@ -149,7 +150,28 @@ def test_a_draw_with_no_key_is_one_array(four_workers):
 @pytest.mark.covers("TwFillLike")
 def test_an_array_like_another_has_its_pieces(mesh):
     x = tw.asarray(X, device=mesh)
-    for like in x[x[:, 0] > 0], tw.shard(x, (None, mesh.axis_names[-1])):
+    for like in x[x[:, 0] > 0], x.T, tw.shard(x, (None, mesh.axis_names[-1])):
         full = tw.full_like(like, 3, dtype=tw.int8)
         assert [s.shape for s in full.shards] == [s.shape for s in like.shards]
         assert_same(full, np.full(like.shape, 3, np.int8))
+
+
+def test_indexing_an_array_that_no_worker_could_hold():
+    rows = 200_000
+    with tw.LocalCluster(4, memory_limit="48MiB") as cluster, tw.device(cluster.mesh):
+        numbers = tw.arange(rows)
+        x = tw.random.uniform((rows, 32), key=0)
+        x[:, [0]] = numbers[:, None]
+        assert x.nbytes > 48 << 20
+        order = tw.random.permutation(rows, key=1)
+        assert tw.all(x[order][:, 0] == order)
+        assert tw.all(tw.random.permutation(x, key=1)[:, 0] == order)
+        assert x[numbers % 100 > 0].shape == (rows * 99 // 100, 32)
+        x[x < 1] = 0.25
+        x[order[:1000]] = -1
+        counts = np.histogram(x, [-1, 0, 1, rows])[0].tolist()
+        assert counts[0] == 32_000
+        assert sum(counts) == x.size
+        sums = tw.zeros((2, 32))
+        np.add.at(sums, numbers % 2, x)
+        assert float(sums[:, 1].sum()) == (rows - 1000) / 4 - 1000

@@ -107,7 +107,7 @@ func eachFlagged(flags []byte, before []int, width int, body func(rows []int, fi
 		n, first, end := 0, before[lo], min(hi*stretch, len(flags))
 		for at := lo * stretch; at < end; at += 64 {
 			for packed := packFlags(flags[at:end]); packed != 0; packed &= packed - 1 {
-				room[n%batch] = at + bits.TrailingZeros64(packed)
+				room[n&(batch-1)] = at + bits.TrailingZeros64(packed)
 				n++
 			}
 			if n > batch-64 || at+64 >= end {

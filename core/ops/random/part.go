@@ -1,6 +1,7 @@
 package random
 
 import (
+	"context"
 	"math"
 	"math/bits"
 	"slices"
@@ -20,7 +21,8 @@ func init() {
 	})
 	// TwShuffledRange gives the rows that StatelessShuffle of n rows puts from lo up to hi.
 	ops.Register(ops.Def{
-		Name: "TwShuffledRange", Inputs: "n_lo_hi:int64, " + keyed, Outputs: "rows:int64",
+		Name: "TwShuffledRange", Inputs: "n_lo_hi:int64, " + keyed, Outputs: "rows:out_type",
+		Types: arg.Indices("out_type"), Defaults: ops.Attrs{"out_type": tensor.Int64},
 		Shape: shuffledRangeShape, Kernel: shuffledRange,
 	})
 }
@@ -79,7 +81,7 @@ func shuffledRangeShape(c *ops.Call) error {
 	}
 	if known {
 		n, lo, hi := given[0], given[1], given[2]
-		if !slices.IsSorted([]int{0, lo, hi, n, math.MaxUint32}) {
+		if !slices.IsSorted([]int{0, lo, hi, n, math.MaxUint32}) || c.Out[0].DType == tensor.Int32 && n > math.MaxInt32 {
 			return status.Invalidf("cannot shuffle the rows from %d to %d of %d", lo, hi, n)
 		}
 		c.Out[0].Shape[0] = hi - lo
@@ -87,32 +89,58 @@ func shuffledRangeShape(c *ops.Call) error {
 	return checkKey(c)
 }
 
-// shuffledRange undoes shuffle's swaps from the last that matters, and follows
-// only the rows that it was asked for. So its memory does not grow with n.
 func shuffledRange(c *ops.Call) error {
 	out, err := c.Alloc(0)
 	if err != nil || out.Size() == 0 {
 		return err
 	}
-	room, err := tensor.New(tensor.Uint32, tensor.Shape{out.Size()*3/2 + 1})
+	n, lo, s := arg.At(c.Args[0], 0), arg.At(c.Args[0], 1), keyedStream(c.Args)
+	if out.DType() == tensor.Int32 {
+		return shuffledRows(c.Context, tensor.Data[int32](out), s, n, lo)
+	}
+	return shuffledRows(c.Context, tensor.Data[int64](out), s, n, lo)
+}
+
+// maxListed is the most rows that are all listed for a few of them, which is several times as fast.
+const maxListed = 4 << 20
+
+func shuffledRows[T int32 | int64](ctx context.Context, rows []T, s stream, n, lo int) error {
+	if n > max(maxListed, 2*len(rows)) {
+		return unshuffle(ctx, rows, s, n, lo)
+	}
+	all, err := tensor.New(tensor.Uint32, tensor.Shape{n})
+	if err != nil {
+		return err
+	}
+	defer all.Release()
+	permute(tensor.Data[uint32](all), s, lo+len(rows))
+	for i, row := range tensor.Data[uint32](all)[lo:][:len(rows)] {
+		rows[i] = T(row)
+	}
+	return nil
+}
+
+// unshuffle undoes permute's swaps from the last that matters, and follows
+// only the rows that it was asked for. Of the others it keeps a bit each.
+func unshuffle[T int32 | int64](ctx context.Context, wanted []T, s stream, n, lo int) error {
+	slots, hi := len(wanted)*3/2+1, lo+len(wanted)
+	room, err := tensor.Zeros(tensor.Uint32, tensor.Shape{slots + n/32 + 1})
 	if err != nil {
 		return err
 	}
 	defer room.Release()
-	clear(room.Bytes())
-	n, lo, hi, s := arg.At(c.Args[0], 0), arg.At(c.Args[0], 1), arg.At(c.Args[0], 2), keyedStream(c.Args)
-	rows := followed{tensor.Data[int](out), tensor.Data[uint32](room)}
+	rows := followed[T]{wanted, tensor.Data[uint32](room)[:slots], tensor.Data[uint32](room)[slots:]}
 	var words [256]uint32
 	for i := hi - 1; i >= 0; i-- {
 		if i == hi-1 || (i+1)%len(words) == 0 {
-			if err := c.Context.Err(); err != nil {
+			if err := ctx.Err(); err != nil {
 				return err
 			}
 			s.skip(uint64(i / len(words) * len(words) / 4)).read(words[:])
 		}
 		j := i + int(words[i%len(words)]%uint32(n-i))
-		if row, found := rows.remove(j); found {
-			rows.add(row, i)
+		if rows.taken[j>>5]>>(j&31)&1 != 0 {
+			rows.add(rows.remove(j), i)
 		}
 		if i >= lo {
 			rows.add(i-lo, j)
@@ -122,46 +150,48 @@ func shuffledRange(c *ops.Call) error {
 }
 
 // followed is a hash table, with linear probing, of rows by their positions.
-type followed struct {
-	positions []int
+type followed[T int32 | int64] struct {
+	positions []T
 	// slots holds one more than a row's number, or 0. One is always free.
 	slots []uint32
+	// taken has a bit for each position.
+	taken []uint32
 }
 
-func (f followed) home(position int) int {
+func (f followed[T]) home(position int) int {
 	slot, _ := bits.Mul64(uint64(position)*0x9E3779B97F4A7C15, uint64(len(f.slots)))
 	return int(slot)
 }
 
-func (f followed) next(slot int) int {
+func (f followed[T]) next(slot int) int {
 	if slot++; slot == len(f.slots) {
 		return 0
 	}
 	return slot
 }
 
-func (f followed) add(row, position int) {
+func (f followed[T]) add(row, position int) {
 	slot := f.home(position)
 	for f.slots[slot] != 0 {
 		slot = f.next(slot)
 	}
-	f.slots[slot], f.positions[row] = uint32(row+1), position
+	f.slots[slot], f.positions[row] = uint32(row+1), T(position)
+	f.taken[position>>5] |= 1 << (position & 31)
 }
 
-func (f followed) remove(position int) (row int, found bool) {
+func (f followed[T]) remove(position int) (row int) {
 	gap := f.home(position)
-	for f.slots[gap] != 0 && f.positions[f.slots[gap]-1] != position {
+	for f.positions[f.slots[gap]-1] != T(position) {
 		gap = f.next(gap)
 	}
-	if row = int(f.slots[gap]) - 1; row < 0 {
-		return 0, false
-	}
+	row = int(f.slots[gap]) - 1
+	f.taken[position>>5] &^= 1 << (position & 31)
 	for slot := f.next(gap); f.slots[slot] != 0; slot = f.next(slot) {
 		// A row moves back into the gap unless its home lies after that.
-		if home := f.home(f.positions[f.slots[slot]-1]); uint(slot-home) >= uint(slot-gap) {
+		if home := f.home(int(f.positions[f.slots[slot]-1])); uint(slot-home) >= uint(slot-gap) {
 			f.slots[gap], gap = f.slots[slot], slot
 		}
 	}
 	f.slots[gap] = 0
-	return row, true
+	return row
 }

@@ -174,8 +174,7 @@ func shuffleShape(c *ops.Call) error {
 	return checkKey(c)
 }
 
-// shuffle permutes the first axis by Fisher and Yates's method, with a word per
-// swap as in TensorFlow: among n rows, a choice's odds are off by at most n/2^32.
+// shuffle permutes the first axis.
 func shuffle(c *ops.Call) error {
 	value := c.Args[0]
 	if value.Size() < 2 {
@@ -186,18 +185,23 @@ func shuffle(c *ops.Call) error {
 	if err != nil {
 		return err
 	}
-	rows, s := tensor.Data[int](order), keyedStream(c.Args)
+	permute(tensor.Data[int](order), keyedStream(c.Args), n)
+	c.Results[0], err = ops.Apply(c.Context, "GatherV2", nil, value.Retain(), order, tensor.Of(tensor.Shape{}, int32(0)))
+	return err
+}
+
+// permute numbers the rows, and settles the first count by Fisher and Yates's method, with a
+// word per swap as in TensorFlow: among n rows, a choice's odds are off by at most n/2^32.
+func permute[T int | uint32](rows []T, s stream, count int) {
 	for i := range rows {
-		rows[i] = i
+		rows[i] = T(i)
 	}
 	var words [64]uint32
-	for i := range n - 1 {
+	for i := range count {
 		if i%len(words) == 0 {
 			s.skip(uint64(i / 4)).read(words[:])
 		}
-		j := i + int(words[i%len(words)]%uint32(n-i))
+		j := i + int(words[i%len(words)]%uint32(len(rows)-i))
 		rows[i], rows[j] = rows[j], rows[i]
 	}
-	c.Results[0], err = ops.Apply(c.Context, "GatherV2", nil, value.Retain(), order, tensor.Of(tensor.Shape{}, int32(0)))
-	return err
 }

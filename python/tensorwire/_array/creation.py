@@ -16,7 +16,7 @@ from .._core.mesh import Mesh
 from .._core.op import ADD, BROADCAST_TO, SCATTER, SELECT
 from .._core.parts import cast_here
 from .._core.scope import current_scope
-from .._core.sizes import HUGE, home, integer, integers, positions, size_vector, sizes_of
+from .._core.sizes import HUGE, home, integer, integers, mesh_of, positions, size_vector, sizes_of
 from .._core.tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError, ResourceExhaustedError
 from ._rules import copied
@@ -109,8 +109,7 @@ def full_like(
     if device is None and isinstance(x, Tensor):
         device = home(x) or HERE
     x = as_tensor(x)
-    where = None if x._packed else x.device
-    if isinstance(where, Mesh) and (device is HERE or device == where):
+    if (mesh := mesh_of(x)) and (device is HERE or device == mesh):
         fill_value = as_tensor(fill_value, _dtype(dtype, x.dtype))
         if not fill_value.ndim and x.ndim:
             return apply_here(_FILL_LIKE, x, fill_value)

@@ -17,10 +17,10 @@ from .._core.dispatch import Op, apply, apply_here, op
 from .._core.dtypes import bool as bool_
 from .._core.dtypes import int64
 from .._core.layouts import Layout
-from .._core.op import BROADCAST_TO, COPY, SCATTER
+from .._core.op import BROADCAST_TO, COPY, SCATTER, SELECT
 from .._core.parts import GATHER, WHOLE, Part
 from .._core.scope import current_scope
-from .._core.sizes import HUGE, home, one_axis, positions, sizes_of, vector
+from .._core.sizes import HUGE, home, mesh_of, one_axis, positions, sizes_of, vector
 from .._core.slicing import slice_part, slicing
 from .._core.tensor import Tensor, known_shape
 from .._core.updates import Augmented, is_augmenting, writing
@@ -262,6 +262,8 @@ def _store(x: Tensor, key: Any, value: Any) -> None:
         x._update(*_scattering(x, _coordinates(x, entries), value))
     elif x._root._is_variable:
         x._update(*_scattering(x, apply(_WHERE, mask), value))
+    elif value.ndim == 0 and mask.shape == x.shape and not mesh_of(x):  # quicker, but not in place
+        x._update(WHOLE, apply(SELECT, mask, value, x, device=home(x)))
     else:
         x._update(Part(_MASK, _MASK_UPDATE, (mask,)), _as_rows(value, x, mask.ndim))
 

@@ -15,13 +15,13 @@ from .._core.convert import as_tensor, cast, holds_tensors, scalar
 from .._core.device import CPU
 from .._core.dispatch import apply, apply_here, apply_many, op
 from .._core.dtypes import int32, int64, uint64
-from .._core.mesh import Mesh
 from .._core.op import BROADCAST_TO
 from .._core.scope import current_scope
-from .._core.sizes import HUGE, home, integer, positions, sizes_of
+from .._core.sizes import HUGE, home, integer, mesh_of, positions, sizes_of
 from .._core.slicing import bound, slicing
 from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError, OutOfRangeError
+from .creation import arange
 from .manipulation import broadcast_shapes, common_shape, expand_dims, reshape
 
 #: Integers or a mask, on the client or on a device.
@@ -246,7 +246,10 @@ class Selection:
             start, stop, step = (None if each is None else bound(each) for each in bounds)
             if step == 0:
                 raise InvalidArgumentError("a slice's step cannot be zero")
-            return np.arange(*slice(start, stop, step).indices(size))
+            picked = slice(start, stop, step).indices(size)
+            if len(range(*picked)) > _FEW_COORDINATES and (mesh := mesh_of(self.x)):
+                return arange(*picked, device=mesh)
+            return np.arange(*picked)
         operation, *inputs = slicing("StridedSlice", [part])
         return apply_here(operation, positions(sizes_of(self.x)[axis], home(self.x)), *inputs)
 
@@ -292,7 +295,7 @@ def _stacked(columns: list[Array], extras: list[Array], x: Tensor) -> Tensor:
             none = apply(op("AddV2"), none, column, device=device)
         return none
     wanted = broadcast_shapes(*(t._static_shape for t in tensors))
-    if None in wanted and isinstance(device, Mesh):  # which cannot share out an unknown shape
+    if None in wanted and mesh_of(x):  # which cannot share out an unknown shape
         zeros = sum(apply_here(op("TwFillLike"), t, scalar(0, int64)) for t in tensors)
         added = (cast(t, int64) + zeros for t in tensors[: len(columns)])
         return apply(op("Pack", axis=len(wanted)), *added, device=device)

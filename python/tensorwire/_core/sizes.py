@@ -16,6 +16,7 @@ from .convert import ints, scalar
 from .device import Device, DeviceLike
 from .dispatch import apply, apply_here, op
 from .dtypes import int64
+from .mesh import Mesh
 from .tensor import Tensor, known_shape
 
 Size: TypeAlias = int | Tensor
@@ -104,6 +105,12 @@ def _distinct_axes(axes: tuple[int, ...], ndim: int) -> tuple[int, ...]:
 def home(x: Tensor) -> Device | None:
     """Where to make a helper for an op on `x`, or None to leave that to placement."""
     return x.device if type(x._root) is Tensor else None
+
+
+def mesh_of(x: Tensor) -> Mesh | None:
+    """The mesh that `x` is on, or in a trace will be on, if any."""
+    device = None if x._packed else x.device
+    return device if isinstance(device, Mesh) else None
 
 
 def known_size(x: Tensor, axis: int) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from .. import _namespace as tw
 from .._array import keys
 from .._core.picking import store_where
-from .._core.sizes import home, known_size, one_axis, positions
+from .._core.sizes import home, known_size, mesh_of, one_axis, positions
 from .._core.tensor import Tensor, known_shape
 from .._ufuncs.outputs import check_cast
 from ..errors import InvalidArgumentError, OutOfRangeError
@@ -68,6 +68,8 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Tensor:
         new = new if places.ndim else tw.moveaxis(new, 0, axis)
         count = known_shape(new)[axis]
         places = np.broadcast_to(places.reshape(1), (count,))
+    if mesh := mesh_of(x):
+        new = tw.asarray(new, device=mesh)
     new = _spread(new, (*shape[:axis], count, *shape[axis + 1 :]))
     if isinstance(places, np.ndarray) and count and (places == places[0]).all():
         before, after = (
