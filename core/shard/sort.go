@@ -137,7 +137,14 @@ func (r *sortedRuns) send(arrays []*Array) [][]*Array {
 	for i, x := range arrays {
 		parts[i] = r.At(i).All("TwCutRun", r.given("TwCutRun", ops.Attrs{"index": int64(i), "N": int64(r.Len())}), x, r.cuts)
 	}
-	return r.deliver(parts)
+	first := len(r.steps)
+	got := r.deliver(parts)
+	for i := range r.steps[first:] { // only the devices know the parts' sizes, so count those of shuffled data
+		if change := &r.steps[first+i].change; change.Bytes > 0 {
+			change.Bytes = max(totalBytes(specs(arrays))/(r.Len()*r.Len()), change.Bytes)
+		}
+	}
+	return got
 }
 
 // deliver brings part j of each position to position j. At each turn, every position gets one.

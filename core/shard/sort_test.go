@@ -99,11 +99,16 @@ func TestSearches(t *testing.T) {
 }
 
 func TestDistinctElements(t *testing.T) {
-	for _, op := range []string{"TwUniqueCounts", "TwUniqueAll", "UniqueWithCounts"} {
+	for _, op := range []string{"TwUniqueValues", "TwUniqueCounts", "TwUniqueAll", "UniqueWithCounts"} {
 		for _, x := range []*tensor.Tensor{tied(60), cast(floats(25), tensor.Int32), tiedComplex(30), floats(0), floats(1), tied(24, 2)} {
 			check(t, example{op: op, in: []*tensor.Tensor{x}})
 		}
 	}
 	long := cast(apply("Mul", nil, floats(4000), tensor.Of(nil, 200.0)), tensor.Int16)
-	check(t, example{op: "Unique", in: []*tensor.Tensor{tied(9)}}, example{op: "TwUniqueCounts", in: []*tensor.Tensor{long}})
+	check(t,
+		example{op: "Unique", in: []*tensor.Tensor{tied(9)}},
+		example{op: "TwUniqueValues", in: []*tensor.Tensor{long}},
+		example{op: "TwUniqueValues", attrs: ops.Attrs{"equal_nan": true}, in: []*tensor.Tensor{tiedComplex(60)}},
+		example{op: "TwUniqueValues", attrs: ops.Attrs{"equal_nan": true}, in: []*tensor.Tensor{cast(tied(60), tensor.Float16)}},
+	)
 }

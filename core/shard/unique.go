@@ -8,6 +8,7 @@ import (
 // Each position finds its piece's distinct elements. Those are shared out by value, so that
 // equal ones meet, and what is learnt there goes back by the same way.
 func init() {
+	register(uniqueValues, "TwUniqueValues")
 	register(uniqueCounts, "TwUniqueCounts")
 	register(uniqueAll, "TwUniqueAll")
 	register(uniqueAsSeen, "Unique", "UniqueWithCounts")
@@ -32,13 +33,25 @@ type meeting struct {
 	groups distinct
 }
 
-// meet takes an ascending vector of distinct elements at each position, and the piece that it is of.
-func (p Place) meet(runs, pieces []*Array) *meeting {
-	m := &meeting{sortedRuns: sortedRuns{Place: p, runs: runs, order: ops.Attrs{"axis": int64(0)}}}
+// byValue cuts an ascending vector of distinct elements at each position, each of which is of a piece.
+func (p Place) byValue(runs, pieces []*Array, equalNaN bool) sortedRuns {
+	r := sortedRuns{Place: p, runs: runs, order: ops.Attrs{"axis": int64(0), "equal_nan": equalNaN}}
 	first, n := p.At(0), p.Len()
 	sizes, _ := p.lengths(runs, 0)
 	total := first.Op("Sum", sizes, p.Int(0))
-	m.cutAt(first.Op("FloorDiv", first.Op("Mul", total, p.Ints(ops.Labels(n+1)...)), p.Int(n)), longestOf(pieces, Whole), true)
+	r.cutAt(first.Op("FloorDiv", first.Op("Mul", total, p.Ints(ops.Labels(n+1)...)), p.Int(n)), longestOf(pieces, Whole), true)
+	return r
+}
+
+// partSizes gives the length of each part that position i gets, of runs that are vectors.
+func (r *sortedRuns) partSizes(i int) *Array {
+	at := r.At(i)
+	cut := func(j int) *Array { return at.Op("GatherV2", r.cuts, r.Int(j), r.Int(2)) }
+	return at.Op("Reshape", at.Op("Sub", cut(i+1), cut(i)), r.Ints(r.Len()))
+}
+
+func (p Place) meet(runs, pieces []*Array) *meeting {
+	m := &meeting{sortedRuns: p.byValue(runs, pieces, false)}
 	m.groups = p.distinctIn(m.bring(runs))
 	return m
 }
@@ -67,10 +80,7 @@ func (m *meeting) tell(groups []*Array) []*Array {
 	n, answers := m.Len(), m.eachAt(groups, m.groups.inverse)
 	parts := make([][]*Array, n)
 	for i := range parts {
-		at := m.At(i)
-		cut := func(j int) *Array { return at.Op("Reshape", at.Op("GatherV2", m.cuts, m.Int(j), m.Int(2)), m.Ints(n)) }
-		sizes := at.Op("Sub", cut(i+1), cut(i))
-		parts[i] = at.All("SplitV", ops.Attrs{"num_split": int64(n)}, answers[i], sizes, m.Zero(tensor.Int32))
+		parts[i] = m.At(i).All("SplitV", ops.Attrs{"num_split": int64(n)}, answers[i], m.partSizes(i), m.Zero(tensor.Int32))
 	}
 	parts = m.deliver(parts)
 	return m.Each(func(at Place, i int) *Array { return at.Concat(0, parts[i]...) })
@@ -109,7 +119,8 @@ func (p Place) alike(first, second []*Array) (x, y *Array) {
 	return x, p.Join(0, second).CutLike(x)
 }
 
-func uniqueCounts(c *Call) []*Array {
+// piecesToList returns the pieces of a split input, or nil.
+func piecesToList(c *Call) []*Array {
 	x := c.In[0]
 	if tensor.Inexact.Has(x.DType) { // the order tells which zero is kept, and how the NaNs follow each other
 		x = inFlatOrder(c)
@@ -117,8 +128,30 @@ func uniqueCounts(c *Call) []*Array {
 	if x == nil || !x.IsSplit() {
 		return nil
 	}
+	return c.wholePieces(x)
+}
+
+func uniqueValues(c *Call) []*Array {
+	pieces, equalNaN := piecesToList(c), c.Of.Attrs.Bool("equal_nan")
+	if pieces == nil {
+		return nil
+	}
+	r := c.byValue(c.Each(func(at Place, i int) *Array { return at.Apply(c.Of, pieces[i])[0] }), pieces, equalNaN)
+	shapes := c.Each(func(at Place, i int) *Array {
+		return at.With("Sum", ops.Attrs{"keep_dims": true}, r.partSizes(i), c.Int(0))
+	})
+	merged := r.merge(r.send(r.runs), nil, shapes)
+	return []*Array{c.Map(0, func(at Place, i int) *Array {
+		return at.With(c.Of.Name, ops.Attrs{"sorted": true, "equal_nan": equalNaN}, merged.Pieces[i])
+	})}
+}
+
+func uniqueCounts(c *Call) []*Array {
+	pieces := piecesToList(c)
+	if pieces == nil {
+		return nil
+	}
 	var runs, counts []*Array
-	pieces := c.wholePieces(x)
 	for i, piece := range pieces {
 		out := c.At(i).Apply(c.Of, piece)
 		runs, counts = append(runs, out[0]), append(counts, out[1])

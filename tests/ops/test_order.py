@@ -128,7 +128,7 @@ def unique_all(x):
     return flat[order[new]], order[new], inverse.reshape(x.shape), np.bincount(inverse)
 
 
-@pytest.mark.covers("TwUniqueAll", "TwUniqueCounts")
+@pytest.mark.covers("TwUniqueAll", "TwUniqueCounts", "TwUniqueValues")
 @each(ALL)
 @given(data=st.data())
 def test_unique(device, dtype, data):

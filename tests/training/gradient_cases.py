@@ -242,6 +242,7 @@ case("UnsortedSegmentSum", named("UnsortedSegmentSum", i32(1, -1, 1, 0), np.int3
 case("TwSort", lambda x: (tw.sort(x), tw.sort(x, axis=0, descending=True)), real(4, 5))
 case("TopKV2", named("TopKV2", np.int32(2)), real(3, 5))
 case("TwUniqueAll", lambda x: tw.unique_all(tw.stack([x, x])), real(4))
+case("TwUniqueValues", lambda x: (tw.unique_values(x), np.unique(tw.concat([x, x[:2]]))), real(4))
 case("TwUniqueCounts", lambda x: tw.unique_counts(tw.concat([x, x[:2]])), real(4))
 case("Unique", lambda x: raw("Unique", tw.concat([x, x[:2]])), real(4))
 case("UniqueWithCounts", named("UniqueWithCounts"), real(4))

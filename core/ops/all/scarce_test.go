@@ -25,7 +25,7 @@ func TestKernelsSurviveScarceMemory(t *testing.T) {
 	for name, args := range map[string][]*tensor.Tensor{
 		"Mean": {cube, ends}, "ArgMax": {cube, one}, "Cumsum": {cube, one},
 		"TwSort": {cube}, "TwArgSort": {cube}, "TopKV2": {cube, one}, "Where": {cube}, "TwIsIn": {cube, vector},
-		"TwUniqueAll": {cube}, "TwUniqueCounts": {cube}, "UniqueWithCounts": {vector},
+		"TwUniqueAll": {cube}, "TwUniqueCounts": {cube}, "TwUniqueValues": {cube}, "UniqueWithCounts": {vector},
 		"Softmax": {cube}, "LogSoftmax": {cube}, "L2Loss": {cube}, "BiasAddGrad": {cube},
 		"SoftmaxCrossEntropyWithLogits": {matrix, matrix}, "SparseSoftmaxCrossEntropyWithLogits": {matrix, labels},
 	} {

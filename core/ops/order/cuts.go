@@ -24,8 +24,8 @@ func init() {
 	ops.Register(ops.Def{
 		Name: "TwAdvanceCuts", Inputs: "samples:N*T, cuts:int64, sizes:int64, ranks:int64", Outputs: "advanced:int64",
 		// "distinct" is for the last round on ascending runs that repeat no element. It moves
-		// each cut on past the element of that rank, and its equals.
-		Defaults: ops.Attrs{"step": int64(1), "descending": false, "nans_first": false, "distinct": false},
+		// each cut on past the element of that rank, and its equals, as TwUniqueValues counts them.
+		Defaults: ops.Attrs{"step": int64(1), "descending": false, "nans_first": false, "distinct": false, "equal_nan": false},
 		Shape:    advanceShape, Kernel: advanceCuts,
 	})
 	ops.Register(ops.Def{
@@ -189,7 +189,7 @@ func joined(dtype tensor.DType, parts [][]byte) (*tensor.Tensor, error) {
 
 // firstOf visits the positions of the n samples that come first among the joined windows.
 func firstOf(c *ops.Call, windows [][]byte, n int, visit func(position int)) error {
-	var g groups
+	g := groups{equalNaN: c.Attrs.Bool("equal_nan")}
 	defer g.release()
 	all, err := g.hold(joined(c.In[0].DType, windows))
 	if err != nil {

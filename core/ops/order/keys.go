@@ -1,6 +1,7 @@
 package order
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -125,6 +126,13 @@ func decode[W word, K key](x []W, stride int, keys []K, c codec[K]) {
 		negative := -(signed >> top)
 		x[i*stride] = W((signed ^ negative) - negative | c.sign&negative)
 	}
+}
+
+// specials returns where the zeros and the NaNs begin among sorted keys.
+func (c codec[K]) specials(keys []K) (zeros, nans int) {
+	zeros, _ = slices.BinarySearch(keys, c.sign)
+	nans, _ = slices.BinarySearch(keys, c.nan)
+	return zeros, nans
 }
 
 // restore copies x's zeros and NaNs over the decoded ones, which begin at the

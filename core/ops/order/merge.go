@@ -221,8 +221,7 @@ func mergeBlock[W word, K key](m merger, b block, parts [][]W, c codec[K], r, sp
 	if decode(out, m.stride, r.keys, c); !lossy {
 		return
 	}
-	zeros, _ := slices.BinarySearch(r.keys, c.sign)
-	nans, _ := slices.BinarySearch(r.keys, c.nan)
+	zeros, nans := c.specials(r.keys)
 	for i, part := range parts {
 		zeros, nans = restore(out, m.stride, part[b.lo[i]:], lanes{1, b.hi[i] - b.lo[i], 1}, zeros, nans, c)
 	}

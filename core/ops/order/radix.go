@@ -2,7 +2,9 @@ package order
 
 import (
 	"math/bits"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 )
@@ -161,17 +163,17 @@ type splitter[K key] struct {
 
 // newSplitter groups prefixes so that the buckets of a sample come out even;
 // floats crowd into the few prefixes of their usual exponents.
-func newSplitter[K key](keys []K, least, most K) splitter[K] {
+func newSplitter[K key](from source[K], least, most K) splitter[K] {
 	width := bits.Len64(uint64(most - least))
-	prefixBits := min(bits.Len(uint(len(keys)))-5, 18, width)
+	prefixBits := min(bits.Len(uint(from.n))-5, 18, width)
 	s := splitter[K]{least: least, shift: uint(width - prefixBits), bucketOf: make([]uint16, 1<<prefixBits)}
-	step := sampleStep * (len(keys)>>25 + 1)
-	for i := 0; i < len(keys); i += step {
-		if seen := &s.bucketOf[(keys[i]-least)>>s.shift]; *seen < 1<<16-1 {
+	step := sampleStep * (from.n>>25 + 1)
+	for i := 0; i < from.n; i += step {
+		if seen := &s.bucketOf[(from.key(i)-least)>>s.shift]; *seen < 1<<16-1 {
 			*seen++
 		}
 	}
-	share := len(keys)/step/min(len(keys)/bucketLength, maxBuckets) + 1
+	share := from.n/step/min(from.n/bucketLength, maxBuckets) + 1
 	// No bucket spans over an eighth of the range, so splitting ends whatever the sample missed.
 	eighth, filled := max(len(s.bucketOf)/8, 1)-1, 0
 	for prefix, seen := range s.bucketOf {
@@ -206,28 +208,39 @@ func (s *splitter[K]) scatter(to, from run[K], next []int) {
 	}
 }
 
-func (r run[K]) split(spare run[K]) {
-	n := len(r.keys)
-	parts := min(parallel.Threads(), n/grain)
+// source is n keys, which need not be stored. read gives a range of them, in one or more runs.
+type source[K key] struct {
+	n    int
+	key  func(i int) K
+	read func(lo, hi int, do func(run[K]))
+}
+
+// distribute writes the keys to buckets of rising ranges. It returns where
+// each starts and the last ends, or else nil if all keys are equal.
+func (from source[K]) distribute(to run[K]) []int {
+	parts := min(parallel.Threads(), from.n/grain)
 	eachPart := func(do func(part int, of run[K])) {
 		parallel.For(parts, 1, func(lo, hi int) {
 			for part := lo; part < hi; part++ {
-				do(part, r.slice(part*n/parts, (part+1)*n/parts))
+				from.read(part*from.n/parts, (part+1)*from.n/parts, func(of run[K]) { do(part, of) })
 			}
 		})
 	}
-	extremes := make([]K, 2*parts)
-	eachPart(func(part int, of run[K]) { extremes[2*part], extremes[2*part+1] = bounds(of.keys) })
+	extremes := slices.Repeat([]K{from.key(0)}, 2*parts)
+	eachPart(func(part int, of run[K]) {
+		least, most := bounds(of.keys)
+		extremes[2*part], extremes[2*part+1] = min(least, extremes[2*part]), max(most, extremes[2*part+1])
+	})
 	least, most := bounds(extremes)
 	if least == most {
-		return
+		return nil
 	}
-	s := newSplitter(r.keys, least, most)
+	s := newSplitter(from, least, most)
 	next := make([][]int, parts)
-	eachPart(func(part int, of run[K]) {
+	for part := range next {
 		next[part] = make([]int, s.buckets)
-		s.count(next[part], of.keys)
-	})
+	}
+	eachPart(func(part int, of run[K]) { s.count(next[part], of.keys) })
 	starts := make([]int, s.buckets+1)
 	for bucket := range s.buckets {
 		at := starts[bucket]
@@ -236,8 +249,15 @@ func (r run[K]) split(spare run[K]) {
 		}
 		starts[bucket+1] = at
 	}
-	eachPart(func(part int, of run[K]) { s.scatter(spare, of, next[part]) })
-	parallel.For(s.buckets, 1, func(lo, hi int) {
+	eachPart(func(part int, of run[K]) { s.scatter(to, of, next[part]) })
+	return starts
+}
+
+func (r run[K]) split(spare run[K]) {
+	starts := source[K]{
+		len(r.keys), func(i int) K { return r.keys[i] }, func(lo, hi int, do func(run[K])) { do(r.slice(lo, hi)) },
+	}.distribute(spare)
+	parallel.For(max(len(starts)-1, 0), 1, func(lo, hi int) {
 		for bucket := lo; bucket < hi; bucket++ {
 			from, to := spare.slice(starts[bucket], starts[bucket+1]), r.slice(starts[bucket], starts[bucket+1])
 			from.sort(to)
@@ -245,4 +265,45 @@ func (r run[K]) split(spare run[K]) {
 			copy(to.order, from.order)
 		}
 	})
+}
+
+// sortLong sorts x into out, whose memory keys shares. It makes the keys anew at each pass and finishes
+// each bucket while that is in the cache, so it needs no second array. x must not change meanwhile.
+func sortLong[W word, K key](out []W, keys []K, x []W, c codec[K]) error {
+	var lossy atomic.Bool
+	read := func(lo, hi int, do func(run[K])) {
+		batch := make([]K, 1024)
+		for ; lo < hi; lo += len(batch) {
+			some := batch[:min(len(batch), hi-lo)]
+			if encode(some, x[lo:], 1, c) {
+				lossy.Store(true)
+			}
+			do(run[K]{keys: some})
+		}
+	}
+	starts := source[K]{len(x), func(i int) K { return c.key(K(x[i])) }, read}.distribute(run[K]{keys: keys})
+	if starts == nil {
+		copy(out, x)
+		return nil
+	}
+	var zeros, nans atomic.Int64
+	err := withWorkspaces(len(starts)-1, 4, func(w *workspace, lo, hi int) {
+		longest := 0
+		for bucket := lo; bucket < hi; bucket++ {
+			longest = max(longest, starts[bucket+1]-starts[bucket])
+		}
+		spare := run[K]{keys: borrow[K](w, longest)}
+		for bucket := lo; bucket < hi && w.err == nil; bucket++ {
+			r := run[K]{keys: keys[starts[bucket]:starts[bucket+1]]}
+			r.sort(spare.slice(0, len(r.keys)))
+			belowZero, belowNaN := c.specials(r.keys)
+			zeros.Add(int64(belowZero))
+			nans.Add(int64(belowNaN))
+			decode(out[starts[bucket]:], 1, r.keys, c)
+		}
+	})
+	if err == nil && lossy.Load() {
+		restore(out, 1, x, lanes{1, len(x), 1}, int(zeros.Load()), int(nans.Load()), c)
+	}
+	return err
 }

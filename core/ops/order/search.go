@@ -1,6 +1,7 @@
 package order
 
 import (
+	"cmp"
 	"math/bits"
 	"slices"
 
@@ -56,22 +57,6 @@ func boundAxes(c *ops.Call) *ops.Axes {
 	return &ops.Axes{In: [][]int{{rows, 2}, {rows, 1}}, Out: [][]int{{rows, 1}}, Combine: "AddV2"}
 }
 
-// keysOf returns the ascending keys of a real tensor, valid until w is released.
-func keysOf(w *workspace, x *tensor.Tensor) []uint64 {
-	keys, c := borrow[uint64](w, x.Size()), codecOf[uint64](x.DType(), ascending)
-	switch x.DType().Size() {
-	case 1:
-		encode(keys, tensor.Data[uint8](x), 1, c)
-	case 2:
-		encode(keys, tensor.Data[uint16](x), 1, c)
-	case 4:
-		encode(keys, tensor.Data[uint32](x), 1, c)
-	default:
-		encode(keys, tensor.Data[uint64](x), 1, c)
-	}
-	return keys
-}
-
 // searchGrain is the number of binary searches that one thread takes.
 const searchGrain = 2048
 
@@ -98,18 +83,13 @@ func bound(c *ops.Call) error {
 func searchRows[W word](out, table, values *tensor.Tensor, upper bool) {
 	c, found := codecOf[uint64](table.DType(), ascending), indicesOf(out)
 	rows, wanted, n, m := tensor.Data[W](table), tensor.Data[W](values), table.Shape()[1], values.Shape()[1]
-	if len(rows) == n && 0 < n && n <= 8*m {
-		var w workspace
-		defer w.release()
-		if keys := borrow[uint64](&w, n); w.err == nil { // or else the slower way, which needs no memory
-			encode(keys, rows, 1, c)
-			searchKeys(keys, wanted, c, upper, func(first int, _, places []uint64) {
-				for i, place := range places {
-					found.set(first+i, int(place))
-				}
-			})
-			return
-		}
+	if len(rows) == n && n > 0 {
+		searchMany(rows, wanted, c, upper, func(first int, _, places []uint64) {
+			for i, place := range places {
+				found.set(first+i, int(place))
+			}
+		})
+		return
 	}
 	parallel.For(len(wanted), searchGrain, func(first, last int) {
 		for i := first; i < last; i++ {
@@ -128,33 +108,75 @@ func searchRows[W word](out, table, values *tensor.Tensor, upper bool) {
 	})
 }
 
-// searchKeys is for many searches among the same keys, of which there must be some. Their branches could not
+const (
+	// cachedKeys is the longest table whose keys searchMany makes beforehand.
+	cachedKeys  = 1 << 17
+	searchBatch = 256
+)
+
+// searchMany is for searches in one row, which is not empty, as in a histogram. Their branches could not
 // be foretold, so it has none, and takes each step for a batch of searches, whose loads overlap.
 // It reports each batch: where that starts in wanted, its keys, and their places.
-func searchKeys[W word](keys []uint64, wanted []W, c codec[uint64], upper bool, report func(first int, wants, places []uint64)) {
-	const batch = 128
-	var inclusive uint64
-	if upper {
-		inclusive = 1
+func searchMany[W word](row, wanted []W, c codec[uint64], upper bool, report func(first int, wants, places []uint64)) {
+	var keys []uint64
+	if len(row) <= min(len(wanted), cachedKeys) {
+		keys = make([]uint64, len(row))
+		encode(keys, row, 1, c)
 	}
+	inclusive := uint64(oneIf(upper))
 	parallel.For(len(wanted), searchGrain, func(first, last int) {
-		var wants, places [batch]uint64
-		for ; first < last; first += batch {
-			want := wants[:min(batch, last-first)]
-			encode(want, wanted[first:], 1, c)
-			clear(places[:])
-			// A search ends from its place to span further on.
-			for span := uint64(len(keys)); span > 0; span /= 2 {
-				step := (span + 1) / 2
-				probes := keys[step-1:]
-				for i, w := range want {
-					_, before := bits.Sub64(probes[places[i]], w, inclusive)
-					places[i] += step & -before
-				}
+		var wants, places [searchBatch]uint64
+		for ; first < last; first += searchBatch {
+			n := min(searchBatch, last-first)
+			encode(wants[:n], wanted[first:], 1, c)
+			if keys != nil {
+				searchKeys(places[:n], wants[:n], keys, inclusive)
+			} else {
+				searchElements(places[:n], wants[:n], row, c, inclusive)
 			}
-			report(first, want, places[:len(want)])
+			report(first, wants[:n], places[:n])
 		}
 	})
+}
+
+func searchKeys(places, wants, keys []uint64, inclusive uint64) {
+	clear(places)
+	// A search ends from its place to span further on.
+	for span := uint64(len(keys)); span > 0; span /= 2 {
+		step := (span + 1) / 2
+		probes := keys[step-1:]
+		for i, want := range wants {
+			_, before := bits.Sub64(probes[places[i]], want, inclusive)
+			places[i] += step & -before
+		}
+	}
+}
+
+// searchElements is searchKeys for a long row. That may be a piece of a table, and so first sets aside what lies beyond its ends.
+func searchElements[W word](places, wants []uint64, row []W, c codec[uint64], inclusive uint64) {
+	var within, at, keys [searchBatch]uint64
+	var probes [searchBatch]W
+	first, last, n := c.key(uint64(row[0])), c.key(uint64(row[len(row)-1])), 0
+	for i, want := range wants {
+		_, afterFirst := bits.Sub64(first, want, inclusive)
+		_, afterLast := bits.Sub64(last, want, inclusive)
+		places[i], within[n] = uint64(len(row))&-afterLast, uint64(i)
+		n += int(afterFirst &^ afterLast)
+	}
+	for span := uint64(len(row)); span > 0; span /= 2 {
+		step := (span + 1) / 2
+		for i := range n {
+			probes[i] = row[at[i]+step-1]
+		}
+		encode(keys[:n], probes[:], 1, c)
+		for i, key := range keys[:n] {
+			_, before := bits.Sub64(key, wants[within[i]], inclusive)
+			at[i] += step & -before
+		}
+	}
+	for i, place := range at[:n] {
+		places[within[i]] = place
+	}
 }
 
 func isIn(c *ops.Call) error {
@@ -171,44 +193,39 @@ func isIn(c *ops.Call) error {
 		isInSet(found, tensor.Data[complex128](elements), tensor.Data[complex128](members))
 		return nil
 	}
-	var w workspace
-	defer w.release()
-	table := keysOf(&w, members)
-	if w.err == nil && !slices.IsSorted(table) {
-		if spare := borrow[uint64](&w, len(table)); w.err == nil {
-			run[uint64]{keys: table}.sort(run[uint64]{keys: spare})
-		}
+	switch elements.DType().Size() {
+	case 1:
+		return isAmong[uint8](found, elements, members)
+	case 2:
+		return isAmong[uint16](found, elements, members)
+	case 4:
+		return isAmong[uint32](found, elements, members)
 	}
-	if w.err != nil {
-		return w.err
-	}
-	table = slices.Compact(table)
-	if codec := codecOf[uint64](members.DType(), ascending); codec.isFloat() {
-		numbers, _ := slices.BinarySearch(table, codec.nan)
-		table = table[:numbers]
-	}
-	switch size := elements.DType().Size(); {
-	case len(table) == 0:
-		clear(found)
-	case size == 1:
-		isAmong[uint8](found, elements, table)
-	case size == 2:
-		isAmong[uint16](found, elements, table)
-	case size == 4:
-		isAmong[uint32](found, elements, table)
-	default:
-		isAmong[uint64](found, elements, table)
-	}
-	return nil
+	return isAmong[uint64](found, elements, members)
 }
 
-func isAmong[W word](found []bool, elements *tensor.Tensor, table []uint64) {
-	c := codecOf[uint64](elements.DType(), ascending)
-	searchKeys(table, tensor.Data[W](elements), c, false, func(first int, wants, places []uint64) {
+func isAmong[W word](found []bool, elements, members *tensor.Tensor) error {
+	c, table := codecOf[uint64](members.DType(), ascending), tensor.Data[W](members)
+	if len(table) == 0 {
+		clear(found)
+		return nil
+	}
+	if !slices.IsSortedFunc(table, func(a, b W) int { return cmp.Compare(c.key(uint64(a)), c.key(uint64(b))) }) {
+		var w workspace
+		defer w.release()
+		ordered, err := w.sortedFlat(members, false)
+		if err != nil {
+			return err
+		}
+		table = tensor.Data[W](ordered)
+	}
+	searchMany(table, tensor.Data[W](elements), c, false, func(first int, wants, places []uint64) {
 		for i, place := range places {
-			found[first+i] = table[min(int(place), len(table)-1)] == wants[i]
+			member := uint64(table[min(int(place), len(table)-1)])
+			found[first+i] = c.key(member) == wants[i] && !c.isNaN(member)
 		}
 	})
+	return nil
 }
 
 func isInSet[T complex64 | complex128](found []bool, elements, members []T) {

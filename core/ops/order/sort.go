@@ -130,6 +130,12 @@ func sortReal[W word, K key](out, x *tensor.Tensor, l lanes, way direction, posi
 	// Where it can, the output's own memory serves as one of the arrays.
 	keysInOutput := !positions && l.stride == 1 && unsafe.Sizeof(W(0)) == unsafe.Sizeof(K(0))
 	return eachLanes(l, func(w *workspace, lo, hi int) {
+		if keysInOutput && l.n > cacheLength && !x.Borrowed() {
+			for start := lo * l.n; start < hi*l.n && w.err == nil; start += l.n {
+				w.err = sortLong(tensor.Data[W](out)[start:], tensor.Data[K](out)[start:], in[start:][:l.n], c)
+			}
+			return
+		}
 		var r, spare run[K]
 		if spare.keys = borrow[K](w, l.n); !keysInOutput {
 			r.keys = borrow[K](w, l.n)
@@ -172,8 +178,7 @@ func sortValues[W word, K key](out, x []W, stride int, c codec[K], r, spare run[
 	r.sort(spare)
 	var zeros, nans int
 	if lossy {
-		zeros, _ = slices.BinarySearch(keys, c.sign)
-		nans, _ = slices.BinarySearch(keys, c.nan)
+		zeros, nans = c.specials(keys)
 	}
 	if len(keys) <= grain {
 		decode(out, stride, keys, c)

@@ -13,6 +13,12 @@ import (
 // is distinct, and the zero that comes first stands for both zeros.
 func init() {
 	ops.Register(ops.Def{
+		Name: "TwUniqueValues", Inputs: "x:T", Outputs: "values:T",
+		// With "equal_nan" the first NaN stands for all. "sorted" says that x is in order already.
+		Defaults: ops.Attrs{"equal_nan": false, "sorted": false},
+		Shape:    unknownLengths, Kernel: uniqueValues,
+	})
+	ops.Register(ops.Def{
 		Name: "TwUniqueCounts", Inputs: "x:T", Outputs: "values:T, counts:int64",
 		Shape: unknownLengths, Kernel: uniqueCounts,
 	})
@@ -77,6 +83,8 @@ type groups struct {
 	// starts has a bit for each sorted element, which is set if that is the first of a group.
 	starts []uint64
 	count  int
+	// equalNaN makes one group of all NaNs.
+	equalNaN bool
 }
 
 // hold makes the workspace the owner of a new tensor.
@@ -85,27 +93,37 @@ func (w *workspace) hold(t *tensor.Tensor, err error) (*tensor.Tensor, error) {
 	return t, err
 }
 
+// sortedFlat is sorted for all the elements of x, in ascending order. The workspace owns the result.
+func (w *workspace) sortedFlat(x *tensor.Tensor, positions bool) (*tensor.Tensor, error) {
+	flat, _ := w.hold(x.Reshaped(tensor.Shape{x.Size()}), nil)
+	return w.hold(sorted(flat, 0, ascending, positions))
+}
+
 // find fills g, which must be released even after an error.
 func (g *groups) find(x *tensor.Tensor, withOrder bool) (err error) {
-	n := x.Size()
-	flat, _ := g.hold(x.Reshaped(tensor.Shape{n}), nil)
-	if g.sorted, err = g.hold(sorted(flat, 0, ascending, withOrder)); err != nil {
+	if g.sorted, err = g.sortedFlat(x, withOrder); err != nil {
 		return err
 	}
 	if withOrder {
 		g.order = tensor.Data[int64](g.sorted)
-		if g.sorted, err = g.hold(tensor.New(x.DType(), flat.Shape())); err != nil {
+		if g.sorted, err = g.hold(tensor.New(x.DType(), g.sorted.Shape())); err != nil {
 			return err
 		}
 		for i, position := range g.order {
-			copyElement(g.sorted, i, flat, int(position))
+			copyElement(g.sorted, i, x, int(position))
 		}
 	}
+	return g.mark()
+}
+
+// mark finds the groups in g.sorted.
+func (g *groups) mark() error {
+	n := g.sorted.Size()
 	if g.starts = borrow[uint64](&g.workspace, (n+63)/64); g.err != nil {
 		return g.err
 	}
 	clear(g.starts)
-	differs := g.differs()
+	differs := differences(g.sorted, g.equalNaN)
 	for i := range n {
 		if i == 0 || differs(i) {
 			g.starts[i/64] |= 1 << (i % 64)
@@ -115,36 +133,39 @@ func (g *groups) find(x *tensor.Tensor, withOrder bool) (err error) {
 	return nil
 }
 
-// differs returns a test of whether a sorted element differs from the one before.
-func (g *groups) differs() func(i int) bool {
-	switch dtype := g.sorted.DType(); {
+// differences returns a test of whether an element of a sorted tensor differs from the one before.
+func differences(x *tensor.Tensor, equalNaN bool) func(i int) bool {
+	switch dtype := x.DType(); {
 	case dtype == tensor.Complex64:
-		return unequal[complex64](g.sorted)
+		return unequal[complex64](x, equalNaN)
 	case dtype == tensor.Complex128:
-		return unequal[complex128](g.sorted)
+		return unequal[complex128](x, equalNaN)
 	case dtype == tensor.Float32:
-		return unequal[float32](g.sorted)
+		return unequal[float32](x, equalNaN)
 	case dtype == tensor.Float64:
-		return unequal[float64](g.sorted)
+		return unequal[float64](x, equalNaN)
 	case tensor.Halves.Has(dtype):
-		values, c := tensor.Data[uint16](g.sorted), codecOf[uint32](dtype, ascending)
+		values, c := tensor.Data[uint16](x), codecOf[uint32](dtype, ascending)
 		return func(i int) bool {
 			k := c.key(uint32(values[i]))
-			return k == c.nan || k != c.key(uint32(values[i-1]))
+			return k != c.key(uint32(values[i-1])) || k == c.nan && !equalNaN
 		}
 	case dtype.Size() == 1:
-		return unequal[uint8](g.sorted)
+		return unequal[uint8](x, false)
 	case dtype.Size() == 2:
-		return unequal[uint16](g.sorted)
+		return unequal[uint16](x, false)
 	case dtype.Size() == 4:
-		return unequal[uint32](g.sorted)
+		return unequal[uint32](x, false)
 	}
-	return unequal[uint64](g.sorted)
+	return unequal[uint64](x, false)
 }
 
-func unequal[T comparable](x *tensor.Tensor) func(i int) bool {
+func unequal[T comparable](x *tensor.Tensor, equalNaN bool) func(i int) bool {
 	values := tensor.Data[T](x)
-	return func(i int) bool { return values[i] != values[i-1] }
+	return func(i int) bool {
+		before, same := values[i-1], values[i-1] // unless it is a NaN, which only NaNs follow
+		return values[i] != before && (!equalNaN || before == same)
+	}
 }
 
 func (g *groups) startsGroup(i int) bool { return g.starts[i/64]>>(i%64)&1 != 0 }
@@ -181,6 +202,31 @@ func withGroups(c *ops.Call, withOrder bool, fill func(g *groups)) error {
 	}
 	fill(&g)
 	return g.err
+}
+
+func uniqueValues(c *ops.Call) (err error) {
+	g := groups{sorted: c.Args[0], equalNaN: c.Attrs.Bool("equal_nan")}
+	defer g.release()
+	if c.Attrs.Bool("sorted") {
+		err = g.mark()
+	} else {
+		err = g.find(c.Args[0], false)
+	}
+	if err != nil {
+		return err
+	}
+	if g.count == g.sorted.Size() {
+		c.Results[0] = g.sorted.Reshaped(tensor.Shape{g.count})
+		return nil
+	}
+	if err := allocate(c, g.count); err != nil {
+		return err
+	}
+	start := 0
+	for group := range g.count {
+		start = g.write(c.Results[0], nil, group, start)
+	}
+	return nil
 }
 
 func uniqueCounts(c *ops.Call) error {

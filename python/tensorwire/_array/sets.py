@@ -58,4 +58,4 @@ def unique_inverse(x: TensorLike, /) -> UniqueInverseResult:
 
 def unique_values(x: TensorLike, /) -> Tensor:
     """The distinct elements in ascending order. NaNs come last, and each is distinct."""
-    return unique_counts(x).values
+    return apply(op("TwUniqueValues"), as_tensor(x))

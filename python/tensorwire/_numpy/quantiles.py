@@ -82,6 +82,7 @@ class _Sample:
     def ordered(self) -> Tensor:
         """NaNs come last. Lines of floats that may be empty get one more."""
         lines = tw.sort(self.lines)
+        del self.lines  # often a copy, for which there may be no room beside the sort's own
         if not self.floats or lines._static_shape[-1]:
             return lines
         widths = as_tensor([[0, 0]] * (lines.ndim - 1) + [[0, 1]])

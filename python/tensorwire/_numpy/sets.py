@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import _namespace as tw
 from .._core.convert import cast, promote
+from .._core.dispatch import apply, op
 from .._core.dtypes import kind
 from .._core.sizes import home, integers, one_axis
 from .._core.tensor import Tensor, known_shape
@@ -27,19 +28,14 @@ def _distinct(x: Tensor, equal_nan: bool = True) -> list[Tensor]:
     if not equal_nan or kind(x.dtype) not in "fc":
         return [values, indices, inverse, counts]
     nan = tw.isnan(values)
-    kept = _up_to_first(nan)
-    inverse = tw.minimum(inverse, tw.sum(~nan))
-    return [values[kept], indices[kept], inverse, tw.where(nan, tw.sum(nan), counts)[kept]]
-
-
-def _up_to_first(nan: Tensor) -> Tensor:
-    return tw.cumulative_sum(nan) <= 1
+    numbers = tw.count_nonzero(~nan)
+    kept = tw.cumulative_sum(nan) <= 1
+    counts = tw.where(nan, tw.count_nonzero(nan), counts)
+    return [values[kept], indices[kept], tw.minimum(inverse, numbers), counts[kept]]
 
 
 def _values(a: Any, equal_nan: bool = True) -> Tensor:
-    values = tw.unique_values(array(a))
-    merged = equal_nan and kind(values.dtype) in "fc"
-    return values[_up_to_first(tw.isnan(values))] if merged else values
+    return apply(op("TwUniqueValues", equal_nan=bool(equal_nan)), array(a))
 
 
 def _row_ranks(rows: Tensor) -> Tensor:

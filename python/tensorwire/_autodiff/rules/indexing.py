@@ -210,6 +210,14 @@ def _top_k(use: Use, g: Tensor, _: None) -> Gradients:
     return [_ungathered(g, use.inputs[0], use.outputs[1], g.ndim - 1, g.ndim - 1)]
 
 
+@rule("TwUniqueValues")
+def _unique_values(use: Use, g: Tensor) -> Gradients:
+    if use.attr("equal_nan", False):  # the NaNs that were left out get none
+        listed = run("TwUniqueValues", use.inputs[0])
+        g = xp.concat([g, zeros_like(listed)[sizes_of(g)[0] :]])
+    return _unique(use, g)
+
+
 @rule("TwUniqueAll", "TwUniqueCounts", "Unique", "UniqueWithCounts")
 def _unique(use: Use, g: Tensor, *_: None) -> Gradients:
     """Equal elements share the gradient evenly."""
