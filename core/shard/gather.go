@@ -88,10 +88,31 @@ func gatherAt(c *Call) []*Array { return c.coordinates(c.In[0], c.In[1]).gather(
 func gatherAlong(c *Call) []*Array {
 	table, indices := c.In[0], c.In[1]
 	axis, known := c.Known(c.In[2])
-	if !known || len(c.Out[0].Shape) != table.Rank()-1+indices.Rank() { // it has batch axes
+	if !known {
 		return nil
 	}
-	return lookup{c, table, indices, (axis[0] + table.Rank()) % table.Rank(), 1, indices.Rank()}.gather()
+	along := (axis[0] + table.Rank()) % table.Rank()
+	if batch := table.Rank() - 1 + indices.Rank() - len(c.Out[0].Shape); batch > 0 {
+		return gatherInLines(c, along, batch)
+	}
+	return lookup{c, table, indices, along, 1, indices.Rank()}.gather()
+}
+
+// gatherInLines is for a gather with batch axes, which its Axes would share out. Where the lines
+// are too few for that, or the indices too few to move the table for, it gathers by coordinates.
+func gatherInLines(c *Call, axis, batch int) []*Array {
+	table, indices := c.In[0], c.In[1]
+	lines := table.Shape[:batch]
+	if table.Axis != axis || batch != axis || !lines.Known() || lines.Size() == 0 ||
+		slices.Max(lines) >= enoughLines*c.Len() && indices.Bytes()*(batch+1)*c.Len() > table.Bytes() {
+		return nil
+	}
+	var coordinates []*Array
+	for i, n := range lines {
+		line := c.IntsShaped(resized(slices.Repeat([]int{1}, indices.Rank()), i, n), ops.Labels(n)...)
+		coordinates = append(coordinates, c.Op("AddV2", c.Op("ZerosLike", indices), c.Cast(line, indices.DType)))
+	}
+	return c.All("GatherNd", nil, table, c.With("Pack", ops.Attrs{"axis": int64(-1)}, append(coordinates, indices)...))
 }
 
 func (l lookup) gather() []*Array {

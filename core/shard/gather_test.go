@@ -59,6 +59,7 @@ func TestGathers(t *testing.T) {
 		along(floats(0, 4), ints(0), 0, 0),
 		along(floats(3, 20, 2), indicesInto([]int{20}, 2, 3), -2, 0),
 		along(floats(5, 6), indicesInto([]int{6}, 5, 2), 1, 1),
+		along(floats(2, 3, 20, 2), indicesInto([]int{20}, 2, 3, 9), 2, 2),
 		at(floats(9, 8, 2), indicesInto([]int{9, 8}, 11, 2)),
 		at(floats(9, 8), indicesInto([]int{9, 8}, 2, 1, 3, 2)),
 		at(floats(9, 8), ints(-1, 3)),

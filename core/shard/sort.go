@@ -46,20 +46,7 @@ func sortsAcross(c *Call, axis int) bool {
 
 // wholePieces returns the pieces of x, which no further axis of the mesh splits.
 func (p Place) wholePieces(x *Array) []*Array {
-	return p.Each(func(at Place, i int) *Array {
-		if !x.Pieces[i].splitAnywhere() {
-			return x.Pieces[i]
-		}
-		return at.arrange(x.Pieces[i], slices.Repeat([]int{Whole}, len(at.shape)), false)
-	})
-}
-
-// shapeOf gives the sizes of x, as an int64 vector.
-func (p Place) shapeOf(x *Array) *Array {
-	if x.Shape.Known() {
-		return p.Ints(x.Shape...)
-	}
-	return p.With("Shape", ops.Attrs{"out_type": tensor.Int64}, x)
+	return p.Each(func(at Place, i int) *Array { return at.unsplit(x.Pieces[i]) })
 }
 
 // lengths gives the size along an axis of an array at each position, and the sums of the first none to all of them.
@@ -73,7 +60,7 @@ func (p Place) lengths(arrays []*Array, axis int) (sizes, bounds *Array) {
 		return p.Ints(known...), p.Ints(sums...)
 	}
 	first := p.At(0)
-	sizes = first.Op("Pack", p.Each(func(at Place, i int) *Array { return at.elementsAt(at.shapeOf(arrays[i]), p.Int(axis)) })...)
+	sizes = first.Concat(0, p.Each(func(at Place, i int) *Array { return at.Sizes(arrays[i], axis, axis+1) })...)
 	return sizes, first.Op("Cumsum", first.Concat(0, p.Ints(0), sizes), p.Int(0))
 }
 
@@ -197,7 +184,7 @@ func sortAlong(c *Call) []*Array {
 		positions = c.counted(each("TwArgSort"), bounds)
 	}
 	r.runs = each("TwSort")
-	shapes := c.Each(func(at Place, i int) *Array { return at.shapeOf(r.runs[i]) })
+	shapes := c.Each(func(at Place, i int) *Array { return at.Sizes(r.runs[i], 0, x.Rank()) })
 	r.cutAt(bounds, longestOf(pieces, axis), false)
 	var indices [][]*Array
 	if positions != nil {

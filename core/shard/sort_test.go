@@ -112,3 +112,18 @@ func TestDistinctElements(t *testing.T) {
 		example{op: "TwUniqueValues", attrs: ops.Attrs{"equal_nan": true}, in: []*tensor.Tensor{cast(tied(60), tensor.Float16)}},
 	)
 }
+
+func TestFewLinesAreIndexedWhereTheyLie(t *testing.T) {
+	table := Joined(1, slices.Repeat([]*Layout{{Spec: ops.Spec{DType: tensor.Float64, Shape: tensor.Shape{2, 1000}}, Axis: Whole}}, 3))
+	plan := must(Make(Request{
+		Op: must(ops.Bind("GatherV2", ops.Attrs{"batch_dims": int64(1)})), Mesh: testMeshes[0],
+		Inputs: []Input{
+			{Mesh: testMeshes[0], Layout: table}, {Spec: ops.Spec{DType: tensor.Int64, Shape: tensor.Shape{2, 3}}}, {Spec: ops.SpecOf(integer(1))},
+		},
+	}))
+	for _, change := range plan.Changes {
+		if change.Bytes > 1000 {
+			t.Errorf("it moves %v", change)
+		}
+	}
+}
