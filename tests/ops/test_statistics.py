@@ -93,11 +93,13 @@ def test_var_and_std(device, dtype, data):
 
 
 @pytest.mark.covers("TwSquaredDeviations")
-@pytest.mark.parametrize("shape", [(70, 3, 701), (9001, 5, 2), (2, 1, 50_001), (3, 30_001, 1)])
+@pytest.mark.parametrize("shape", [(70, 3, 701), (9001, 5, 2), (9, 701, 13), (2, 1, 50_001), (3, 30_001, 1)])
 def test_var_of_arrays_of_many_blocks(shape):
-    x = np.random.default_rng(0).normal(1e6, size=shape)
+    x = np.random.default_rng(0).normal(100, size=shape).astype(np.float32)
     for axis in (None, 0, 1, 2, (0, 1), (0, 2), (1, 2)):
-        np.testing.assert_allclose(tw.var(x, axis=axis).numpy(), x.var(axis), rtol=1e-7)
+        want = x.astype(np.float64).var(axis)
+        np.testing.assert_allclose(tw.var(x, axis=axis).numpy(), want, rtol=1e-5, atol=1e-8)
+        np.testing.assert_allclose(tw.var(x.astype(float), axis=axis).numpy(), want, rtol=1e-11)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

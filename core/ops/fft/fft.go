@@ -5,6 +5,7 @@ package fft
 import (
 	"math/cmplx"
 	"slices"
+	"unsafe"
 
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
@@ -96,6 +97,29 @@ func (r row) at(j int) float64 {
 
 func (r row) pair(j int) complex128 { return complex(r.at(2*j), r.at(2*j+1)) }
 
+func partsOf(x []complex128) []float64 {
+	return unsafe.Slice((*float64)(unsafe.Pointer(unsafe.SliceData(x))), 2*len(x))
+}
+
+// pairs fills x from the start of the row, and with zeros past its end.
+func (r row) pairs(x []complex128) {
+	parts := partsOf(x)
+	filled := copy(parts, r.doubles)
+	for ; filled < min(len(parts), len(r.singles)); filled++ {
+		parts[filled] = float64(r.singles[filled])
+	}
+	clear(parts[filled:])
+}
+
+// setPairs is the reverse of pairs, for a row that x fills.
+func (r row) setPairs(x []complex128) {
+	parts := partsOf(x)
+	copy(r.doubles, parts)
+	for j := range r.singles {
+		r.singles[j] = float32(parts[j])
+	}
+}
+
 func (r row) set(j int, v float64) {
 	if r.singles != nil {
 		r.singles[j] = float32(v)
@@ -122,7 +146,7 @@ func forEachRow(c *ops.Call, n int, forReals bool, body func(p *plan, in, out ro
 	parallel.For(out.Size()/out.Shape()[len(out.Shape())-1], grainElements/n, func(lo, hi int) {
 		var buffers arena
 		defer buffers.release()
-		x, y := buffers.take(p.room()), buffers.take(p.room())
+		x, y := buffers.take(p.room()+1), buffers.take(p.room()+1) // a real signal has one more frequency than pairs
 		for i := lo; i < hi && (n < 64 || c.Context.Err() == nil); i++ {
 			body(p, rowOf(c.Args[0], i), rowOf(out, i), x, y)
 		}
@@ -147,18 +171,15 @@ func fromReals(c *ops.Call) error {
 	}
 	half := n / 2
 	return forEachRow(c, half, true, func(p *plan, in, out row, x, y []complex128) {
-		for j := range half {
-			x[j] = in.pair(j)
-		}
-		z := p.forward(x, y)
-		out.setPair(0, complex(real(z[0])+imag(z[0]), 0))
-		out.setPair(half, complex(real(z[0])-imag(z[0]), 0))
+		in.pairs(x[:half])
+		z := p.forward(x, y)[:half+1]
+		z[0], z[half] = complex(real(z[0])+imag(z[0]), 0), complex(real(z[0])-imag(z[0]), 0)
 		for j := 1; j <= half/2; j++ {
 			a, b := scaled(z[j], 0.5), scaled(cmplx.Conj(z[half-j]), 0.5)
 			even, odd := a+b, timesMinusI(a-b)*p.halfRoots[j]
-			out.setPair(half-j, cmplx.Conj(even-odd))
-			out.setPair(j, even+odd)
+			z[half-j], z[j] = cmplx.Conj(even-odd), even+odd
 		}
+		out.setPairs(z)
 	})
 }
 
@@ -179,16 +200,17 @@ func toReals(c *ops.Call) error {
 	}
 	half := n / 2
 	return forEachRow(c, half, true, func(p *plan, in, out row, x, y []complex128) {
-		x[0] = complex(in.at(0)+in.at(n), in.at(n)-in.at(0))
+		in.pairs(x[:half+1])
+		x[0] = complex(real(x[0])+real(x[half]), real(x[half])-real(x[0]))
 		for j := 1; j <= half/2; j++ {
-			a, b := cmplx.Conj(in.pair(j)), in.pair(half-j)
+			a, b := cmplx.Conj(x[j]), x[half-j]
 			even, odd := a+b, timesMinusI(a-b)*p.halfRoots[j]
-			x[half-j] = cmplx.Conj(even - odd)
-			x[j] = even + odd
+			x[half-j], x[j] = cmplx.Conj(even-odd), even+odd
 		}
-		for j, z := range p.forward(x, y) {
-			out.set(2*j, scale*real(z))
-			out.set(2*j+1, 0-scale*imag(z))
+		z := p.forward(x, y)
+		for j, v := range z {
+			z[j] = complex(scale*real(v), 0-scale*imag(v))
 		}
+		out.setPairs(z)
 	})
 }

@@ -117,6 +117,13 @@ func (b blocks) foldDeviations(c *ops.Call, task int, partial, centers *tensor.T
 	matrix, part, column := task/tiles/spans*b.batch, task/tiles%spans, task%tiles*b.width
 	e := extent{min(b.batch, b.outer-matrix), min(b.span, b.n-part*b.span), min(b.width, b.inner-column)}
 	shape, start := tensor.Shape{e.outer, e.n, e.inner}, ((matrix*b.n+part*b.span)*b.inner+column)*size
+	out := partial.Bytes()[((matrix*spans+part)*b.inner+column)*size:][:e.outer*e.inner*size]
+	center := centers.View(dtype, tensor.Shape{e.outer, 1, e.inner}, (matrix*b.inner+column)*size)
+	defer center.Release()
+	if f := &families()[dtype]; f.deviations != nil && e.inner*size >= fusedBytes {
+		f.foldDeviations(out, x.Bytes()[start:], center.Bytes(), e, b.inner)
+		return nil
+	}
 	var block *tensor.Tensor
 	if tiles == 1 {
 		block = x.View(dtype, shape, start)
@@ -126,11 +133,28 @@ func (b blocks) foldDeviations(c *ops.Call, task int, partial, centers *tensor.T
 	for row := 0; tiles > 1 && row < e.n; row++ {
 		copy(block.Bytes()[row*e.inner*size:][:e.inner*size], x.Bytes()[start+row*b.inner*size:])
 	}
-	center := centers.View(dtype, tensor.Shape{e.outer, 1, e.inner}, (matrix*b.inner+column)*size)
-	squares, err := ops.Apply(c.Context, "SquaredDifference", nil, block, center)
+	squares, err := ops.Apply(c.Context, "SquaredDifference", nil, block, center.Retain())
 	if err != nil {
 		return err
 	}
 	defer squares.Release()
-	return adding(dtype).fold(partial.Bytes()[((matrix*spans+part)*b.inner+column)*size:][:e.outer*e.inner*size], squares.Bytes(), e)
+	return adding(dtype).fold(out, squares.Bytes(), e)
+}
+
+// fusedBytes is the shortest row for family.deviations.
+const fusedBytes = 32
+
+// foldDeviations does one block, whose rows start stride elements apart.
+func (f *family) foldDeviations(dst, x, centers []byte, e extent, stride int) {
+	space := scratches.Get().(*scratch)
+	defer scratches.Put(space)
+	size, groups := len(f.add.identity), ceilDiv(e.n, fanIn)
+	width := e.inner * size
+	for m := range e.outer {
+		for g := range groups {
+			rows := x[(m*e.n+g*fanIn)*stride*size:]
+			f.deviations(space[g*width:][:width], rows, centers[m*width:], min(fanIn, e.n-g*fanIn), stride)
+		}
+		f.add.foldRows(dst[m*width:][:width], space[:], groups, e.inner, space[groups*width:])
+	}
 }

@@ -25,6 +25,8 @@ type family struct {
 	find func(x, value []byte) int
 	// findEach, which may be nil, is find for runs of 8 to 64 elements that each have their value. It does not branch.
 	findEach func(dst []int64, x, values []byte, n int)
+	// deviations, which may be nil, is add.rows of the squares of x - center, for rows of at least fusedBytes.
+	deviations func(dst, x, center []byte, n, stride int)
 	// locate writes, for each column of n rows, the first row that holds its extreme.
 	locate func(dst []int64, x []byte, n, stride int, greatest bool)
 	// scan writes running sums or products down the columns of a matrix.

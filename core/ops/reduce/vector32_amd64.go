@@ -209,3 +209,19 @@ func findEach32(dst []int64, x, values []byte, n int) {
 	}
 	archsimd.ClearAVXUpperBits()
 }
+
+func deviationRows32(dst, x, center []byte, n, stride int) {
+	step, last := stride*4, len(dst)-vectorBytes
+	p, out, middle := unsafe.Pointer(&x[:(n-1)*step+len(dst)][0]), unsafe.Pointer(&dst[0]), unsafe.Pointer(&center[:len(dst)][0])
+	for at := 0; at < len(dst); at += 2 * vectorBytes {
+		left, right := min(at, last), min(at+vectorBytes, last) // the last vectors may overlap
+		var a, b archsimd.Float32x8
+		for i, c, d := 0, load32(middle, left), load32(middle, right); i < n; i++ {
+			e, f := load32(p, i*step+left).Sub(c), load32(p, i*step+right).Sub(d)
+			a, b = a.Add(e.Mul(e)), b.Add(f.Mul(f))
+		}
+		store32(out, left, a)
+		store32(out, right, b)
+	}
+	archsimd.ClearAVXUpperBits()
+}

@@ -207,3 +207,19 @@ func findEach64(dst []int64, x, values []byte, n int) {
 	}
 	archsimd.ClearAVXUpperBits()
 }
+
+func deviationRows64(dst, x, center []byte, n, stride int) {
+	step, last := stride*8, len(dst)-vectorBytes
+	p, out, middle := unsafe.Pointer(&x[:(n-1)*step+len(dst)][0]), unsafe.Pointer(&dst[0]), unsafe.Pointer(&center[:len(dst)][0])
+	for at := 0; at < len(dst); at += 2 * vectorBytes {
+		left, right := min(at, last), min(at+vectorBytes, last) // the last vectors may overlap
+		var a, b archsimd.Float64x4
+		for i, c, d := 0, load64(middle, left), load64(middle, right); i < n; i++ {
+			e, f := load64(p, i*step+left).Sub(c), load64(p, i*step+right).Sub(d)
+			a, b = a.Add(e.Mul(e)), b.Add(f.Mul(f))
+		}
+		store64(out, left, a)
+		store64(out, right, b)
+	}
+	archsimd.ClearAVXUpperBits()
+}

@@ -24,13 +24,13 @@ func (t *familyTable) accelerate() {
 	f.add.block, f.add.runs, f.add.rows = 512, addRuns32, addRows32
 	f.greatest.runs, f.greatest.rows = maxRuns32, maxRows32
 	f.least.runs, f.least.rows = minRuns32, minRows32
-	f.find, f.findEach = find32, findEach32
+	f.find, f.findEach, f.deviations = find32, findEach32, deviationRows32
 
 	f = &t[tensor.Float64]
 	f.add.block, f.add.runs, f.add.rows = 256, addRuns64, addRows64
 	f.greatest.runs, f.greatest.rows = maxRuns64, maxRows64
 	f.least.runs, f.least.rows = minRuns64, minRows64
-	f.find, f.findEach = find64, findEach64
+	f.find, f.findEach, f.deviations = find64, findEach64, deviationRows64
 }
 
 const (
