@@ -114,8 +114,8 @@ def test_gradients_and_traces_stay_distributed(line):
 
 
 def test_arrays_that_no_worker_could_hold():
-    a, square = normal(400_000, 16), normal(1800, 1800)  # of 49 MiB and 25 MiB
-    with tw.LocalCluster(4, memory_limit="44MiB") as cluster:
+    a, square = normal(400_000, 16), normal(2540, 2540)  # of 49 MiB each
+    with tw.LocalCluster(6, memory_limit="48MiB") as cluster:
         x = tw.asarray(a, device=cluster.mesh)
         assert_same(((x - x.mean(0)) / x.std(0)).max(0), ((a - a.mean(0)) / a.std(0)).max(0))
         u, s, vh = np.linalg.svd(x, full_matrices=False)
