@@ -157,12 +157,12 @@ def test_an_array_like_another_has_its_pieces(mesh):
 
 
 def test_indexing_an_array_that_no_worker_could_hold():
-    rows = 200_000
-    with tw.LocalCluster(4, memory_limit="48MiB") as cluster, tw.device(cluster.mesh):
+    rows = 660_000
+    with tw.LocalCluster(4, memory_limit="160MiB") as cluster, tw.device(cluster.mesh):
         numbers = tw.arange(rows)
         x = tw.random.uniform((rows, 32), key=0)
         x[:, [0]] = numbers[:, None]
-        assert x.nbytes > 48 << 20
+        assert x.nbytes > 160 << 20
         order = tw.random.permutation(rows, key=1)
         assert tw.all(x[order][:, 0] == order)
         assert tw.all(tw.random.permutation(x, key=1)[:, 0] == order)
