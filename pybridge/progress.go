@@ -34,7 +34,7 @@ import (
 var progressCallback atomic.Int64
 
 // OnProgress takes the address of a Python function that lives for ever. While the main
-// thread waits and large tensors move, it is called now and then with 1, and at the end with 0.
+// thread waits long, or waits as large tensors move, it is called now and then with 1, and at the end with 0.
 func OnProgress(callback int64) { progressCallback.Store(callback) }
 
 // Transfers returns the counts of the uploads, and of the downloads.
@@ -43,15 +43,24 @@ func Transfers() []link.Progress {
 	return []link.Progress{up, down}
 }
 
+// Unfinished counts the work that workers have yet to finish.
+func Unfinished() int64 { return int64(client.Unfinished()) }
+
+// longWait is in updates, of which a wait makes one in each signalInterval.
+const longWait = 25
+
 // progressBars is one wait's use of the callback.
-type progressBars struct{ open bool }
+type progressBars struct {
+	open    bool
+	updates int
+}
 
 // updateRaised reports whether the callback raised, as it does when Ctrl-C comes while it runs.
 func (b *progressBars) updateRaised() bool {
 	callback := progressCallback.Load()
-	if !b.open && callback != 0 {
+	if b.updates++; !b.open && callback != 0 {
 		up, down := client.Progress()
-		b.open = up.Left+down.Left > 0
+		b.open = up.Left+down.Left > 0 || b.updates >= longWait
 	}
 	return b.open && C.call_raised(C.int64_t(callback), 1) != 0
 }

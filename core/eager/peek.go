@@ -50,3 +50,11 @@ func (c *Context) Progress() (up, down link.Progress) {
 	}
 	return up, down
 }
+
+// Unfinished counts the ops, copies and calls that workers have yet to finish.
+func (c *Context) Unfinished() (count int) {
+	for _, cluster := range c.openClusters() {
+		count += cluster.unfinished.Len()
+	}
+	return count
+}

@@ -42,6 +42,13 @@ func (t *Tracker) Remove(e *Entry) {
 	t.mu.Unlock()
 }
 
+// Len returns the number of entries.
+func (t *Tracker) Len() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.count
+}
+
 // Drained returns a channel that is closed once all the present entries are gone.
 func (t *Tracker) Drained() <-chan struct{} {
 	t.mu.Lock()

@@ -24,7 +24,8 @@ class Stored(indexing.ExplicitlyIndexedNDArrayMixin):
 
     def __init__(self, path: str, device: Device, decoded: Variable) -> None:
         self._path, self._device, self._encoding = path, device, dict(decoded.encoding)
-        self._dtype, self._stored_shape = decoded.dtype, decoded.shape
+        self._dtype: np.dtype[Any] = decoded.dtype
+        self._stored_shape = decoded.shape
         self._rows = range(decoded.shape[0]) if decoded.shape else None
         self._tensor: tw.Tensor | None = None
 
@@ -49,7 +50,7 @@ class Stored(indexing.ExplicitlyIndexedNDArrayMixin):
         return self._tensor.copy()
 
     def _loaded(self) -> Any:
-        return indexing.as_indexable(self.get_duck_array())
+        return indexing.as_indexable(self.get_duck_array())  # type: ignore[no-untyped-call]
 
     def __getitem__(self, key: Any) -> Any:
         if self._tensor is not None or self._rows is None:
@@ -86,9 +87,8 @@ def _as_slice(rows: range) -> slice:
 def _decoded(x: tw.Tensor, encoding: Mapping[Any, Any], dtype: np.dtype[Any]) -> tw.Tensor:
     """Applies the CF attributes that xarray has moved to the encoding, with xarray's results."""
     fills = {key: np.ravel(encoding.get(key, ())) for key in ("_FillValue", "missing_value")}
-    kind = {("i", "true"): "u", ("u", "false"): "i"}.get((x.dtype.kind, encoding.get("_Unsigned")))
-    if kind is not None:
-        meant = np.dtype(f"{kind}{x.itemsize}")
+    if (x.dtype.kind, encoding.get("_Unsigned")) in (("i", "true"), ("u", "false")):
+        meant = np.dtype(f"{'u' if x.dtype.kind == 'i' else 'i'}{x.itemsize}")
         fills["_FillValue"] = fills["_FillValue"].astype(x.dtype).view(meant)
         x = tw.astype(x, meant)
     markers = {fill for each in fills.values() for fill in each if fill == fill}

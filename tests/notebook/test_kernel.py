@@ -85,7 +85,9 @@ def test_the_tutorial_runs(tmp_path):
     nbformat.validate(notebook)
     NotebookClient(notebook, timeout=100, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
+    # On a loaded machine any wait may be long enough for a progress bar, which it then erases.
+    errors = "".join(output.text for output in outputs if output.get("name") == "stderr")
+    assert [line for line in errors.splitlines() if line.strip() and "waiting: " not in line] == []
     pages = [Page(o.data["text/html"]) for o in outputs if "text/html" in o.get("data", {})]
     titles = {page.texts[0] for page in pages}
     assert any("(issued at In[5]:1)" in output.get("text", "") for output in outputs)

@@ -1,4 +1,5 @@
 import io
+import re
 import signal
 import sys
 import threading
@@ -9,7 +10,7 @@ import pytest
 
 import tensorwire as tw
 from tensorwire._core import progress as _progress
-from tests.support import Relay, worker
+from tests.support import Relay, endless, ignore_unseen_errors, worker
 
 SIZE = 8 << 20
 
@@ -49,6 +50,7 @@ class Toll(Relay):
 @pytest.fixture
 def slow(monkeypatch):
     monkeypatch.setattr(_progress, "DELAY", 0.05)
+    monkeypatch.setattr(_progress, "_follow_work", lambda: None)  # a loaded machine has long waits
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     with (
         worker() as process,
@@ -98,3 +100,19 @@ def test_ctrl_c_closes_the_bar(slow, monkeypatch):
     over.set()
     assert not _progress._transfers and "100%" not in stream.getvalue()
     tw.sync()
+
+
+def test_a_long_wait_counts_the_ops_that_are_left(monkeypatch):
+    stream = Stream(terminal=True)
+    with tw.LocalCluster(1) as cluster:
+        pending = endless(cluster.devices[0]) + 1
+        cancel = threading.Thread(target=lambda: (stream.written.wait(60), cluster.cancel()))
+        monkeypatch.setattr(_progress, "DELAY", 0)
+        monkeypatch.setattr(sys, "stderr", stream)
+        cancel.start()
+        with pytest.raises(tw.errors.CancelledError):
+            pending.wait()
+        cancel.join()
+        ignore_unseen_errors()
+    assert re.match(r"\rwaiting: .* \d+/\d+ .*op/s", stream.getvalue())
+    assert not _progress._work

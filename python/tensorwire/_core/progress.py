@@ -1,11 +1,11 @@
-"""Progress bars for long transfers, in terminals and notebooks only."""
+"""Progress bars for long transfers and waits, in terminals and notebooks only."""
 
 from __future__ import annotations
 
 import contextlib
 import sys
 import time
-from typing import Any
+from typing import Any, ClassVar
 
 from .. import _bridge
 
@@ -20,6 +20,8 @@ def _is_watched() -> bool:
 
 class Progress:
     """Counts a transfer's bytes, as a context manager. A short one never imports tqdm."""
+
+    _STYLE: ClassVar[dict[str, Any]] = {"unit": "B", "unit_scale": True, "unit_divisor": 1024}
 
     def __init__(self, description: str, total: int) -> None:
         self._description = "".join(c if c.isprintable() else "?" for c in description)
@@ -58,18 +60,41 @@ class Progress:
             from tqdm import tqdm
 
             self._bar = tqdm(
-                desc=self._description,
-                total=self._total,
-                initial=self._done,
-                unit="B",
-                unit_scale=True,
-                unit_divisor=1024,
+                desc=self._description, total=self._total, initial=self._done, **self._STYLE
             )
+
+
+class _Work(Progress):
+    """Counts the ops that a wait is for. Its clock runs while one long op does."""
+
+    _STYLE: ClassVar[dict[str, Any]] = {"unit": "op", "leave": False, "miniters": 0}
+
+    def follow(self, left: int) -> None:
+        """Records how many ops are unfinished."""
+        total = max(self._total, self._done + left)
+        self.reach(total - left, total)
 
 
 _entered: set[Progress] = set()
 # By direction: the present wait's bar, and the count of bytes at which its transfers began.
 _transfers: dict[str, tuple[Progress, int]] = {}
+# The bar of the present wait, while it is for work and for no transfer.
+_work: list[_Work] = []
+
+
+def _follow_work() -> None:
+    if _transfers:
+        _close_work()
+        return
+    if not _work:
+        _work.append(_Work("waiting", 0))
+    _work[0].follow(_bridge.unfinished())
+
+
+def _close_work() -> None:
+    with contextlib.suppress(OSError, ValueError):
+        while _work:
+            _work.pop().close()
 
 
 def _follow_transfers() -> None:
@@ -83,13 +108,16 @@ def _follow_transfers() -> None:
 
 
 def _while_waiting(still_waiting: int) -> None:
-    """Draws the uploads and downloads that the main thread waits for, unless a file has a bar."""
+    """Draws the transfers or the work that the main thread waits for, unless a file has a bar."""
     try:
         # A stream that cannot be written to must not fail the transfer.
         with contextlib.suppress(OSError, ValueError):
             if not _entered and _is_watched():
                 _follow_transfers()
+                _follow_work()
     finally:
+        if not still_waiting:
+            _close_work()
         while _transfers and not still_waiting:
             with contextlib.suppress(OSError, ValueError):
                 _transfers.popitem()[1][0].close()

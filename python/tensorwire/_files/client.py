@@ -150,7 +150,8 @@ def _read_tensor(
     # Data in Fortran order is the row-major data of the transpose.
     shape = entry.shape[::-1] if entry.fortran else entry.shape
     split = shares.is_split(device, len(shape), entry.nbytes)
-    rows, pieces = shares.new_rows(device, shape[0] if shape else 1, split), []
+    rows = shares.new_rows(device, shape[0] if shape else 1, split)
+    pieces: list[Tensor] = []
     for i, member in enumerate(shares.members(device)):
         if i and rows[i] == rows[i - 1]:
             pieces.append(pieces[-1].to_device(member))
