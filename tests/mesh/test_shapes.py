@@ -87,6 +87,35 @@ def test_gradients(mesh, name):
     assert_same(gradient(tw.asarray(A, device=mesh)), gradient(tw.asarray(A)).numpy())
 
 
+def test_a_stencil_in_a_loop_moves_only_edges(line):
+    @tw.function
+    def relax(u):
+        return tw.while_loop(lambda s: s[0] < 3, lambda s: (s[0] + 1, relaxed(s[1])), (0, u))[1]
+
+    x = tw.asarray(A, device=line)
+    assert_same(relax(x), relaxed(relaxed(relaxed(A))))
+    assert moved(lambda: relax(x).wait()) == {"shift": 4 * A[0, 1:-1].nbytes}
+
+
+def test_slices_that_a_loop_computes_are_taken_where_they_lie(line):
+    def step(state):
+        i, x, total = state
+        total = total + x[i : i + 25].sum()
+        x = x + 0
+        x[i : i + 5, 1:] = total
+        return i + 18, x, total
+
+    @tw.function
+    def run(x):
+        return tw.while_loop(lambda state: state[0] < 61, step, (0, x, x[0, 0]))[1]
+
+    state, x = (0, A, A[0, 0]), tw.asarray(A, device=line)
+    while state[0] < 61:
+        state = step(state)
+    assert_same(run(x), state[1])
+    assert sum(moved(lambda: run(x).wait()).values()) < 4 * ROW
+
+
 def test_a_short_slice_is_spread_over_the_mesh(line):
     x = tw.asarray(A, device=line)
     assert [piece.shape[0] for piece in x[:15].shards] == [5, 5, 5]
