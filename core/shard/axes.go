@@ -116,7 +116,9 @@ func (c *Call) division(axes *ops.Axes, label int) *division {
 		}
 	}
 	for i, spec := range c.Out {
-		if axis := axisOf(axes.Out, i, label); axis != Whole {
+		if axis := axisOf(axes.Out, i, label); axis >= len(spec.Shape) { // an output that was not asked for
+			d.out = append(d.out, Whole)
+		} else if axis != Whole {
 			d.out = append(d.out, axis)
 		} else {
 			d.cost += weight(spec) * c.Len()

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._core.device import CPU, OWNERS, Device, DeviceLike
 from .._core.dtypes import CODES, DType, complex128, float16, float64, int64, is_bfloat16
+from .._core.mesh import Mesh, numbered
 from .._core.scope import as_device, current_scope
 from ..errors import Error
 from .data_types import isdtype
@@ -25,9 +26,9 @@ class Info:
         return current_scope().device or CPU
 
     def devices(self) -> tuple[Device, ...]:
-        """Returns this process, and then the devices of the open clusters."""
+        """Returns this process, and then the open clusters' devices and the meshes made of them."""
         owners = [(number, reference()) for number, reference in list(OWNERS.items())]
-        return CPU, *(Device(number) for number, owner in owners if _is_open(number, owner))
+        return CPU, *(numbered(number) for number, owner in owners if _is_open(number, owner))
 
     def default_dtypes(self, *, device: DeviceLike | None = None) -> dict[str, DType]:
         """Returns the dtypes that Python's numbers and indices get."""
@@ -53,7 +54,9 @@ def _is_open(number: int, connection: Any) -> bool:
     """A device outlives its cluster and its worker's removal, but its name then finds nothing."""
     if connection is None:
         return False
-    device = Device(number)
+    device = numbered(number)
+    if isinstance(device, Mesh):
+        return all(_is_open(member._id, connection) for member in device._members)
     try:
         return as_device(str(device), connection.id) == device
     except Error:
