@@ -36,19 +36,27 @@ func (p Place) splitIfLarge(x *Array, from int) *Array {
 	return p.SplitEvenly(x, axis)
 }
 
-// visit combines for each piece of values what search finds in every piece of the table.
-// A piece sets out only when its host is done with the one before last.
+// visit combines for each piece of values what search finds in every piece of the table. Long pieces
+// travel by halves, and each sets out only when its host is done with the one before last.
 func (p Place) visit(values, table *Array, combine string, search func(at Place, values, table *Array) *Array) *Array {
 	defer p.Naming(Shift)()
-	n := p.Len()
+	n, parts := p.Len(), 1
+	if table.Bounds() != nil && table.Bytes() > 4*n*max(p.minSplitBytes, 8) {
+		parts = 2
+	}
 	found, done := make([]*Array, n), make([][]*Array, n)
-	for turn := range n {
+	for turn := range n * parts {
 		guests := p.Each(func(at Place, i int) *Array {
-			home := (i + turn) % n
-			if turn < 2 {
-				return at.Bring(table.Pieces[home])
+			home := (i + turn/parts) % n
+			guest := table.Pieces[home]
+			if turn >= 2 {
+				guest = p.At(home).Op(ops.AfterOp, guest, done[i][turn-2])
 			}
-			return at.Bring(p.At(home).Op(ops.AfterOp, table.Pieces[home], done[i][turn-2]))
+			if parts == 1 {
+				return at.Bring(guest)
+			}
+			bounds := Even(guest.Shape[table.Axis], parts)[turn%parts:]
+			return at.Take(guest, table.Axis, bounds[0], bounds[1])
 		})
 		for i, guest := range guests {
 			at := p.At(i)

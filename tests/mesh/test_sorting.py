@@ -35,6 +35,7 @@ OF_VECTORS = {
     "digitize": lambda x, y: np.digitize(x, [7, 2, -3]),
     "interp": lambda x, y: (np.interp(y, [0, 99, 300], [1, 5, 2]), np.interp(x, np.sort(y), y)),
     "unique": lambda x, y: (np.unique(x), np.unique(x, equal_nan=False), np.unique(y[y > 400])),
+    "unique with counts": lambda x, y: np.unique(x, return_counts=True),
     "unique with all": lambda x, y: np.unique(x, True, True, True),
     "unique rows": lambda x, y: np.unique((y // 200).reshape(-1, 2), True, True, True, axis=0),
     "isin": lambda x, y: (np.isin(x, y), np.isin(x, [1, 2.5]), np.isin([1, 2.25], x)),
@@ -72,6 +73,11 @@ def test_a_sort_keeps_the_shards_even_among_equal_elements(line):
     assert moved(lambda: tw.sort(x))["all_to_all"] == pytest.approx(x.nbytes * 2 / 3, rel=0.01)
 
 
+def test_few_distinct_values_move_little(line):
+    labels = tw.asarray(np.arange(30000) % 3, device=line)
+    assert sum(moved(lambda: np.unique(labels, return_counts=True)).values()) < labels.nbytes / 50
+
+
 def test_a_traced_sort_of_what_a_mask_leaves(mesh):
     def work(x):
         kept = x[x > 100]
@@ -87,11 +93,12 @@ def test_the_gradient_of_a_sort(line):
 
 
 def test_an_array_that_no_worker_could_hold():
-    values = RNG.permutation(6_000_000).astype(float)
-    with tw.LocalCluster(4, memory_limit="40MiB", shared_memory=False) as cluster:
-        x = tw.asarray(values, device=cluster.mesh)
-        assert np.array_equal(np.sort(x).numpy(), np.arange(6e6))
-        assert np.array_equal(np.unique(x).numpy(), np.arange(6e6))
-        assert float(np.median(x)) == 2999999.5
+    n = 17_000_000
+    with tw.LocalCluster(4, memory_limit="128MiB", shared_memory=False) as cluster:
+        x = (tw.arange(n, device=cluster.mesh) * 7919 % n).astype(float).wait()
+        for work in np.sort, np.unique:
+            assert np.array_equal(work(x).numpy(), np.arange(n))
+        assert float(np.median(x)) == (n - 1) / 2
+        # Each column holds all the numbers of one remainder.
         columns = np.median(x.reshape(-1, 100), axis=0)
-        assert_same(columns, np.median(values.reshape(-1, 100), axis=0))
+        assert_same(columns, np.arange(100) * 7919 % 100 + (n - 100) / 2)

@@ -101,7 +101,10 @@ func sampleShape(c *ops.Call) error {
 	if c.Attrs.Int("step") < 1 || c.Attrs.Int("count") < 0 {
 		return status.Invalidf("cannot take %d samples by steps of %d", c.Attrs.Int("count"), c.Attrs.Int("step"))
 	}
-	c.Out[0].Shape = tensor.Shape{c.In[1].Shape[1], c.In[1].Shape[2], c.Attrs.Int("count")}
+	c.Out[0].Shape = tensor.Shape{c.In[1].Shape[1], c.In[1].Shape[2], tensor.Unknown}
+	if axis, _ := ops.Axis(c.Attrs.Int("axis"), len(c.In[0].Shape)); c.In[0].Shape[axis] != tensor.Unknown {
+		c.Out[0].Shape[2] = min(c.Attrs.Int("count"), c.In[0].Shape[axis]/c.Attrs.Int("step"))
+	}
 	return nil
 }
 
@@ -116,7 +119,7 @@ func sampleRun(c *ops.Call) error {
 		return err
 	}
 	clear(out.Bytes())
-	step, count, to := c.Attrs.Int("step"), c.Attrs.Int("count"), 0
+	step, count, to := c.Attrs.Int("step"), out.Shape()[2], 0
 	for lane := range cuts {
 		for _, cut := range cuts[lane] {
 			for k := range min(count, (l.n-int(cut))/step) {

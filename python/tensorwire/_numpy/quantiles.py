@@ -20,7 +20,7 @@ from .._core.convert import as_tensor, cast
 from .._core.dispatch import apply, op
 from .._core.dtypes import kind
 from .._core.scope import current_scope
-from .._core.sizes import distinct_axes, sizes_of, vector
+from .._core.sizes import distinct_axes, mesh_of, sizes_of, vector
 from .._core.tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError, OutOfRangeError
 from .operands import array, require, setting
@@ -70,30 +70,37 @@ def _lines(x: Tensor, axes: tuple[int, ...]) -> Tensor:
 class _Sample:
     """Sorted lines, and how many of each one's first values count."""
 
-    def __init__(self, x: Tensor, axis: Any, *, skipping: bool) -> None:
+    def __init__(self, x: Tensor, axis: Any, *, skipping: bool, weighted: bool = False) -> None:
         self.axes = distinct_axes(range(len(x.shape)) if axis is None else axis, x.ndim)
-        self.lines = _lines(x, self.axes)
-        self.count: Any = count_along(self.lines, -1)
+        # A transposed copy sorts faster, but a mesh may have no room for it.
+        stays = len(self.axes) == 1 and not weighted and mesh_of(x) is not None
+        self.lines = x if stays else _lines(x, self.axes)
+        self.axis = self.axes[0] if stays else self.lines.ndim - 1
+        self.count: Any = count_along(self.lines, self.axis)
         self.floats, self.skipping = kind(x.dtype) in "fc", skipping
         if self.floats and skipping:
-            self.count = tw.count_nonzero(self.lines == self.lines, axis=-1, keepdims=True)
+            count = tw.count_nonzero(self.lines == self.lines, axis=self.axis)
+            self.count = tw.expand_dims(count, axis=-1)
 
     @functools.cached_property
     def ordered(self) -> Tensor:
         """NaNs come last. Lines of floats that may be empty get one more."""
-        lines = tw.sort(self.lines)
+        lines = tw.sort(self.lines, axis=self.axis)
         del self.lines  # often a copy, for which there may be no room beside the sort's own
-        if not self.floats or lines._static_shape[-1]:
+        if not self.floats or lines._static_shape[self.axis]:
             return lines
-        widths = as_tensor([[0, 0]] * (lines.ndim - 1) + [[0, 1]])
+        widths = as_tensor([[0, int(axis == self.axis)] for axis in range(lines.ndim)])
         return apply(op("PadV2"), lines, widths, as_tensor(math.nan, lines.dtype))
 
     def at(self, places: Any) -> Tensor:
-        """The values at whole places, which are a vector or one for each line."""
+        """The values, along a last axis, at whole places: a vector, or one for each line."""
         places = np.maximum(np.minimum(places, self.count - 1), 0).astype(np.int64)
+        ordered, axis = self.ordered, self.axis
         if places.ndim == 1:
-            return tw.take(self.ordered, places, axis=-1)
-        return tw.take_along_axis(self.ordered, places)
+            picked = tw.take(ordered, places, axis=axis)
+        else:
+            picked = tw.take_along_axis(ordered, np.moveaxis(places, -1, axis), axis=axis)
+        return picked if axis == picked.ndim - 1 else tw.moveaxis(picked, axis, -1)
 
     def finished(self, result: Tensor, shape: tuple[Any, ...], keepdims: bool) -> Tensor:
         """Lets NaNs that are not skipped through, and turns the last axis into first ones."""
@@ -171,7 +178,9 @@ def _quantile(
         method in ("linear", "weibull", "interpolated_inverted_cdf") and kind(shares.dtype) != "f"
     )
     blends = method in _BLENDING and not whole
-    sample = _Sample(inexact(x) if blends else x, axis, skipping=skipping)
+    sample = _Sample(
+        inexact(x) if blends else x, axis, skipping=skipping, weighted=weights is not None
+    )
     if isinstance(sample.count, int) and sample.count == 0 and not skipping:
         raise OutOfRangeError("there are no values to take a quantile of")
     if weights is not None:

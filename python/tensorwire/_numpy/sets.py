@@ -22,16 +22,20 @@ from .table import implement_all, implements
 _HALF_NANS_FIRST = bool(np.isnan(np.unique(np.array([[0], [np.nan]], "f2"), axis=0)[0, 0]))
 
 
-def _distinct(x: Tensor, equal_nan: bool = True) -> list[Tensor]:
-    """Is `unique_all`, where all NaNs may count as one value."""
-    values, indices, inverse, counts = tw.unique_all(x)
+def _distinct(x: Tensor, equal_nan: bool = True, *, places: bool = True) -> list[Any]:
+    """Is `unique_all`, where all NaNs may count as one value. Without `places`, no indices."""
+    indices = inverse = None
+    if places:
+        values, indices, inverse, counts = tw.unique_all(x)
+    else:
+        values, counts = tw.unique_counts(x)
     if not equal_nan or kind(x.dtype) not in "fc":
         return [values, indices, inverse, counts]
     nan = tw.isnan(values)
-    numbers = tw.count_nonzero(~nan)
     kept = tw.cumulative_sum(nan) <= 1
-    counts = tw.where(nan, tw.count_nonzero(nan), counts)
-    return [values[kept], indices[kept], tw.minimum(inverse, numbers), counts[kept]]
+    if indices is not None and inverse is not None:
+        indices, inverse = indices[kept], tw.minimum(inverse, tw.count_nonzero(~nan))
+    return [values[kept], indices, inverse, tw.where(nan, tw.count_nonzero(nan), counts)[kept]]
 
 
 def _values(a: Any, equal_nan: bool = True) -> Tensor:
@@ -70,7 +74,9 @@ def _unique(
     x, wanted = array(ar), (True, return_index, return_inverse, return_counts)
     axis = None if axis is None else one_axis(axis, x.ndim)
     if axis is None or x.ndim == 1:
-        parts = _distinct(x, equal_nan) if any(wanted[1:]) else [_values(x, equal_nan)]
+        if not any(wanted[1:]):
+            return _values(x, equal_nan)
+        parts = _distinct(x, equal_nan, places=return_index or return_inverse)
     else:
         slices = tw.moveaxis(x, axis, 0)
         count, *rest = known_shape(slices)
