@@ -105,13 +105,18 @@ func TestMasks(t *testing.T) {
 	)
 }
 
-func TestTallies(t *testing.T) {
+func TestOpsThatScatterOrFill(t *testing.T) {
 	check(t,
 		example{op: "UnsortedSegmentSum", in: operands(floats(6, 2), indicesInto([]int{40}, 6), integer(40)), plain: []int{2}},
 		example{op: "TwHistogram", in: operands(floats(30), tensor.Of(tensor.Shape{3}, -5.0, 0, 9))},
 		example{op: "TwSumRuns", in: operands(floats(12, 2), ints(0, 1, 7, 7, 2, 11))},
 		example{op: "TwMaxRuns", in: operands(floats(12), ints(3, 9, 0))},
 		example{op: "TwMinRuns", in: operands(floats(12), ints(3, -1))},
+		example{op: "InvertPermutation", in: operands(ints(3, 0, 4, 1, 2))},
+		example{op: "InvertPermutation", in: operands(ints(3, 0, 3, 1, 2))},
+		example{op: "InvertPermutation", in: operands(ints(1, 0, 3))},
+		example{op: "DynamicStitch", in: operands(cast(ints(6, 0, 2, 0), tensor.Int32), cast(integer(2), tensor.Int32), floats(4, 2), floats(2))},
+		example{op: "DynamicStitch", in: operands(cast(ints(1, -1), tensor.Int32), floats(2))},
 		example{op: "TwFillLike", in: operands(floats(5, 4), integer(1))},
 	)
 }

@@ -12,6 +12,8 @@ import (
 func init() {
 	register(scatterInto, "TensorScatterUpdate", "TensorScatterAdd", "TwScatterMax", "TwScatterMin")
 	register(scatterIntoZeros, "ScatterNd")
+	register(stitch, "DynamicStitch")
+	register(invertPermutation, "InvertPermutation")
 }
 
 // scattering is a lookup with a row to write for each index.
@@ -147,4 +149,44 @@ func scatterIntoZeros(c *Call) []*Array {
 		table = zeros(c.Place, out.Shape)
 	}
 	return c.All("TensorScatterAdd", ops.Attrs{}, table, indices, updates)
+}
+
+// stitch scatters into zeros, whose length only the indices tell.
+func stitch(c *Call) []*Array {
+	n, out := len(c.In)/2, c.Out[0]
+	if !slices.ContainsFunc(c.In, c.isSpread) || !out.Shape[1:].Known() {
+		return nil
+	}
+	none := c.integer(tensor.Int32, -1)
+	least, greatest := c.Zero(tensor.Int32), none
+	for _, indices := range c.In[:n] {
+		all := c.Ints(ops.Labels(indices.Rank())...)
+		least, greatest = c.Op("Minimum", least, c.Op("Min", indices, all)), c.Op("Maximum", greatest, c.Op("Max", indices, all))
+	}
+	refusal := c.Op("DynamicStitch", least, least) // of a negative index
+	length := c.Replicate(c.Op(ops.AfterOp, c.Op("AddV2", c.Cast(greatest, tensor.Int64), c.Int(1)), refusal))
+	table := c.Map(0, func(at Place, i int) *Array {
+		rows := at.Op("FloorDiv", at.Op("AddV2", length.Piece(i), c.Ints(c.Len()-1-i)), c.Int(c.Len()))
+		return at.Op("Fill", at.Concat(0, rows, c.Ints(out.Shape[1:]...)), c.Zero(out.DType)).knowing(resized(out.Shape, 0, tensor.Unknown))
+	})
+	for i, indices := range c.In[:n] {
+		table = c.Op("TensorScatterUpdate", table, c.Op("ExpandDims", indices, c.Int(-1)), c.In[n+i])
+	}
+	return []*Array{table}
+}
+
+// invertPermutation scatters each position to where it points.
+func invertPermutation(c *Call) []*Array {
+	x, n := c.In[0], c.In[0].Shape[0]
+	if !c.isSpread(x) || n == tensor.Unknown {
+		return nil
+	}
+	number := func(n int) *Array { return c.integer(x.DType, n) }
+	clipped := c.Op("Maximum", c.Op("Minimum", x, number(n-1)), number(0))
+	inverse := c.Op("TensorScatterUpdate", c.Op("Fill", c.Ints(n), number(-1)), c.Op("ExpandDims", clipped, c.Int(1)),
+		c.Op("Range", number(0), number(n), number(1)))
+	wrong := c.Op("LogicalOr", c.Op("Any", c.Op("NotEqual", x, clipped), c.Int(0)), c.Op("Any", c.Op("Less", inverse, number(0)), c.Int(0)))
+	// The op itself says what is wrong. It gets all of x if anything is, and otherwise none.
+	evidence := c.Op("TwMask", x, c.Op("TwFillLike", x, wrong))
+	return []*Array{c.Op(ops.AfterOp, inverse, c.At(0).Apply(c.Of, c.At(0).unsplit(c.At(0).Bring(evidence)))[0])}
 }
