@@ -35,6 +35,8 @@ func TestReductions(t *testing.T) {
 	}
 	check(t,
 		example{op: "Max", attrs: ops.Attrs{"_refuse_empty": true}, in: operands(floats(0, 2), ints(0)), plain: []int{1}},
+		example{op: "TwSquaredDeviations", in: operands(floats(1, 2), ints(0), floats(1, 2)), plain: []int{1}},
+		example{op: "Svd", attrs: ops.Attrs{"compute_uv": false}, in: operands(floats(4, 2, 2)), gathers: true},
 		example{op: "Mean", in: operands(floats(0, 2), ints(0)), plain: []int{1}},
 		example{op: "Sum", in: operands(cast(floats(40), tensor.Float16), ints(0)), plain: []int{1}},
 		example{op: "All", in: operands(cast(cast(floats(4, 3), tensor.Int8), tensor.Bool), ints(0)), plain: []int{1}},

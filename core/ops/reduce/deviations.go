@@ -20,7 +20,13 @@ func init() {
 		Axes: func(c *ops.Call) *ops.Axes {
 			axes := reducedAxes("AddV2")(c)
 			if axes != nil {
-				axes.In = append(axes.In, nil, axes.In[0])
+				center := slices.Clone(axes.In[0])
+				for axis, label := range center {
+					if !slices.Contains(axes.Out[0], label) {
+						center[axis] = ops.Whole
+					}
+				}
+				axes.In = append(axes.In, nil, center)
 			}
 			return axes
 		},
