@@ -32,6 +32,7 @@ func TestStacksAndRightHandSidesAreSharedOut(t *testing.T) {
 		example{op: "MatrixInverse", in: operands(floats(5, 2, 3, 3))},
 		example{op: "LogMatrixDeterminant", in: operands(floats(5, 2, 3, 3))},
 		example{op: "Svd", in: operands(floats(5, 2, 4, 3))},
+		example{op: "SelfAdjointEigV2", attrs: ops.Attrs{"compute_v": false}, in: operands(floats(5, 2, 3, 3))},
 		example{op: "Cholesky", in: operands(floats(5, 2, 3, 3))},
 		example{op: "MatrixSolve", in: operands(floats(3, 3), floats(2, 3, 8))},
 		example{op: "MatrixTriangularSolve", in: operands(floats(4, 1, 3, 3), floats(2, 3, 8))},

@@ -45,8 +45,16 @@ func (c *Call) scanApart(at Place, piece, carry *Array) (scanned, next *Array) {
 	if c.Of.Name == "Cumprod" {
 		fold, combine = "Prod", "Mul"
 	}
-	next = at.With(fold, ops.Attrs{"keep_dims": true}, piece, axis)
 	scanned = at.Apply(c.Of, piece, axis)[0]
+	// A total that is rounded as the scan is keeps sums of positive terms from falling between pieces.
+	switch along := c.In[0].Axis; {
+	case c.Of.Attrs.Bool("exclusive") || piece.Shape[along] == tensor.Unknown:
+		next = at.With(fold, ops.Attrs{"keep_dims": true}, piece, axis)
+	case c.Of.Attrs.Bool("reverse"):
+		next = c.Narrow(scanned, along, 0, 1)
+	default:
+		next = c.Narrow(scanned, along, piece.Shape[along]-1, piece.Shape[along])
+	}
 	if carry == nil {
 		return scanned, next
 	}

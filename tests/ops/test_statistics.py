@@ -10,7 +10,9 @@ from harness import (
     COMPLEX,
     FLOATS,
     HALVES,
+    INEXACT,
     INTEGERS,
+    MESHES,
     REAL,
     WIDE_FLOATS,
     arrays,
@@ -93,7 +95,9 @@ def test_var_and_std(device, dtype, data):
 
 
 @pytest.mark.covers("TwSquaredDeviations")
-@pytest.mark.parametrize("shape", [(70, 3, 701), (9001, 5, 2), (9, 701, 13), (2, 1, 50_001), (3, 30_001, 1)])
+@pytest.mark.parametrize(
+    "shape", [(70, 3, 701), (9001, 5, 2), (9, 701, 13), (2, 1, 50_001), (3, 30_001, 1)]
+)
 def test_var_of_arrays_of_many_blocks(shape):
     x = np.random.default_rng(0).normal(100, size=shape).astype(np.float32)
     for axis in (None, 0, 1, 2, (0, 1), (0, 2), (1, 2)):
@@ -117,7 +121,11 @@ def test_cumulative(device, dtype, data):
     x = data.draw(arrays(dtype, shapes(min_dims=1), special=dtype not in COMPLEX))
     axis = data.draw(st.integers(-x.ndim, x.ndim - 1))
     options = {"axis": axis, "include_initial": data.draw(st.booleans())}
-    check(device, tw.cumulative_sum, widened(np.cumulative_sum), x, ulps=0, **options)
+    rounding = {"ulps": 0}
+    if MESHES and dtype in INEXACT:  # each shard is summed apart
+        sizes = np.abs(x.astype(np.complex128))
+        rounding = {"atol": 8 * float(tw.finfo(dtype).eps) * sizes[np.isfinite(sizes)].sum()}
+    check(device, tw.cumulative_sum, widened(np.cumulative_sum), x, **rounding, **options)
     check(device, tw.cumulative_prod, widened(np.cumulative_prod), x, **options)
 
 
