@@ -207,3 +207,13 @@ def test_an_operation_stays_on_the_device(case, arrays, tensors, device):
         assert (each.dtype, each.dims) == (want[name].dtype, want[name].dims)
     close = 1e-5 if any(x.dtype == np.float32 for x in want.values()) else 1e-9
     xr.testing.assert_allclose(got.as_numpy(), want, rtol=close, atol=close)
+
+
+def test_dates_that_a_tensor_picks_are_numpys(arrays, tensors):
+    xr.testing.assert_identical(tensors["a"].idxmax("time"), arrays["a"].idxmax("time"))
+
+
+def test_other_callers_see_the_standards_namespace():
+    x = tw.ones(2)
+    assert x.__array_namespace__() is tw.Tensor.__array_namespace__(x) is tw
+    assert not hasattr(x, "_values") and pd.isnull(x).tolist() == [False, False]

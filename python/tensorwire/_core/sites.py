@@ -16,8 +16,8 @@ _PYTHON = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 #: The user's line is the one that called these. They are listed, since the user's own code may be
 #: installed beside them.
 _LIBRARIES = """
-    array_api_compat array_api_extra einops joblib matplotlib numpy pandas pyarrow scipy seaborn
-    skimage sklearn statsmodels torch xarray
+    array_api_compat array_api_extra einops joblib matplotlib numpy opt_einsum pandas pyarrow scipy
+    seaborn skimage sklearn statsmodels torch xarray
 """
 _OFFSET_BITS = 24
 

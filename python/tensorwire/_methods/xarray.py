@@ -9,7 +9,7 @@ from __future__ import annotations
 import importlib
 import sys
 from collections.abc import Callable
-from types import FrameType, ModuleType
+from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
 from .._array.elementwise import isnan
@@ -41,7 +41,7 @@ class _Namespace:
 class _InIsNull:
     """An attribute that exists only for the `pandas.isnull` of xarray's `first` and `last`.
 
-    That downloads any array but pandas' own kind, which it asks for its NaNs.
+    That downloads an array, but asks the values of one of pandas' indexes for their NaNs.
     """
 
     def __init__(self, name: str, value: Callable[[Tensor], Any]) -> None:
@@ -62,8 +62,11 @@ def add_attributes() -> None:
     """Gives them to `Tensor`, which must have its methods."""
     attributes = {
         "__array_namespace__": _Namespace(Tensor.__array_namespace__),
-        "_typ": _InIsNull("_typ", lambda x: "extension"),
-        "isna": _InIsNull("isna", lambda x: lambda: isnan(x)),
+        "_typ": _InIsNull("_typ", lambda x: "index"),
+        "_can_hold_na": _InIsNull("_can_hold_na", lambda x: True),
+        "_values": _InIsNull(
+            "_values", lambda x: SimpleNamespace(dtype=x.dtype, isna=lambda: isnan(x))
+        ),
     }
     for name, attribute in attributes.items():
         setattr(Tensor, name, attribute)
