@@ -19,9 +19,9 @@ CLASSES = [tw.Cluster, tw.Device, tw.Mesh, tw.SlurmCluster, tw.Tensor, tw.Variab
 OURS = {
     tw: """
         Cluster Device LocalCluster Mesh SSHCluster SlurmCluster Tensor Variable all_gather
-        all_reduce bfloat16 cond connect device einsum errors float16 function grad load nn
-        no_downloads pack profile random raw_op read replicate save scatter shard stop_gradient sync
-        synchronous testing unpack value_and_grad while_loop write
+        all_reduce bfloat16 bincount cond connect device einsum errors float16 function grad load
+        median nn no_downloads pack profile random raw_op read replicate save scatter shard
+        stop_gradient sync synchronous testing unpack value_and_grad while_loop write
     """,
     tw.errors: """
         CancelledError DTypeError DeadlineExceededError Error FailedPreconditionError InternalError

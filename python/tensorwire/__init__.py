@@ -42,6 +42,8 @@ from ._function.control import cond as cond
 from ._function.control import while_loop as while_loop
 from ._function.function import function as function
 from ._methods import einops as _einops  # noqa: F401 - it makes tensors known to einops
+from ._methods.functions import bincount as bincount
+from ._methods.functions import median as median
 from ._namespace import *
 from ._values.packed import pack as pack
 from ._values.packed import replicate as replicate
