@@ -15,10 +15,11 @@ def named(layers):
 def train(devices, steps, checkpoint=None):
     """Returns each step's loss and the held-out accuracy. A checkpoint is resumed and updated."""
     (images, labels), (test_images, test_labels) = digits.load()
-    count = len(labels)
-    images, labels = tw.replicate(images, devices), tw.replicate(labels, devices)
+    mesh, count = tw.Mesh(devices, "data"), len(labels)
+    # Every worker has all of these few rows, so picking its share of a batch moves nothing.
+    images, labels = tw.shard(images, (None, None), mesh=mesh), tw.shard(labels, (None,), mesh=mesh)
     layers = [
-        {name: tw.Variable(tw.replicate(x, devices)) for name, x in layer.items()}
+        {name: tw.Variable(x, device=mesh) for name, x in layer.items()}
         for layer in digits.initial_layers()
     ]
     first = 0
@@ -30,9 +31,8 @@ def train(devices, steps, checkpoint=None):
 
     @tw.function
     def step(rows):
-        mine = tw.scatter(rows, devices)
-        share = tw.value_and_grad(digits.loss)(layers, images[mine], labels[mine])
-        loss, gradients = tw.all_reduce(share)
+        rows = tw.shard(rows, ("data",), mesh=mesh)
+        loss, gradients = tw.value_and_grad(digits.loss)(layers, images[rows], labels[rows])
         digits.descend(layers, gradients)
         return loss
 

@@ -1,118 +1,90 @@
-"""Finds a data set's top principal components on two workers, and checks them against NumPy.
+"""Runs scikit-learn's PCA on files that no one worker could hold, and checks it against NumPy.
 
-python examples/pca.py [DATA.npy] [--components K] [--on-workers]
+python examples/pca.py ['DATA/part-*.npy'] [--components K] [--memory-limit SIZE]
 """
+
+import os
+
+os.environ["SCIPY_ARRAY_API"] = "1"  # before SciPy is imported
 
 import argparse
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+import sklearn
+from sklearn.decomposition import PCA
 
 import tensorwire as tw
 
+WORKERS = 4
 TOLERANCE = 1e-6
-STEPS_PER_CHECK = 20
-MAX_CHECKS = 500
 
 
-def load(path: Path | None) -> NDArray[np.generic]:
-    """Returns the named matrix, mapped and not read, or scikit-learn's digits."""
-    if path is None:
-        from sklearn.datasets import load_digits
-
-        return np.asarray(load_digits().data)
-    try:
-        data = np.load(path, mmap_mode="r")
-    except (OSError, ValueError, EOFError) as error:
-        sys.exit(f"cannot read {path} as a .npy file: {error}")
-    if not isinstance(data, np.ndarray) or data.ndim != 2 or data.dtype.kind not in "biuf":
-        sys.exit(f"{path} must hold one matrix of real numbers, with a row for each sample")
-    if len(data) < 2 or not data.size:
-        sys.exit(f"{path} must have at least two rows and a column, not shape {data.shape}")
-    return data
+def write_samples(folder: Path) -> Path:
+    """Writes 192 MB of synthetic rows, which vary most in five directions."""
+    rng = np.random.default_rng(0)
+    directions = np.linalg.qr(rng.normal(size=(48, 5))).Q * [9, 7, 5, 3, 2]
+    for part in range(10):
+        rows = rng.normal(size=(50_000, 5)) @ directions.T + rng.random((50_000, 48))
+        np.save(folder / f"part-{part}.npy", rows)
+    return folder / "part-*.npy"
 
 
-def principal_components(halves: list[tw.Tensor], count: int) -> tuple[tw.Tensor, tw.Tensor]:
-    """Returns the components, as columns, and their variances, by block power iteration."""
-    rows, columns = sum(map(len, halves)), halves[0].shape[1]
-    first, second = (half.device for half in halves)
-    mean = (tw.sum(halves[0], axis=0) + tw.sum(halves[1], axis=0)) / rows
-    if not tw.all(tw.isfinite(mean)):
-        sys.exit("the data holds NaN or infinite values")
-    top, bottom = (half - mean for half in halves)  # each stays where its rows are
+def fit_on_workers(files: Path, count: int, memory_limit: str) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the components and their variances."""
+    with tw.LocalCluster(WORKERS, memory_limit=memory_limit, data_dir=files.parent) as cluster:
+        start = time.perf_counter()
+        x = tw.read(files.name, device=cluster.mesh)  # each worker reads its share
+        x = x.astype(tw.float64, copy=False)
+        with sklearn.config_context(array_api_dispatch=True):
+            pca = PCA(count, svd_solver="covariance_eigh").fit(x)
+        fitted = pca.components_.numpy(), pca.explained_variance_.numpy()
 
-    @tw.function
-    def covariance_times(basis: tw.Tensor) -> tw.Tensor:
-        with tw.device(second):
-            other = bottom.T @ (bottom @ basis)
-        with tw.device(first):
-            return (top.T @ (top @ basis) + other) / (rows - 1)
-
-    # A few spare directions make the wanted ones converge much sooner.
-    basis = tw.random.normal((columns, min(count + 8, columns)), key=0, device=first)
-    for _ in range(MAX_CHECKS):
-        for _ in range(STEPS_PER_CHECK):
-            basis = tw.linalg.qr(covariance_times(basis)).Q
-        image = covariance_times(basis)
-        variances, rotation = tw.linalg.eigh(basis.T @ image)
-        variances, rotation = variances[::-1][:count], rotation[:, ::-1][:, :count]
-        residual = image @ rotation - basis @ rotation * variances
-        if tw.max(tw.abs(residual)) <= variances[0] * TOLERANCE / 1000:  # the only wait
-            break
-    return basis @ rotation, variances
+        print(f"{x.shape[0]:,} x {x.shape[1]} values, {x.nbytes / 2**20:.0f} MiB, ", end="")
+        print(f"read and fitted in {time.perf_counter() - start:.2f} s")
+        print(cluster)
+        return fitted
 
 
-def error_against_numpy(
-    data: NDArray[np.generic], components: NDArray[np.float64], variances: NDArray[np.float64]
-) -> float:
-    """Returns the largest error, in a way that does not depend on signs or on ties."""
-    covariance = np.atleast_2d(np.cov(np.asarray(data, np.float64), rowvar=False))
+def covariance_of(files: Path) -> np.ndarray:
+    """Computes it with NumPy, a file at a time."""
+    parts = [np.load(path, mmap_mode="r") for path in files.parent.glob(files.name)]
+    rows = sum(map(len, parts))
+    mean = sum(part.sum(axis=0, dtype=float) for part in parts) / rows
+    return sum(centred.T @ centred for centred in (part - mean for part in parts)) / (rows - 1)
+
+
+def largest_error(covariance: np.ndarray, components: np.ndarray, variances: np.ndarray) -> float:
+    """Compares in a way that does not depend on signs or on ties."""
     expected = np.linalg.eigvalsh(covariance)[::-1][: len(variances)]
-    scale = expected[0] or 1.0
     errors = (
-        (variances - expected) / scale,
-        (covariance @ components - components * expected) / scale,
-        components.T @ components - np.eye(len(variances)),
+        (variances - expected) / (expected[0] or 1),
+        (covariance @ components.T - components.T * expected) / (expected[0] or 1),
+        components @ components.T - np.eye(len(variances)),
     )
-    return max(float(np.abs(error).max()) for error in errors)
+    return max(np.abs(error).max() for error in errors)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Principal components on two workers.")
-    parser.add_argument("data", nargs="?", type=Path, help="a .npy matrix (default: the digits)")
-    parser.add_argument("--components", type=int, default=5, metavar="K")
-    parser.add_argument(
-        "--on-workers", action="store_true", help="let each worker read its rows from the file"
-    )
-    args = parser.parse_args()
-    if args.components < 1 or (args.on_workers and args.data is None):
-        parser.error("--components must be at least 1, and --on-workers needs a file")
-    data = load(args.data)
-    count, middle = min(args.components, data.shape[1]), len(data) // 2
-    file = args.data.resolve() if args.on_workers else None
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("files", nargs="?", type=Path, help="a .npy matrix, or a pattern of them")
+    parser.add_argument("--components", type=int, default=3, metavar="K")
+    parser.add_argument("--memory-limit", default="128MiB", metavar="SIZE", help="of each worker")
+    options = parser.parse_args()
 
-    with tw.LocalCluster(workers=2, data_dir=file and file.parent) as cluster:
-        start = time.perf_counter()
-        halves = []
-        for device, rows in zip(cluster.devices, (slice(middle), slice(middle, None)), strict=True):
-            half = tw.read(file.name, device=device, rows=rows) if file else data[rows]
-            halves.append(tw.asarray(half, dtype=tw.float64, device=device))
-        components, variances = (x.numpy() for x in principal_components(halves, count))
-        seconds = time.perf_counter() - start
-        workers = cluster.stats()
+    with tempfile.TemporaryDirectory() as folder:
+        files = options.files.absolute() if options.files else write_samples(Path(folder))
+        try:
+            components, variances = fit_on_workers(files, options.components, options.memory_limit)
+        except (tw.errors.Error, ValueError) as error:
+            sys.exit(str(error))
+        error = largest_error(covariance_of(files), components, variances)
 
-    error = error_against_numpy(data, components, variances)
-    print(f"{count} components of {data.shape[0]} x {data.shape[1]} values in {seconds:.3f} s")
     print("variances:", np.array2string(variances, precision=3))
     print(f"largest error against NumPy: {error:.1e}")
-    for worker in workers:
-        print(
-            f"{worker['task']}: ran {worker['ops_run']} ops, "
-            f"received {worker['bytes_received']:,} bytes, sent {worker['bytes_sent']:,}"
-        )
     if not error <= TOLERANCE:
         sys.exit(f"the error is over {TOLERANCE}")
 

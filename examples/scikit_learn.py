@@ -1,4 +1,4 @@
-"""Fits an unchanged scikit-learn pipeline on a worker, and compares it with a fit on NumPy arrays.
+"""Fits an unchanged scikit-learn pipeline on a mesh, and compares it with a fit on NumPy arrays.
 
 python examples/scikit_learn.py
 """
@@ -24,14 +24,15 @@ def main() -> None:
     model = make_pipeline(StandardScaler(), PCA(40), LinearDiscriminantAnalysis())
     expected = sklearn.clone(model).fit(arrays[0], arrays[2]).predict(arrays[1])
 
-    with tw.LocalCluster(workers=1) as cluster, sklearn.config_context(array_api_dispatch=True):
-        worker = cluster.devices[0]
-        x_train, x_test, y_train, y_test = (tw.asarray(a, device=worker) for a in arrays)
+    with tw.LocalCluster(workers=2) as cluster, sklearn.config_context(array_api_dispatch=True):
+        x_train, x_test, y_train, y_test = (tw.asarray(a, device=cluster.mesh) for a in arrays)
         model.fit(x_train, y_train)
         print(f"accuracy {model.score(x_test, y_test):.3f}")
 
-        (stats,) = cluster.stats()
-        print(f"{worker} ran {stats['ops_run']} ops and sent back {stats['bytes_sent']:,} bytes")
+        for stats in cluster.stats():
+            print(
+                "{task} ran {ops_run} ops and sent back {bytes_to_client:,} bytes".format(**stats)
+            )
         same = int(np.sum(model.predict(x_test) == expected))
         print(f"{same} of {len(expected)} predictions are the same as with NumPy")
 

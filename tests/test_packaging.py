@@ -104,7 +104,7 @@ def test_install_from_directory(source, bin_dir, tmp_path):
 
 def test_install_from_git(source, bin_dir, tmp_path):
     install(bin_dir, f"git+{source.as_uri()}")
-    install(bin_dir, "scikit-learn")  # For the example's data.
+    install(bin_dir, "scikit-learn")  # For the example.
     check_installation(bin_dir, tmp_path)
 
 
