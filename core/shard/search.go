@@ -37,20 +37,20 @@ func (p Place) splitIfLarge(x *Array, from int) *Array {
 }
 
 // visit combines for each piece of values what search finds in every piece of the table. Long pieces
-// travel by halves, and each sets out only when its host is done with the one before last.
+// travel by halves, and each sets out only when its host is done with the one before.
 func (p Place) visit(values, table *Array, combine string, search func(at Place, values, table *Array) *Array) *Array {
 	defer p.Naming(Shift)()
 	n, parts := p.Len(), 1
 	if table.Bounds() != nil && table.Bytes() > 4*n*max(p.minSplitBytes, 8) {
 		parts = 2
 	}
-	found, done := make([]*Array, n), make([][]*Array, n)
+	found := make([]*Array, n)
 	for turn := range n * parts {
 		guests := p.Each(func(at Place, i int) *Array {
 			home := (i + turn/parts) % n
 			guest := table.Pieces[home]
-			if turn >= 2 {
-				guest = p.At(home).Op(ops.AfterOp, guest, done[i][turn-2])
+			if turn > 0 {
+				guest = p.At(home).Op(ops.AfterOp, guest, at.Op(ops.AfterOp, p.Ints(), found[i]))
 			}
 			if parts == 1 {
 				return at.Bring(guest)
@@ -65,7 +65,6 @@ func (p Place) visit(values, table *Array, combine string, search func(at Place,
 			} else {
 				found[i] = at.Op(combine, found[i], more)
 			}
-			done[i] = append(done[i], at.Op(ops.AfterOp, p.Ints(), found[i]))
 		}
 	}
 	return p.Join(values.Axis, found).CutLike(values)
