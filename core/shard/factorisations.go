@@ -15,7 +15,7 @@ func init() {
 // factorTall plans the factorisation of one matrix that is at least twice as long as it is wide, or the reverse.
 func factorTall(c *Call) []*Array {
 	x := c.In[0]
-	if x.Rank() != 2 || !x.Shape.Known() || x.Shape.Size() == 0 || !x.IsSplit() && !(x.Outside() && c.WorthSplitting(x.Spec)) {
+	if x.Rank() != 2 || !x.Shape.Known() || x.Shape.Size() == 0 || !x.IsSplit() && (!x.Outside() || !c.WorthSplitting(x.Spec)) {
 		return nil
 	}
 	m, n := x.Shape[0], x.Shape[1]

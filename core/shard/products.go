@@ -34,6 +34,7 @@ func productInRounds(c *Call) []*Array {
 			left, right := a.Pieces[i], b.Pieces[j]
 			if round > 0 { // a piece leaves only when the one before it has been used
 				right = c.At(j).Op(ops.AfterOp, right, at.signal(latest[i]))
+				left = at.Op(ops.AfterOp, left, at.signal(latest[i]))
 			}
 			if summed {
 				left = c.Narrow(left, 1-rows, bounds[j], bounds[j+1])
