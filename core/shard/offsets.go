@@ -25,17 +25,22 @@ func (pl *planner) BoundsOnDevices(x *Array) *Array {
 func (pl *planner) narrower(x *Array) func(lo, hi int) *Array {
 	bounds := pl.BoundsOnDevices(x)
 	starts := x.at.Each(func(at Place, i int) *Array { return at.pick(bounds.Piece(i), box{{i, 1, 1}}) })
-	before := int64(1)<<x.Axis - 1
-	masks, steps := ops.Attrs{"begin_mask": before, "end_mask": before}, pl.Ints(slices.Repeat([]int{1}, x.Axis+1)...)
 	return func(lo, hi int) *Array {
 		return x.at.Map(x.Axis, func(at Place, i int) *Array {
-			own := func(n int) *Array {
-				return at.Op("Maximum", at.Op("Sub", pl.Ints(slices.Repeat([]int{n}, x.Axis+1)...), starts[i]), pl.Int(0))
-			}
-			shape := resized(x.Shape, x.Axis, tensor.Unknown)
-			return at.With("StridedSlice", masks, x.Pieces[i], own(lo), own(hi), steps).knowing(shape)
+			own := func(n int) *Array { return at.Op("Maximum", at.Op("Sub", pl.Int(n), starts[i]), pl.Int(0)) }
+			return at.between(x.Pieces[i], x.Axis, own(lo), own(hi))
 		}).knowing(resized(x.Shape, x.Axis, hi-lo))
 	}
+}
+
+// between returns a range of an axis of x, whose ends are vectors of one element.
+func (p Place) between(x *Array, axis int, lo, hi *Array) *Array {
+	before := int64(1)<<axis - 1
+	if axis > 0 {
+		lo, hi = p.Op("Tile", lo, p.Ints(axis+1)), p.Op("Tile", hi, p.Ints(axis+1))
+	}
+	steps := p.Ints(slices.Repeat([]int{1}, axis+1)...)
+	return p.With("StridedSlice", ops.Attrs{"begin_mask": before, "end_mask": before}, x, lo, hi, steps)
 }
 
 // gather brings all of a split array here.

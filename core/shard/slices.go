@@ -104,13 +104,13 @@ func stridedSlice(c *Call) []*Array {
 // ownBounds returns what gives each piece of x its own begin, end and strides, where only the devices
 // know the slices or the pieces' sizes. It is nil unless the split axis has a slice with a step of 1.
 func (c *Call) ownBounds(x *Array, along index.Span) func(at Place, i int) []*Array {
-	if along.Out == Whole || along.Step != 1 {
+	if along.Out == Whole || along.Step != 1 || !c.In[1].sized() || !c.In[2].sized() {
 		return nil
 	}
 	if along.Open {
 		return func(Place, int) []*Array { return slices.Clone(c.In[1:4]) }
 	}
-	bounds, length := c.BoundsOnDevices(x), max(c.In[1].Shape[0], c.In[2].Shape[0], c.In[3].Shape[0])
+	bounds, length := c.BoundsOnDevices(x), c.In[1].Shape[0]
 	isSplit := make([]byte, length)
 	isSplit[along.Entry] = 1
 	return func(at Place, i int) []*Array {
@@ -184,11 +184,37 @@ func sliceUpdate(c *Call) []*Array {
 	case along.Open && x.Bounds() != nil && value.Shape[valueAxis] == x.Shape[x.Axis]:
 		value = c.Split(value, valueAxis, x.Bounds())
 	case !along.Open || value.Axis != valueAxis || !value.SplitLike(x):
-		return nil
+		value = c.ownValues(x, along, value, valueAxis)
 	}
 	return []*Array{c.Map(x.Axis, func(at Place, i int) *Array {
 		return at.Update(c.Of, slices.Concat([]*Array{x.Pieces[i]}, own(at, i), []*Array{value.Pieces[i]})...)
 	}).CutLike(x)}
+}
+
+// ownValues gives each piece of x its range of an axis of the value for a slice, which only the devices know.
+func (c *Call) ownValues(x *Array, along index.Span, value *Array, axis int) *Array {
+	bounds, value := c.BoundsOnDevices(x), c.Replicate(value)
+	zero, one := c.Ints(0), c.Ints(1)
+	return c.Map(axis, func(at Place, i int) *Array {
+		element := func(vector *Array, i int) *Array { return at.Cast(at.pick(vector, box{{i, 1, 1}}), tensor.Int64) }
+		past := func(n, from *Array) *Array { return at.Op("Maximum", at.Op("Sub", n, from), zero) }
+		size := element(bounds.Piece(i), c.Len())
+		bound := func(given *Array, mask string, open *Array) *Array {
+			if along.Open || c.Of.Attrs.Int(mask)>>along.Entry&1 != 0 {
+				return open
+			}
+			n := element(given, along.Entry)
+			return at.Op("SelectV2", at.Op("Less", n, zero), at.Op("Maximum", at.Op("AddV2", n, size), zero), at.Op("Minimum", n, size))
+		}
+		lo, hi := bound(c.In[1], "begin_mask", zero), bound(c.In[2], "end_mask", size)
+		length := element(at.With("Shape", ops.Attrs{"out_type": tensor.Int64}, value.Pieces[i]), axis)
+		fits := at.Op("BroadcastTo", at.Op("Fill", length, c.Zero(tensor.Bool)), past(hi, lo))
+		repeats := at.after(at.Op("Equal", length, one), fits)
+		own := func(position int, ifRepeated *Array) *Array {
+			return at.Op("SelectV2", repeats, ifRepeated, past(element(bounds.Piece(i), position), lo))
+		}
+		return at.between(value.Pieces[i], axis, own(i, zero), own(i+1, one))
+	})
 }
 
 // Store returns x, which is split here and has a known shape, with a value

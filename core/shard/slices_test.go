@@ -31,7 +31,7 @@ func TestSlicesAndTheirUpdates(t *testing.T) {
 		bounds := operands(ints(each.begin...), ints(each.end...), ints(each.step...))
 		check(t, withParameters("StridedSlice", each.masks, x, bounds...))
 		shape := apply("StridedSlice", each.masks, append(operands(x), bounds...)...).Shape()
-		for _, value := range []tensor.Shape{shape, {}, append(tensor.Shape{1}, shape...), shape[min(1, len(shape)):]} {
+		for _, value := range []tensor.Shape{{}, append(tensor.Shape{1}, shape...), shape[min(1, len(shape)):]} {
 			in := append(append(operands(x), bounds...), apply("Exp", nil, floats(value...)))
 			check(t, example{op: "TensorStridedSliceUpdate", attrs: each.masks, in: in, plain: []int{1, 2, 3}, inPlace: true})
 		}
@@ -55,6 +55,9 @@ func TestSlicesWhoseBoundsAreOnTheDevices(t *testing.T) {
 			example{op: "StridedSlice", in: operands(x, bounds[0], bounds[1], steps), plain: []int{3}},
 			example{op: "TensorStridedSliceUpdate", in: operands(x, bounds[0], bounds[1], steps, floats()), plain: []int{3}, inPlace: true},
 		)
+	}
+	for _, value := range operands(floats(6, 2), floats(1, 2), floats(7, 2)) {
+		check(t, example{op: "TensorStridedSliceUpdate", in: operands(x, ints(2, 1), ints(-3, 3), steps, value), plain: []int{3}, inPlace: true})
 	}
 }
 

@@ -102,7 +102,7 @@ def test_slices_that_a_loop_computes_are_taken_where_they_lie(line):
         i, x, total = state
         total = total + x[i : i + 25].sum()
         x = x + 0
-        x[i : i + 5, 1:] = total
+        x[i : i + 5, 1:] = total * x[i : i + 5, :1]
         return i + 18, x, total
 
     @tw.function
