@@ -57,6 +57,7 @@ test-mesh: build $(DEV_ENV)
 	TENSORWIRE_TEST_MESHES='line grid' $(BIN)/python -m pytest -n 2 tests/ops
 
 test-formats: build $(DEV_ENV)
+	$(GO_ENV) go test ./core/ops/files/parquet
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(or $(ARGS),tests/formats)
 
 test-huge: build $(DEV_ENV)

@@ -107,15 +107,18 @@ def test_patterns_stay_in_the_data_directory(data_dir, folder, device):
             tw.write(folder / name, {"a": [1]}, device=device)
 
 
-def test_a_write_replaces_only_data_of_its_own_kind(folder, device):
+@pytest.mark.parametrize("other", ["thesis.tex", ".git", "_notes"])
+def test_a_write_replaces_only_data_of_its_own_kind(folder, device, other):
     (folder / "x.parquet/k=1").mkdir(parents=True)
+    for name in ("_SUCCESS", ".a.parquet.crc"):
+        (folder / "x.parquet" / name).touch()
     for name in ("a.parquet", "k=1/b.parquet"):
         pq.write_table(pa.table({"old": [1]}), folder / "x.parquet" / name)
     (folder / "x.zarr").mkdir()
     for name in ("x.parquet", "x.zarr"):
-        (notes := folder / name / "thesis.tex").write_text("years of work")
+        (notes := folder / name / other).write_text("years of work")
         before = tree(folder)
-        with pytest.raises(FailedPreconditionError, match=r"thesis\.tex.*would be lost"):
+        with pytest.raises(FailedPreconditionError, match=f"{other}.*would be lost"):
             tw.write(folder / name, {"new": [2]}, device=device)
         assert tree(folder) == before
         notes.unlink()
@@ -125,9 +128,12 @@ def test_a_write_replaces_only_data_of_its_own_kind(folder, device):
     assert sorted(os.listdir(folder)) == ["x.parquet", "x.zarr"]
 
 
-def test_only_workers_write_parquet_and_zarr(tmp_path):
+def test_parquet_is_for_workers_only(tmp_path):
     with pytest.raises(InvalidArgumentError, match=r"tw\.write"):
         tw.save(tmp_path / "x.parquet", {"a": [1]})
+    pq.write_table(pa.table({"a": [1]}), tmp_path / "x.parquet")
+    with pytest.raises(InvalidArgumentError, match=r"it is Parquet.*tw\.read"):
+        tw.load(tmp_path / "x.parquet")
 
 
 @ENDINGS

@@ -183,6 +183,15 @@ def test_groups(folder, device, version):
         tw.read(path / "x2", device=device, columns=["x2"])
 
 
+@VERSIONS
+def test_metadata_that_was_edited_on_windows(folder, worker, version):
+    store(folder / "x", want := values("i2", (4,)), zarr_format=version, attributes={"é": "Größe"})
+    document = folder / "x" / (".zarray" if version == 2 else "zarr.json")
+    text = json.dumps(json.loads(document.read_text()), indent="\t", ensure_ascii=False)
+    document.write_text(text + "\n\n", encoding="utf-8-sig", newline="\r\n")
+    assert_same(tw.read(folder / "x", device=worker), want)
+
+
 def test_stores_are_joined(folder, device):
     parts = [values("f4", (n, 3), seed=n) for n in (4, 7, 2)]
     for year, version, part in zip((8, 9, 10), (2, 3, 3), parts, strict=True):

@@ -19,6 +19,8 @@ const wildcards = "*?["
 var (
 	// bookkeeping matches what Spark and Dask put beside the parts.
 	bookkeeping = regexp.MustCompile(`^_(SUCCESS|metadata|common_metadata|temporary|(committed|started)_\w+)$`)
+	// litter matches the hidden files that programs leave in a directory.
+	litter = regexp.MustCompile(`^\.(DS_Store|_.*|.*\.crc)$`)
 	// parquetName matches the names of files that must be parts if they are in a directory of parts.
 	parquetName = regexp.MustCompile(`(?i)\.(parq|pq)|^[^.]*$`)
 )
@@ -146,7 +148,7 @@ func (f *finder) add(name string) error {
 		"for other files in it, give a pattern such as \"*.npy\""), f.given, name)
 }
 
-// addBeneath appends the Parquet files, and calls other, unless that is nil, with each name that is neither one nor hidden.
+// addBeneath appends the Parquet files, and calls other, unless that is nil, with each other name that may matter to someone.
 func (f *finder) addBeneath(folder string, other func(name string)) error {
 	names, err := f.job.Root.Names(folder)
 	if err = cmp.Or(err, f.job.Err()); err != nil {
@@ -157,6 +159,9 @@ func (f *finder) addBeneath(folder string, other func(name string)) error {
 	}
 	for _, name := range names {
 		if name[0] == '.' || name[0] == '_' && !strings.Contains(name, "=") {
+			if other != nil && !bookkeeping.MatchString(name) && !litter.MatchString(name) {
+				other(folder + "/" + name)
+			}
 			continue
 		}
 		part, isDirectory, err := f.identify(folder + "/" + name)

@@ -122,6 +122,8 @@ type Plan struct {
 	// Version and Chunks, which has a shape for each array, are for Zarr.
 	Version int
 	Chunks  []tensor.Shape
+
+	entries []Entry // of Header, once it is parsed
 }
 
 // Target is the file or directory that a write fills, before that gets its final name.

@@ -30,7 +30,10 @@ type Header struct {
 	Needs int64
 }
 
-var errZip = status.Invalidf("it is a zip archive, not a .npy or safetensors file (only tw.load reads .npz)")
+var (
+	errZip     = status.Invalidf("it is a zip archive, not a .npy or safetensors file (only tw.load reads .npz; unpack a Zarr store)")
+	errForeign = status.Invalidf("it is not a .npy or safetensors file")
+)
 
 // ParseStart reads a header from the first bytes of a file of that size, for a caller that reads
 // a stream. It never asks for a byte of the data. An archive has the format "zip" and no entries.
@@ -106,10 +109,12 @@ func parseHeader(s source) (Header, error) {
 		return Header{Format: "safetensors", Entries: entries}, err
 	case strings.HasPrefix(text, "PK\x03\x04"), strings.HasPrefix(text, "PK\x05\x06"):
 		return Header{}, errZip
+	case strings.HasPrefix(text, "PAR1"):
+		return Header{}, status.Invalidf("it is Parquet, which only a worker reads, with tw.read")
 	case len(text) < 9:
 		return Header{}, status.Invalidf("it is truncated, or not a .npy or safetensors file: it has %d bytes", s.size)
 	}
-	return Header{}, status.Invalidf("it is not a .npy or safetensors file")
+	return Header{}, errForeign
 }
 
 func checkShape(dtype tensor.DType, shape tensor.Shape) error {

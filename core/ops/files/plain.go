@@ -35,6 +35,9 @@ func openPlain(job *Job, path string, _ []string) (Part, error) {
 		return nil, err
 	}
 	found, err := parseHeader(source{file, file.Size()})
+	if errors.Is(err, errForeign) {
+		err = status.Invalidf("%v, nor Parquet", err)
+	}
 	if err != nil {
 		file.Close()
 		return nil, err
@@ -162,6 +165,9 @@ func (r *reader) readRun(out []byte, offset int64) error {
 
 // entriesOf sees to it that we write only what we would read back.
 func entriesOf(plan *Plan) ([]Entry, error) {
+	if plan.entries != nil {
+		return plan.entries, nil
+	}
 	size := int64(len(plan.Header))
 	for _, a := range plan.Arrays {
 		size += int64(a.Shape.Size() * a.DType.Size())
@@ -174,7 +180,8 @@ func entriesOf(plan *Plan) ([]Entry, error) {
 	if !slices.EqualFunc(found.Entries, plan.Arrays, describes) || (len(plan.Arrays) > 0 && found.Entries[0].Offset != int64(len(plan.Header))) {
 		return nil, status.Invalidf("the header does not describe the tensors")
 	}
-	return found.Entries, nil
+	plan.entries = found.Entries
+	return plan.entries, nil
 }
 
 func beginPlain(target Target, plan *Plan) error {

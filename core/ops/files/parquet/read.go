@@ -55,7 +55,7 @@ func (t *table) readChunk(job *files.Job, c chunk) error {
 	options.BufferedStreamEnabled = true
 	options.MaxCompressedPageSize = t.Size()
 	if stored, err := t.meta.RowGroup(c.group).ColumnChunk(t.leaves[c.Array]); err == nil {
-		options.MaxUncompressedPageSize = max(stored.TotalUncompressedSize(), pageScratch)
+		options.MaxUncompressedPageSize = max(stored.TotalUncompressedSize(), options.MaxUncompressedPageSize)
 	}
 	// A reader of its own, since one keeps buffers for later, which must not outlast the allocator.
 	reader, err := file.NewParquetReader(t.SectionReader, file.WithMetadata(t.meta), file.WithReadProps(options))
@@ -150,8 +150,17 @@ func run[Stored, T any](s scan, column batchReader[Stored], null T, convert func
 	out, end := elements[T](s.Out), max(s.Rows.Start, s.Rows.At(s.Rows.Count-1))+1
 	size := min(end, batchRows)
 	stored, levels, batch := make([]Stored, size), make([]int16, size), make([]T, size)
+	// Consecutive rows that need no converting are decoded where they belong.
+	final, inPlace := any(out).([]Stored)
+	inPlace = inPlace && s.Rows.Step == 1
 	for row := 0; row < end; {
-		total, count, err := column.ReadBatchInPage(int64(min(size, end-row)), stored, levels, nil)
+		stop := end
+		if inPlace && row < s.Rows.Start {
+			stop = s.Rows.Start
+		} else if inPlace {
+			stored = final[row-s.Rows.Start:]
+		}
+		total, count, err := column.ReadBatchInPage(int64(min(size, stop-row)), stored, levels, nil)
 		if err = cmp.Or(err, column.Err(), s.job.Err()); err != nil {
 			return err
 		}
@@ -167,9 +176,11 @@ func run[Stored, T any](s scan, column batchReader[Stored], null T, convert func
 		}
 		wanted, before := s.Rows.Between(row, row+n)
 		to := out[before:][:wanted.Count]
-		if count == n && wanted.Count > 0 && wanted.Step == 1 {
+		switch {
+		case wanted.Count == 0, count == n && inPlace:
+		case count == n && wanted.Step == 1:
 			convert(to, stored[wanted.Start:][:wanted.Count])
-		} else if wanted.Count > 0 {
+		default:
 			convert(batch, stored[:count])
 			spread(batch[:n], levels, count, null)
 			for i := range to {

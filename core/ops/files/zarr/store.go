@@ -3,6 +3,7 @@ package zarr
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"regexp"
 	"slices"
@@ -20,18 +21,24 @@ var metadataNames = []string{"zarr.json", ".zarray", ".zgroup"}
 
 func init() {
 	claims := func(root *files.Root, path string, start []byte) bool {
-		return start == nil && metadataName(root, path) != ""
+		if start != nil {
+			return false
+		}
+		name, _ := metadataName(root, path) // a directory that cannot be searched fails where it is listed
+		return name != ""
 	}
 	files.RegisterFormat("zarr", files.Format{Claims: claims, Open: open, Begin: begin, Write: write})
 }
 
-func metadataName(root *files.Root, path string) string {
+func metadataName(root *files.Root, path string) (string, error) {
 	for _, name := range metadataNames {
-		if _, err := root.Lstat(path + "/" + name); !files.IsAbsent(err) {
-			return name
+		if _, err := root.Lstat(path + "/" + name); err == nil {
+			return name, nil
+		} else if !files.IsAbsent(err) {
+			return "", err
 		}
 	}
-	return ""
+	return "", nil
 }
 
 // store is an array, or the arrays in and beneath a group.
@@ -64,13 +71,12 @@ func open(job *files.Job, path string, names []string) (files.Part, error) {
 
 // add appends the arrays at or beneath a path, which has a name within the store.
 func (s *store) add(job *files.Job, path, name string, wanted []string) error {
-	file := metadataName(job.Root, path)
-	if file == "" && name != "" {
-		return job.Err()
+	file, err := metadataName(job.Root, path)
+	if err = cmp.Or(err, job.Err()); err != nil || file == "" && name != "" {
+		return files.Explain(err, "%.200q", name)
 	}
 	var m metadata
-	err := readJSON(job.Root, path+"/"+file, &m)
-	if err != nil {
+	if err := readJSON(job.Root, path+"/"+file, &m); err != nil {
 		return files.Explain(err, "%.200q", strings.TrimPrefix(name+"/"+file, "/"))
 	}
 	if file == ".zarray" || file == "zarr.json" && m.NodeType != "group" {
