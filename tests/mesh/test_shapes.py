@@ -13,7 +13,6 @@ import tensorwire as tw
 
 A = np.random.default_rng(0).random((61, 12))
 ROW = A[0].nbytes
-MIB = 1 << 20
 
 
 def written(key, value, through=lambda x: x):
@@ -142,13 +141,13 @@ def test_pieces_whose_sizes_a_trace_cannot_know_stay_apart(line, f):
 
 @pytest.fixture(scope="module")
 def tight():
-    """Workers with room for two shares of 32 MiB, and 16 MiB more."""
-    with tw.LocalCluster(4, memory_limit="80MiB") as cluster:
+    """Workers with room for less than three shares of 64 MiB. Their links take some of it."""
+    with tw.LocalCluster(4, memory_limit="190MiB") as cluster:
         yield cluster
 
 
 def numbered(mesh):
-    return tw.arange(4096 * 4096, dtype=tw.float64, device=mesh).reshape(4096, 4096)
+    return tw.arange(8192 * 4096, device=mesh).reshape(8192, 4096)
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tw.function], ids=["eager", "traced"])
@@ -156,14 +155,14 @@ def numbered(mesh):
     ("f", "corner"),
     [
         (lambda x: tw.shard(x, (None, "workers")), 4095),
-        (lambda x: x[::-1, ::-1], 4095 * 4096),
-        (lambda x: np.roll(x, 1500, axis=0), 2597 * 4096 - 1),
+        (lambda x: x[::-1, ::-1], 8191 * 4096),
+        (lambda x: np.roll(x, 3000, axis=0), 5193 * 4096 - 1),
     ],
     ids=["all to all", "flip", "roll"],
 )
 def test_a_change_of_layout_fits_in_twice_a_share(tight, f, corner, wrap):
     y = wrap(f)(numbered(tight.mesh))
-    assert (float(y[0, -1]), float(y.sum())) == (corner, 2**23 * (2**24 - 1))
+    assert (int(y[0, -1]), int(y.sum())) == (corner, 2**24 * (2**25 - 1))
 
 
 def growth(work):
