@@ -43,7 +43,7 @@ func (l lookup) tableIsSmall(rows ops.Spec) bool {
 
 // soleOwner finds the one position that has all that constant indices pick, and gives them as indices into its piece.
 func (l lookup) soleOwner() (owner int, local *Array) {
-	indices, known := l.indices.Spec.Ints()
+	indices, known := l.indices.Ints()
 	bounds, sizes := l.table.Bounds(), l.table.Shape[l.first:][:l.depth]
 	if !known || len(indices) == 0 || bounds == nil || !sizes.Known() {
 		return 0, nil

@@ -153,7 +153,15 @@ def _at(ufunc, x):
     return y
 
 
+def _negated(x):
+    y = x.copy()
+    y[x > 0] = -x[x > 0]
+    return y
+
+
 DECOMPOSED = {
+    "masks": _negated,
+    "histogram": lambda x: np.histogram(x, [-4, 0, 0.5, 3])[0],
     "convolve": lambda x: np.convolve(x, x[2:7], "full"),
     "correlate": lambda x: np.correlate(x, x[:4], "same"),
     "cbrt": lambda x: np.rint(np.cbrt(x * x * x) * 1024),

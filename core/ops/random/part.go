@@ -101,11 +101,9 @@ func shuffledRange(c *ops.Call) error {
 	return shuffledRows(c.Context, tensor.Data[int64](out), s, n, lo)
 }
 
-// maxListed is the most rows that are all listed for a few of them, which is several times as fast.
-const maxListed = 4 << 20
-
+// shuffledRows lists all n rows, which is several times as fast, if that takes little of the free memory.
 func shuffledRows[T int32 | int64](ctx context.Context, rows []T, s stream, n, lo int) error {
-	if n > max(maxListed, 2*len(rows)) {
+	if free := tensor.Limit() - tensor.LiveBytes(); n > max(1<<20, 2*len(rows), int(free/16)) {
 		return unshuffle(ctx, rows, s, n, lo)
 	}
 	all, err := tensor.New(tensor.Uint32, tensor.Shape{n})
