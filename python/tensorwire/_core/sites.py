@@ -7,6 +7,7 @@ line is slow, so it waits until there is an error.
 import os
 import sys
 import threading
+import warnings
 from types import CodeType
 
 from .._bridge import site as site
@@ -43,6 +44,14 @@ def _library_at(file: str) -> str | None:
 def is_users(code: CodeType) -> bool:
     """Returns whether the code is neither ours, nor Python's, nor an array library's."""
     return base_of(code) != 0
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Issues a warning at the innermost line outside this package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
 
 
 def is_users_file(file: str) -> bool:

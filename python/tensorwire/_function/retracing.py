@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
-import sys
-import warnings
 from typing import Any
 
 from .._core.device import Device
+from .._core.sites import warn
 from .reach import Reach
 
 #: The trace at which a function is said to keep retracing.
@@ -44,15 +42,10 @@ class History:
             self._warn(f"{changed} changed", _OF_CAPTURES)
 
     def _warn(self, cause: str, advice: str) -> None:
-        package = os.path.dirname(os.path.dirname(__file__)) + os.sep
-        level, frame = 1, sys._getframe()
-        while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
-            level, frame = level + 1, frame.f_back
-        warnings.warn(
+        warn(
             f"{self._name} keeps retracing: it has been traced {_MANY_TRACES} times, "
             f"last because {cause}. {advice}",
             RetracingWarning,
-            stacklevel=level,
         )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +13,7 @@ from .._array.reducing import inexact
 from .._core.convert import cast
 from .._core.dtypes import kind
 from .._core.scope import current_scope
+from .._core.sites import warn
 from .._core.sizes import home, sizes_of
 from .._core.tensor import Tensor, known_shape
 from ..errors import DTypeError, InvalidArgumentError
@@ -82,7 +82,7 @@ def _polyfit(
     if full:
         return fit, residuals, rank, singular_values, copy_near(fit, rcond)
     if current_scope().trace is None and not rank._packed and rank != order:
-        warnings.warn("Polyfit may be poorly conditioned", np.exceptions.RankWarning, stacklevel=5)
+        warn("Polyfit may be poorly conditioned", np.exceptions.RankWarning)
     if not cov:
         return fit
     covariance = tw.linalg.inv(powers.T @ powers) / tw.linalg.outer(lengths, lengths)
