@@ -88,7 +88,7 @@ func Fill(file io.ReaderAt, data []byte, offset int64) error {
 	switch {
 	case n == len(data):
 		return nil
-	case err == io.EOF: //nolint:errorlint // ReadAt does not wrap it
+	case err == io.EOF:
 		return status.Invalidf("it was truncated while it was being read")
 	}
 	return err

@@ -134,10 +134,6 @@ func (a Array) joins(b Array) bool {
 	return a.DType == b.DType && len(a.Shape) == len(b.Shape) && a.rowShape().Equal(b.rowShape())
 }
 
-func namesOf(arrays []Array) []string {
-	return lists.Map(arrays, func(a Array) string { return a.Name })
-}
-
 // describe returns the chosen arrays of a part.
 func (f *found) describe(job *Job, names []string, keyTypes map[string]tensor.DType) (Contents, error) {
 	part, err := f.open(job, names, keyTypes)

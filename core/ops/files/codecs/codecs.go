@@ -64,7 +64,7 @@ func stream[R io.Reader](open func(io.Reader) (R, error)) Decoder {
 			switch filled += n; {
 			case filled > len(dst):
 				return nil, errLong
-			case err == io.EOF:
+			case errors.Is(err, io.EOF):
 				return dst[:filled], nil
 			case err != nil:
 				return nil, err

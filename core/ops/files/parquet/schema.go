@@ -117,7 +117,8 @@ func (t *table) readFooter() error {
 }
 
 func describe(field schema.Node, column *schema.Column, rows int) files.Array {
-	name, dtype := field.Name(), tensor.Invalid
+	var dtype tensor.DType
+	name := field.Name()
 	if field.Type() == schema.Group || column.MaxRepetitionLevel() > 0 {
 		return files.NotNumbers(name, "lists or records")
 	}

@@ -96,7 +96,11 @@ func writeGroups(job *files.Job, out *bufio.Writer, root *schema.GroupNode, plan
 		pq.WithCompression(compress.Codecs.Snappy), pq.WithDictionaryDefault(false), pq.WithStats(false), pq.WithBatchSize(batchRows))))
 	scratch := make([]byte, batchRows*8)
 	for first := 0; first < shares[0].Count; first += groupRows {
-		group, end := writer.AppendRowGroup(), min(first+groupRows, shares[0].Count)
+		group, err := writer.AppendRowGroupChecked()
+		if err != nil {
+			return err
+		}
+		end := min(first+groupRows, shares[0].Count)
 		for i, share := range shares {
 			column, err := group.NextColumn()
 			dtype := plan.Arrays[i].DType
