@@ -19,7 +19,7 @@ export PYTHONPATH := $(CURDIR)/python
 # Tests and linters see the kernels that the build compiles, and share its cache.
 GO_ENV = GOEXPERIMENT="$$($(BIN)/python -m tools.native --goexperiment)" \
 	GOTOOLCHAIN="$$($(BIN)/python -m tools.native --gotoolchain)" \
-	GOFLAGS="$$(go env GOFLAGS) -trimpath -buildvcs=false" CGO_ENABLED=1
+	GOFLAGS="$$(go env GOFLAGS) -trimpath -buildvcs=false -tags=grpcnotrace,arrow_json_stdlib" CGO_ENABLED=1
 
 GOLANGCI_VERSION := v2.12.2
 GOLANGCI_OURS := build/_tools/$(GOLANGCI_VERSION)/golangci-lint

@@ -113,6 +113,7 @@ func (f *footprint) Reclaim() {
 	if time.Since(f.reclaimed) > reclaimPause || f.heap > f.reclaimedHeap+1<<20 {
 		runtime.GC() // pools keep their buffers through one collection
 		debug.FreeOSMemory()
+		unmapCode()
 		f.measureHeap()
 		f.reclaimed, f.reclaimedHeap = time.Now(), f.heap
 	}

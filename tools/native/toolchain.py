@@ -37,7 +37,9 @@ def go_environment() -> dict[str, str]:
             "(build-essential on Debian, the Xcode command line tools on macOS), or set CC"
         )
     # Without paths and commit ids in the output, all checkouts share one Go build cache.
-    env["GOFLAGS"] = f"{flags} -trimpath -buildvcs=false".strip()
+    # The tags leave out code that looks methods up by name, which makes the linker keep them all.
+    tags = "grpcnotrace,arrow_json_stdlib"
+    env["GOFLAGS"] = f"{flags} -trimpath -buildvcs=false -tags={tags}".strip()
     if architecture == "amd64" and "nosimd" not in experiments:
         if not re.match(_SIMD_RELEASE, version):
             _switch_release(env, version)
