@@ -117,6 +117,14 @@ func (h *Handle) Spec() ops.Spec {
 	return spec
 }
 
+// sizedSpec is Spec without a Value, for a plain handle that may have been released.
+func (h *Handle) sizedSpec() ops.Spec {
+	if h.future.IsDone() && h.shape != nil {
+		return ops.Spec{DType: h.spec.DType, Shape: h.shape}
+	}
+	return h.spec
+}
+
 // IsDone reports whether h is ready or failed.
 func (h *Handle) IsDone() bool { return h.future.IsDone() || h.sharded != nil && h.sharded.isDone() }
 

@@ -187,7 +187,7 @@ func (f *MeshFunction) Call(caller Caller, args [][]*Handle, synchronous bool) (
 	}
 	if recorder := f.ctx.Recorder(); recorder != nil {
 		for _, change := range instance.changes {
-			recorder.Moved(profile.Series{Kind: profile.Layout, Name: change.Kind, Function: change.Op, Site: change.Site}, change.Bytes)
+			recorder.Moved(profile.Series{Kind: profile.Layout, Name: change.Kind, Function: change.Op, Site: change.Site}, func() int { return change.Bytes })
 		}
 	}
 	results := make([][]*Handle, len(instance.results))

@@ -43,7 +43,7 @@ func shardedWith(mesh *Device, layout *keyedLayout, pieces []*Handle) *Handle {
 		Handle
 		sharded
 	}{Handle: Handle{device: mesh, spec: layout.Spec}}
-	both.sharded.pieces, both.Handle.sharded = pieces, &both.sharded
+	both.pieces, both.Handle.sharded = pieces, &both.sharded
 	both.layout.Store(layout)
 	return &both.Handle
 }

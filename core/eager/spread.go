@@ -152,9 +152,7 @@ func (c *Context) issuePlan(r *Request, p *plan, inputs []*Handle, where *Device
 		}
 	}
 	if recorder := c.Recorder(); recorder != nil {
-		for _, change := range p.Changes {
-			recorder.Moved(profile.Series{Kind: profile.Layout, Name: change.Kind, Function: r.Op.Name, Site: r.Site}, change.Bytes)
-		}
+		run.record(recorder, p)
 	}
 	if r.Consume {
 		if err := run.stopWaiting(where); err != nil {
@@ -171,6 +169,25 @@ func (c *Context) issuePlan(r *Request, p *plan, inputs []*Handle, where *Device
 		}
 	}
 	return out, nil
+}
+
+// record counts the plan's changes of layout, with the sizes that its copies turn out to have.
+func (run *planRun) record(recorder *profile.Recorder, p *plan) {
+	for _, change := range p.Changes {
+		var copies []*Handle
+		for _, s := range p.Steps {
+			if s.Kind == change.Kind {
+				copies = append(copies, run.values[s.Out[0]])
+			}
+		}
+		series := profile.Series{Kind: profile.Layout, Name: change.Kind, Function: run.caller.group.op, Site: run.caller.Site}
+		recorder.Moved(series, func() (bytes int) {
+			for _, h := range copies {
+				bytes += h.sizedSpec().Bytes()
+			}
+			return bytes
+		})
+	}
 }
 
 // stopWaiting waits for room at each device of a mesh, after which nothing interrupts the run.

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tensorwire/tensorwire/core/lists"
@@ -43,6 +44,8 @@ type Step struct {
 	Last []int
 	// Overwrites says that the first input is in Last, and that the one output may take its memory.
 	Overwrites bool
+	// Kind is that of the Change that a copy is part of, if any.
+	Kind string
 }
 
 // Result is an output of a plan.
@@ -100,7 +103,7 @@ type planner struct {
 
 type step struct {
 	Step
-	change Change
+	bytes int // that a copy moves
 }
 
 type value struct {
@@ -168,7 +171,7 @@ func (*planner) Must(err error) {
 // Known returns the elements of an input that holds axes, sizes or bounds. If they
 // are on a device, an eager op waits for them and is planned again; a graph cannot.
 func (pl *planner) Known(x *Array) ([]int, bool) {
-	values, known := x.Spec.Ints()
+	values, known := x.Ints()
 	if i, isInput := pl.inputs[x]; !known && isInput && IsParameter(x.Spec) && !slices.Contains(pl.plan.Wants, i) {
 		pl.plan.Wants = append(pl.plan.Wants, i)
 	}
@@ -215,9 +218,7 @@ func (pl *planner) copy(x *Array, to Place) *Array {
 		pl.copies[key] = pl.emit(nil, nil, []ops.Spec{x.Spec}, to)[0]
 		s := &pl.steps[len(pl.steps)-1]
 		if s.In = []int{x.id}; !x.Outside() {
-			if s.change = (Change{pl.kind, x.Bytes()}); pl.kind == "" {
-				s.change.Kind = Exchange
-			}
+			s.Kind, s.bytes = cmp.Or(pl.kind, Exchange), x.Bytes()
 		}
 	}
 	return pl.copies[key]
@@ -252,7 +253,7 @@ func (pl *planner) prune(kept []int) {
 		}
 		s.Overwrites = s.Overwrites && slices.Contains(s.Last, s.In[0])
 		plan.Steps = append(plan.Steps, s.Step)
-		plan.count(s.change)
+		plan.count(Change{s.Kind, s.bytes})
 	}
 	slices.Reverse(plan.Steps)
 	slices.Reverse(plan.Changes)

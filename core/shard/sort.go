@@ -127,8 +127,8 @@ func (r *sortedRuns) send(arrays []*Array) [][]*Array {
 	first := len(r.steps)
 	got := r.deliver(parts)
 	for i := range r.steps[first:] { // only the devices know the parts' sizes, so count those of shuffled data
-		if change := &r.steps[first+i].change; change.Bytes > 0 {
-			change.Bytes = max(totalBytes(specs(arrays))/(r.Len()*r.Len()), change.Bytes)
+		if s := &r.steps[first+i]; s.bytes > 0 {
+			s.bytes = max(totalBytes(specs(arrays))/(r.Len()*r.Len()), s.bytes)
 		}
 	}
 	return got

@@ -103,6 +103,12 @@ def test_a_profile_shows_changes_of_layout(line):
     assert "1 all_to_all of 192 B for TwShard at test_arrays.py:" in profile.summary()
 
 
+def test_a_profile_has_the_bytes_that_depend_on_data(line):
+    x = tw.asarray(np.ones((300, 100)), device=line)
+    backwards = tw.asarray(np.arange(300)[::-1].copy(), device=line)
+    assert 200 * 800 <= sum(moved(lambda: x[backwards]).values()) < 300 * 800
+
+
 def test_an_op_that_no_worker_has_room_for_names_itself_and_the_size():
     with tw.LocalCluster(3, memory_limit="40MiB") as cluster:
         x = tw.ones((2560, 2560), device=cluster.mesh).wait()

@@ -28,6 +28,8 @@ const (
 	MaxEvents = 1_000_000
 	// maxSeries bounds the source lines and functions that are told apart.
 	maxSeries = 1 << 14
+	// maxMoves bounds the changes of layout whose sizes are still to be added.
+	maxMoves = 1 << 12
 )
 
 // Series is what the events that are counted together have in common.
@@ -49,6 +51,7 @@ type Recorder struct {
 
 	mu        sync.Mutex
 	places    map[Series]uint32
+	moves     []func()
 	recording *wirepb.Recording // nil once it is finished
 }
 
@@ -67,8 +70,20 @@ func (r *Recorder) Span(series Series, start time.Time) {
 	r.add(series, start, time.Since(start), 0, 0)
 }
 
-// Moved records a change of layout.
-func (r *Recorder) Moved(series Series, bytes int) { r.add(series, time.Now(), 0, bytes, 0) }
+// Moved records a change of layout. Its size may depend on data, so bytes is asked as late as possible.
+func (r *Recorder) Moved(series Series, bytes func() int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.recording != nil {
+		place := r.placeLocked(series)
+		totals := r.recording.Series[place]
+		totals.Count++
+		if r.moves = append(r.moves, func() { totals.Bytes += int64(bytes()) }); len(r.moves) > maxMoves {
+			r.moves[0]()
+			r.moves = r.moves[1:]
+		}
+	}
+}
 
 // Sent records that a value has been handed to the route to another process.
 func (r *Recorder) Sent(step uint64, edge rendezvous.Edge, value rendezvous.Value) {
@@ -133,7 +148,10 @@ func (r *Recorder) placeLocked(s Series) uint32 {
 func (r *Recorder) Finish() *wirepb.Recording {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	for _, add := range r.moves {
+		add()
+	}
 	recording := r.recording
-	r.recording, r.places = nil, nil
+	r.recording, r.places, r.moves = nil, nil, nil
 	return recording
 }

@@ -133,7 +133,7 @@ def read_report(report: _bridge.Report, downloads: Mapping[Download, int]) -> Ti
                 sends[tag] = event
             elif event.activity.kind == "arrival":
                 arrivals[tag] = event.start, process
-            elif event.activity.kind != LAYOUT:
+            else:
                 timeline.events.append(event)
     for tag, send in sends.items():
         end, process = arrivals.get(tag, (send.start, send.activity.process))
