@@ -70,7 +70,9 @@ def test_a_sort_keeps_the_shards_even_among_equal_elements(line):
     x = tw.asarray(np.where(NUMBERS < 440, 7, NUMBERS), device=line)
     for result in tw.sort(x, descending=True), tw.argsort(x):
         assert [shard.shape for shard in result.shards] == [(200,)] * 3
-    assert moved(lambda: tw.sort(x))["all_to_all"] == pytest.approx(x.nbytes * 2 / 3, rel=0.01)
+    values = x.numpy()
+    strays = np.count_nonzero(np.argsort(values, kind="stable") // 200 != np.arange(600) // 200)
+    assert moved(lambda: tw.sort(x))["all_to_all"] == strays * x.itemsize
 
 
 def test_few_distinct_values_move_little(line):
