@@ -21,7 +21,7 @@ extern int PyContextVar_Get(PyObject *, PyObject *, PyObject **);
 
 // What the bind functions were given.
 static PyObject *tensor_type, *owners, *base_of, *scope_variable, *apply_slowly;
-static PyObject *array_type, *dtype_codes, *copied_bytes, *abstract_check, *abstract_class;
+static PyObject *array_type, *dtype_codes, *copied_bytes, *class_askers, *class_answer;
 static PyObject *id_name, *device_id_name, *target_name, *dtype_name, *shape_name;
 // The scope outside all `with` blocks, if it is plain.
 static PyObject *default_scope;
@@ -113,15 +113,16 @@ static PyObject *handle_item(PyObject *self, Py_ssize_t index) {
     return item;
 }
 
-// The getter of `__class__`. Every isinstance that fails calls it, but only abstract classes get another answer.
+// The getter of `__class__`. Every isinstance that fails calls it, but only the askers get another answer.
 static PyObject *class_of(Handle *self, void *unused) {
     int has_axes = self->shape != NULL && self->shape != Py_None && PyTuple_Size(self->shape) > 0;
     PyFrameObject *frame = has_axes && !self->measured ? NULL : PyEval_GetFrame();
     PyObject *code = frame == NULL ? NULL : (PyObject *)PyFrame_GetCode(frame);
-    int is_abstract = code != NULL && code == abstract_check;
+    Py_ssize_t asker = code == NULL || class_askers == NULL ? 0 : PyList_Size(class_askers);
+    while (asker > 0 && PyList_GetItem(class_askers, asker - 1) != code) asker--;
     Py_XDECREF(code);
-    if (!is_abstract) return Py_NewRef((PyObject *)Py_TYPE((PyObject *)self));
-    return PyObject_CallFunctionObjArgs(abstract_class, self, frame, NULL);
+    if (asker == 0) return Py_NewRef((PyObject *)Py_TYPE((PyObject *)self));
+    return PyObject_CallFunctionObjArgs(class_answer, self, frame, NULL);
 }
 
 static PyGetSetDef handle_getters[] = {
@@ -425,7 +426,7 @@ static PyObject *bind_arrays(PyObject *self, PyObject *args) {
 }
 
 static PyObject *bind_classes(PyObject *self, PyObject *args) {
-    return keep(args, &abstract_check, &abstract_class, NULL);
+    return keep(args, &class_askers, &class_answer, NULL);
 }
 
 static PyMethodDef functions[] = {

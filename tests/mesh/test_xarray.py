@@ -1,5 +1,8 @@
 """xarray gives with tensors what it gives with NumPy's arrays, and downloads none."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,6 +78,9 @@ b.cumulative("time").max()
 b.argmax("time")
 b.argmin(["time", "lon"])["time"]
 a.idxmax("lat")
+a.isel(b.argmax(["time", "lat", "lon"]))
+a.isel(time=b.mean(["lat", "lon"]).argmax("time"))
+a.sel(lat=b.mean(["time", "lon"]).idxmax())
 a.reduce(np.nanmean, "time")
 ds.mean("time")
 a.groupby("time.month").mean()
@@ -144,6 +150,8 @@ n.isin([1, 2])
 a.clip(-1, 1)
 a.round(2)
 a.astype(np.float32)
+b.astype(int, order="C", casting="unsafe")
+xr.ufuncs.arcsinh(a)
 np.exp(a) * w + abs(b) ** 2
 a[:30] + b[10:]
 a.weighted(w).mean(["lat", "lon"])
@@ -209,8 +217,17 @@ def test_an_operation_stays_on_the_device(case, arrays, tensors, device):
     xr.testing.assert_allclose(got.as_numpy(), want, rtol=close, atol=close)
 
 
-def test_dates_that_a_tensor_picks_are_numpys(arrays, tensors):
-    xr.testing.assert_identical(tensors["a"].idxmax("time"), arrays["a"].idxmax("time"))
+@pytest.mark.parametrize(
+    "case", ['a.idxmax("time")', "b[:, 0, 0].idxmin()", "(n > 3).shift(lon=1)"]
+)
+def test_what_no_tensor_can_hold_is_numpys(case, arrays, tensors):
+    xr.testing.assert_identical(eval(case, tensors), eval(case, arrays))
+
+
+def test_tensorwire_may_be_imported_second():
+    line = "xr.DataArray(tw.asarray([1, 5, 2]), {'x': [7, 8, 9]}).idxmax()"
+    program = f"import xarray as xr, tensorwire as tw; assert {line} == 8"
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_other_callers_see_the_standards_namespace():

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import abc
 import numbers
-from types import FrameType
+from types import CodeType, FrameType
+
+import numpy as np
 
 from .. import _bridge
 from .._core.dtypes import kind
@@ -30,9 +32,12 @@ _BY_KIND = {
     "f": _REAL,
     "c": _scalar_class(numbers.Complex),
 }
+_ASKERS = [abc.ABCMeta.__instancecheck__.__code__]
 
 
 def _class_of(x: Tensor, check: FrameType) -> type:
+    if check.f_code is not _ASKERS[0]:
+        return type(x) if x.ndim else np.ndarray
     if x._measured:
         x._measured = False
         shuffling.note_class_check(x, check)
@@ -44,4 +49,10 @@ def _class_of(x: Tensor, check: FrameType) -> type:
 
 def add_classes() -> None:
     """Has the bridge ask here whenever `isinstance` is given a tensor and an abstract class."""
-    _bridge.bind_classes(abc.ABCMeta.__instancecheck__.__code__, _class_of)
+    _bridge.bind_classes(_ASKERS, _class_of)
+
+
+def pass_as_array(code: CodeType) -> None:
+    """Makes a tensor of rank 0 a `numpy.ndarray` to the `isinstance` calls in some code."""
+    if code not in _ASKERS:
+        _ASKERS.append(code)

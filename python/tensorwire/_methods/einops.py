@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _namespace as tw
+from .loading import when_loaded
 
 
 @functools.cache  # which also keeps the class alive
@@ -54,13 +55,4 @@ def _join() -> bool:
     return base is not None
 
 
-class _Watcher:
-    """An import finder that finds nothing. It only notices einops' modules being loaded."""
-
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name.startswith("einops."):
-            _join()
-
-
-if not _join():
-    sys.meta_path.insert(0, _Watcher())
+when_loaded("einops", _join)

@@ -6,22 +6,41 @@ finds, so these depend on who asks. Should its code move, it sees what everyone 
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 from collections.abc import Callable
-from types import FrameType, ModuleType, SimpleNamespace
+from types import CodeType, FrameType, ModuleType, SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 from .._array.elementwise import isnan
 from .._core.tensor import Tensor
+from .classes import pass_as_array
+from .loading import when_loaded
 
 
 def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
+def _astype(x: Any, dtype: Any, **options: Any) -> Any:
+    """Takes the method's options, and leaves to NumPy the objects that hold NaNs among bools."""
+    if isinstance(x, Tensor) and np.dtype(dtype).kind in "OSUTMm":
+        x = np.asarray(x)
+    return x.astype(dtype, **options)
+
+
+@functools.cache
+def _names() -> ModuleType:
+    ours, names = importlib.import_module("tensorwire.numpy"), ModuleType("tensorwire.numpy")
+    vars(names).update(astype=_astype, __getattr__=functools.partial(getattr, ours))
+    return names
+
+
 def _numpy_names(*, api_version: str | None = None) -> ModuleType:
-    return importlib.import_module("tensorwire.numpy")
+    return _names()
 
 
 class _Namespace:
@@ -58,6 +77,16 @@ class _InIsNull:
         return self._value(x)
 
 
+def _allow_scalar_keys() -> bool:
+    """Has xarray read a key of rank 0 as a number, which it does only for NumPy's arrays."""
+    variable = getattr(sys.modules.get("xarray.core.variable"), "Variable", None)
+    if code := getattr(getattr(variable, "_broadcast_indexes", None), "__code__", None):
+        for inner in code.co_consts:
+            if isinstance(inner, CodeType) and "ndarray" in inner.co_names:
+                pass_as_array(inner)
+    return variable is not None
+
+
 def add_attributes() -> None:
     """Gives them to `Tensor`, which must have its methods."""
     attributes = {
@@ -70,3 +99,4 @@ def add_attributes() -> None:
     }
     for name, attribute in attributes.items():
         setattr(Tensor, name, attribute)
+    when_loaded("xarray", _allow_scalar_keys)
