@@ -74,12 +74,16 @@ def _folded(name: str, x: Tensor, axes: tuple[int, ...]) -> Tensor | None:
     for place, length in runs:
         shape[place] += length - 1
     layout = layouts.at(layouts.offset_of(x._layout), shape, [steps[axis] for axis in kept])
-    result = window(x, layout)
-    if name in ("mean", "sum") and kind(x.dtype) != "f":
-        result = cast(result, tw.float64 if name == "mean" else sum_dtype(x.dtype))
+    result, count = window(x, layout), math.prod(length for _, length in runs)
+    dtype = sum_dtype(x.dtype) if name == "sum" else x.dtype
+    if name == "mean" and kind(dtype) != "f":
+        dtype = tw.float64
+    # Counts are added in as few bytes as they need.
+    counting = kind(x.dtype) == "b" and name in ("mean", "sum")
+    result = cast(result, np.min_scalar_type(count) if counting else dtype)
     for place, length in runs:
         result = _running(_FOLDS[name], result, place, length)
-    return result / math.prod(length for _, length in runs) if name == "mean" else result
+    return cast(result, dtype) / count if name == "mean" else cast(result, dtype)
 
 
 def _is_split(x: Tensor, axis: int) -> bool:
