@@ -6,11 +6,14 @@ results stay there. Dask runs with each of two sizes of chunk, and its quicker t
 
 import contextlib
 import functools
+import gc
+import itertools
 import json
 import os
 import statistics
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +22,7 @@ from benchmarks import harness
 
 WORKERS, ROWS, COLUMNS, CLUSTERS = 2, 1_500_000, 32, 8  # 384 MB of float64
 SIDE = 4096  # of the grids that the stencil and the FFT work on
-PARTS = 8
+PARTS, TURNS = 8, 3
 DASK_CHUNKS = "128MiB", "24MiB"
 
 
@@ -97,6 +100,9 @@ class Tensorwire(contextlib.ExitStack):
     def finish(self, results):
         return [x.wait() if hasattr(x, "wait") else x for x in results]
 
+    def forget(self):
+        self.cluster.stats()
+
     value, sort, fft2 = map(staticmethod, (np.asarray, np.sort, np.fft.fft2))
 
     def svd(self, x):
@@ -119,6 +125,7 @@ class Dask(contextlib.ExitStack):
         options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
         cluster = distributed.LocalCluster(n_workers=WORKERS, threads_per_worker=1, **options)
         self.client = self.enter_context(distributed.Client(self.enter_context(cluster)))
+        self.kept = set()
         self.pids = list(self.client.run(os.getpid).values())
 
     def place(self, array):
@@ -133,7 +140,14 @@ class Dask(contextlib.ExitStack):
             self.dask.array.from_delayed(future, block.shape, block.dtype)
             for future, block in zip(futures, blocks, strict=True)
         ]
-        return self.finish([self.dask.array.concatenate(pieces)])[0]
+        (whole,) = self.finish([self.dask.array.concatenate(pieces)])
+        self.kept |= {future.key for future in [*futures, *self.client.futures_of(whole)]}
+        return whole
+
+    def forget(self):
+        """Waits until dropped results are gone, or Dask would give them again for the same work."""
+        while not self.kept.issuperset(itertools.chain(*self.client.has_what().values())):
+            gc.collect()
 
     def finish(self, results):
         results = self.dask.persist(*results)
@@ -174,10 +188,17 @@ def measure(system, folder, rows, number):
         results = work(x, system)
         return system.finish(results if isinstance(results, tuple) else [results])
 
-    times = harness.samples(run, turns=5)
+    times = []
+    for _ in range(1 + TURNS):
+        system.forget()
+        start = time.perf_counter()
+        results = run()
+        times.append(time.perf_counter() - start)
+        del results
     peak = peak_bytes(pids)
-    digest = [float(system.value((abs(result) ** 3).sum())) for result in run()]
-    return {"time": statistics.median(times), "peak": peak, "digest": digest}
+    totals = [(abs(x) ** 3).sum() if getattr(x, "ndim", 0) else x for x in run()]
+    digest = [float(system.value(total)) for total in totals]
+    return {"time": statistics.median(times[1:]), "peak": peak, "digest": digest}
 
 
 def write_table(folder, rows):
