@@ -23,6 +23,7 @@ from benchmarks import harness
 WORKERS, ROWS, COLUMNS, CLUSTERS = 2, 1_500_000, 32, 8  # 384 MB of float64
 SIDE = 4096  # of the grids that the stencil and the FFT work on
 PARTS, TURNS = 8, 3
+SETTLING = 4  # seconds in which either system gives back the upload's buffers
 DASK_CHUNKS = "128MiB", "24MiB"
 
 
@@ -180,6 +181,7 @@ def measure(system, folder, rows, number):
     """Returns the times of one workload, the processes' peak memory, and a digest of its result."""
     _, work, shape = WORKLOADS[number]
     x = system.place(np.random.default_rng(0).normal(size=shape(rows))) if shape else folder
+    time.sleep(SETTLING)
     pids = [os.getpid(), *system.pids]
     for pid in pids:
         Path(f"/proc/{pid}/clear_refs").write_text("5")  # forgets the peak so far
