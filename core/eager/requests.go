@@ -77,9 +77,6 @@ func (cl *Cluster) Stats(wait exec.Waiter) ([]WorkerStats, error) {
 
 // Publish stores a remote tensor or variable on its worker, for all clients.
 func (c *Context) Publish(h *Handle, name, note string, replace bool, wait exec.Waiter) error {
-	if h.sharded != nil {
-		return status.Errorf(status.Unimplemented, "a value on a mesh cannot be published; move it to a worker, or write it to a file")
-	}
 	if h.session == nil {
 		return status.Invalidf("only a value on a worker can be published")
 	}

@@ -113,7 +113,7 @@ def bind_orders(note: Callable[[Tensor, tuple[Any, ...]], None], /) -> None:
     """Has `apply` call this with its result and its arguments, if `any_turned` holds for those."""
 
 def bind_classes(askers: list[Any], answer: Callable[[Tensor, Any], type], /) -> None:
-    """Has `answer(x, frame)` give `x.__class__` to a frame that runs code that is then in `askers`."""
+    """Has `answer(x, frame)` give `x.__class__` to a frame whose code is then in `askers`."""
 
 def run_checks(program: tuple[bytes, tuple[Any, ...], object], roots: Any, /) -> list[Any] | None:
     """Returns what the steps of `_function.checks` collect, or None if one of them fails."""

@@ -1,5 +1,6 @@
 """A mesh is a device."""
 
+import gc
 import pickle
 
 import numpy as np
@@ -107,6 +108,33 @@ def test_a_profile_has_the_bytes_that_depend_on_data(line):
     x = tw.asarray(np.ones((300, 100)), device=line)
     backwards = tw.asarray(np.arange(300)[::-1].copy(), device=line)
     assert 200 * 800 <= sum(moved(lambda: x[backwards]).values()) < 300 * 800
+
+
+def test_dropped_arrays_and_functions_leave_nothing_on_the_workers():
+    with tw.LocalCluster(3) as cluster:
+        x = tw.asarray(np.random.default_rng(0).normal(size=(9000, 4)), device=cluster.mesh)
+        v, f = tw.Variable(x), tw.function(lambda x: tw.sort(x.reshape(-1))[::2].sum())
+        v[1:] += x[:-1]
+        x[x[:, 0] > 0] = f(x.T)
+        failed = x[tw.full(9000, 9000, device=cluster.mesh)]
+        with pytest.raises(IndexError):
+            failed.wait()
+        del x, v, f, failed
+        gc.collect()
+        assert [(w["live_tensors"], w["functions"]) for w in cluster.stats()] == [(0, 0)] * 3
+
+
+def test_a_dead_worker_fails_its_arrays_and_not_the_mesh():
+    with tw.LocalCluster(3) as cluster:
+        x = tw.ones((9000, 4), device=cluster.mesh).wait()
+        cluster.workers[1].kill()
+        for use in x.numpy, lambda: float(x.sum()), lambda: x.__iadd__(1).wait():
+            with pytest.raises(tw.errors.UnavailableError):
+                use()
+        cluster.workers[1].restart()
+        assert float(tw.ones((9000, 4), device=cluster.mesh).sum()) == 36000
+        with pytest.raises(tw.errors.Error):
+            x.numpy()
 
 
 def test_an_op_that_no_worker_has_room_for_names_itself_and_the_size():

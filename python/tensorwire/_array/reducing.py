@@ -32,9 +32,9 @@ class Reduction:
         self._dropping: Op = op(name, keep_dims=False, **attrs)
         self._keeping: Op = op(name, keep_dims=True, **attrs)
 
-    def __call__(self, x: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
+    def __call__(self, x: Tensor, axis: Axes, keepdims: bool = False, *others: Tensor) -> Tensor:
         axes = _all_axes(x.ndim) if axis is None else ints(_axis_tuple(axis), int32)
-        result = apply(self._keeping if keepdims else self._dropping, x, axes)
+        result = apply(self._keeping if keepdims else self._dropping, x, axes, *others)
         if axis is not None and any_turned(x):
             laid_out(result, np.add.reduce, [x], _axis_tuple(axis), None, None, bool(keepdims))
         return result
@@ -78,11 +78,6 @@ def _axis_tuple(axis: int | tuple[int, ...]) -> tuple[int, ...]:
     if isinstance(axis, tuple | list):
         return tuple(map(axis_index, axis))
     return (axis_index(axis),)
-
-
-def axes_input(x: Tensor, axis: Axes) -> Tensor:
-    """Returns the vector that names the axes of a reduction to its op."""
-    return _all_axes(x.ndim) if axis is None else ints(_axis_tuple(axis), int32)
 
 
 def axis_input(axis: int) -> Tensor:

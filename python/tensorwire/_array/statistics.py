@@ -20,7 +20,6 @@ from .reducing import (
     SUM,
     Axes,
     Reduction,
-    axes_input,
     axis_index,
     axis_input,
     count_along,
@@ -35,7 +34,7 @@ __all__ = ["cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "s
 _PROD, _MEAN = Reduction("Prod"), Reduction("Mean")
 _MAX, _MIN = Reduction("Max", _refuse_empty=True), Reduction("Min", _refuse_empty=True)
 _WIDE_SUMS = {dtype: Reduction("TwWideSum", out_type=dtype) for dtype in (int64, uint64)}
-_DEVIATIONS = [op("TwSquaredDeviations", keep_dims=keep) for keep in (False, True)]
+_DEVIATIONS = Reduction("TwSquaredDeviations")
 _CUMSUM, _CUMPROD = op("Cumsum"), op("Cumprod")
 
 
@@ -136,7 +135,7 @@ def squared_deviations(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     centre = _MEAN(x, axis, True)
     if kind(x.dtype) == "c":
         return SUM(squared_size(apply(op("Sub"), x, centre)), axis, keepdims)
-    return apply(_DEVIATIONS[bool(keepdims)], x, axes_input(x, axis), centre)
+    return _DEVIATIONS(x, axis, keepdims, centre)
 
 
 def _variance(x: Tensor, axis: Axes, correction: float, keepdims: bool) -> Tensor:
