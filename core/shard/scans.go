@@ -9,6 +9,8 @@ import (
 
 func init() { register(scanAlongSplit, "Cumsum", "Cumprod") }
 
+var scanOps = map[string]struct{ fold, combine string }{"Cumsum": {"Sum", "AddV2"}, "Cumprod": {"Prod", "Mul"}}
+
 // scanAlongSplit passes one row from each position to the next.
 func scanAlongSplit(c *Call) []*Array {
 	x := c.In[0]
@@ -23,10 +25,10 @@ func scanAlongSplit(c *Call) []*Array {
 		slices.Reverse(order)
 	}
 	step := c.scanApart
-	if c.Of.Name == "Cumprod" && tensor.Inexact.Has(x.DType) {
-		if step = c.scanOnwards; x.Bounds() == nil {
-			return nil
-		}
+	if tensor.Inexact.Has(x.DType) && x.Bounds() != nil {
+		step = c.scanOnwards
+	} else if tensor.Inexact.Has(x.DType) && c.Of.Name == "Cumprod" {
+		return nil
 	}
 	defer c.Naming(Shift)()
 	pieces := slices.Clone(x.Pieces)
@@ -41,10 +43,7 @@ func scanAlongSplit(c *Call) []*Array {
 
 // scanApart scans a piece without waiting for the carry, which is nil for the first, and gives the next carry.
 func (c *Call) scanApart(at Place, piece, carry *Array) (scanned, next *Array) {
-	axis, fold, combine := c.Int(c.In[0].Axis), "Sum", "AddV2"
-	if c.Of.Name == "Cumprod" {
-		fold, combine = "Prod", "Mul"
-	}
+	axis, fold, combine := c.Int(c.In[0].Axis), scanOps[c.Of.Name].fold, scanOps[c.Of.Name].combine
 	scanned = at.Apply(c.Of, piece, axis)[0]
 	// A total that is rounded as the scan is keeps sums of positive terms from falling between pieces.
 	switch along := c.In[0].Axis; {
@@ -61,13 +60,13 @@ func (c *Call) scanApart(at Place, piece, carry *Array) (scanned, next *Array) {
 	return at.Op(combine, scanned, carry), at.Op(combine, carry, next)
 }
 
-// scanOnwards is scanApart that starts from the carry. A product of floats
-// needs that, since that of one piece alone may overflow or vanish.
+// scanOnwards is scanApart that starts from the carry. Floats need that,
+// since one piece alone may overflow or vanish. It gives one device's bits.
 func (c *Call) scanOnwards(at Place, piece, carry *Array) (scanned, next *Array) {
 	axis, reverse, exclusive := c.In[0].Axis, c.Of.Attrs.Bool("reverse"), c.Of.Attrs.Bool("exclusive")
 	n := piece.Shape[axis]
 	if carry == nil && exclusive {
-		carry = at.With("Prod", ops.Attrs{"keep_dims": true}, c.Narrow(piece, axis, 0, 0), c.Int(axis))
+		carry = at.With(scanOps[c.Of.Name].fold, ops.Attrs{"keep_dims": true}, c.Narrow(piece, axis, 0, 0), c.Int(axis))
 	}
 	switch {
 	case carry != nil && reverse:

@@ -10,9 +10,7 @@ from harness import (
     COMPLEX,
     FLOATS,
     HALVES,
-    INEXACT,
     INTEGERS,
-    MESHES,
     REAL,
     WIDE_FLOATS,
     arrays,
@@ -121,11 +119,7 @@ def test_cumulative(device, dtype, data):
     x = data.draw(arrays(dtype, shapes(min_dims=1), special=dtype not in COMPLEX))
     axis = data.draw(st.integers(-x.ndim, x.ndim - 1))
     options = {"axis": axis, "include_initial": data.draw(st.booleans())}
-    rounding = {"ulps": 0}
-    if MESHES and dtype in INEXACT:  # each shard is summed apart
-        sizes = np.abs(x.astype(np.complex128))
-        rounding = {"atol": 8 * float(tw.finfo(dtype).eps) * sizes[np.isfinite(sizes)].sum()}
-    check(device, tw.cumulative_sum, widened(np.cumulative_sum), x, **rounding, **options)
+    check(device, tw.cumulative_sum, widened(np.cumulative_sum), x, ulps=0, **options)
     check(device, tw.cumulative_prod, widened(np.cumulative_prod), x, **options)
 
 
