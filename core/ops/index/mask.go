@@ -51,7 +51,7 @@ func maskUpdateShape(c *ops.Call) error {
 		picked[0] = slices.Max(countFlags(mask.Bytes()))
 	}
 	if c.Out[0].Shape = c.In[0].Shape; !picked.Compatible(updates) {
-		return status.Invalidf("the mask picks shape %v but the updates have shape %v", picked, updates)
+		return status.Invalidf("cannot broadcast updates of shape %v to shape %v, which the mask picks", updates, picked)
 	}
 	return nil
 }
