@@ -98,6 +98,11 @@ func (l *Layout) Leaves() []ops.Spec {
 	return slices.Concat(lists.Map(l.Pieces, (*Layout).Leaves)...)
 }
 
+// IsSplit reports whether any axis of the mesh splits the array.
+func (l *Layout) IsSplit() bool {
+	return l.Axis != Whole || slices.ContainsFunc(l.Pieces, (*Layout).IsSplit)
+}
+
 // Known reports whether the sizes of all the pieces are.
 func (l *Layout) Known() bool {
 	return dims(l.Spec).Known() && !slices.ContainsFunc(l.Pieces, func(piece *Layout) bool { return !piece.Known() })
