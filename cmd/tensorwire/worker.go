@@ -156,7 +156,6 @@ func runWorker(args []string) error {
 		}
 		defer metrics.Close()
 	}
-	unmapCode()
 	// This line comes first even where the log shares its stream.
 	fmt.Println("listening on", server.Address())
 	serving.Store(true)
