@@ -90,8 +90,9 @@ test-array-api: build $(DEV_ENV)
 
 lint: lint-go lint-python
 
+# Cached findings keep their paths, so a cache that checkouts share reports another one's files.
 lint-go: $(DEMO_ENV) $(filter $(GOLANGCI_OURS),$(GOLANGCI))
-	$(GO_ENV) $(GOLANGCI) run
+	$(GO_ENV) GOLANGCI_LINT_CACHE=$(CURDIR)/build/_tools/cache $(GOLANGCI) run
 
 # The build writes the extension's type stub.
 lint-python: build $(DEV_ENV)
