@@ -13,6 +13,8 @@ ifndef PEERS_PYTHON
 PEERS_ENV := .venv-peers/.done
 endif
 
+MODELS ?= .venv-models
+
 BIN := $(abspath $(VENV))/bin
 export PYTHONPATH := $(CURDIR)/python
 
@@ -25,8 +27,8 @@ GOLANGCI_VERSION := v2.12.2
 GOLANGCI_OURS := build/_tools/$(GOLANGCI_VERSION)/golangci-lint
 GOLANGCI ?= $(or $(shell command -v golangci-lint),$(GOLANGCI_OURS))
 
-.PHONY: build demo test test-go test-python test-mesh test-formats test-huge test-packaging test-lowest test-array-api \
-	lint lint-go lint-python bench bench-peers generate check-generated
+.PHONY: build demo test test-go test-python test-mesh test-formats test-models test-huge test-packaging test-lowest \
+	test-array-api lint lint-go lint-python bench bench-peers generate check-generated
 
 build: $(DEMO_ENV)
 	@$(BIN)/python -m tools.native
@@ -59,6 +61,9 @@ test-mesh: build $(DEV_ENV)
 test-formats: build $(DEV_ENV)
 	$(GO_ENV) go test ./core/ops/files/parquet
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(or $(ARGS),tests/formats)
+
+test-models: build $(filter .venv-models/.done,$(MODELS)/.done)
+	$(MODELS)/bin/python -m pytest -n 2 $(or $(ARGS),tests/models)
 
 test-huge: build $(DEV_ENV)
 	$(BIN)/python -m pytest -m huge tests/reliability $(ARGS)
@@ -128,6 +133,14 @@ check-generated:
 .venv-peers/.done: benchmarks/requirements.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --requirement $<
+	@touch $@
+
+# PyTorch takes gigabytes, so what needs it has an environment of its own.
+.venv-models/.done: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m tools.requirements test-models > $(@D)/requirements.txt
+	$(@D)/bin/python -m pip install --quiet --requirement $(@D)/requirements.txt editables
+	$(@D)/bin/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	@touch $@
 
 # NumPy 2.0 has no wheels for Python 3.13. TensorFlow does not allow the lowest ml_dtypes.
