@@ -1,26 +1,20 @@
-"""Activations and other functions for neural networks, as in `jax.nn`.
-
-Integers and bools are taken as float64, except by `relu`. Formulas on 16-bit floats are computed
-in float32 and rounded once.
-"""
+"""Activations, softmax and dropout."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-from ._array.reducing import MAX, SUM, Axes, axis_index, inexact, widened
-from ._core.convert import TensorLike, as_tensor, cast, promote, scalar
-from ._core.dispatch import apply, op
-from ._core.dtypes import DType, as_dtype, float32, float64, int32, int64, kind
-from ._core.op import COPY, SELECT
-from ._core.sizes import integer
-from ._core.tensor import Tensor
-from ._values.variable import read_variables
-from .errors import DTypeError, InvalidArgumentError
-from .random import _uniform_like
-
-__all__ = ["dropout", "gelu", "log_softmax", "logsumexp", "one_hot", "relu", "sigmoid", "softmax"]
+from .._array.reducing import MAX, SUM, Axes, axis_index, inexact, widened
+from .._core.convert import TensorLike, as_tensor, cast, promote, scalar
+from .._core.dispatch import apply, op
+from .._core.dtypes import DType, as_dtype, float32, float64, int32, int64, kind
+from .._core.op import COPY, SELECT
+from .._core.sizes import integer
+from .._core.tensor import Tensor
+from .._values.variable import read_variables
+from ..errors import DTypeError, InvalidArgumentError
+from ..random import _uniform_like
 
 _RELU, _SIGMOID, _EXP, _LOG = op("Relu"), op("Sigmoid"), op("Exp"), op("Log")
 _CONSTANT = op("StopGradient")
@@ -118,7 +112,7 @@ def dropout(x: TensorLike, rate: float | TensorLike, *, key: TensorLike | None =
     The mask is drawn where `x` is, and each member of a packed value draws its own. `key` is as in
     `tw.random`.
     """
-    from ._numpy.operands import require
+    from .._numpy.operands import require
 
     (x,) = read_variables([inexact(as_tensor(x))])
     wide = widened(x)
@@ -162,7 +156,3 @@ def _shifted(x: Tensor, axis: Axes, where: TensorLike | None) -> Tensor:
 def _total(weights: Tensor, axis: Axes, where: TensorLike | None) -> Tensor:
     total = SUM(weights, axis, True)
     return total if where is None else _only(total != 0, total, 1)
-
-
-def __dir__() -> list[str]:
-    return __all__
