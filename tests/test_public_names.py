@@ -21,7 +21,7 @@ OURS = {
         Cluster Device LocalCluster Mesh SSHCluster SlurmCluster Tensor Variable all_gather
         all_reduce bfloat16 bincount cond connect device einsum errors float16 function grad load
         median nn no_downloads pack profile random raw_op read replicate save scatter shard
-        stop_gradient sync synchronous testing unpack value_and_grad while_loop write
+        stop_gradient sync synchronous testing top_k unpack value_and_grad while_loop write
     """,
     tw.errors: """
         CancelledError DTypeError DeadlineExceededError Error FailedPreconditionError InternalError
@@ -29,7 +29,10 @@ OURS = {
         UnauthenticatedError UnavailableError UnimplementedError
     """,
     tw.linalg: "eig eigvals",  # which array-api-strict does not list
-    tw.nn: "dropout gelu log_softmax logsumexp one_hot relu sigmoid softmax",
+    tw.nn: """
+        attention cross_entropy dropout gelu layer_norm log_softmax logsumexp one_hot relu rms_norm
+        sigmoid silu softmax softplus
+    """,
     tw.random: "integers normal permutation seed uniform",
     tw.testing: "assert_allclose assert_array_equal",
 }

@@ -4,9 +4,38 @@ Integers and bools are taken as float64, except by `relu`. Formulas on 16-bit fl
 in float32 and rounded once.
 """
 
-from ._activations import dropout, gelu, log_softmax, logsumexp, one_hot, relu, sigmoid, softmax
+from ._activations import (
+    dropout,
+    gelu,
+    log_softmax,
+    logsumexp,
+    one_hot,
+    relu,
+    sigmoid,
+    silu,
+    softmax,
+    softplus,
+)
+from ._attention import attention
+from ._losses import cross_entropy
+from ._norms import layer_norm, rms_norm
 
-__all__ = ["dropout", "gelu", "log_softmax", "logsumexp", "one_hot", "relu", "sigmoid", "softmax"]
+__all__ = [
+    "attention",
+    "cross_entropy",
+    "dropout",
+    "gelu",
+    "layer_norm",
+    "log_softmax",
+    "logsumexp",
+    "one_hot",
+    "relu",
+    "rms_norm",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "softplus",
+]
 
 
 def __dir__() -> list[str]:

@@ -15,6 +15,7 @@ from .._core.tensor import Tensor
 from .._values.variable import read_variables
 from ..errors import DTypeError, InvalidArgumentError
 from ..random import _uniform_like
+from ._arguments import real
 
 _RELU, _SIGMOID, _EXP, _LOG = op("Relu"), op("Sigmoid"), op("Exp"), op("Log")
 _CONSTANT = op("StopGradient")
@@ -28,6 +29,23 @@ def relu(x: TensorLike) -> Tensor:
 def sigmoid(x: TensorLike) -> Tensor:
     """`1 / (1 + exp(-x))`, without overflow."""
     return apply(_SIGMOID, inexact(as_tensor(x)))
+
+
+def silu(x: TensorLike) -> Tensor:
+    """`x * sigmoid(x)`."""
+    x = inexact(as_tensor(x))
+    wide = widened(x)
+    return cast(wide * sigmoid(wide), x.dtype)
+
+
+def softplus(x: TensorLike, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """`log(1 + exp(beta * x)) / beta`, or `x` itself where `beta * x` is above `threshold`."""
+    x, beta = inexact(as_tensor(x)), real(beta, "beta")
+    wide = widened(x)
+    scaled = wide if beta == 1 else wide * beta
+    smooth = apply(op("Softplus"), scaled)
+    above = scaled > real(threshold, "threshold")
+    return cast(apply(SELECT, above, wide, smooth if beta == 1 else smooth / beta), x.dtype)
 
 
 def gelu(x: TensorLike, approximate: bool = False) -> Tensor:
