@@ -12,7 +12,7 @@ import tensorwire as tw
 
 ROOT = Path(__file__).resolve().parents[1]
 REFERENCE = (ROOT / "docs" / "api.md").read_text()
-MODULES = [tw, tw.errors, tw.fft, tw.linalg, tw.nn, tw.random, tw.testing]
+MODULES = [tw, tw.errors, tw.fft, tw.linalg, tw.nn, tw.random, tw.testing, tw.tree]
 CLASSES = [tw.Cluster, tw.Device, tw.Mesh, tw.SlurmCluster, tw.Tensor, tw.Variable]
 
 # Beyond the standard. A name that is added here stays for ever.
@@ -21,7 +21,7 @@ OURS = {
         Cluster Device LocalCluster Mesh SSHCluster SlurmCluster Tensor Variable all_gather
         all_reduce bfloat16 bincount cond connect device einsum errors float16 function grad load
         median nn no_downloads pack profile random raw_op read replicate save scatter shard
-        stop_gradient sync synchronous testing top_k unpack value_and_grad while_loop write
+        stop_gradient sync synchronous testing top_k tree unpack value_and_grad while_loop write
     """,
     tw.errors: """
         CancelledError DTypeError DeadlineExceededError Error FailedPreconditionError InternalError
@@ -35,6 +35,7 @@ OURS = {
     """,
     tw.random: "integers normal permutation seed uniform",
     tw.testing: "assert_allclose assert_array_equal",
+    tw.tree: "flatten leaves map register unflatten",
 }
 STANDARD = {tw: array_api_strict, tw.fft: array_api_strict.fft, tw.linalg: array_api_strict.linalg}
 

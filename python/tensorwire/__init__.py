@@ -15,6 +15,7 @@ from ._core import dtypes as _dtypes
 from . import _methods as _methods
 from . import nn as nn
 from . import testing as testing
+from . import tree as tree
 from ._array.constants import __array_api_version__ as __array_api_version__
 from ._array.inspection import __array_namespace_info__ as __array_namespace_info__
 from ._array.sharding import shard as shard

@@ -7,9 +7,9 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .._core import tree
 from .._core.convert import as_tensor
 from .._core.dispatch import apply_here, op
-from .._function import tree
 from ..errors import DTypeError, InvalidArgumentError
 
 _STOP = op("StopGradient")

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .._core import tree
 from .._core.convert import as_tensor, scalar
 from .._core.dispatch import apply, apply_here, op
 from .._core.dtypes import kind
 from .._core.op import COPY
 from .._core.scope import current_scope
 from .._core.tensor import Tensor
-from .._function import tree
 from .._function.collectives import all_reduce
 from .._function.signature import is_scalar, is_value
 from .._values.packed import Composite, Packed

@@ -7,7 +7,6 @@ little of what it checks, so it keeps neither a model nor its old weights alive.
 from __future__ import annotations
 
 import struct
-import weakref
 from typing import Any, TypeAlias
 
 #: What a step fetches: its operand, the root at that place, its source once more, that item, index
@@ -24,32 +23,6 @@ MISSING = object()
 _STEP = struct.Struct("BBBiPPq")
 
 Program: TypeAlias = tuple[bytes, tuple[Any, ...], object]
-
-
-class Same:
-    """Stands for an object's identity in a key, weakly if the object allows."""
-
-    __slots__ = ("_id", "held", "test")
-
-    def __init__(self, x: object) -> None:
-        self._id = id(x)
-        self.held: Any
-        try:
-            self.test, self.held = IS_REFERENT, weakref.ref(x)
-        except TypeError:
-            self.test, self.held = IS, x
-
-    def get(self) -> Any:
-        """Returns the object, or None if it has been freed."""
-        return self.held if self.test == IS else self.held()
-
-    def __hash__(self) -> int:
-        return self._id
-
-    def __eq__(self, other: object) -> bool:
-        if type(other) is not Same or self._id != other._id:
-            return False
-        return self.get() is other.get() and (self.test == IS or self.get() is not None)
 
 
 class Steps:

@@ -14,6 +14,7 @@ import numpy as np
 
 from .. import _array as xp
 from .._array.reducing import inexact, widened
+from .._core import tree
 from .._core.convert import as_tensor, cast, scalar
 from .._core.device import Device
 from .._core.dispatch import apply, apply_many, op
@@ -25,7 +26,6 @@ from .._core.tensor import Tensor
 from .._values.packed import Packed
 from .._values.variable import read_variables
 from ..errors import DTypeError, InvalidArgumentError
-from . import tree
 from .function import Function
 
 #: Up to this size a message costs more than its bytes, so a tensor is not cut into pieces.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._array.manipulation import broadcast_to
+from .._core import tree
 from .._core.convert import as_tensor, cast, ints, promotes_as
 from .._core.device import CPU, Device
 from .._core.dispatch import apply
@@ -19,7 +20,6 @@ from .._values.packed import Packed, common_shape
 from .._values.tracer import Shape, Tracer
 from .._values.variable import Variable
 from ..errors import DTypeError, InvalidArgumentError
-from . import tree
 from .function import name_of
 from .signature import Arguments, is_value
 from .trace import Trace

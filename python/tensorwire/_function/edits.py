@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core import tree
 from .._core.dtypes import WEAK
 from .._values.tracer import Tracer, WeakTracer
 from ..errors import InvalidArgumentError
-from . import tree
 from .signature import Arguments
 
 
@@ -35,15 +35,20 @@ class _Contents(NamedTuple):
     keys: tuple[Any, ...] | None
     items: list[Any]
     attributes: dict[str, Any]
+    structure: tree.Structure = None
 
     @classmethod
     def of(cls, node: object) -> _Contents:
+        if type(node) in tree.REGISTERED:
+            # Its children may be made anew at each look, so only its leaves can be compared.
+            leaves, structure = tree.flatten(node)
+            return cls(None, leaves, {}, structure)
         keys, items = tree.items_of(node)
         return cls(keys, list(items), tree.attributes_of(node))
 
     def identities(self) -> list[object]:
         held = [*(self.keys or ()), *self.items, *self.attributes.values()]
-        return [*self.attributes, *map(id, held)]
+        return [self.structure, *self.attributes, *map(id, held)]
 
 
 class Watch:
@@ -63,6 +68,11 @@ class Watch:
         ]
         if not changed:
             return None
+        for kind in {type(self._nodes[i]) for i in changed} & tree.REGISTERED.keys():
+            raise InvalidArgumentError(
+                f"{name} changes a {kind.__name__} among its arguments, of which it has only a "
+                "copy; return a new one, or keep what changes in variables"
+            )
         self._known: dict[int, _Maker] = {
             id(x): functools.partial(_pick, field, i)
             for field, held in enumerate([self._nodes, self._leaves])
@@ -126,7 +136,7 @@ class Edits:
         sources = _Sources(
             tree.nodes(arguments.structure, arguments.nest), arguments.leaves, values
         )
-        for i, (keys, items, makers) in self.changes.items():
+        for i, (keys, items, makers, _) in self.changes.items():
             node = sources.nodes[i]
             old = tree.attributes_of(node)
             new = {name: make(sources) if make else old[name] for name, make in makers.items()}

@@ -23,19 +23,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import layouts
+from .._core import layouts, tree
 from .._core.device import Device
 from .._core.mesh import Mesh
+from .._core.same import Same
 from .._core.tensor import DEVICE_MASK, DEVICE_SHIFT, DTYPE_MASK, Tensor
 from .._values.packed import Packed
 from .._values.tracer import Tracer
 from .._views import View, Window
 from ..errors import Error
-from . import checks, names, tree
-from .checks import ATTRIBUTE, CONSTANT, INDEX, ITEM, MISSING, Same
+from . import checks, names
+from .checks import ATTRIBUTE, CONSTANT, INDEX, ITEM, MISSING
 
 DTYPE_AND_DEVICE = DEVICE_MASK << DEVICE_SHIFT | DTYPE_MASK
 
+_TREE = f"{names.package_of(__name__)}.tree"
 _ATOMS = frozenset([int, float, complex, bool, str, bytes, type(None), type(...)])
 _SEQUENCES = (list, tuple, collections.deque)
 _MAPPINGS = (dict, types.MappingProxyType)
@@ -176,6 +178,7 @@ class Walk:
         """Returns the test of `x`, what that expects, its part of the key, and what expands it."""
         kind = type(x)
         expand: Callable[[int, Any], None] | None
+        self._see_nesting(x)
         if kind is Tensor:
             with contextlib.suppress(Error):  # one that has failed may have no shape
                 shape, turned = x.shape, x._order is not None
@@ -219,7 +222,16 @@ class Walk:
         else:
             expand = self._object
         same = Same(x)
-        return same.test, same.held, same, expand
+        return checks.IS_REFERENT if same.weak else checks.IS, same.held, same, expand
+
+    def _see_nesting(self, x: Any) -> None:
+        """Counts the attributes that `tw.tree` reads, though the user's code may name none."""
+        kind = type(x)
+        if kind is types.ModuleType or kind is types.FunctionType:
+            if (vars(x) if kind is types.ModuleType else x.__globals__).get("__name__") == _TREE:
+                self._named.add("tree")
+        elif kind in tree.REGISTERED or ("tree" in self._attributes and tree.is_record(kind)):
+            self._named.update(tree.attributes_of(x))
 
     def _follow(self, step: int, x: object, attributes: Iterable[str]) -> None:
         for name in attributes:

@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from .._core import tree
 from .._core.convert import as_tensor
 from .._core.device import Device
 from .._core.dtypes import BY_CODE, WEAK
 from .._core.tensor import DEVICE_MASK, DEVICE_SHIFT, DTYPE_MASK, Tensor
+from .._core.tree import is_array
 from .._values.packed import Packed, PackedVariable
 from .._values.tracer import Tracer
 from .._values.variable import Variable
 from .._views import View
 from .._views.ordering import iteration_order
 from ..errors import DTypeError
-from . import composite, tree
+from . import composite
 from .trace import Trace
-from .tree import is_array
 
 _PLAIN_CONSTANTS = frozenset([int, bool, str, type(None)])
 

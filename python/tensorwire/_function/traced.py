@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _bridge
+from .._core import tree
 from .._core.convert import as_tensor, ints
 from .._core.device import DeviceLike
 from .._core.dispatch import apply
@@ -24,7 +25,7 @@ from .._values.packed import Composite
 from .._values.tracer import Tracer
 from .._values.variable import Variable
 from ..errors import InvalidArgumentError
-from . import composite, tree
+from . import composite
 from .edits import Watch
 from .feeds import Feeds
 from .results import Call, Computed, Description

@@ -1,6 +1,7 @@
 """Nested lists, tuples, dicts and dataclasses, taken apart into leaves and put together again.
 
-A *node* is any of those. Dataclasses and namespaces are *records*, which have only attributes.
+A *node* is any of those, or an instance of a registered class. Dataclasses and namespaces are
+*records*, which have only attributes.
 """
 
 from __future__ import annotations
@@ -8,14 +9,14 @@ from __future__ import annotations
 import collections
 import functools
 import types
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core.tensor import Tensor
-from ..errors import InvalidArgumentError
-from .checks import Same
+from ..errors import DTypeError, InvalidArgumentError
+from .same import Same
+from .tensor import Tensor
 
 #: `None` for a leaf, or else a node's class or `Form`, its keys if it has any, and its children.
 Structure: TypeAlias = "tuple[Any, tuple[Any, ...] | None, tuple[Structure, ...]] | None"
@@ -25,6 +26,26 @@ _PLAIN = frozenset([int, bool, str, bytes, type(None)])
 _NUMBERS = frozenset([float, complex])
 _LEAVES = frozenset([Tensor, np.ndarray, *_PLAIN, *_NUMBERS])
 _TEXT = frozenset([str])
+
+
+class Recipe(NamedTuple):
+    """How the instances of a class are taken apart and made. See `tw.tree.register`."""
+
+    flatten: Callable[[Any], tuple[Any, Any]]
+    unflatten: Callable[[Any, Any], Any]
+
+
+REGISTERED: dict[type, Recipe] = {}
+
+
+def register(kind: type, recipe: Recipe) -> None:
+    """Makes the instances of a class nodes, but not those of its subclasses."""
+    if kind in _LEAVES or kind in _CONTAINERS or issubclass(kind, Tensor | np.ndarray | np.generic):
+        raise InvalidArgumentError(f"the nesting of {kind.__name__} cannot be changed")
+    if kind in REGISTERED:
+        raise InvalidArgumentError(f"{kind.__name__} is registered already")
+    REGISTERED[kind] = recipe
+    _is_node.cache_clear()
 
 
 class Form:
@@ -95,7 +116,7 @@ def is_array(x: object) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _is_node(kind: type) -> bool:
-    return issubclass(kind, _CONTAINERS) or is_record(kind)
+    return issubclass(kind, _CONTAINERS) or is_record(kind) or kind in REGISTERED
 
 
 def is_node(x: object) -> bool:
@@ -164,7 +185,10 @@ def holds_array(x: object, owner: object = None) -> bool:
             return False
         elif id(each) not in seen:
             seen.add(id(each))
-            pending += [*items_of(each)[1], *attributes_of(each).values()]
+            if type(each) in REGISTERED:
+                pending += split(each)[2]
+            else:
+                pending += [*items_of(each)[1], *attributes_of(each).values()]
     return found
 
 
@@ -175,6 +199,8 @@ def split(node: Any) -> tuple[Any, tuple[Any, ...] | None, Iterable[Any]]:
         return kind, None, node
     if kind is dict and _TEXT.issuperset(map(type, node)):
         return kind, tuple(node), node.values()
+    if kind in REGISTERED:
+        return _split_registered(node)
     if isinstance(node, tuple) and hasattr(kind, "_fields") and not kind.__dictoffset__:
         return kind, None, node
     (keys, items), attributes = items_of(node), attributes_of(node)
@@ -185,12 +211,28 @@ def split(node: Any) -> tuple[Any, tuple[Any, ...] | None, Iterable[Any]]:
     return Form(node, keys, names, fixed), keys, [*items, *[attributes[name] for name in names]]
 
 
+def _split_registered(node: Any) -> tuple[Form, tuple[Any, ...] | None, list[Any]]:
+    match REGISTERED[type(node)].flatten(node):
+        case (Mapping() as children, static):
+            keys = tuple(children)
+            return Form(node, keys, (), {"static": static}), keys, list(children.values())
+        case (list() | tuple() as children, static):
+            return Form(node, None, (), {"static": static}), None, list(children)
+    raise DTypeError(
+        f"the function that flattens a {type(node).__name__} must return a pair: "
+        "its children in a list, tuple or dict, and what else it takes to make one"
+    )
+
+
 def join(form: Any, keys: tuple[Any, ...] | None, children: list[Any]) -> Any:
     """Is the inverse of `split`. It calls no constructor, since that may take other arguments."""
     if type(form) is not Form:
         if keys is not None:
             return dict(zip(keys, children, strict=True))
         return children if form is list else tuple.__new__(form, children)
+    if form.kind in REGISTERED:
+        given = children if keys is None else dict(zip(keys, children, strict=True))
+        return REGISTERED[form.kind].unflatten(form.fixed["static"], given)
     count, base = len(children) - len(form.names), _base(form.kind)
     attributes = {**form.fixed, **dict(zip(form.names, children[count:], strict=True))}
     if base is tuple:
@@ -261,9 +303,9 @@ def _flatten(value: Any, leaves: list[Any], objects: list[Any] | None) -> Struct
 
 
 def _is_object(node: object) -> bool:
-    return not isinstance(node, _CONTAINERS) and not (
-        has_equality(type(node)) and holds_array(node)
-    )
+    if isinstance(node, _CONTAINERS) or type(node) in REGISTERED:
+        return False
+    return not (has_equality(type(node)) and holds_array(node))
 
 
 def nodes(structure: Structure, value: Any) -> list[Any]:
@@ -318,7 +360,7 @@ def _match(structure: Structure, value: Any, leaves: list[Any]) -> bool:
 def _essence(form: Any) -> object:
     """Returns what two nodes must share for one to take the other's place."""
     kind = form.kind if type(form) is Form else form
-    family = kind if is_record(kind) else issubclass(kind, dict)
+    family = kind if is_record(kind) or kind in REGISTERED else issubclass(kind, dict)
     return family, exact(form.fixed if type(form) is Form else {})
 
 
@@ -332,6 +374,21 @@ def _labelled(
     return list(zip(labels, children, strict=True))
 
 
+def paths(structure: Structure) -> list[tuple[Any, ...]]:
+    """Returns the keys, field names and places that lead to each leaf."""
+    if structure is None:
+        return [()]
+    form, keys, children = structure
+    kind = form.kind if type(form) is Form else form
+    if keys is None and issubclass(kind, tuple) and kind not in REGISTERED:
+        keys = getattr(kind, "_fields", None)
+    return [
+        (label, *rest)
+        for (_, label), child in _labelled(form, keys, children)
+        for rest in paths(child)
+    ]
+
+
 def show(structure: Structure) -> str:
     """Returns text such as `(*, {'w': *})`."""
     if structure is None:
@@ -343,7 +400,7 @@ def show(structure: Structure) -> str:
         for (named, label), child in _labelled(form, keys, children)
     ]
     text = ", ".join([*parts, *[f"{name}={x!r}" for name, x in fixed.items()]])
-    if is_record(kind):
+    if is_record(kind) or kind in REGISTERED:
         return f"{kind.__name__}({text})"
     if keys is not None:
         return f"{{{text}}}"
