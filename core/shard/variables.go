@@ -117,7 +117,7 @@ func sequence(c *Call) []*Array {
 // assertOnPieces makes an Assert an update of each piece, so that later ones fail with it.
 func (p Place) assertOnPieces(assert *ops.Op, v *Array, in []*Array) {
 	operands := lists.Map(ops.Labels(len(in)), func(i int) int64 { return int64(i + 1) })
-	attrs := ops.Attrs{"steps": []string{assert.Name}, "arities": []int64{int64(len(in))}, "operands": operands}
+	attrs := ops.Attrs{"dtype": v.Holds.DType, "steps": []string{assert.Name}, "arities": []int64{int64(len(in))}, "operands": operands}
 	for name, value := range assert.Given() {
 		attrs["0."+name] = value
 	}

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tensorwire as tw
 from tensorwire._core import updates
-from tensorwire.errors import FailedPreconditionError
+from tensorwire.errors import FailedPreconditionError, InvalidArgumentError
 
 START = np.array([[3.0, 1, 2], [9, 8, 7], [4, 6, 5]])
 MASK = np.eye(3, dtype=bool)
@@ -117,6 +117,27 @@ def test_no_write_falls_between_the_read_and_the_write(tw_cluster, statement):
 
 
 @pytest.mark.parametrize("statement", STATEMENTS)
+def test_nor_does_one_under_grad(tw_cluster, statement):
+    run, bumps = function_of(statement), []
+    v = tw.Variable(START, device=tw_cluster.devices[0])
+    tw.grad(lambda v: bumps.append(among_bumps(run, v)) or tw.asarray(0.0))(v)
+    assert any(np.allclose(v.numpy(), x, rtol=1e-12) for x in outcomes(run, *bumps))
+
+
+@pytest.mark.parametrize("statement", [each for each in STATEMENTS if ".view" not in each])
+def test_gradients_are_those_of_a_tensor(tw_cluster, statement):
+    def loss(x):
+        function_of(statement)(x, tw.asarray)
+        return tw.sum(x * x * START.T)
+
+    want = tw.grad(loss)(START)
+    for start in START, tw.replicate(START, tw_cluster.devices):
+        assert_allclose(tw.grad(loss)(tw.Variable(start)), want, rtol=1e-12)
+    if "negative.at" not in statement:
+        assert_allclose(tw.function(tw.grad(loss))(tw.Variable(START)), want, rtol=1e-12)
+
+
+@pytest.mark.parametrize("statement", STATEMENTS)
 def test_replicas_and_traces_get_the_same(tw_cluster, statement):
     run = function_of(statement)
     (want,) = outcomes(run, 0)
@@ -169,19 +190,42 @@ def test_threads_lose_nothing(tw_cluster):
 
 
 @pytest.mark.parametrize("how", ["eager", "captured", "passed", "replicated"])
-def test_a_right_side_that_writes_does_not_change_what_was_read(tw_cluster, how):
-    v = tw.Variable(tw.replicate([1, 1], tw_cluster.devices) if how == "replicated" else [1, 1])
+def test_a_right_side_that_writes_loses_no_write(tw_cluster, how):
+    start = [np.nan, 1]
+    v = tw.Variable(tw.replicate(start, tw_cluster.devices) if how == "replicated" else start)
 
     def overwrite(v):
-        v[...] = 10
+        v[1] = 10
         return 5
 
     captured, passed = tw.function(lambda: overwrite(v)), tw.function(overwrite)
     right = {"captured": lambda _: captured(), "passed": passed}.get(how, overwrite)
-    for _ in range(2):
-        v[...] = 1
+    for first in 1, np.nan:
+        v[...] = first, 1
         v[0] += right(v)
-        assert v.tolist() == [6, 10]
+        assert_array_equal(v, [first + 5, 10])
+    v[...] = 1
+    with pytest.raises(InvalidArgumentError, match="would undo that write"):
+        v[1] += right(v)
+        v.wait()
+    v.clear_error()
+    assert v.tolist() == [1, 10]
+
+
+def test_a_right_side_that_writes_does_not_undo_another_thread(tw_cluster):
+    v = tw.Variable([1, 1], device=tw_cluster.devices[0])
+
+    def right():
+        v[1] = 10
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(np.add.at, v, 0, 100).result()
+        return 5
+
+    v[0] += right()
+    with pytest.raises(InvalidArgumentError, match="would undo that write"):
+        v.wait()
+    v.clear_error()
+    assert v.tolist() == [101, 10]
 
 
 def test_separate_statements_store_the_value_that_was_read():
@@ -266,6 +310,6 @@ def test_a_part_needs_no_second_copy(tw_cluster_factory):
     ],
 )
 def test_malformed_steps_are_refused(steps, arities, operands, more, cause):
-    attrs = {"steps": steps, "arities": arities, "operands": operands, **more}
+    attrs = {"dtype": tw.float64, "steps": steps, "arities": arities, "operands": operands, **more}
     with pytest.raises(tw.errors.InvalidArgumentError, match=cause):
         tw.raw_op("TwUpdateVariableBy", tw.Variable([1.0])._resource, [1.0], **attrs)

@@ -27,7 +27,7 @@ func init() {
 	ops.Register(ops.Def{
 		Name: SequenceOp, Inputs: "resource:resource, args:list(Targs)", Stateful: true, Slow: true, Access: ops.Update,
 		Sequence: "steps",
-		Required: ops.Attrs{"steps": []string{}, "arities": []int64{}, "operands": []int64{}},
+		Required: ops.Attrs{"dtype": tensor.Invalid, "steps": []string{}, "arities": []int64{}, "operands": []int64{}},
 		Defaults: ops.Attrs{"lengths": []int64{}},
 		Shape: func(c *ops.Call) error {
 			_, err := ops.Build(c.Op, buildSequence, c.In)

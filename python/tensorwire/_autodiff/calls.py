@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _bridge
+from .._core.device import Device
 from .._core.dispatch import HERE, apply, apply_here, apply_many, op, per_call
 from .._core.interpreters import apply_opaque
 from .._core.mesh import numbered
@@ -28,10 +29,11 @@ from .._values.rehearsal import SEQUENCE, steps_of
 from .._values.variable import Variable, read_variables
 from ..errors import UnimplementedError
 from .registry import Gradients, Rule, Use, refusal
-from .rules.common import filled
-from .tape import Tape
+from .registry import rule as rule_of
+from .rules.common import filled, zeros_like
+from .tape import UPDATES, ShapeOnly, Tape
 
-_UPDATES = {"AssignAddVariableOp": op("AddV2"), "AssignSubVariableOp": op("Sub")}
+_ARITHMETIC = {"AssignAddVariableOp": op("AddV2"), "AssignSubVariableOp": op("Sub")}
 
 #: From values to values, with no effects.
 Pure = Callable[[Sequence[Tensor]], Sequence[Tensor]]
@@ -145,7 +147,8 @@ class _Body:
         for i, node in enumerate(self.shown.nodes):
             inputs = [values[number] for number in node.inputs]
             if node.op >= 0:
-                values += _apply(BY_NUMBER[node.op], inputs, node)
+                target = HERE if node.beside else None if node.device < 0 else numbered(node.device)
+                values += _apply(BY_NUMBER[node.op], inputs, target)
             elif node.name in leaves:
                 values.append(next(leaves[node.name]))
             elif node.name == "TwPackedMember":
@@ -164,7 +167,7 @@ class _Body:
         return [_Body(self._graph, (*self._path, node, which)) for which in range(count)]
 
 
-def _apply(op: Op, inputs: Sequence[Any], node: _bridge.Node) -> Sequence[Any]:
+def _apply(op: Op, inputs: Sequence[Any], target: Device | None) -> Sequence[Any]:
     if packed := next((x for x in inputs if isinstance(x, list)), None):
         shares = [
             apply_many(op, *[x[i] if isinstance(x, list) else x for x in inputs], device=at.device)
@@ -176,20 +179,31 @@ def _apply(op: Op, inputs: Sequence[Any], node: _bridge.Node) -> Sequence[Any]:
             return [state.value]
         if op.name == "AssignVariableOp":
             state.value = apply(COPY, inputs[1], device=state.value.device)
-        elif op.name in _UPDATES:
-            state.value = apply_here(_UPDATES[op.name], state.value, inputs[1])
+        elif op.name in _ARITHMETIC:
+            state.value = apply_here(_ARITHMETIC[op.name], state.value, inputs[1])
         elif op.name == "TwUpdateVariable":
             state.value = _updated(op, state.value, inputs[1:])
         elif op.name == SEQUENCE:
             values = list(inputs)
             for step, operands in steps_of(op):
-                values += _apply(step, [values[number] for number in operands], node)
+                values += _apply(step, [values[number] for number in operands], target)
         return []
     if op.name == "TwWriteFile":
         return []
-    target = HERE if node.beside else None if node.device < 0 else numbered(node.device)
-    copies = op.name == "Identity" and node.device >= 0
+    copies = op.name == "Identity" and target is not None and target is not HERE
     return apply_many(COPY if copies else op, *inputs, device=target)
+
+
+@rule_of(*UPDATES)
+def _pull_update(use: Use, g: Tensor) -> Gradients:
+    def forward(inputs: Sequence[Tensor]) -> list[Tensor]:
+        state = _State(inputs[0])
+        _apply(use.op, [state, *inputs[1:]], HERE)
+        return [state.value]
+
+    old, *args = use.inputs
+    old = zeros_like(old) if isinstance(old, ShapeOnly) else old
+    return _pull_back(forward, [old, *args], use.wanted, [g])
 
 
 def _updated(update: Op, value: Tensor, args: Sequence[Tensor]) -> Tensor:

@@ -22,6 +22,7 @@ from .._core.parts import overwrite
 from .._core.scope import Scope, current_scope, entered
 from .._core.tensor import Tensor
 from .._values.packed import Composite
+from .._values.rehearsal import SEQUENCE
 from .._values.tracer import Tracer
 from .._values.variable import Variable
 from .._views import View
@@ -29,6 +30,8 @@ from . import rules as rules
 from .registry import CONSTANT, REFUSED, RULES, Gradients, Rule, Use, refusal
 
 _ACCESSES = {"ReadVariableOp", "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"}
+#: Writes that also read the variable, or leave a part of it.
+UPDATES = "TwUpdateVariable", SEQUENCE
 _UNDEFINED = "Tensorwire does not define it"
 
 
@@ -82,6 +85,12 @@ def _shape_only(x: Tensor) -> Tensor:
     shape = x._static_shape
     kept = None in shape or isinstance(x, Tracer)
     return x if kept else ShapeOnly(x.dtype, shape, x.device)
+
+
+def _is_linear(update: Op) -> bool:
+    """Whether an update's gradient does not depend on what the variable held."""
+    steps = [update.attrs[step] for step in ("combine", "write") if step in update.attrs]
+    return bool(steps) and all(step in RULES and RULES[step].linear for step in steps)
 
 
 def is_inexact(x: Tensor) -> bool:
@@ -150,6 +159,8 @@ class Tape(Interpreter):
         if any(isinstance(x, Variable | Composite) for x in inputs):
             return self._apply_to_parts(op, inputs, device)
         matters = op.name not in CONSTANT and any(map(self._follows, inputs))
+        if matters and op.name in UPDATES:
+            return self._update(op, inputs, device)
         with self.passing_on():
             if not matters:
                 return apply_many(op, *inputs, device=device)
@@ -203,6 +214,20 @@ class Tape(Interpreter):
         else:
             before, after = [state, self._cell(value, False)], self._new(handle, state.value, True)
         self._steps.append(_Step(op, rule, before, [after], self._mirrored))
+
+    def _update(self, update: Op, inputs: Sequence[Tensor], device: Device | None) -> tuple[()]:
+        """Issues an update as it is, and records it as a step from a snapshot to the new state."""
+        handle, *args = inputs
+        (old,) = self.apply(op("ReadVariableOp", dtype=update.attrs["dtype"]), [handle], HERE)
+        before, like = [self._cell(old, not _is_linear(update))], _shape_only(old)
+        del old  # with which the write would have to copy the variable
+        with self.passing_on():
+            args = [self._unshared(x) for x in args]
+            apply_many(update, handle, *args, device=device)
+        before += [self._cell(x, True) for x in args]
+        after = self._new(handle, like, is_inexact(like))
+        self._steps.append(_Step(update, RULES[update.name], before, [after], self._mirrored))
+        return ()
 
     def overwrite(self, x: Tensor, value: Tensor) -> None:
         """Does `x._rebind(value)`, and keeps the old value for the rules that need it."""

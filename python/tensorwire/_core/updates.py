@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any
 
+from .dispatch import apply_many, op
 from .dtypes import DType
 from .scope import current_scope, entered
 from .tensor import Tensor
@@ -22,6 +23,10 @@ from .tensor import Tensor
 _COPIES = bytes([dis.opmap["COPY"], 2] * 2)
 _CACHE = dis.opmap["CACHE"]
 _RING = operator.iadd, operator.isub, operator.imul
+_CHANGED = (
+    "the elements changed while the right side of this statement ran, and storing its result "
+    "would undo that write; compute the right side in a statement of its own"
+)
 
 #: The statements whose right sides are being evaluated, in any thread.
 UNFINISHED: list[weakref.ref[Augmented]] = []
@@ -77,26 +82,28 @@ class Augmented:
     def __init__(self, x: Tensor, holder: Any, key: Any) -> None:
         self._x, self._holder, self._key = x, holder, key
         self._scope, self._thread = current_scope(), threading.get_ident()
-        self._old: Tensor | None = None
+        self._old: Any = None
         self._combine: tuple[Callable[[Any, Any], Any], Any]
         UNFINISHED.append(weakref.ref(self))
 
     def store(self) -> None:
         """Ends the statement."""
         _forget(weakref.ref(self))
-        holder, key, (combine, operand) = self._holder, self._key, self._combine
+        holder, key, old, (combine, operand) = self._holder, self._key, self._old, self._combine
 
-        def update(old: Tensor | None = None) -> None:
-            holder[key] = combine(holder[key] if old is None else old, operand)
+        def update() -> None:
+            now = holder[key]
+            if old is not None:
+                same = ((now == old) | ((now != now) & (old != old))).all()
+                apply_many(op("Assert", _message=_CHANGED), same, same)
+            holder[key] = combine(now, operand)
 
-        if self._old is not None:
-            return update(self._old)
         x, position = self._x, key if type(key) is tuple else (key,)
-        element = holder is x and all(type(each) is int for each in position)
+        element = old is None and holder is x and all(type(each) is int for each in position)
         if element and combine in _RING and _is_of_dtype(operand, x.dtype):
             combine(x[(*position, ...)], operand)  # a view's operator is one op, and quicker
             return None
-        return x._root._atomically(update, list(tensors_in([x, key, operand])))
+        return x._root._atomically(update, list(tensors_in([x, key, operand, old])))
 
 
 def _is_of_dtype(operand: Any, dtype: DType) -> bool:
@@ -128,7 +135,8 @@ def _forget(entry: weakref.ref[Augmented]) -> None:
 def before_writing(values: Iterable[Any]) -> None:
     """Makes the reads that this thread has put off of the variables among some values.
 
-    The right side of `v[key] += f()` may write to `v`, and must not change what was read.
+    The right side of `v[key] += f()` may write to `v`. If `v[key]` changes, NumPy's answer would
+    lose a write, so the statement then fails.
     """
     written = set().union(*map(identities, tensors_in(values)))
     for entry in UNFINISHED.copy():

@@ -29,7 +29,7 @@ from ..errors import DTypeError, InvalidArgumentError
 from .equality import Equality
 from .rehearsal import rehearse
 from .replicas import are_equal, reconcile, stored_are_equal, write_each
-from .variable import Variable, is_differentiated, read_variables
+from .variable import Variable, read_variables
 
 Shape = tuple[int | None, ...]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -299,10 +299,9 @@ class PackedVariable(Composite, Variable):
         return self
 
     def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
-        inputs = read_variables([*part.indices, value])
-        assigns = part is WHOLE and combine is None
-        if assigns or is_differentiated([self, *inputs]):
+        if part is WHOLE and combine is None:
             return update_in_steps(self, part, value, combine)
+        inputs = read_variables([*part.indices, value])
         members: Sequence[Any] = self._meant()
         shares = _shares(part, inputs, self)
         if _may_fail_unevenly([self, *inputs]):

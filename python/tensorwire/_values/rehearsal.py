@@ -90,6 +90,7 @@ class Rehearsal(Interpreter):
         places = [self._resource, *self._args, *(value.place for value in results)]
         numbers = {place: i for i, place in enumerate(places)}
         attrs = {
+            "dtype": self.variable.dtype,
             "lengths": [self._lengths.get(place, -1) for place in self._args],
             "steps": [op.name for op, _, _ in self._steps],
             "arities": [len(inputs) for _, inputs, _ in self._steps],

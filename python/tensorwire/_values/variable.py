@@ -143,7 +143,7 @@ class Variable(Tensor):
                 write(*args)
 
     def _atomically(self, update: Callable[[], object], operands: Sequence[Any] = ()) -> None:
-        if is_rehearsing() or is_differentiated([self, *(x._root for x in operands)]):
+        if is_rehearsing():
             update()
         else:
             self._issue_rehearsed(update, operands)
@@ -173,7 +173,7 @@ class Variable(Tensor):
         return apply_here(read, self._resource, *part.indices)
 
     def _update(self, part: Part, value: Tensor, combine: Op | None = None) -> None:
-        if (part is WHOLE and combine is None) or is_differentiated([self, value]):
+        if part is WHOLE and combine is None:
             return update_in_steps(self, part, value, combine)
         return self._alone(self._update_at_once, part, value, combine)
 
@@ -204,7 +204,7 @@ class Variable(Tensor):
             raise InvalidArgumentError(
                 f"the variable has shape {self._shape}, not {x._static_shape}"
             )
-        if write is not _ASSIGN and not is_differentiated([self, x]):
+        if write is not _ASSIGN:
             check_fits(self, x._static_shape, self._dtype)
             return x  # which the update broadcasts, with no copy of the variable's size
         return apply(BROADCAST_TO, x, ints(self._shape), device=self.device)
@@ -260,9 +260,3 @@ class Variable(Tensor):
 def read_variables(inputs: Sequence[Tensor]) -> list[Tensor]:
     """Returns the inputs with the present value in place of each variable and each view."""
     return [x.read() if isinstance(x, Variable) else x._value() for x in inputs]
-
-
-def is_differentiated(values: Sequence[Tensor]) -> bool:
-    """Whether a gradient tape follows any of the values, and so has to see each step."""
-    interpreter = current_scope().interpreter
-    return interpreter is not None and any(map(interpreter.follows, values))

@@ -12,7 +12,6 @@ _ON_HANDLES = """
     ResourceScatterNdSub ResourceScatterNdUpdate ResourceScatterSub ResourceScatterUpdate
     ResourceStridedSliceAssign TensorListFromTensor TensorListGetItem TensorListPopBack
     TensorListPushBack TensorListResize TensorListSetItem TensorListStack TwReadVariablePart
-    TwUpdateVariable TwUpdateVariableBy
 """
 
 CONSTANT.update(f"{_STEPS} {_FILLS} {_EFFECTS}".split())
