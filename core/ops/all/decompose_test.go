@@ -26,7 +26,7 @@ func examples() map[string]tensors {
 	z, w := tensor.Of(nil, 1+2i), tensor.Of(nil, 3+4i)
 	return map[string]tensors{
 		"TwWithReal": {z, w}, "TwWithImag": {z, w},
-		"TwAfter": {x, y}, "TwAssign": {x, y}, "TwAsPseudoInverse": {x, y}, "TwHypot": {x, y}, "TwLogAddExp": {x, y}, "TwIsIn": {x, y},
+		"TwAfter": {x, y}, "TwAssign": {x, y}, "TwAsPseudoInverse": {x, y}, "TwHypot": {x, y}, "TwPowOrRoot": {x, y}, "TwLogAddExp": {x, y}, "TwIsIn": {x, y},
 		"TwWideSum": {small, one}, "TwCountNonzero": {small, one}, "TwRepeatIndices": {ints(2, 0, 3)},
 		"TwMask": {rows, mask}, "TwMaskUpdate": {rows, mask, tensor.Of(tensor.Shape{1, 2}, 9.0, 10)},
 		"TwHistogram": {x, floats(-1, 0, 8)}, "TwFillLike": {x, one},

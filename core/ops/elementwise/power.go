@@ -17,6 +17,36 @@ func init() {
 		name: "Pow", inputs: twoInputs, output: "z:T", types: tensor.Numbers,
 		portable: powLoops, costly: true, check: checkExponents,
 	})
+	// NumPy takes one exponent of 0.5 as a square root, which differs from Pow at -inf and -0.
+	costlyBinary("TwPowOrRoot", twoInputs, tensor.Inexact, powOrRootLoops).Decompose = func(b *ops.Builder, in []ops.Value) ops.Value {
+		x, y := in[0], in[1]
+		return b.Where(b.Op("Equal", y, b.Like(y, 0.5)), b.Op("Sqrt", x), b.Op("Pow", x, y))
+	}
+}
+
+func powOrRootLoops(d tensor.DType) loop {
+	power, root := functions["Pow"].loop(d), functions["Sqrt"].loop(d)
+	return loops{
+		f32: byHalves[float32](root, power), f64: byHalves[float64](root, power),
+		c64: byHalves[complex64](root, power), c128: byHalves[complex128](root, power),
+	}.of(d)
+}
+
+// byHalves gives each run of elements whose y is 0.5 to one loop, and the other runs to another.
+func byHalves[T float | complexType](half, other loop) loop {
+	return func(n int, po, px, py, _ unsafe.Pointer) {
+		out, x, y := view2[T, T](n, po, px, py)
+		for lo, hi := 0, 0; lo < n; lo = hi {
+			for hi < n && (y[hi] == 0.5) == (y[lo] == 0.5) {
+				hi++
+			}
+			run := other
+			if y[lo] == 0.5 {
+				run = half
+			}
+			run(hi-lo, unsafe.Pointer(&out[lo]), unsafe.Pointer(&x[lo]), unsafe.Pointer(&y[lo]), nil)
+		}
+	}
 }
 
 func powLoops(d tensor.DType) loop {

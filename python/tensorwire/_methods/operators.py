@@ -18,7 +18,7 @@ from .._core.dispatch import apply
 from .._core.dtypes import WEAK
 from .._core.tensor import Tensor
 from .._core.updates import writing
-from .._ufuncs.functions import floor_divide, is_root
+from .._ufuncs.functions import floor_divide, root_or_power
 from .._ufuncs.outputs import store
 from ..errors import DTypeError, InvalidArgumentError
 from .reductions import NumPyMethods
@@ -117,6 +117,7 @@ def _in_place(name: str, operator: str) -> Callable[[_T, TensorLike], _T]:
 
 
 _POW, _POW_IN_PLACE = _operator("pow"), _in_place("pow", "__pow__")
+_RPOW = _operator("pow", reflected=True)
 
 
 class ArrayMethods(NumPyMethods):
@@ -143,7 +144,6 @@ class ArrayMethods(NumPyMethods):
     __mod__: ClassVar[_Binary] = _fast_operator("remainder")
     __rmod__: ClassVar[_Binary] = _fast_operator("remainder", reflected=True)
     __imod__ = _in_place("remainder", "__mod__")
-    __rpow__: ClassVar[_Binary] = _operator("pow", reflected=True)
     __lshift__: ClassVar[_Binary] = _fast_operator("bitwise_left_shift")
     __rlshift__: ClassVar[_Binary] = _fast_operator("bitwise_left_shift", reflected=True)
     __ilshift__ = _in_place("bitwise_left_shift", "__lshift__")
@@ -178,14 +178,19 @@ class ArrayMethods(NumPyMethods):
             if other == 2 and self.dtype is BOOL and not self._is_scalar:
                 return tw.square(self)
             return tw.pow(self, other)
-        if is_root(self, other) and not self._is_scalar:
-            return tw.sqrt(self) if type(other) is float else np.power(self, other)
-        return _POW(self, other)
+        chosen = root_or_power(self, other, operator=True)
+        return _POW(self, other) if chosen is elementwise.POW else chosen.run(self, other)
+
+    def __rpow__(self: Any, other: Any) -> Any:
+        chosen = root_or_power(other, self, operator=True)
+        return _RPOW(self, other) if chosen is elementwise.POW else chosen.run(other, self)
 
     def __ipow__(self: Any, other: Any) -> Any:
-        if is_root(self, other) and not self._is_scalar:
-            return writing(self, [self], lambda: store(self**other, self))
-        return _POW_IN_PLACE(self, other)
+        chosen = root_or_power(self, other, operator=True)
+        if chosen is elementwise.POW or self._is_scalar:
+            return _POW_IN_PLACE(self, other)
+        chosen.update(self, other)
+        return self
 
     def __imatmul__(self: Any, other: Any) -> Any:
         if not _is_operand(other):

@@ -17,11 +17,12 @@ from .._core.convert import as_tensor, cast
 from .._core.dispatch import apply, op
 from .._core.dtypes import WEAK, DType, kind
 from .._core.tensor import Tensor
+from .._function.signature import is_scalar
 from ..errors import DTypeError
 
 Function = Callable[..., Any]
 
-_GCD = Binary("TwGcd")
+_GCD, _POW_OR_ROOT = Binary("TwGcd"), Binary("TwPowOrRoot", inexact)
 #: A power of two beyond this takes every mantissa to zero or infinity.
 _WIDEST_EXPONENT = 1100
 #: Whether `np.power` computes a constant power of 0.5 by `sqrt`, as newer NumPys do for `_ROOTED`.
@@ -61,16 +62,30 @@ def floor_divide(x: Any, y: Any) -> Tensor:
     return tw.where(tw.isinf(x) & (y != 0), math.nan, quotient)
 
 
-def is_root(x: Any, y: Any) -> bool:
-    """Whether NumPy computes `x ** y` by `sqrt`, which differs at -inf and -0.0."""
-    half = isinstance(y, float | np.floating) and y == 0.5
-    return half and isinstance(x, Tensor) and kind(x.dtype) in "fc"
+def root_or_power(x: Any, y: Any, *, operator: bool) -> Binary:
+    """Returns the op by which NumPy's operator, or its ufunc, computes `x ** y`.
+
+    They take a single exponent of 0.5 by `sqrt`, which differs at -inf and -0.0.
+    """
+    if isinstance(y, Tensor | np.ndarray):
+        shape, weak = (y._static_shape, y._weak) if isinstance(y, Tensor) else (y.shape, None)
+        may_be_half = y.dtype.kind not in "biu" and all(size == 1 for size in shape)
+    else:
+        may_be_half, weak = isinstance(y, float | np.floating) and y == 0.5, type(y)
+    if not may_be_half or not isinstance(x, Tensor | np.ndarray):
+        return elementwise.POW
+    if operator and is_scalar(x) and is_scalar(y):
+        rooted = False
+    elif operator and weak is float and kind(x.dtype) in "fc":
+        rooted = True
+    else:
+        rooted = _POWER_TAKES_ROOTS and tw.result_type(x, y) in _ROOTED
+    return _POW_OR_ROOT if rooted else elementwise.POW
 
 
 def _power(x: Any, y: Any) -> Tensor:
-    if is_root(x, y) and _POWER_TAKES_ROOTS and (dtype := tw.result_type(x, y)) in _ROOTED:
-        return tw.sqrt(cast(x, dtype))
-    return tw.pow(x, y)
+    chosen = root_or_power(x, y, operator=False)
+    return tw.pow(x, y) if chosen is elementwise.POW else chosen.run(x, y)
 
 
 def _heaviside(x: Any, at_zero: Any) -> Tensor:

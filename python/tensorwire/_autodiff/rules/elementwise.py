@@ -76,11 +76,12 @@ formulas(
 )
 formulas("Reciprocal", _fused("ReciprocalGrad", lambda g, z: -g * z * z))
 formulas("Rsqrt", _fused("RsqrtGrad", lambda g, z: g * z * z * z * -0.5))
-formulas(
-    "Pow",
-    lambda g, z, x, y: g * y * x ** xp.where((y == 0) & (x == 0), 1, y - 1),
-    lambda g, z, x, y: g * z * xp.log(_nonzero(x)),
-)
+for _name in "Pow", "TwPowOrRoot":
+    formulas(
+        _name,
+        lambda g, z, x, y: g * y * x ** xp.where((y == 0) & (x == 0), 1, y - 1),
+        lambda g, z, x, y: g * z * xp.log(_nonzero(x)),
+    )
 formulas(
     "TwHypot", lambda g, z, x, y: g * (x / _nonzero(z)), lambda g, z, x, y: g * (y / _nonzero(z))
 )
