@@ -30,6 +30,8 @@ LINES = """
     np.linspace(x, 2, 3, axis=1); np.argwhere(x); np.unique(x, axis=1); np.select([x > 1], [x])
     np.apply_along_axis(np.cumsum, 0, x); np.nanquantile(x, [0, 1], 1); np.cross(x, x)
     np.linalg.pinv(x[None].repeat(2, 0).swapaxes(0, 1)); np.linalg.qr(x).R; np.linalg.vecdot(x, x)
+    np.quantile(x, x[0] / 30); np.quantile(x, x[0] / 30, 1); np.linalg.svd(x, hermitian=True).Vh
+    np.linalg.matrix_rank(x[None].repeat(2, 0).swapaxes(0, 1), x[0, :, :2] / 9)
 """
 CUBE = np.arange(1.0, 28).reshape(3, 3, 3)
 NAMES = {"np": np, "copy": copy, "pickle": pickle}

@@ -12,6 +12,7 @@ import tensorwire.numpy as tnp
 
 OPERANDS = {
     "odd": np.array([-np.inf, -3, -0.0, 0.0, 2, np.inf, np.nan]),
+    "half": np.array(0.5),
     "bools": np.array([[True, False]]),
     "holes": np.array([[np.nan, np.nan], [2, np.nan], [0, 0], [2, 1], [np.nan, 1]], "f4"),
     "swapped": np.arange(7.0).astype(">f8"),
@@ -20,6 +21,8 @@ LINES = """
     np.floor_divide(odd, odd[:, None]); divmod(odd, odd[:, None])[0]; divmod(-1, odd)[0]
     np.divmod(odd.astype("f2"), 2)[0]; odd ** .5; odd.astype("f2") ** .5; odd[0] ** .5
     odd.astype("f4") ** np.float64(.5); np.power(odd, .5); operator.ipow(odd + -0.0, .5)
+    odd ** half; odd ** half[()]; odd.astype("f2") ** half; odd[0] ** half; np.power(odd[0], half)
+    odd ** np.array([.5]); operator.ipow(odd + -0.0, half); odd ** (half * 6); odd ** (odd * 0 + .5)
     bools ** 2; bools ** 3; bools[0, 0] ** 2; np.power(bools, 2); np.linalg.pinv(bools[:0])
     np.fft.fftn(bools, axes=()); np.fft.ifftn(odd[4]); np.nanquantile(holes, [.5], 1)
     np.nanquantile(holes, [.5], 0); np.nanpercentile(holes[0], [50]); np.unique(holes, axis=0)
@@ -38,6 +41,24 @@ def test_a_corner_is_numpys(line):
         )
     np.testing.assert_array_equal(got, expected, strict=True)
     np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(expected[expected == 0]))
+
+
+@pytest.mark.covers("TwPowOrRoot")
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_a_traced_exponent_may_take_a_root(dtype):
+    x, power = OPERANDS["odd"].astype(dtype), tw.function(operator.pow)
+    for exponent in 0.5, 2.0:
+        with warnings.catch_warnings(action="ignore"):
+            assert repr(power(x, exponent).numpy()) == repr(x**exponent)
+
+
+@pytest.mark.parametrize("unit", [1, 1j])
+def test_eigenvectors_have_numpys_signs(unit):
+    a, b = np.random.default_rng(0).normal(size=(2, 3, 5, 5))
+    x = a + b * unit
+    for factorise in lambda x: np.linalg.eigh(x, "U"), lambda x: np.linalg.svd(x, hermitian=True):
+        for got, expected in zip(factorise(tw.asarray(x)), factorise(x), strict=True):
+            np.testing.assert_allclose(got, expected, atol=1e-12, strict=True)
 
 
 def test_a_trace_refuses_quantiles_whose_dtype_the_values_decide():

@@ -23,7 +23,7 @@ type backend interface {
 	// svd gives real singular values in descending order.
 	svd(a, s, u, vh matrix) (converged bool)
 	// eigh reads a's lower triangle, gives real ascending values, and leaves the vectors in a.
-	eigh(a, values matrix, vectors bool) (converged bool)
+	eigh(a, values matrix, vectors, upper bool) (converged bool)
 	// eig gives, for real a, a column of real and one of imaginary parts, and
 	// for each conjugate pair the first vector's real and imaginary part.
 	eig(a, values, vectors matrix) (converged bool)

@@ -103,13 +103,13 @@ func (o *openBLAS) svd(a, s, u, vh matrix) bool {
 	return o.callWithWork(blas.Gesdd, least, before, o.ints(8*short))
 }
 
-func (o *openBLAS) eigh(a, values matrix, vectors bool) bool {
+func (o *openBLAS) eigh(a, values matrix, vectors, upper bool) bool {
 	n := a.rows
 	least, ints := 2*n+1, 3+5*n
 	if vectors {
 		least = 2*n*n + 6*n + 1
 	}
-	before := []blas.Arg{letter(vectors, 'V', 'N'), blas.Char('L'), a.lead(), a.arg(), a.lead(), values.arg()}
+	before := []blas.Arg{letter(vectors, 'V', 'N'), letter(upper, 'U', 'L'), a.lead(), a.arg(), a.lead(), values.arg()}
 	if a.isComplex() {
 		return o.callWithWork(blas.Syevd, least/2, before, o.reals(least), blas.Int(least), o.ints(ints), blas.Int(ints))
 	}

@@ -117,14 +117,17 @@ func (p portable) svd(a, s, u, vh matrix) (converged bool) {
 	return converged
 }
 
-func (p portable) eigh(a, values matrix, vectors bool) (converged bool) {
-	job := lapack.EVNone
+func (p portable) eigh(a, values matrix, vectors, upper bool) (converged bool) {
+	job, triangle := lapack.EVNone, gonumblas.Lower
+	if upper {
+		triangle = gonumblas.Upper
+	}
 	if vectors {
 		job = lapack.EVCompute
 	}
 	x, w := p.rowMajor(a), p.like(values)
 	p.withWork(func(work []float64, length int) {
-		converged = goLAPACK.Dsyev(job, gonumblas.Lower, a.rows, x, a.rows, w, work, length)
+		converged = goLAPACK.Dsyev(job, triangle, a.rows, x, a.rows, w, work, length)
 	})
 	a.setRowMajor(x)
 	values.setRowMajor(w)

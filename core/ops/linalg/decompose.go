@@ -21,7 +21,7 @@ func init() {
 		Shape:    svdShape, Kernel: viaShortMatrix(svd, 1), Slow: true,
 	})
 	registerFactorisation(ops.Def{
-		Name: "SelfAdjointEigV2", Inputs: "input:T", Outputs: "e:T, v:T", Defaults: ops.Attrs{"compute_v": true},
+		Name: "SelfAdjointEigV2", Inputs: "input:T", Outputs: "e:T, v:T", Defaults: ops.Attrs{"compute_v": true, "_upper": false},
 		Shape: eigShape, Kernel: eigh, Slow: true,
 	})
 	registerFactorisation(ops.Def{
@@ -144,15 +144,22 @@ func svd(c *ops.Call) error {
 	})
 }
 
+// eigh reads the lower triangle. With _upper it hands LAPACK the mirror image, which gives the vectors other signs.
 func eigh(c *ops.Call) error {
-	vectors := c.Attrs.Bool("compute_v")
+	vectors, upper := c.Attrs.Bool("compute_v"), c.Attrs.Bool("_upper")
 	return decompose(c, func(i int, b backend, s *scratch) string {
 		a := s.load(c.Args[0], i)
 		values := s.matrix(a.dtype.Real(), a.rows, 1)
 		if a.keepLower(); !a.finite() {
 			return notFinite
 		}
-		if !b.eigh(a, values, vectors) {
+		if upper {
+			lower := a
+			a = s.like(c.Args[0])
+			a.setTransposed(lower)
+			a.conjugate()
+		}
+		if !b.eigh(a, values, vectors, upper) {
 			return notConverged
 		}
 		vectorItem(c.Results[0], i).setColumn(values)

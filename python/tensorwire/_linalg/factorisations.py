@@ -90,14 +90,18 @@ def eigvals(x: TensorLike, /) -> Tensor:
     return apply_many(op("Eig", Tout=complex_dtype(x.dtype), compute_v=False), x)[0]
 
 
-@may_fail
 def eigh(x: TensorLike, /) -> EigResult:
     """Returns a Hermitian matrix's ascending eigenvalues and its orthonormal eigenvectors.
 
     Only the lower triangle is read.
     """
-    x = as_tensor(x)
-    values, vectors = apply_many(op("SelfAdjointEigV2"), widened(x))
+    return signed_eigh(as_tensor(x), upper=False)
+
+
+@may_fail
+def signed_eigh(x: Tensor, *, upper: bool) -> EigResult:
+    """Is `eigh`, whose vectors have the signs that LAPACK gives them for one of the triangles."""
+    values, vectors = apply_many(op("SelfAdjointEigV2", _upper=upper), widened(x))
     return EigResult(narrowed(xp.real(values), x), narrowed(vectors, x))
 
 

@@ -21,7 +21,7 @@ from .._core.dtypes import DType, kind
 from .._core.scope import current_scope
 from .._core.sizes import distinct_axes, home, sizes_of
 from .._core.tensor import Tensor, known_shape
-from .._linalg.factorisations import EigResult, longer_side, pseudo_inverse
+from .._linalg.factorisations import EigResult, SVDResult, longer_side, pseudo_inverse, signed_eigh
 from .._linalg.failures import factorable, settled
 from .._linalg.precision import complex_dtype, conjugated, narrowed, real_dtype
 from .._values.packed import by_member
@@ -98,9 +98,25 @@ def _qr(a: Tensor, mode: Any = "reduced") -> Any:
     return tw.linalg.qr(a).R if mode == "r" else tw.linalg.qr(a, mode=mode)
 
 
+def _eigh(a: Tensor, UPLO: str = "L") -> Any:
+    return signed_eigh(_triangle_as_lower(a, UPLO), upper=UPLO.upper() == "U")
+
+
+def _hermitian_svd(a: Tensor) -> Any:
+    """Orders the eigenvectors by the size of their values, whose signs go to the right factor."""
+    values, vectors = tw.linalg.eigh(a)
+    order = tw.flip(tw.argsort(abs(values)), axis=-1)
+    values = tw.take_along_axis(values, order, axis=-1)
+    u = tw.take_along_axis(vectors, order[..., None, :], axis=-1)
+    vh = conjugated(tw.where(tw.signbit(values)[..., None, :], -u, u).mT)
+    return SVDResult(u, abs(values), vh)
+
+
 def _svd(
     a: Tensor, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
+    if hermitian and compute_uv:
+        return _hermitian_svd(a)
     a = _completed(a, hermitian)
     return tw.linalg.svd(a, full_matrices=full_matrices) if compute_uv else tw.linalg.svdvals(a)
 
@@ -241,7 +257,7 @@ _IN_DOUBLES: dict[Callable[..., Any], Callable[..., Any]] = {
     **{getattr(np.linalg, name): getattr(tw.linalg, name) for name in _FACTORISATIONS.split()},
     np.linalg.cond: _cond,
     np.linalg.eig: _eig,
-    np.linalg.eigh: lambda a, UPLO="L": tw.linalg.eigh(_triangle_as_lower(a, UPLO)),
+    np.linalg.eigh: _eigh,
     np.linalg.eigvals: _eigvals,
     np.linalg.eigvalsh: lambda a, UPLO="L": tw.linalg.eigvalsh(_triangle_as_lower(a, UPLO)),
     np.linalg.qr: _qr,

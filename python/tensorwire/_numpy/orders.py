@@ -72,6 +72,24 @@ def _qr(ndim: int, a: Any, mode: str = "reduced") -> Order | list[Order]:
     return upper if mode == "r" else [_stacked(ndim, a), upper]
 
 
+def _svd(
+    ndim: int, a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Order | list[Order]:
+    if not (hermitian and compute_uv):
+        return _stacked(ndim, a)
+    return [order_from(_hermitian_factor, (pattern_of(a),), which) for which in range(3)]
+
+
+def _hermitian_factor(a: Any, which: int) -> Any:
+    return np.linalg.svd(a, hermitian=True)[which]
+
+
+def _rank(ndim: int, A: Any, tol: Any = None, hermitian: bool = False, rtol: Any = None) -> Order:
+    if not all(isinstance(x, Tensor | np.ndarray) for x in (A, tol)):
+        return _stacked(ndim, A)
+    return order_from(np.linalg.matrix_rank, (pattern_of(A), pattern_of(tol)))
+
+
 def _solve(ndim: int, a: Any, b: Any) -> Order:
     return stack_order(ndim, [a, b], 2)
 
@@ -107,6 +125,18 @@ def _median(ndim: int, a: Any, axis: Any = None, *_: Any, **__: Any) -> Order:
         return None
     axes = tuple(np.ravel(axis).tolist())
     return order_from(np.median, (pattern_of(a),), axes, None, False, a.ndim == ndim)
+
+
+def _quantile(ndim: int, a: Any, q: Any, axis: Any = None, *_: Any, **__: Any) -> Order:
+    if not all(isinstance(x, Tensor | np.ndarray) for x in (a, q)) or q.ndim < 2:
+        return None
+    axes = None if axis is None else tuple(np.ravel(axis).tolist())
+    patterns, keepdims = (pattern_of(a), pattern_of(q)), ndim == a.ndim + q.ndim
+    return order_from(_interpolated, patterns, axes, keepdims)
+
+
+def _interpolated(a: Any, q: Any, axes: Any, keepdims: bool) -> Any:
+    return np.quantile(a, q + 0.5, axes, keepdims=keepdims)
 
 
 def _nanquantile(ndim: int, a: Any, q: Any, axis: Any = None, *_: Any, **__: Any) -> Order:
@@ -172,7 +202,7 @@ def _vecdot(ndim: int, x1: Any, x2: Any, /, *, axis: int = -1) -> Order:
     return stack_order(ndim, [np.moveaxis(x, axis, -1) for x in (x1, x2)], 1)
 
 
-_LINALG = "cholesky cond det eig eigh eigvals eigvalsh inv matrix_rank pinv slogdet svd svdvals"
+_LINALG = "cholesky cond det eig eigh eigvals eigvalsh inv pinv slogdet svdvals"
 _FFT = "fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn"
 
 ORDERS.update(
@@ -190,6 +220,7 @@ ORDERS.update(
         **dict.fromkeys([np.linspace, np.logspace], _spaced),
         **dict.fromkeys([np.median, np.nanmedian], _median),
         **dict.fromkeys([np.nanpercentile, np.nanquantile], _nanquantile),
+        **dict.fromkeys([np.percentile, np.quantile], _quantile),
         **dict.fromkeys([np.tril, np.triu], _by_miniatures(np.tril)),
         np.apply_along_axis: _along_axis,
         np.argwhere: _column_major,
@@ -199,8 +230,10 @@ ORDERS.update(
         np.geomspace: _geomspace,
         np.iscomplex: _iscomplex,
         np.kron: _kron,
+        np.linalg.matrix_rank: _rank,
         np.linalg.qr: _qr,
         np.linalg.solve: _solve,
+        np.linalg.svd: _svd,
         np.linalg.vecdot: _vecdot,
         np.tile: _tile,
         np.unique: _unique,
