@@ -281,8 +281,12 @@ func (a *assembly) pickOnce(b block) *Array {
 func (a *assembly) advance(piece *growing) {
 	b, at := piece.blocks[0], piece.at
 	piece.blocks = piece.blocks[1:]
-	if a.transits == nil || b.x.Outside() { // whoever has a value outside sets the pace
+	if a.transits == nil {
 		piece.value = at.store(piece.value, b.target(), a.pickOnce(b))
+		return
+	}
+	if b.x.Outside() { // whoever has it sets the pace, by the copies
+		piece.value = at.store(piece.value, b.target(), a.copy(a.pickOnce(b), at))
 		return
 	}
 	var first []*Array

@@ -99,6 +99,23 @@ func TestASlowDeviceHoldsUpTheBlocksForIt(t *testing.T) {
 	}
 }
 
+// The eager context waits for copies, and would otherwise cut every block before one has gone.
+func TestBlocksFromOutsideAreCopiedAsTheyAreCut(t *testing.T) {
+	outside := Input{Spec: ops.Spec{DType: tensor.Float64, Shape: tensor.Shape{8192, 4096}}}
+	steps := must(Make(Request{Op: must(ops.Bind("Identity", nil)), Mesh: lineOf(4), Inputs: []Input{outside}})).Steps
+	cut := 0
+	for i, s := range steps {
+		if s.Op != nil && s.Device == Beside {
+			if cut++; steps[i+1].Op != nil || steps[i+1].In[0] != s.Out[0] {
+				t.Fatalf("step %d cuts a block that the next does not copy", i)
+			}
+		}
+	}
+	if cut != 4*blocksInPiece {
+		t.Errorf("%d blocks are cut", cut)
+	}
+}
+
 func TestAStencilMovesOnlyEdges(t *testing.T) {
 	mesh := lineOf(4)
 	u, row := evenly(mesh, 0, 4001, 1002), 1000*8
