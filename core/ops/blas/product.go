@@ -5,6 +5,7 @@ import (
 	"math"
 	"runtime"
 
+	"github.com/tensorwire/tensorwire/core/ops/blas/sgemm"
 	"github.com/tensorwire/tensorwire/core/ops/blas/thin"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -28,11 +29,27 @@ type Matrix struct {
 }
 
 // Product is C = A·B, where A, in its form, is M×K and B is K×N. DType is
-// Native or an integer, and no size is 0.
+// a number, and no size is 0. 16-bit floats are summed in float32.
 type Product struct {
 	DType   tensor.DType
 	M, N, K int
 	A, B, C Matrix
+
+	// The rest is for float32 and 16-bit floats only.
+
+	// Wide says that C is float32, whatever DType is.
+	Wide bool
+	// Adds makes it C += A·B, for a C of float32 and no Bias.
+	Adds bool
+	// Bias has a number to add for each column, and RowBias for each row, unless they are nil.
+	Bias, RowBias []float32
+}
+
+func (p *Product) resultDType() tensor.DType {
+	if p.Wide {
+		return tensor.Float32
+	}
+	return p.DType
 }
 
 // Work is counted in multiply-adds at OpenBLAS's speed.
@@ -52,7 +69,7 @@ const (
 // Work estimates the product's cost. Thin ones are bound by memory, not arithmetic.
 func (p *Product) Work() float64 {
 	m, n, k := float64(p.M), float64(p.N), float64(p.K)
-	if !Native.Has(p.DType) {
+	if !tensor.Inexact.Has(p.DType) {
 		return 32 * m * n * k
 	}
 	return m*n*k + 8*(m*k+k*n+m*n) + 1024
@@ -110,21 +127,70 @@ func (p *Product) tile(row, column, height, width int) Product {
 	_, across := p.B.steps()
 	t.A.Data = p.A.Data[row*down*size:]
 	t.B.Data = p.B.Data[column*across*size:]
-	t.C.Data = p.C.Data[(row*p.C.Stride+column)*size:]
+	t.C.Data = p.C.Data[(row*p.C.Stride+column)*p.resultDType().Size():]
+	if p.Bias != nil {
+		t.Bias = p.Bias[column:]
+	}
+	if p.RowBias != nil {
+		t.RowBias = p.RowBias[row:]
+	}
 	return t
 }
 
 func (p *Product) runTile() {
-	fits := max(p.M, p.N, p.K, p.A.Stride, p.B.Stride, p.C.Stride) <= math.MaxInt32
-	if !Native.Has(p.DType) || float64(p.M)*float64(p.N)*float64(p.K) <= tinyProduct {
+	switch {
+	case tensor.Halves.Has(p.DType) || p.Adds || p.Bias != nil || p.RowBias != nil:
+		if own := p.own(); sgemm.Available() {
+			own.Run()
+		} else {
+			own.RunBy(multiplyDense)
+		}
+	case !Native.Has(p.DType) || float64(p.M)*float64(p.N)*float64(p.K) <= tinyProduct:
 		p.runLoops()
-	} else if p.DType == tensor.Float32 && runThin[float32](p) || p.DType == tensor.Float64 && runThin[float64](p) {
-		return
-	} else if library, _ := Load(); library != nil && fits {
+	case p.DType == tensor.Float32 && (runThin[float32](p) || p.runSgemm()):
+	case p.DType == tensor.Float64 && runThin[float64](p):
+	default:
+		p.runLibrary()
+	}
+}
+
+func (p *Product) runLibrary() {
+	fits := max(p.M, p.N, p.K, p.A.Stride, p.B.Stride, p.C.Stride) <= math.MaxInt32
+	if library, _ := Load(); library != nil && fits {
 		library.multiply(p)
 	} else if !p.runGonum() {
 		p.runLoops()
 	}
+}
+
+// own returns the product as our own kernels take it.
+func (p *Product) own() sgemm.Product {
+	view := func(m *Matrix, dtype tensor.DType) sgemm.Matrix {
+		down, across := m.steps()
+		return sgemm.Matrix{Data: m.Data, DType: dtype, Down: down, Across: across}
+	}
+	return sgemm.Product{
+		C: view(&p.C, p.resultDType()), A: view(&p.A, p.DType), B: view(&p.B, p.DType),
+		M: p.M, N: p.N, K: p.K, Adds: p.Adds, Bias: p.Bias, RowBias: p.RowBias,
+	}
+}
+
+// runSgemm leaves a symmetric product to OpenBLAS, which computes only half of it.
+func (p *Product) runSgemm() bool {
+	own := p.own()
+	if p.symmetric() || !own.Preferred() {
+		return false
+	}
+	own.Run()
+	return true
+}
+
+func multiplyDense(c, a, b []float32, m, n, k int) {
+	p := Product{
+		DType: tensor.Float32, M: m, N: n, K: k,
+		A: Matrix{tensor.BytesOf(a), k, AsStored}, B: Matrix{tensor.BytesOf(b), n, AsStored}, C: Matrix{tensor.BytesOf(c), n, AsStored},
+	}
+	p.runTile()
 }
 
 func runThin[T thin.Float](p *Product) bool {

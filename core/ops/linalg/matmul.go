@@ -117,23 +117,7 @@ func product(c *ops.Call, formA, formB blas.Form) error {
 		clear(out.Bytes())
 		return nil
 	}
-	if !tensor.Halves.Has(out.DType()) {
-		return multiply(c.Context, a, b, out, formA, formB)
-	}
-	var wide [3]*tensor.Tensor
-	defer tensor.ReleaseAll(wide[:])
-	for i, t := range [...]*tensor.Tensor{a, b, out} {
-		if wide[i], err = tensor.New(tensor.Float32, t.Shape()); err != nil {
-			return err
-		}
-	}
-	inParallel(a.Widen, wide[0])
-	inParallel(b.Widen, wide[1])
-	if err := multiply(c.Context, wide[0], wide[1], wide[2], formA, formB); err != nil {
-		return err
-	}
-	inParallel(out.Narrow, wide[2])
-	return nil
+	return multiply(c.Context, a, b, out, formA, formB)
 }
 
 func multiply(ctx context.Context, a, b, out *tensor.Tensor, formA, formB blas.Form) error {
@@ -147,7 +131,7 @@ func multiply(ctx context.Context, a, b, out *tensor.Tensor, formA, formB blas.F
 		C: blas.Matrix{Data: out.Bytes(), Stride: n, Form: blas.AsStored},
 	}
 	count := stack.Size()
-	if count == 1 && first.K >= 2*leastTerms {
+	if count == 1 && first.K >= 2*leastTerms && !tensor.Halves.Has(first.DType) { // parts would each be rounded
 		if parts := min(first.K/max(leastTerms, 32*max(m, n)), 64); parts > 1 && min(m, n) > 1 && max(m, n) <= 256 {
 			return multiplyInParts(ctx, first, parts)
 		}
@@ -229,8 +213,4 @@ func multiplyVectors(ctx context.Context, first blas.Product, count int) (done b
 		})
 		return nil
 	})
-}
-
-func inParallel(convert func(lo int, floats []float32), wide *tensor.Tensor) {
-	parallel.For(wide.Size(), 1<<15, func(lo, hi int) { convert(lo, tensor.Data[float32](wide)[lo:hi]) })
 }
