@@ -12,7 +12,7 @@ import tensorwire as tw
 
 ROOT = Path(__file__).resolve().parents[1]
 REFERENCE = (ROOT / "docs" / "api.md").read_text()
-MODULES = [tw, tw.errors, tw.fft, tw.linalg, tw.nn, tw.random, tw.testing, tw.tree]
+MODULES = [tw, tw.errors, tw.fft, tw.linalg, tw.nn, tw.optim, tw.random, tw.testing, tw.tree]
 CLASSES = [tw.Cluster, tw.Device, tw.Mesh, tw.SlurmCluster, tw.Tensor, tw.Variable]
 
 # Beyond the standard. A name that is added here stays for ever.
@@ -20,7 +20,7 @@ OURS = {
     tw: """
         Cluster Device LocalCluster Mesh SSHCluster SlurmCluster Tensor Variable all_gather
         all_reduce bfloat16 bincount cond connect device einsum errors float16 function grad load
-        median nn no_downloads pack profile random raw_op read replicate save scatter shard
+        median nn no_downloads optim pack profile random raw_op read replicate save scatter shard
         stop_gradient sync synchronous testing top_k tree unpack value_and_grad while_loop write
     """,
     tw.errors: """
@@ -33,6 +33,7 @@ OURS = {
         attention cross_entropy dropout gelu layer_norm log_softmax logsumexp one_hot relu rms_norm
         sigmoid silu softmax softplus
     """,
+    tw.optim: "AdamW SGD",
     tw.random: "integers normal permutation seed uniform",
     tw.testing: "assert_allclose assert_array_equal",
     tw.tree: "flatten leaves map register unflatten",

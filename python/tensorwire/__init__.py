@@ -14,6 +14,7 @@ from ._core import dtypes as _dtypes
 # isort: split
 from . import _methods as _methods
 from . import nn as nn
+from . import optim as optim
 from . import testing as testing
 from . import tree as tree
 from ._array.constants import __array_api_version__ as __array_api_version__

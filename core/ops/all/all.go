@@ -11,6 +11,7 @@ import (
 	_ "github.com/tensorwire/tensorwire/core/ops/layout"
 	_ "github.com/tensorwire/tensorwire/core/ops/linalg"
 	_ "github.com/tensorwire/tensorwire/core/ops/nn"
+	_ "github.com/tensorwire/tensorwire/core/ops/optim"
 	_ "github.com/tensorwire/tensorwire/core/ops/order"
 	_ "github.com/tensorwire/tensorwire/core/ops/random"
 	_ "github.com/tensorwire/tensorwire/core/ops/reduce"

@@ -29,6 +29,12 @@ func castLoop(from, to tensor.DType) loop {
 	return casts[from][to].get(func() loop { return accelerate(signature{"Cast", from, to}, portableCast(from, to)) })
 }
 
+// Converter returns the loop of Cast, for kernels that work in another dtype than they store.
+func Converter(from, to tensor.DType) func(n int, out, in unsafe.Pointer) {
+	run := castLoop(from, to)
+	return func(n int, out, in unsafe.Pointer) { run(n, out, in, nil, nil) }
+}
+
 func portableCast(from, to tensor.DType) loop {
 	through := func(between tensor.DType) loop {
 		return chain(castLoop(from, between), castLoop(between, to), from.Size(), to.Size())

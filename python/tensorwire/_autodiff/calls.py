@@ -28,7 +28,7 @@ from .._function.traced import Traced
 from .._values.rehearsal import SEQUENCE, steps_of
 from .._values.variable import Variable, read_variables
 from ..errors import UnimplementedError
-from .registry import Gradients, Rule, Use, refusal
+from .registry import REFUSED, Gradients, Rule, Use, refusal
 from .registry import rule as rule_of
 from .rules.common import filled, zeros_like
 from .tape import UPDATES, ShapeOnly, Tape
@@ -187,6 +187,8 @@ def _apply(op: Op, inputs: Sequence[Any], target: Device | None) -> Sequence[Any
             values = list(inputs)
             for step, operands in steps_of(op):
                 values += _apply(step, [values[number] for number in operands], target)
+        elif op.name in REFUSED:
+            raise UnimplementedError(f"{op.name} cannot be differentiated: {REFUSED[op.name]}")
         return []
     if op.name == "TwWriteFile":
         return []

@@ -30,6 +30,8 @@ REFUSED.update(
     Bitcast="it reinterprets bits",
     TwFused="only the optimiser makes it; use the ops that it stands for",
 )
+for _name in "TwAMSGradW", "TwAdamW", "TwMomentumSGD", "TwSGD":
+    REFUSED[_name] = "it is an optimizer's step; write the update with ops on values"
 for _name in "TwCompressRows", "TwExpandRows", "TwTurn":
     REFUSED[_name] = "it is a step of a larger op; use `qr`, `svd` or `fft`"
 for _name in "TwCutRun", "TwMerge", "TwSampleRun":
