@@ -3,13 +3,8 @@
 from pathlib import Path
 
 import digits
-import numpy as np
 
 import tensorwire as tw
-
-
-def named(layers):
-    return {f"{i}.{name}": x for i, layer in enumerate(layers) for name, x in layer.items()}
 
 
 def train(devices, steps, checkpoint=None):
@@ -22,12 +17,10 @@ def train(devices, steps, checkpoint=None):
         {name: tw.Variable(x, device=mesh) for name, x in layer.items()}
         for layer in digits.initial_layers()
     ]
-    first = 0
+    state = {**dict(enumerate(layers)), "step": 0}
     if checkpoint and checkpoint.exists():
-        saved = tw.load(checkpoint)
-        first = int(saved["step"])
-        for name, variable in named(layers).items():
-            variable.assign(saved[name])
+        tw.load(checkpoint, into=state)
+    first = state["step"]
 
     @tw.function
     def step(rows):
@@ -38,7 +31,7 @@ def train(devices, steps, checkpoint=None):
 
     losses = {i: step(digits.batch_rows(i, count)) for i in range(first, steps)}
     if checkpoint:
-        tw.save(checkpoint, {**named(layers), "step": np.int64(max(first, steps))})
+        tw.save(checkpoint, {**state, "step": max(first, steps)})
     return losses, digits.accuracy(digits.predict(layers, test_images), test_labels)
 
 

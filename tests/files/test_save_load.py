@@ -165,8 +165,7 @@ def test_missing_files_and_folders(tmp_path):
     ("contents", "cause"),
     [
         ({"z": np.ones(2, "complex128")}, "'z', which is complex128"),
-        ({"layer": {"w": 1}}, "flatten"),
-        ({1: 1}, "name is a str"),
+        ({1.5: 1}, "name is a str"),
         ({"__metadata__": 1}, "does not allow"),
         ({"note": "text"}, "'note'"),
         (np.ones(2), "dict of tensors"),

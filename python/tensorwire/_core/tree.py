@@ -374,19 +374,26 @@ def _labelled(
     return list(zip(labels, children, strict=True))
 
 
+def _public_labels(
+    form: Any, keys: tuple[Any, ...] | None, children: Sequence[Any]
+) -> list[tuple[Any, Any]]:
+    kind = form.kind if type(form) is Form else form
+    if keys is None and issubclass(kind, tuple) and kind not in REGISTERED:
+        keys = getattr(kind, "_fields", None)
+    return [(label, child) for (_, label), child in _labelled(form, keys, children)]
+
+
+def labelled_children(node: Any) -> list[tuple[Any, Any]]:
+    """Returns a node's children, each after its key, field name or place."""
+    form, keys, children = split(node)
+    return _public_labels(form, keys, list(children))
+
+
 def paths(structure: Structure) -> list[tuple[Any, ...]]:
     """Returns the keys, field names and places that lead to each leaf."""
     if structure is None:
         return [()]
-    form, keys, children = structure
-    kind = form.kind if type(form) is Form else form
-    if keys is None and issubclass(kind, tuple) and kind not in REGISTERED:
-        keys = getattr(kind, "_fields", None)
-    return [
-        (label, *rest)
-        for (_, label), child in _labelled(form, keys, children)
-        for rest in paths(child)
-    ]
+    return [(label, *rest) for label, child in _public_labels(*structure) for rest in paths(child)]
 
 
 def show(structure: Structure) -> str:

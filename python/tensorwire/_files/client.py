@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,19 +18,18 @@ from .._core.mesh import Mesh
 from .._core.progress import Progress
 from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError
-from . import disk, formats, shares
+from . import disk, formats, names, restore, shares
+from .catalog import catalog
 from .snapshot import Contents, header, snapshot
-
-if TYPE_CHECKING:
-    from zipfile import ZipFile, ZipInfo
 
 #: The bytes that move between two looks at the progress bar. Every element's size divides it.
 PIECE = 16 << 20
 
 
 def save(path: disk.PathLike, tensors: Contents) -> None:
-    """Saves a dict of tensors as safetensors, or one tensor if `path` ends in ".npy".
+    """Saves nested tensors as safetensors, or one tensor if `path` ends in ".npy".
 
+    A tensor is named by the keys, fields and places that lead to it, as in "layers.0.weight".
     Variables are read at one instant, between other threads' ops and calls. This returns once the
     file is whole and on the disk; until then, an earlier file at `path` stays as it was.
     """
@@ -81,67 +80,36 @@ def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
     return array.reshape(-1).view(np.uint8)
 
 
-def load(path: disk.PathLike, *, device: DeviceLike | None = None) -> Any:
+def load(
+    path: disk.PathLike, *, device: DeviceLike | None = None, into: Any = None, strict: bool = True
+) -> Any:
     """Loads a dict of tensors from a safetensors or .npz file, or one tensor from a .npy file.
 
-    The contents tell the format. Nothing is ever unpickled.
+    The contents tell the format. Nothing is ever unpickled. A checkpoint of several files is
+    opened by its index, or by its folder.
+
+    `into` is nested state such as `save` takes. It is filled in place and returned, once all names,
+    shapes and dtypes are known to fit. Unless `strict`, the file may hold more.
     """
     path = disk.decoded(path)
+    if into is not None and device is not None:
+        raise InvalidArgumentError("load takes `into` or `device`: state stays on its own devices")
     target = (scope.current_scope().device or CPU) if device is None else scope.as_device(device)
-    with disk.explained(f"cannot load {path!r}"), scope.device(None):
-        disk.check_regular(os.stat(path))
-        with open(path, "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            description = f"Loading {os.path.basename(path)}"
-            file_format, entries = formats.read_header(file, size)
-            if file_format == "zip":
-                return _read_archive(file, size, target, description)
-            with Progress(description, sum(e.nbytes for e in entries.values())) as progress:
-                tensors = {k: _read_tensor(file, e, target, progress) for k, e in entries.items()}
-            return tensors[""] if file_format == "npy" else tensors
-
-
-def _read_archive(
-    file: IO[bytes], size: int, device: Device, description: str
-) -> dict[str, Tensor]:
-    import zipfile
-    import zlib
-
-    tensors = {}
-    try:
-        with zipfile.ZipFile(file) as archive:
-            members = [info for info in archive.infolist() if _is_array(archive, info, size)]
-            if (names := archive.namelist()) and not members:
-                raise InvalidArgumentError(
-                    f"it is a zip archive but not .npz: it holds {names[0]!r}, and no .npy file"
-                )
-            with Progress(description, sum(info.file_size for info in members)) as progress:
-                for info in members:
-                    with disk.explained(f"member {info.filename!r}"), archive.open(info) as member:
-                        file_format, entries = formats.read_header(member, info.file_size)
-                        if file_format != "npy":
-                            raise InvalidArgumentError("it is not a .npy file")
-                        entry = entries[""]
-                        progress.advance(info.file_size - entry.nbytes)
-                        name = info.filename.removesuffix(".npy")
-                        tensors[name] = _read_tensor(member, entry, device, progress)
-    # zipfile reports encryption as RuntimeError, and bad names as UnicodeError.
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
-        raise InvalidArgumentError(f"it is a truncated or damaged zip archive: {error}") from None
-    return tensors
-
-
-def _is_array(archive: ZipFile, info: ZipInfo, size: int) -> bool:
-    """Tells an archive's arrays from its notes and folders, and from what macOS adds."""
-    import zipfile
-
-    methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-    if info.compress_type not in methods or not 0 <= info.header_offset < size:
-        raise zipfile.BadZipFile(f"NumPy did not write {info.filename!r}")
-    if info.filename.endswith(".npy") and not os.path.basename(info.filename).startswith("._"):
-        return True
-    with archive.open(info) as member:
-        return member.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
+    with disk.explained(f"cannot load {path!r}"), scope.device(None), catalog(path) as found:
+        stored, leaves = found.tensors, names.named(into)
+        if into is not None:
+            restore.check(leaves, stored, strict)
+            stored = {name: each for name, each in stored.items() if name in leaves}
+        total, values = sum(each.entry.nbytes for each in stored.values()), {}
+        with Progress(f"Loading {os.path.basename(path.rstrip('/'))}", total) as progress:
+            for name, (entry, opened) in stored.items():
+                where = target if into is None else restore.home(leaves[name])
+                with opened() as file:
+                    x = _read_tensor(file, entry, where, progress)
+                values[name] = x if into is None else restore.put(leaves[name], x)
+        if into is not None:
+            return names.replaced(into, values)
+        return values[""] if found.format == "npy" else values
 
 
 def _read_tensor(

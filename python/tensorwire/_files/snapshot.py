@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TypeAlias, TypeGuard
+from typing import Any, TypeAlias, TypeGuard
 
 from .. import _bridge
-from .._core.convert import TensorLike, as_tensor
+from .._core.convert import as_tensor
 from .._core.device import CPU
 from .._core.dispatch import apply
 from .._core.op import COPY
@@ -19,13 +19,17 @@ from .._views import View
 from ..errors import DTypeError, InvalidArgumentError
 from .disk import explained
 from .formats import Entry, encode_npy, encode_safetensors, format_named
+from .names import is_nested, named
 
-Contents: TypeAlias = "Mapping[str, TensorLike] | TensorLike"
+#: A tensor, a dict of them, or for safetensors any nesting.
+Contents: TypeAlias = Any
 
 
 def snapshot(path: str, contents: Contents) -> dict[str, Tensor]:
     """Returns the values of one instant, in the file's order. They may still be pending."""
     file_format = format_named(path)
+    if file_format == "safetensors" and is_nested(contents):
+        contents = named(contents)
     if not isinstance(contents, Mapping):
         if file_format in ("npy", "zarr"):
             return {"": _shown(contents, _good_copies([_copies(contents)])[0])}
