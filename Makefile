@@ -28,7 +28,7 @@ GOLANGCI_OURS := build/_tools/$(GOLANGCI_VERSION)/golangci-lint
 GOLANGCI ?= $(or $(shell command -v golangci-lint),$(GOLANGCI_OURS))
 
 .PHONY: build demo test test-go test-python test-mesh test-formats test-models test-huge test-packaging test-lowest \
-	test-array-api lint lint-go lint-python bench bench-peers generate check-generated
+	test-array-api lint lint-go lint-python bench bench-peers bench-models generate check-generated
 
 build: $(DEMO_ENV)
 	@$(BIN)/python -m tools.native
@@ -110,6 +110,9 @@ bench: build $(DEV_ENV) $(PEERS_ENV)
 
 bench-peers: build $(DEV_ENV) $(PEERS_ENV)
 	$(BIN)/python -m benchmarks peers growth
+
+bench-models: build $(filter .venv-models/.done,$(MODELS)/.done)
+	$(MODELS)/bin/python -m benchmarks.models $(ARGS)
 
 generate:
 	go -C tools/protogen run .

@@ -4,8 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-# The harness is no benchmark, and `make bench-peers` runs the other two.
-LEFT_OUT = {"harness", "peers", "growth"}
+# The harness is no benchmark, and `make bench-peers` and `make bench-models` run the others.
+LEFT_OUT = {"harness", "peers", "growth", "models"}
 
 
 def main() -> int:
