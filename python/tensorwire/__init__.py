@@ -47,6 +47,7 @@ from ._methods import einops as _einops  # noqa: F401 - it makes tensors known t
 from ._methods.functions import bincount as bincount
 from ._methods.functions import median as median
 from ._namespace import *
+from ._torch import from_torch as from_torch
 from ._values.packed import pack as pack
 from ._values.packed import replicate as replicate
 from ._values.packed import scatter as scatter

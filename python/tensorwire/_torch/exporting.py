@@ -1,0 +1,89 @@
+"""Running `torch.export` on a module, whatever it takes and returns."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+
+from .._core.scope import without_interpreter
+from .._core.tensor import Tensor
+from ..errors import UnimplementedError
+from .lowering import WRAPPED, lower
+from .nesting import Contents, Nest, Template
+from .program import Graph
+from .tensors import their_dtype
+
+#: Exporting changes the module while it runs, and global settings of PyTorch's too.
+_lock = threading.RLock()
+
+
+class Export(NamedTuple):
+    """In the templates, the tensors are the arguments and then the graph's outputs."""
+
+    graph: Graph
+    edits: list[tuple[int, Contents]]
+    results: Template
+
+
+class _Flat(torch.nn.Module):  # type: ignore[misc]
+    """Takes and gives tensors in a row, and notes how the module nests them."""
+
+    def __init__(self, module: Any, template: Template, notes: Any) -> None:
+        super().__init__()
+        self.add_module(WRAPPED, module)
+        # Export undoes changes to attributes, and looks into those that are containers.
+        self.given, self.note = lambda nest: nest.build(template), notes
+
+    def forward(self, *tensors: Any) -> tuple[Any, ...]:
+        nest = Nest(tensors)
+        args, kwargs = self.given(nest)
+        before = nest.snapshot()
+        results = getattr(self, WRAPPED)(*args, **kwargs)
+        edits = nest.edits(before)
+        nest.forget(tensors)  # a result is one of our tensors, even if it was an argument
+        self.note(edits, nest.describe(results))
+        return tuple(nest.tensors[len(tensors) :])
+
+
+def export(module: Any, template: Template, arguments: Sequence[Tensor]) -> Export:
+    """Exports a call, or raises if it cannot run here. No element of any tensor is read."""
+    notes: list[Any] = []
+    flat = _Flat(module, template, lambda *found: notes.extend(found))
+    with _lock, without_interpreter(), torch.inference_mode(False), torch.enable_grad():
+        examples = [torch.empty(x.shape, dtype=their_dtype(x.dtype)) for x in arguments]
+        try:
+            with _as_on_cpu(module):
+                program = torch.export.export(flat, tuple(examples), strict=False)
+        except GuardOnDataDependentSymNode as error:
+            raise UnimplementedError(
+                f"from_torch cannot run {type(module).__name__}: its Python code depends on a "
+                "tensor's elements, which torch.export cannot follow; use torch.where or "
+                "torch.cond there"
+            ) from error
+        return Export(lower(program, type(module).__name__), *notes[-2:])
+
+
+@contextlib.contextmanager
+def _as_on_cpu(module: Any) -> Iterator[None]:
+    """Lends a module untouched memory in place of weights on the meta device or on a GPU."""
+    lent = [
+        (holder, name, x)
+        for each in module.modules()
+        for holder in (each._parameters, each._buffers)
+        for name, x in holder.items()
+        if x is not None and x.device.type != "cpu"
+    ]
+    try:
+        for holder, name, x in lent:
+            blank = torch.empty_like(x, device="cpu")
+            is_parameter = isinstance(x, torch.nn.Parameter)
+            holder[name] = torch.nn.Parameter(blank, x.requires_grad) if is_parameter else blank
+        yield
+    finally:
+        for holder, name, x in lent:
+            holder[name] = x

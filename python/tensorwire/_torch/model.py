@@ -1,0 +1,150 @@
+"""What `from_torch` returns."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from .._core.device import CPU, DeviceLike
+from .._core.scope import current_scope, without_interpreter
+from .._core.sites import warn
+from .._core.tensor import Tensor
+from .._function.cache import KEPT_TRACES
+from .._function.function import Function
+from .._function.plan import Plan
+from .._function.reach import Traceable
+from .._values.tracer import Tracer
+from .._values.variable import Variable
+from ..errors import InvalidArgumentError
+from .exporting import Export, export
+from .nesting import Nest
+from .placement import Placement, some
+from .program import Program
+from .tensors import ours, write_back
+
+_WARNED_EXPORT = 8
+
+
+class _Entry(NamedTuple):
+    export: Export
+    program: Program
+    function: Function
+
+
+class Model(Traceable):
+    """A `torch.nn.Module` that runs on our devices. See `tw.from_torch`."""
+
+    def __init__(self, module: Any, device: DeviceLike | Mapping[str, DeviceLike] | None) -> None:
+        self._module, self._name = module, type(module).__name__
+        self._submodules = list(module.modules())
+        parameters = dict(module.named_parameters(remove_duplicate=False))
+        buffers = dict(module.named_buffers(remove_duplicate=False))
+        names = [name for name, _ in module.named_modules(remove_duplicate=False)]
+        self._placement = Placement(device, {*names, *parameters, *buffers})
+        #: For each name of a parameter or a buffer, the first one that it has.
+        self._first_names: dict[str, str] = {}
+        state = self._upload((parameters | buffers).items())
+        #: The variables under PyTorch's names. A tied one has only its first name.
+        self.parameters = {name: x for name, x in state.items() if name in parameters}
+        self.buffers = {name: x for name, x in state.items() if name not in parameters}
+        self._roots = self.parameters, self.buffers
+        self._entries: dict[tuple[Any, ...], _Entry] = {}
+        self._exports, self._lock = 0, threading.Lock()
+
+    def _upload(self, state: Iterable[tuple[str, Any]]) -> dict[str, Variable]:
+        aliases: dict[int, tuple[Any, list[str]]] = {}
+        for name, x in state:
+            aliases.setdefault(id(x), (x, []))[1].append(name)
+        devices = {}
+        for _, names in aliases.values():
+            self._first_names |= dict.fromkeys(names, names[0])
+            devices[names[0]] = next(filter(None, map(self._placement.of, names)), None)
+        if homeless := [name for name, device in devices.items() if device is None]:
+            raise InvalidArgumentError(
+                f'device leaves out {some(homeless)}; name their submodules, or "" for all the rest'
+            )
+        variables = {
+            names[0]: Variable(ours(x), device=devices[names[0]]) for x, names in aliases.values()
+        }
+        for variable in variables.values():
+            variable.wait()  # so that a worker without room says so here
+        return variables
+
+    @property
+    def _settings(self) -> tuple[bool, ...]:
+        """Tells a traced function around this, too, which submodules are training."""
+        return tuple([each.training for each in self._submodules])
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Starts a call, and returns its results at once."""
+        nest, inputs, entry = self._prepare(args, kwargs)
+        graph, edits, results = entry.export
+        if any(not isinstance(inputs[place], Variable) for place in graph.written):
+            self._keep_in_variables(nest, inputs, graph.written)
+        # In a trace its ops join the caller's, so that a gradient computes nothing twice.
+        outputs = (entry.function if current_scope().trace is None else entry.program)(*inputs)
+        copies = iter(outputs[len(graph.outputs) :])
+        for place in graph.written:
+            if not isinstance(inputs[place], Variable):
+                write_back(nest.tensors[place], next(copies))
+        nest.tensors += outputs
+        for place, contents in edits:
+            nest.fill(nest.nodes[place], contents)
+        return nest.build(results)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Plan:
+        """Returns the plan of a call with these arguments, and runs nothing."""
+        _, inputs, entry = self._prepare(args, kwargs)
+        return entry.function.explain(*inputs)
+
+    def _prepare(self, args: Any, kwargs: Any) -> tuple[Nest, list[Tensor], _Entry]:
+        nest = Nest()
+        template = nest.describe((args, kwargs))
+        inputs = [ours(x) for x in nest.tensors]
+        key = template, self._settings, *[(x.dtype, x.shape) for x in inputs]
+        with self._lock:
+            entry = self._entries.pop(key, None) or self._export(template, inputs)
+            self._entries[key] = entry
+            if len(self._entries) > KEPT_TRACES:
+                del self._entries[next(iter(self._entries))]
+        return nest, inputs, entry
+
+    def _export(self, template: Any, inputs: list[Tensor]) -> _Entry:
+        if any(x._packed or None in x.shape for x in inputs):
+            raise InvalidArgumentError(
+                f"{self._name} needs inputs of known sizes, and takes arrays on a mesh but no "
+                "packed values"
+            )
+        exported = export(self._module, template, inputs)
+        state = exported.graph.state
+        state |= {value: self._first_names.get(name, name) for value, name in state.items()}
+        self._exports += 1
+        if self._exports == _WARNED_EXPORT:
+            warn(
+                f"{self._name} has been exported {_WARNED_EXPORT} times, once for each signature, "
+                "which is slow; pad inputs to a few shapes, pass numbers that change as tensors, "
+                "and decode with a cache of fixed size",
+                RuntimeWarning,
+            )
+        program = Program(exported.graph, self._roots, self._placement)
+        return _Entry(exported, program, Function(program, None, False, self._name))
+
+    def _keep_in_variables(self, nest: Nest, inputs: list[Tensor], written: dict[int, str]) -> None:
+        """Replaces attributes that the module writes to by variables, to be written in place."""
+        interpreter, placement = current_scope().interpreter, self._placement
+        for node, name, place in nest.attributes():
+            x = inputs[place]
+            if place not in written or isinstance(x, Tracer):
+                continue
+            if not isinstance(x, Variable):
+                if interpreter is not None and interpreter.differentiates(x):
+                    continue
+                home = placement.of(written[place]) or placement.first
+                with without_interpreter():
+                    x = Variable(x, device=home if x.device == CPU else x.device)
+                inputs[place] = nest.tensors[place] = x
+            object.__setattr__(node, name, x)
+
+    def __repr__(self) -> str:
+        return f"<tensorwire.from_torch {self._name}>"
