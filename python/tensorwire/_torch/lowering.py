@@ -1,7 +1,7 @@
 """From an exported program to steps.
 
 `torch.export` gives the ops as the module called them, with views and writes. Having PyTorch remove
-those and decompose the rest would trace everything a second time, and lose `no_grad`. So aliases are
+those and decompose the rest would trace everything again, and lose `no_grad`. So aliases are
 followed here, and only an op that the table lacks is traced again, by itself.
 """
 

@@ -71,7 +71,7 @@ class Program(Traceable):
         if not isinstance(x, Tensor) or (x.dtype, x.shape) != (value.dtype, value.shape):
             raise InvalidArgumentError(
                 f"the module's {name} needs a variable of dtype {value.dtype} and shape "
-                f"{value.shape}; after changing its weights' dtypes or shapes, call from_torch again"
+                f"{value.shape}; if the module has changed, call from_torch again"
             )
         return x  # type: ignore[no-any-return]
 

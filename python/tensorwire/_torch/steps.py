@@ -25,7 +25,7 @@ class Value:
 
 @dataclasses.dataclass(eq=False)
 class Step:
-    """A use of a rule, which gets the step itself and then its arguments, with tensors for values."""
+    """A use of a rule, which gets the step and then its arguments, with tensors for values."""
 
     op: str
     #: `None` if the step is refused.

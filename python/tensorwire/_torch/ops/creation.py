@@ -61,8 +61,8 @@ def _broadcast(x: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 
 @rule(
-    "_to_copy alias clone contiguous lift_fresh lift_fresh_copy positive prims::convert_element_type "
-    "resolve_conj resolve_neg to type_as"
+    "_to_copy alias clone contiguous lift_fresh lift_fresh_copy positive "
+    "prims::convert_element_type resolve_conj resolve_neg to type_as"
 )
 def _same(r: Step, x: Tensor, *_: Any) -> Tensor:
     return tw.real(x) if kind(x.dtype) == "c" and kind(r.dtype) in "iuf" else x
