@@ -33,6 +33,7 @@ OURS = {
     tw.nn: """
         attention cross_entropy dropout gelu layer_norm log_softmax logsumexp one_hot relu rms_norm
         sigmoid silu softmax softplus
+        avg_pool batch_norm conv conv_transpose max_pool
     """,
     tw.optim: "AdamW SGD",
     tw.random: "integers normal permutation seed uniform",

@@ -329,6 +329,46 @@ case("EuclideanNorm", lambda x: la.matrix_norm(x, keepdims=True), cplx(2, 2, 3))
 case("Sqrt", lambda x: tw.std(x, axis=1), real(2, 3))
 case("Svd", lambda x: [la.matrix_norm(x, ord=p) for p in ("fro", "nuc", 1, 2)], real(3, 4))
 
+# Convolutions, pools and batch norm.
+SLIDING = {"strides": [2], "dilations": [1], "before": [1], "after": [0]}
+case(
+    "TwConv",
+    lambda *xs: tw.nn.conv(*xs, 2, 1, groups=2),
+    real(2, 2, 3, 2),
+    real(2, 1, 2, 2),
+    real(2),
+)
+case(
+    "TwConvTranspose",
+    lambda *xs: tw.nn.conv_transpose(*xs, 2, 1, 1),
+    real(1, 2, 3),
+    real(2, 2, 3),
+    real(2),
+)
+case(
+    "TwConvWeightGrad",
+    named("TwConvWeightGrad", np.array([2]), **SLIDING),
+    real(2, 2, 4),
+    real(2, 1, 2),
+)
+case("TwMaxPool", lambda x: (tw.nn.max_pool(x, 2, 1), tw.nn.avg_pool(x, 2, 1)), real(1, 2, 3, 3))
+case("TwMaxPoolGrad", named("TwMaxPoolGrad", window=[3], **SLIDING), real(1, 2, 4), real(1, 2, 2))
+case("TwScaleChannels", tw.nn.batch_norm, real(2, 2, 3), real(2), positive(2), real(2), real(2))
+case(
+    "TwScaleChannels",
+    named("TwScaleChannels", steps=["bias", "scale"]),
+    real(3, 2),
+    real(2),
+    real(2),
+)
+case("TwChannelSums", named("TwChannelSums"), real(2, 2, 2), real(2, 2, 2), real(2))
+case(
+    "TwChannelMoments",
+    lambda x, w: tw.nn.batch_norm(x, None, None, w, training=True),
+    real(2, 2, 3),
+    real(2),
+)
+
 # Fourier transforms.
 case("FFT", lambda x: tw.fft.fftn(x, norm="ortho"), cplx(2, 3))
 case("TwColumnFFT", lambda x: (tw.fft.fft(x, axis=0), tw.fft.ifft(x, n=4, axis=0)), cplx(3, 2))

@@ -37,7 +37,7 @@ func Standard() *Optimizations {
 	return &Optimizations{
 		BeforePlacement:   []Pass{prune},
 		AfterPlacement:    []Pass{infallible("fold constants", Fold), infallible("merge common subexpressions", MergeCommon), prune},
-		AfterPartitioning: []Pass{infallible("skip identities", SkipIdentities), {"fuse elementwise ops", Fuse}},
+		AfterPartitioning: []Pass{infallible("skip identities", SkipIdentities), infallible("join epilogues", JoinEpilogues), {"fuse elementwise ops", Fuse}},
 	}
 }
 

@@ -3,6 +3,7 @@ package all
 
 import (
 	_ "github.com/tensorwire/tensorwire/core/ops/check" // each family registers its ops
+	_ "github.com/tensorwire/tensorwire/core/ops/conv"
 	_ "github.com/tensorwire/tensorwire/core/ops/create"
 	_ "github.com/tensorwire/tensorwire/core/ops/elementwise"
 	_ "github.com/tensorwire/tensorwire/core/ops/fft"

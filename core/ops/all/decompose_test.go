@@ -34,6 +34,7 @@ func examples() map[string]tensors {
 		"TwCorrelate":    {floats(1, 2, inf, 4, 5), floats(0, 3), tensor.Of[int64](nil, -2), tensor.Of[int64](nil, 8)},
 		"TwCompressRows": {tensor.Of(tensor.Shape{2, 1}, 2.0, 0)}, "TwExpandRows": {rows, tensor.Of(tensor.Shape{2, 2}, 1.0, 2, 3, 4), tensor.Of(tensor.Shape{1, 2}, 9.0, 8)},
 		"TwSquaredDeviations": {rows, one, tensor.Of(tensor.Shape{4, 1}, 1.0, 2, 3, 4)}, "TwColumnFFT": {tensor.Of(tensor.Shape{2, 2}, 1, 2i, 3, 4+1i)},
+		"TwChannelMoments":    {rows},
 		"TwTurn":              {tensor.Of(tensor.Shape{1}, 1+2i), ints(3), ints(-2)},
 		"TwSlicePad":          {rows, ints(3, 0), ints(0, 1), ints(-2, 1), tensor.Of[int64](tensor.Shape{2, 2}, 1, 2, 3, 0), tensor.Of(nil, 7.0)},
 		"TwWindowGather":      append(tensors{x}, window...),

@@ -1,3 +1,3 @@
 """The gradient rules, in a module for each op family. Importing this registers them."""
 
-from . import elementwise, fft, indexing, layout, linalg, marks, nn, reductions  # noqa: F401
+from . import conv, elementwise, fft, indexing, layout, linalg, marks, nn, reductions  # noqa: F401
