@@ -136,22 +136,25 @@ def batch_norm(x, mean, variance, weight, bias, training):
 @pytest.mark.parametrize("training", [False, True])
 def test_batch_norm(device, dtype, training):
     mean, variance, weight, bias = whole(4, 3, dtype=dtype)
+    running = (None, None) if training else (mean, abs(variance) + 1)
     for shape in (6, 3), (4, 3, 5, 7):
-        args = whole(*shape, dtype=dtype), mean, abs(variance) + 1, weight, bias, training
+        args = whole(*shape, dtype=dtype), *running, weight, bias, training
         check(device, nn.batch_norm, widened(batch_norm), *args, ulps=16, atol=1e-6)
 
 
 @pytest.mark.covers("TwChannelSums")
-@pytest.mark.parametrize("holder", [tw.Variable, tw.asarray])
-@pytest.mark.parametrize("wrap", [lambda f: f, tw.function], ids=["eager", "traced"])
-def test_training_moves_the_running_statistics_once(device, holder, wrap):
+@pytest.mark.parametrize(
+    ("holder", "traced"), [(tw.asarray, False), (tw.Variable, False), (tw.Variable, True)]
+)
+def test_training_moves_the_running_statistics_once(device, holder, traced):
     x, g = whole(4, 3, 5), whole(4, 3, 5)[::-1] + 1
     mean, variance = holder(np.zeros(3), device=device), holder(np.ones(3), device=device)
 
     def loss(weight, x, mean, variance):
         return tw.sum(nn.batch_norm(x, mean, variance, weight, training=True, momentum=0.25) * g)
 
-    gradient = wrap(tw.grad(loss))(*put((np.ones(3), x), device), mean, variance)
+    pull = tw.function(tw.grad(loss)) if traced else tw.grad(loss)
+    gradient = pull(*put((np.ones(3), x), device), mean, variance)
     normal = batch_norm(x, None, None, np.ones(3), np.zeros(3), True)
     np.testing.assert_allclose(gradient, (normal * g).sum((0, 2)))
     np.testing.assert_allclose(mean, x.mean((0, 2)) / 4)

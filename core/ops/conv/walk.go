@@ -8,7 +8,7 @@ type walk [4]loop
 
 // walkOf returns an outer loop around three over space. It joins loops that continue each other.
 func walkOf(outer loop, counts, steps triple) walk {
-	w := walk{{1, 0}, {1, 0}, {1, 0}, {1, 1}}
+	w := walk{once, once, once, {1, 1}}
 	inner := len(w) - 1
 	for _, l := range [...]loop{{counts[2], steps[2]}, {counts[1], steps[1]}, {counts[0], steps[0]}, outer} {
 		switch last := &w[inner]; {
@@ -25,8 +25,8 @@ func walkOf(outer loop, counts, steps triple) walk {
 	return w
 }
 
-// dense is the walk of an outer loop around n adjacent elements.
-func dense(outer loop, n int) walk { return walkOf(outer, triple{1, 1, n}, triple{0, 0, 1}) }
+// dense is the walk of an outer loop around n adjacent elements. Its step is 1, even if n is.
+func dense(outer loop, n int) walk { return walk{once, once, outer, {n, 1}} }
 
 var once = loop{1, 0}
 
