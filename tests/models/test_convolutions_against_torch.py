@@ -7,6 +7,8 @@ from torch.nn import functional
 
 import tensorwire as tw
 
+torch.set_num_threads(1)  # its threads spin, which on a busy machine takes minutes
+
 DTYPES = pytest.mark.parametrize("dtype", ["float32", "float64"])
 RANKS = pytest.mark.parametrize("rank", [1, 2, 3])
 
