@@ -172,7 +172,7 @@ BLOCK = whole(2, 4, 5, 5), whole(4, 4, 3, 3), whole(4), whole(1, 4)[0], np.arang
 def test_a_trace_does_a_block_in_one_op():
     traced = tw.function(block)
     np.testing.assert_allclose(traced(*BLOCK), block(*BLOCK))
-    plan = str(traced.explain(*BLOCK).graph)
+    plan = str(traced.explain(*BLOCK).parts[0])
     assert "TwConv" in plan
     assert "Relu" not in plan
     assert "TwScaleChannels" not in plan
