@@ -1,7 +1,8 @@
 package shard
 
 func init() {
-	register(alongClasses, "Softmax", "LogSoftmax", "SoftmaxCrossEntropyWithLogits")
+	register(alongClasses, "Softmax", "LogSoftmax", "SoftmaxCrossEntropyWithLogits", "TwMaskedSoftmax", "TwSoftmaxGrad")
+	register(alongClasses, "TwNorm", "TwNormGrad", "TwNormWeightGrad")
 	register(Decomposed, "BiasAddGrad")
 }
 

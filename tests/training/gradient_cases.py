@@ -153,7 +153,6 @@ case("Real", tw.real, cplx(3))
 case("Imag", tw.imag, cplx(3))
 case("ComplexAbs", tw.abs, cplx(3))
 case("Angle", named("Angle", Tout=tw.float64), cplx(3))
-case("Erfc", tw.nn.gelu, real(5))
 case("Exp", lambda x: (tw.nn.softmax(x, 0), tw.nn.logsumexp(x, 1)), real(3, 4))
 case(
     "SoftmaxCrossEntropyWithLogits", named("SoftmaxCrossEntropyWithLogits"), real(3, 4), unit(3, 4)
@@ -397,3 +396,29 @@ case("TwUpdateVariable", through_variable(lambda v, y: v.__setitem__([2, 0], y[:
 case("TwUpdateVariable", through_variable(lambda v, y: v.assign(y)[1:].__imul__(y[0])), real(3))
 case("TwUpdateVariable", through_variable(lambda v, y: v.assign(y).__imul__(y)), real(3))
 case("TwUpdateVariableBy", through_variable(lambda v, y: np.sin(v.assign(y), out=v)), real(3))
+
+
+# The fused ops of networks.
+for name in "TwSilu TwGelu TwGeluTanh".split():
+    case(name, named(name), real(5) * 2)
+    case(name + "Grad", named(name + "Grad"), real(5), real(5) * 2)
+_KEPT = np.array([[True, False, True, True], [False] * 4, [True] * 4])
+case("TwMaskedSoftmax", lambda x: tw.nn.softmax(x, where=_KEPT), real(3, 4))
+case("TwMaskedSoftmax", lambda x: tw.nn.log_softmax(x, where=_KEPT[0])[:, 2:], real(3, 4))
+for _log in False, True:
+    case("TwSoftmaxGrad", named("TwSoftmaxGrad", _KEPT, log=_log), real(3, 4), unit(3, 4))
+case("TwNorm", lambda x, *rest: tw.nn.layer_norm(x, 5, *rest), real(2, 3, 5), real(5), real(5))
+case("TwNorm", lambda x, w: tw.nn.rms_norm(x, (2, 3), w), real(2, 2, 3), real(2, 3))
+case("TwNormGrad", named("TwNormGrad"), real(2, 5), real(2, 5), real(5))
+case("TwNormWeightGrad", named("TwNormWeightGrad", U=tw.float64), real(2, 5), real(2, 5))
+case(
+    "TwAttention",
+    lambda *xs: tw.nn.attention(*xs, _KEPT, causal=True, dropout=0.25, key=1),
+    *[real(2, 4, 3, 5), real(2, 4, 5), real(2, 2, 4, 2)],
+)
+case("TwAttention", tw.nn.attention, real(2, 3, 5), real(4, 5), real(2, 4, 2), real(3, 4))
+case(
+    "TwAttentionGrad",
+    tw.grad(lambda x, v: tw.sum(tw.nn.attention(x, x, v) ** 2), (0, 1)),
+    *[real(2, 3, 2), real(2, 3, 4)],
+)

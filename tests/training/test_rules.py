@@ -6,7 +6,7 @@ from gradient_cases import CASES, check_gradients, project
 
 import tensorwire as tw
 from tensorwire import _bridge
-from tensorwire._autodiff import registry, rules
+from tensorwire._autodiff import differentiate, registry, rules
 
 every_case = pytest.mark.parametrize("case", CASES, ids=[case.op for case in CASES])
 norm, EYE, C = tw.linalg.vector_norm, np.eye(2), np.array([[1.0, 2], [3, 5]])
@@ -14,6 +14,7 @@ norm, EYE, C = tw.linalg.vector_norm, np.eye(2), np.array([[1.0, 2], [3, 5]])
 
 def test_every_op_has_one_rule_or_mark():
     assert rules.marks
+    assert differentiate.decomposed
     listed = [*registry.RULES, *registry.CONSTANT, *registry.REFUSED]
     assert len(listed) == len(set(listed))
     assert set(listed) == {*_bridge.op_names(), "Copy"}, "see _autodiff/rules/marks.py"

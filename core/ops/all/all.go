@@ -2,7 +2,8 @@
 package all
 
 import (
-	_ "github.com/tensorwire/tensorwire/core/ops/check" // each family registers its ops
+	_ "github.com/tensorwire/tensorwire/core/ops/attention" // each family registers its ops
+	_ "github.com/tensorwire/tensorwire/core/ops/check"
 	_ "github.com/tensorwire/tensorwire/core/ops/conv"
 	_ "github.com/tensorwire/tensorwire/core/ops/create"
 	_ "github.com/tensorwire/tensorwire/core/ops/elementwise"

@@ -1,10 +1,12 @@
 package all
 
 import (
+	"context"
 	"math"
 	"strings"
 	"testing"
 
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -23,6 +25,10 @@ func examples() map[string]tensors {
 	small := tensor.Of[int8](tensor.Shape{2, 2}, 100, 100, 0, -3)
 	mask := tensor.Of(tensor.Shape{4}, true, true, false, true)
 	window := tensors{one, ints(2, 2), ints(3, -1)}
+	finite, pair := tensor.Of(tensor.Shape{2, 2}, 0.5, -2, 3, 1), tensor.Of(tensor.Shape{2, 2}, true, true, false, true)
+	wide := tensor.Of(tensor.Shape{1, 3}, 1.0, 4, -2)
+	attending := tensors{tensor.Of(tensor.Shape{1, 2}, 0.1, 0.3), finite, finite, tensor.Of(nil, true), one}
+	attended, _ := ops.ApplyAll(context.Background(), "TwAttention", ops.Attrs{"U": tensor.Float64}, lists.Map(attending, (*tensor.Tensor).Retain)...)
 	z, w := tensor.Of(nil, 1+2i), tensor.Of(nil, 3+4i)
 	return map[string]tensors{
 		"TwWithReal": {z, w}, "TwWithImag": {z, w},
@@ -34,7 +40,13 @@ func examples() map[string]tensors {
 		"TwCorrelate":    {floats(1, 2, inf, 4, 5), floats(0, 3), tensor.Of[int64](nil, -2), tensor.Of[int64](nil, 8)},
 		"TwCompressRows": {tensor.Of(tensor.Shape{2, 1}, 2.0, 0)}, "TwExpandRows": {rows, tensor.Of(tensor.Shape{2, 2}, 1.0, 2, 3, 4), tensor.Of(tensor.Shape{1, 2}, 9.0, 8)},
 		"TwSquaredDeviations": {rows, one, tensor.Of(tensor.Shape{4, 1}, 1.0, 2, 3, 4)}, "TwColumnFFT": {tensor.Of(tensor.Shape{2, 2}, 1, 2i, 3, 4+1i)},
-		"TwChannelMoments":    {rows},
+		"TwChannelMoments": {rows},
+		"TwArgLeast":       {x, tensor.Of[int64](nil, 7)},
+		"TwSiluGrad":       {finite, finite}, "TwGeluGrad": {finite, finite}, "TwGeluTanhGrad": {finite, finite},
+		"TwMaskedSoftmax": {finite, pair}, "TwSoftmaxGrad": {finite, finite, pair},
+		"TwNorm": {finite, floats(2, 3), floats(4, 5)}, "TwNormGrad": {wide, wide, floats(2, -3, 9)}, "TwNormWeightGrad": {finite, finite},
+		"TwAttention":         {finite, finite, finite, pair, one},
+		"TwAttentionGrad":     append(attending, attended[0], attended[1], attending[0]),
 		"TwTurn":              {tensor.Of(tensor.Shape{1}, 1+2i), ints(3), ints(-2)},
 		"TwSlicePad":          {rows, ints(3, 0), ints(0, 1), ints(-2, 1), tensor.Of[int64](tensor.Shape{2, 2}, 1, 2, 3, 0), tensor.Of(nil, 7.0)},
 		"TwWindowGather":      append(tensors{x}, window...),

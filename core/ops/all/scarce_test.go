@@ -21,11 +21,13 @@ func TestKernelsSurviveScarceMemory(t *testing.T) {
 	vector := tensor.Of(tensor.Shape{24}, halves...)
 	one, ends := tensor.Of[int32](nil, 1), tensor.Of[int32](tensor.Shape{2}, 0, 2)
 	labels := tensor.Of[int64](tensor.Shape{4}, 0, 5, 2, 2)
-	defer tensor.ReleaseAll([]*tensor.Tensor{matrix, cube, vector, one, ends, labels})
+	scalar := tensor.Of(nil, 2.0)
+	defer tensor.ReleaseAll([]*tensor.Tensor{scalar, matrix, cube, vector, one, ends, labels})
 	for name, args := range map[string][]*tensor.Tensor{
 		"Mean": {cube, ends}, "ArgMax": {cube, one}, "Cumsum": {cube, one},
 		"TwSort": {cube}, "TwArgSort": {cube}, "TopKV2": {cube, one}, "Where": {cube}, "TwIsIn": {cube, vector},
 		"TwUniqueAll": {cube}, "TwUniqueCounts": {cube}, "TwUniqueValues": {cube}, "UniqueWithCounts": {vector},
+		"TwNorm": {cube, scalar, scalar}, "TwNormGrad": {cube, cube, scalar},
 		"Softmax": {cube}, "LogSoftmax": {cube}, "L2Loss": {cube}, "BiasAddGrad": {cube},
 		"SoftmaxCrossEntropyWithLogits": {matrix, matrix}, "SparseSoftmaxCrossEntropyWithLogits": {matrix, labels},
 	} {

@@ -20,7 +20,7 @@ func init() {
 	activation("Relu6", tensor.Reals, func(d tensor.DType) loop {
 		return chain(functions["Relu"].loop(d), withConstant("Minimum", 6, false)(d), d.Size(), d.Size())
 	})
-	activation("Softplus", tensor.Floats, realLoops(func(x float64) float64 { return logAddExp(x, 0) })).costly = true
+	activation("Softplus", tensor.Floats, sliceLoops(vec.Softplus)).costly = true
 	activation("Elu", tensor.Floats, realLoops(elu)).costly = true
 
 	leaky := func(name, inputs, output string) {
@@ -43,7 +43,7 @@ func init() {
 	gradient("ReciprocalGrad", ofResult, "z:T", realLoops2(func(y, dy float64) float64 { return -dy * y * y }))
 	gradient("ReluGrad", ofFeatures, "backprops:T", realLoops2(func(dy, x float64) float64 { return onlyIf(x > 0, dy) }))
 	gradient("Relu6Grad", ofFeatures, "backprops:T", realLoops2(func(dy, x float64) float64 { return onlyIf(x > 0 && x < 6, dy) }))
-	gradient("SoftplusGrad", ofFeatures, "backprops:T", realLoops2(func(dy, x float64) float64 { return dy * vec.Sigmoid.At(x) }))
+	gradient("SoftplusGrad", ofFeatures, "backprops:T", timesSlope(vec.Sigmoid))
 	gradient("EluGrad", "gradients:T, outputs:T", "backprops:T", realLoops2(func(dy, y float64) float64 { return dy * min(y+1, 1) }))
 
 	binary("DivNoNan", tensor.Floats, realLoops2(func(x, y float64) float64 { return onlyIf(y != 0, x/y) }))

@@ -1,6 +1,5 @@
-// Package nn holds TensorFlow's fused ops for neural networks. They are decomposed
-// into reductions and elementwise ops, whose vector kernels and threads they
-// so share; 16-bit floats are computed in float32 and rounded once.
+// Package nn holds softmaxes, norms and losses. Their kernels finish a row while it is in
+// the cache; 16-bit floats are computed in float32 and rounded once.
 package nn
 
 import (
@@ -16,11 +15,11 @@ func init() {
 	floats := map[string]tensor.DTypeSet{"T": tensor.Floats, "Tlabels": tensor.Indices}
 	ops.Register(ops.Def{
 		Name: "Softmax", Inputs: "logits:T", Outputs: "softmax:T", Types: floats,
-		Shape: softmaxShape, Kernel: ops.RunDecomposed, Decompose: softmax, Axes: byRows,
+		Shape: softmaxShape, Kernel: softmaxKernel, Decompose: softmax, Axes: byRows,
 	})
 	ops.Register(ops.Def{
 		Name: "LogSoftmax", Inputs: "logits:T", Outputs: "logsoftmax:T", Types: floats,
-		Shape: softmaxShape, Kernel: ops.RunDecomposed, Decompose: logSoftmax, Axes: byRows,
+		Shape: softmaxShape, Kernel: softmaxKernel, Decompose: logSoftmax, Axes: byRows,
 	})
 	ops.Register(ops.Def{
 		Name: "SoftmaxCrossEntropyWithLogits", Inputs: "features:T, labels:T", Outputs: "loss:T, backprop:T", Types: floats,
@@ -128,7 +127,10 @@ func withCheckedLabels(c *ops.Call) error {
 	if i := slices.IndexFunc(labels, func(label int) bool { return label < 0 || label >= classes }); i >= 0 {
 		return status.Invalidf("label %d is not one of the %d classes", labels[i], classes)
 	}
-	return ops.RunDecomposed(c)
+	if c.Out[0].DType == tensor.Float64 {
+		return sparseCrossEntropyRows[float64](c, labels)
+	}
+	return sparseCrossEntropyRows[float32](c, labels)
 }
 
 func sparseCrossEntropy(b *ops.Builder, in []ops.Value) ops.Value {

@@ -281,30 +281,10 @@ func topKShape(c *ops.Call) error {
 			return status.Invalidf("cannot take %d elements along the last axis of shape %v", k, in)
 		}
 	}
-	c.Out[0].Shape = slices.Concat(in[:len(in)-1], tensor.Shape{k})
-	c.Out[1].Shape = c.Out[0].Shape
-	return checkFits(c.Out[1].DType, n)
-}
-
-func topK(c *ops.Call) error {
-	x, axis := c.Args[0], len(c.In[0].Shape)-1
 	for i := range c.Out {
-		if _, err := c.Alloc(i); err != nil {
-			return err
-		}
+		c.Out[i].Shape = slices.Concat(in[:len(in)-1], tensor.Shape{k})
 	}
-	order, err := sorted(x, axis, greatestFirst, true)
-	if err != nil {
-		return err
-	}
-	defer order.Release()
-	n, k, indices := x.Shape()[axis], c.Out[0].Shape[axis], indicesOf(c.Results[1])
-	for i := range c.Results[0].Size() {
-		position := int(tensor.Data[int64](order)[i/k*n+i%k])
-		indices.set(i, position)
-		copyElement(c.Results[0], i, x, i/k*n+position)
-	}
-	return nil
+	return checkFits(c.Out[len(c.Out)-1].DType, n)
 }
 
 func copyElement(dst *tensor.Tensor, to int, src *tensor.Tensor, from int) {

@@ -12,7 +12,10 @@ func init() {
 		useVectors32()
 		useVectors64()
 		useErf32()
-		if archsimd.X86.AVX512() {
+		useGates32()
+		useGates64()
+		if level = avx2; archsimd.X86.AVX512() {
+			level = avx512
 			useWideVectors()
 		}
 	}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._core.convert import TensorLike, as_tensor, scalar
 from .._core.dispatch import apply, apply_many, op
 from .._core.dtypes import int64
-from .._core.sizes import HUGE, integer, known_size, one_axis
+from .._core.sizes import HUGE, integer, known_size, mesh_of, one_axis
 from .._core.tensor import Tensor
 from .._views.ordering import like
 from ..errors import InvalidArgumentError
@@ -52,7 +52,10 @@ def top_k(
     else:
         if count > known_size(x, axis):
             raise InvalidArgumentError(f"cannot take {count} elements of {known_size(x, axis)}")
-        indices = argsort(rows)[..., :count]
+        if mesh_of(rows) is None:
+            indices = apply(op("TwArgLeast"), rows, scalar(count, int64))
+        else:  # a sort leaves a long row split
+            indices = argsort(rows)[..., :count]
         values = take_along_axis(rows, indices)
     if rows is x:
         return values, indices

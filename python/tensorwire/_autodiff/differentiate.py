@@ -17,6 +17,7 @@ from .._function.signature import is_scalar, is_value
 from .._values.packed import Composite, Packed
 from .._values.variable import Variable, read_variables
 from ..errors import DTypeError, InvalidArgumentError
+from . import decomposed as decomposed
 from .calls import GradientTape
 from .rules.common import zeros_like
 from .tape import Cell, Tape, beside, is_inexact

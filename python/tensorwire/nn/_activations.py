@@ -18,6 +18,7 @@ from ..random import _uniform_like
 from ._arguments import real
 
 _RELU, _SIGMOID, _EXP, _LOG = op("Relu"), op("Sigmoid"), op("Exp"), op("Log")
+_SILU, _GELU, _GELU_TANH = op("TwSilu"), op("TwGelu"), op("TwGeluTanh")
 _CONSTANT = op("StopGradient")
 
 
@@ -33,14 +34,14 @@ def sigmoid(x: TensorLike) -> Tensor:
 
 def silu(x: TensorLike) -> Tensor:
     """`x * sigmoid(x)`."""
-    x = inexact(as_tensor(x))
-    wide = widened(x)
-    return cast(wide * sigmoid(wide), x.dtype)
+    return apply(_SILU, inexact(as_tensor(x)))
 
 
 def softplus(x: TensorLike, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, or `x` itself where `beta * x` is above `threshold`."""
     x, beta = inexact(as_tensor(x)), real(beta, "beta")
+    if beta == 1 and real(threshold, "threshold") >= 20 and x.dtype != float64:
+        return apply(op("Softplus"), x)  # which has long rounded to x by the threshold
     wide = widened(x)
     scaled = wide if beta == 1 else wide * beta
     smooth = apply(op("Softplus"), scaled)
@@ -50,21 +51,15 @@ def softplus(x: TensorLike, beta: float = 1.0, threshold: float = 20.0) -> Tenso
 
 def gelu(x: TensorLike, approximate: bool = False) -> Tensor:
     """`x` times the normal distribution function of `x`, or with `approximate` its tanh form."""
-    x = inexact(as_tensor(x))
-    wide = widened(x)
-    if approximate:
-        # (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its accuracy in the lower tail.
-        gate = sigmoid(math.sqrt(8 / math.pi) * wide * (1 + 0.044715 * wide * wide))
-    else:
-        gate = 0.5 * apply(op("Erfc"), wide * -math.sqrt(0.5))
-    return cast(wide * gate, x.dtype)
+    return apply(_GELU_TANH if approximate else _GELU, inexact(as_tensor(x)))
 
 
 def softmax(x: TensorLike, axis: Axes = -1, where: TensorLike | None = None) -> Tensor:
     """`exp(x)` scaled to sum to 1 along the axes. Elements where `where` is false count as 0."""
     x = inexact(as_tensor(x))
-    if where is None and _is_last(axis, x):
-        return apply(op("Softmax"), x)
+    where = None if where is None else as_tensor(where)
+    if _is_last(axis, x) and (where is None or where.ndim <= x.ndim):
+        return apply(op("Softmax"), x) if where is None else _masked(x, where, False)
     weights = apply(_EXP, _shifted(_only(where, widened(x), -math.inf), axis, where))
     return cast(_only(where, weights / _total(weights, axis, where), 0), x.dtype)
 
@@ -72,8 +67,9 @@ def softmax(x: TensorLike, axis: Axes = -1, where: TensorLike | None = None) -> 
 def log_softmax(x: TensorLike, axis: Axes = -1, where: TensorLike | None = None) -> Tensor:
     """The logarithm of `softmax`, accurate where that underflows."""
     x = inexact(as_tensor(x))
-    if where is None and _is_last(axis, x):
-        return apply(op("LogSoftmax"), x)
+    where = None if where is None else as_tensor(where)
+    if _is_last(axis, x) and (where is None or where.ndim <= x.ndim):
+        return apply(op("LogSoftmax"), x) if where is None else _masked(x, where, True)
     shifted = _shifted(_only(where, widened(x), -math.inf), axis, where)
     return cast(shifted - apply(_LOG, _total(apply(_EXP, shifted), axis, where)), x.dtype)
 
@@ -147,6 +143,14 @@ def dropout(x: TensorLike, rate: float | TensorLike, *, key: TensorLike | None =
 
 def _is_last(axis: Axes, x: Tensor) -> bool:
     return type(axis) is int and x.ndim > 0 and axis in (-1, x.ndim - 1)
+
+
+def _masked(x: Tensor, where: Tensor, log: bool) -> Tensor:
+    """The softmax of the last axis. A mask may be larger than `x`."""
+    sizes = zip(reversed(where._static_shape), reversed(x._static_shape), strict=False)
+    if any(own in (1, None) and size != 1 for size, own in sizes):
+        x = _only(where, x, 0)
+    return apply(op("TwMaskedSoftmax", log=log), x, where)
 
 
 def _only(where: TensorLike | None, x: Tensor, otherwise: float) -> Tensor:

@@ -6,6 +6,9 @@ import math
 import numbers
 from collections.abc import Sequence
 
+from .._core.dispatch import apply, op
+from .._core.op import RESHAPE
+from .._core.sizes import Size, vector
 from .._core.tensor import Tensor
 from ..errors import DTypeError, InvalidArgumentError
 
@@ -30,3 +33,9 @@ def agree(what: str, x: Tensor, shape: Sequence[int | None]) -> None:
     """Raises unless `x` has the shape."""
     if not fits(x._static_shape, shape):
         raise InvalidArgumentError(f"{what} must have shape {tuple(shape)}, not {x._static_shape}")
+
+
+def reshaped(x: Tensor, sizes: Sequence[Size]) -> Tensor:
+    """Reshapes to sizes of which a trace may know only some, and goes on knowing those."""
+    x, known = apply(RESHAPE, x, vector(sizes)), [n if isinstance(n, int) else None for n in sizes]
+    return apply(op("EnsureShape", shape=tuple(known)), x) if None in known else x

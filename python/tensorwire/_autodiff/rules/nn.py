@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from ... import _array as xp
 from ..._array.reducing import SUM
+from ..._core.convert import cast, scalar
+from ..._core.dispatch import apply_many, op
+from ..._core.dtypes import bool as bool_
+from ..._core.dtypes import float32, float64
 from ..._core.sizes import shape_vector
 from ..._core.tensor import Tensor
 from ..registry import Gradients, Use, rule
@@ -13,6 +17,9 @@ from .elementwise import formulas
 formulas("Relu", lambda g, z, x: run("ReluGrad", g, z))
 formulas("Relu6", lambda g, z, x: run("Relu6Grad", g, z))
 formulas("Softplus", lambda g, z, x: run("SoftplusGrad", g, x))
+formulas("TwSilu", lambda g, z, x: run("TwSiluGrad", g, x))
+formulas("TwGelu", lambda g, z, x: run("TwGeluGrad", g, x))
+formulas("TwGeluTanh", lambda g, z, x: run("TwGeluTanhGrad", g, x))
 formulas("Elu", lambda g, z, x: run("EluGrad", g, z))
 formulas("ReluGrad", lambda g, z, dy, x: run("ReluGrad", g, x), None)
 formulas("Relu6Grad", lambda g, z, dy, x: run("Relu6Grad", g, x), None)
@@ -32,7 +39,7 @@ def _leaky_relu(use: Use, g: Tensor) -> Gradients:
 
 
 def _through_softmax(g: Tensor, probabilities: Tensor) -> Tensor:
-    return (g - SUM(g * probabilities, -1, True)) * probabilities
+    return run("TwSoftmaxGrad", g, probabilities, scalar(True, bool_))
 
 
 @rule("Softmax")
@@ -42,7 +49,26 @@ def _softmax(use: Use, g: Tensor) -> Gradients:
 
 @rule("LogSoftmax")
 def _log_softmax(use: Use, g: Tensor) -> Gradients:
-    return [g - xp.exp(use.outputs[0]) * SUM(g, -1, True)]
+    return [run("TwSoftmaxGrad", g, use.outputs[0], scalar(True, bool_), log=True)]
+
+
+@rule("TwMaskedSoftmax")
+def _masked_softmax(use: Use, g: Tensor) -> Gradients:
+    return [run("TwSoftmaxGrad", g, use.outputs[0], use.inputs[1], log=use.attr("log"))]
+
+
+@rule("TwNorm")
+def _norm(use: Use, g: Tensor) -> Gradients:
+    x, weight, _ = use.inputs
+    gradients: list[Tensor | None] = [None] * 3
+    if any(use.wanted[1:]):
+        wide = float64 if x.dtype == float64 else float32
+        both = run("TwNormWeightGrad", g, x, U=wide, **use.op.attrs)
+        for i, own in enumerate(apply_many(op("Unpack", num=2), both), 1):
+            gradients[i] = cast(unbroadcast(own, use.inputs[i]), use.inputs[i].dtype)
+    if use.wanted[0]:
+        gradients[0] = run("TwNormGrad", g, x, weight, **use.op.attrs)
+    return gradients
 
 
 @rule("SoftmaxCrossEntropyWithLogits")

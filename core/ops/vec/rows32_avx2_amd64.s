@@ -1,0 +1,9 @@
+//go:build goexperiment.simd
+
+#include "go_asm.h"
+#include "textflag.h"
+#include "lanes_avx2.h"
+#include "floats32.h"
+
+TEXT ·rows32AVX2(SB), NOSPLIT, $0-80
+#include "rows.h"
