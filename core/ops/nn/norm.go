@@ -31,7 +31,7 @@ func init() {
 		Name: "TwNormWeightGrad", Inputs: "gradients:T, x:T", Outputs: "backprops:U", Types: floats,
 		Defaults: options, Required: ops.Attrs{"U": tensor.Float64},
 		Shape: weightGradShape, Kernel: byDType(weightGradRows[float32], weightGradRows[float64]), Decompose: weightGrad,
-		Axes: func(c *ops.Call) *ops.Axes { return &ops.Axes{In: pairOfRows(c), Combine: "AddV2"} },
+		Axes: func(c *ops.Call) *ops.Axes { return &ops.Axes{In: pairOfRows(c), Out: [][]int{nil}, Combine: "AddV2"} },
 	})
 }
 
