@@ -221,9 +221,10 @@ def test_only_the_row_groups_and_columns_that_are_needed_are_read(folder, device
     [
         {"compression": "none"},
         {"compression": "snappy", "data_page_version": "2.0"},
+        {"compression": "none", "write_page_checksum": True},
         {"compression": "none", "use_dictionary": False, "column_encoding": "DELTA_BINARY_PACKED"},
     ],
-    ids=["dictionary", "snappy", "delta"],
+    ids=["dictionary", "snappy", "checksums", "delta"],
 )
 def test_damage_never_harms_the_worker(folder, worker, options):
     columns = {"a": values("int64", (150,)) % 9, "b": values("int32", (150,))}
@@ -242,6 +243,23 @@ def test_damage_never_harms_the_worker(folder, worker, options):
             refused += 1
             assert f'"{path}"' in str(error)
     assert refused > 30
+
+
+@pytest.mark.parametrize("pages", ["1.0", "2.0"])
+@pytest.mark.parametrize("dictionary", [False, True])
+def test_checksums_are_verified(folder, device, pages, dictionary):
+    want = {"a": np.arange(3000.0), "b": values("int64", (3000,))}
+    options = {"data_page_version": pages, "use_dictionary": dictionary, "compression": "none"}
+    options |= {"data_page_size": 512, "write_batch_size": 100, "write_page_checksum": True}
+    pq.write_table(pa.table(want), path := folder / "x", **options)
+    assert_reads(path, want, device)
+    good, chunk = path.read_bytes(), pq.read_metadata(path).row_group(0).column(0)
+    last = (chunk.dictionary_page_offset or chunk.data_page_offset) + chunk.total_compressed_size
+    for at in good.index(np.float64(1234).tobytes()) + 5, last - 1:
+        path.write_bytes(good[:at] + bytes([good[at] ^ 1]) + good[at + 1 :])
+        with pytest.raises(InvalidArgumentError, match='x": column "a": .*match its checksum'):
+            tw.read(path, device=device)
+        assert_same(tw.read(path, device=device, columns=["b"])["b"], want["b"])
 
 
 @pytest.mark.parametrize("rows", [0, 7, 300_000])

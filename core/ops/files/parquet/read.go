@@ -30,6 +30,9 @@ type chunk struct {
 	group int
 }
 
+// end is the row after the last that is wanted.
+func (c chunk) end() int { return max(c.Rows.Start, c.Rows.At(c.Rows.Count-1)) + 1 }
+
 func (t *table) Read(job *files.Job, reads []files.Read) error {
 	var chunks []chunk
 	for group := range len(t.starts) - 1 {
@@ -54,20 +57,36 @@ func (t *table) readChunk(job *files.Job, c chunk) error {
 	options := pq.NewReaderProperties(pages)
 	options.BufferedStreamEnabled = true
 	options.MaxCompressedPageSize = t.Size()
-	if stored, err := t.meta.RowGroup(c.group).ColumnChunk(t.leaves[c.Array]); err == nil {
-		options.MaxUncompressedPageSize = max(stored.TotalUncompressedSize(), options.MaxUncompressedPageSize)
+	stored, err := t.meta.RowGroup(c.group).ColumnChunk(t.leaves[c.Array])
+	if err != nil {
+		return err
 	}
+	described := t.meta.Schema.Column(t.leaves[c.Array])
+	simple, err := verifyPages(t.SectionReader, stored, c.end(), described.MaxDefinitionLevel() > 0)
+	if err != nil {
+		return err
+	}
+	options.MaxUncompressedPageSize = max(stored.TotalUncompressedSize(), options.MaxUncompressedPageSize)
 	// A reader of its own, since one keeps buffers for later, which must not outlast the allocator.
 	reader, err := file.NewParquetReader(t.SectionReader, file.WithMetadata(t.meta), file.WithReadProps(options))
 	if err != nil {
 		return err
 	}
-	column, err := reader.RowGroup(c.group).Column(t.leaves[c.Array])
+	s, group := scan{job: job, chunk: c, dtype: t.arrays[c.Array].DType, firstRow: t.starts[c.group]}, reader.RowGroup(c.group)
+	_, isDecimal := described.LogicalType().(schema.DecimalLogicalType)
+	if read := simpleReads[described.PhysicalType()]; read != nil && simple && !isDecimal {
+		source, err := group.GetColumnPageReader(t.leaves[c.Array])
+		if err != nil {
+			return err
+		}
+		defer source.Close()
+		return read(s, source, described)
+	}
+	column, err := group.Column(t.leaves[c.Array])
 	if err != nil {
 		return err
 	}
 	defer column.Close()
-	s := scan{job: job, chunk: c, dtype: t.arrays[c.Array].DType, firstRow: t.starts[c.group]}
 	if decimal, ok := column.Descriptor().LogicalType().(schema.DecimalLogicalType); ok {
 		return readDecimals(s, column, math.Pow10(int(decimal.Scale())))
 	}
@@ -81,18 +100,37 @@ func (t *table) readChunk(job *files.Job, c chunk) error {
 	case *file.Int64ColumnChunkReader:
 		return run(s, column, 0, copyValues)
 	case *file.Int32ColumnChunkReader:
-		switch s.dtype.Size() {
-		case 1:
-			return run(s, column, 0, each(func(v int32) int8 { return int8(v) }))
-		case 2:
-			return run(s, column, 0, each(func(v int32) int16 { return int16(v) }))
-		}
-		return run(s, column, 0, copyValues)
+		return readInt32s(s, column)
 	case *file.FixedLenByteArrayColumnChunkReader:
 		nan := uint16(tensor.ToF16(float32(math.NaN())))
 		return run(s, column, nan, each(func(v pq.FixedLenByteArray) uint16 { return binary.LittleEndian.Uint16(v) }))
 	}
 	return damaged("its type does not fit how it is stored")
+}
+
+var simpleReads = map[pq.Type]func(scan, file.PageReader, *schema.Column) error{
+	pq.Types.Float: func(s scan, pages file.PageReader, column *schema.Column) error {
+		return run(s, &simpleReader[float32]{pages: pages, column: column}, float32(math.NaN()), copyValues)
+	},
+	pq.Types.Double: func(s scan, pages file.PageReader, column *schema.Column) error {
+		return run(s, &simpleReader[float64]{pages: pages, column: column}, math.NaN(), copyValues)
+	},
+	pq.Types.Int64: func(s scan, pages file.PageReader, column *schema.Column) error {
+		return run(s, &simpleReader[int64]{pages: pages, column: column}, 0, copyValues)
+	},
+	pq.Types.Int32: func(s scan, pages file.PageReader, column *schema.Column) error {
+		return readInt32s(s, &simpleReader[int32]{pages: pages, column: column})
+	},
+}
+
+func readInt32s(s scan, column batchReader[int32]) error {
+	switch s.dtype.Size() {
+	case 1:
+		return run(s, column, 0, each(func(v int32) int8 { return int8(v) }))
+	case 2:
+		return run(s, column, 0, each(func(v int32) int16 { return int16(v) }))
+	}
+	return run(s, column, 0, copyValues)
 }
 
 func readDecimals(s scan, column file.ColumnChunkReader, unit float64) error {
@@ -136,7 +174,8 @@ type scan struct {
 }
 
 type batchReader[Stored any] interface {
-	file.ColumnChunkReader
+	Descriptor() *schema.Column
+	Err() error
 	ReadBatchInPage(rows int64, values []Stored, levels, repeats []int16) (int64, int, error)
 }
 
@@ -147,7 +186,7 @@ func elements[T any](data []byte) []T {
 
 // run decodes a chunk as far as its last wanted row. null stands for a null if the dtype has NaN.
 func run[Stored, T any](s scan, column batchReader[Stored], null T, convert func(to []T, from []Stored)) error {
-	out, end := elements[T](s.Out), max(s.Rows.Start, s.Rows.At(s.Rows.Count-1))+1
+	out, end := elements[T](s.Out), s.end()
 	size := min(end, batchRows)
 	stored, levels, batch := make([]Stored, size), make([]int16, size), make([]T, size)
 	// Consecutive rows that need no converting are decoded where they belong.
@@ -165,7 +204,7 @@ func run[Stored, T any](s scan, column batchReader[Stored], null T, convert func
 			return err
 		}
 		n, present := int(total), int(total)
-		if column.Descriptor().MaxDefinitionLevel() > 0 {
+		if count != n && column.Descriptor().MaxDefinitionLevel() > 0 {
 			present = 0
 			for _, level := range levels[:n] {
 				present += int(level)
