@@ -31,8 +31,15 @@ def stock_cluster(stock_servers):
 
 
 @pytest.fixture(scope="session")
-def four_workers():
-    with tw.LocalCluster(4) as cluster:
+def data_dir(tmp_path_factory):
+    """Where `four_workers` may read and write files."""
+    (data := tmp_path_factory.mktemp("host") / "data").mkdir()
+    return data
+
+
+@pytest.fixture(scope="session")
+def four_workers(data_dir):
+    with tw.LocalCluster(4, data_dir=data_dir) as cluster:
         yield cluster
 
 

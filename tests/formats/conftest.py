@@ -1,24 +1,10 @@
-"""Workers whose data directory holds a folder for each test."""
+"""A folder for each test in the shared workers' data directory, and the devices that read it."""
 
 import itertools
 
 import pytest
 
-import tensorwire as tw
-
 _numbers = itertools.count()
-
-
-@pytest.fixture(scope="session")
-def data_dir(tmp_path_factory):
-    (data := tmp_path_factory.mktemp("host") / "data").mkdir()
-    return data
-
-
-@pytest.fixture(scope="session")
-def workers(data_dir):
-    with tw.LocalCluster(workers=4, data_dir=data_dir) as started:
-        yield started
 
 
 @pytest.fixture
@@ -28,18 +14,8 @@ def folder(data_dir):
 
 
 @pytest.fixture
-def worker(workers):
-    return workers.devices[0]
-
-
-@pytest.fixture
-def line(workers):
-    return tw.Mesh(workers.devices[:3], min_split_bytes=0)
-
-
-@pytest.fixture
-def grid(workers):
-    return tw.Mesh([workers.devices[:2], workers.devices[2:]], ("data", "model"), min_split_bytes=0)
+def worker(four_workers):
+    return four_workers.devices[0]
 
 
 @pytest.fixture(params=["worker", "line"])

@@ -33,10 +33,10 @@ def layouts(mesh, rank):
             yield choice
 
 
-def test_a_read_has_the_layout_of_a_new_array(folder, workers, grid):
+def test_a_read_has_the_layout_of_a_new_array(folder, four_workers, grid):
     want = {"large": values("f8", (1001, 9)), "small": values("i2", (7,)), "one": np.array(2.5)}
     safetensors.numpy.save_file(want, folder / "x")
-    for mesh in (grid, workers.mesh):
+    for mesh in (grid, four_workers.mesh):
         for name, x in tw.read(folder / "x", device=mesh).items():
             new = tw.asarray(want[name], device=mesh)
             assert (x.device, x.sharding) == (mesh, new.sharding)
