@@ -108,14 +108,22 @@ func (s scattering) partial() *Array {
 func (s scattering) routed() *Array {
 	defer s.Naming(AllToAll)()
 	routed := s.route()
-	return s.Map(s.table.Axis, func(at Place, owner int) *Array {
-		var local, rows []*Array
-		for i, from := range routed {
+	// Workers that lack memory take steps in their order. So all rows are picked, which frees their
+	// places, and then all are sent, which frees them at their source, before any are joined.
+	locals, updates := make([][]*Array, s.Len()), make([][]*Array, s.Len())
+	for i, from := range routed {
+		for owner := range routed {
 			if s.indices.IsSplit() || i == owner {
-				local = append(local, from.local[owner])
-				rows = append(rows, s.At(i).Op("GatherNd", s.updates.Piece(i), from.places[owner]))
+				locals[owner] = append(locals[owner], from.local[owner])
+				updates[owner] = append(updates[owner], s.At(i).Op("GatherNd", s.updates.Piece(i), from.places[owner]))
 			}
 		}
+	}
+	if s.InPlace && s.indices.IsSplit() {
+		locals, updates = s.arrived(locals), s.arrived(updates)
+	}
+	return s.Map(s.table.Axis, func(at Place, owner int) *Array {
+		local, rows := locals[owner], updates[owner]
 		piece := s.table.Pieces[owner]
 		if s.InPlace || tensor.Halves.Has(piece.DType) { // one write, and one rounding
 			return s.write(at, piece, at.Concat(0, local...), at.Concat(0, rows...))
@@ -125,6 +133,17 @@ func (s scattering) routed() *Array {
 		}
 		return piece
 	}).CutLike(s.table)
+}
+
+// arrived brings each position the parts that are listed for it, one from each. At each turn, every position gets one.
+func (p Place) arrived(parts [][]*Array) [][]*Array {
+	for turn := range parts {
+		for j := range parts {
+			i := (j + turn) % len(parts)
+			parts[j][i] = p.At(j).Bring(parts[j][i])
+		}
+	}
+	return parts
 }
 
 // scatterIntoZeros makes the zeros where the updates will want them.
