@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
 func init() {
@@ -41,15 +42,60 @@ func longTransform(c *Call) []*Array {
 	if n < c.Len()*c.Len() || x.Shape.Size() == 0 || !c.WorthSplitting(out) && !c.WorthSplitting(x.Spec) {
 		return c.Everywhere()
 	}
-	switch c.Of.Name {
-	case "RFFT":
+	switch paired := n%2 == 0 && n/2 >= c.Len()*c.Len(); {
+	case c.Of.Name == "RFFT" && paired:
+		return []*Array{c.realByPairs(c.Cast(c.fitted(x, n), out.DType.Real()), out.DType)}
+	case c.Of.Name == "IRFFT" && paired:
+		return []*Array{c.Cast(c.inverseByPairs(c.fitted(x, n/2+1)), out.DType)}
+	case c.Of.Name == "RFFT":
 		spectrum := c.transform(c.Cast(c.fitted(x, n), out.DType), false)
 		return []*Array{c.fitted(c.withRealEnds(c.Narrow(spectrum, last, 0, n/2+1), n, 1), n/2+1)}
-	case "IRFFT": // each frequency stands for its mirror image too
+	case c.Of.Name == "IRFFT": // each frequency stands for its mirror image too
 		signal := c.transform(c.fitted(c.withRealEnds(c.fitted(x, n/2+1), n, 2), n), true)
 		return []*Array{c.With("Real", ops.Attrs{"Tout": out.DType}, signal)}
 	}
 	return []*Array{c.transform(x, c.Of.Name == "IFFT")}
+}
+
+// realByPairs transforms a real signal of even length as half as many complex numbers, which take no more memory.
+func (p Place) realByPairs(x *Array, dtype tensor.DType) *Array {
+	last := x.Rank() - 1
+	half := x.Shape[last] / 2
+	bounds, done := Even(half, p.Len()), p.Naming(Shift)
+	pairs := p.Map(last, func(at Place, i int) *Array {
+		shape := slices.Concat(x.Shape[:last], tensor.Shape{bounds[i+1] - bounds[i], 2})
+		return at.With("Bitcast", ops.Attrs{"type": dtype}, at.Op("Reshape", at.Take(x, last, 2*bounds[i], 2*bounds[i+1]), p.Ints(shape...)))
+	})
+	done()
+	z := p.transform(pairs, false)
+	defer p.Naming(Shift)()
+	// Its first element comes again after its last.
+	again, spec := placed(z, last, half).part(last, 0, 1, 0, 0), ops.Spec{DType: dtype, Shape: resized(z.Shape, last, half+1)}
+	z = p.assembleOn(p.withFirst(p.gridOf(z), spec.Shape, level{last, Even(half+1, p.Len())}), spec, nil, placed(z, Whole, 0), again)
+	return p.pairedSpectrum(z, half+1, false)
+}
+
+// inverseByPairs undoes realByPairs.
+func (p Place) inverseByPairs(x *Array) *Array {
+	last := x.Rank() - 1
+	z := p.transform(p.pairedSpectrum(x, x.Shape[last]-1, true), true)
+	return p.Map(last, func(at Place, i int) *Array {
+		piece := z.Pieces[i]
+		samples := at.With("Bitcast", ops.Attrs{"type": z.DType.Real()}, piece)
+		return at.Op("Reshape", samples, p.Ints(resized(piece.Shape, last, 2*piece.Shape[last])...))
+	})
+}
+
+// pairedSpectrum plans TwPairedSpectrum for the first count of all the frequencies that x has.
+func (p Place) pairedSpectrum(x *Array, count int, inverse bool) *Array {
+	defer p.Naming(Shift)()
+	last, bounds := x.Rank()-1, Even(count, p.Len())
+	n := x.Shape[last]
+	return p.Map(last, func(at Place, i int) *Array {
+		lo, hi := bounds[i], bounds[i+1]
+		attrs := ops.Attrs{"period": int64(2 * (n - 1)), "start": int64(lo), "inverse": inverse}
+		return at.With("TwPairedSpectrum", attrs, at.Take(x, last, n-hi, n-lo), at.Take(x, last, lo, hi))
+	})
 }
 
 // fitted crops the last axis of x to n, or pads it with zeros, and splits it evenly.

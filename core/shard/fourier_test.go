@@ -22,7 +22,7 @@ func TestFourierTransforms(t *testing.T) {
 		check(t, example{op: "TwColumnFFT", attrs: ops.Attrs{"inverse": true}, in: operands(x)})
 	}
 	attrs := ops.Attrs{"Treal": tensor.Float64, "Tcomplex": tensor.Complex128}
-	for _, n := range []int32{16, 35, 46} {
+	for _, n := range []int32{16, 35, 46, 60, 74} {
 		length := tensor.Of(tensor.Shape{1}, n)
 		check(t,
 			example{op: "RFFT", attrs: attrs, in: operands(floats(35), length), plain: []int{1}},

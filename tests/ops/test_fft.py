@@ -106,3 +106,19 @@ def test_turns_by_products_of_any_size(dtype):
         got = tw.raw_op("TwTurn", x, a, b, period=period).numpy()
         want = x * np.exp(-2j * np.pi * steps / period)
         np.testing.assert_allclose(got, want, rtol=16 * np.finfo(dtype).eps)
+
+
+@pytest.mark.covers("TwPairedSpectrum")
+@pytest.mark.parametrize("n", [2, 12, 14])
+def test_the_spectrum_of_pairs_gives_that_of_the_signal(n):
+    x = np.random.default_rng(n).normal(size=(3, n))
+    pairs, spectrum = np.fft.fft(x.view(complex)), np.fft.rfft(x)
+    pairs = np.concatenate([pairs, pairs[:, :1]], axis=1)
+    for source, want, inverse in (pairs, spectrum, False), (spectrum, pairs[:, :-1], True):
+        for start in 0, 1:
+            end = want.shape[1]
+            halves = source[:, n // 2 + 1 - end : n // 2 + 1 - start], source[:, start:end]
+            got = tw.raw_op("TwPairedSpectrum", *halves, period=n, start=start, inverse=inverse)
+            np.testing.assert_allclose(got.numpy(), want[:, start:], atol=1e-13)
+    with pytest.raises(tw.errors.InvalidArgumentError, match="does not hold frequencies"):
+        tw.raw_op("TwPairedSpectrum", pairs, pairs, period=n, start=1)
