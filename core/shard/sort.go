@@ -119,10 +119,14 @@ func (r *sortedRuns) cutAt(ranks *Array, longest int, distinct bool) {
 }
 
 // send cuts an array at each position as its run is cut. It returns for each position the parts that it gets.
-func (r *sortedRuns) send(arrays []*Array) [][]*Array {
+func (r *sortedRuns) send(arrays []*Array) [][]*Array { return r.sendParts(arrays, false) }
+
+// sendParts is send, but with whole a position's own part is all of its array, and no copy.
+func (r *sortedRuns) sendParts(arrays []*Array, whole bool) [][]*Array {
 	parts := make([][]*Array, r.Len())
 	for i, x := range arrays {
-		parts[i] = r.At(i).All("TwCutRun", r.given("TwCutRun", ops.Attrs{"index": int64(i), "N": int64(r.Len())}), x, r.cuts)
+		attrs := r.given("TwCutRun", ops.Attrs{"index": int64(i), "N": int64(r.Len()), "whole": whole})
+		parts[i] = r.At(i).All("TwCutRun", attrs, x, r.cuts)
 	}
 	first := len(r.steps)
 	got := r.deliver(parts)
@@ -148,14 +152,28 @@ func (p Place) deliver(parts [][]*Array) [][]*Array {
 	return got
 }
 
-// merge merges the parts that each position got into a piece of the given shape, or else their indices.
-func (r *sortedRuns) merge(parts, indices [][]*Array, shapes []*Array) *Array {
+// merge merges the parts that each position got into a piece of the given shape, by TwMerge or TwMergeOrigins.
+func (r *sortedRuns) merge(name string, parts [][]*Array, shapes []*Array, whole bool) []*Array {
+	cuts, attrs := r.cuts, ops.Attrs{"whole": whole}
+	if name == "TwMergeOrigins" && r.Len() > 1<<8 {
+		attrs["out_type"] = tensor.Int32
+	}
+	if name == "TwMerge" && whole { // a run's memory is free for the result once the parts that left it have arrived
+		cuts = r.At(0).after(cuts, r.Each(func(at Place, i int) *Array {
+			return at.after(r.Ints(), slices.Concat(parts[i][:i], parts[i][i+1:])...)
+		})...)
+	}
+	return r.Each(func(at Place, i int) *Array {
+		attrs["index"] = int64(i)
+		return at.With(name, r.given(name, attrs), append([]*Array{cuts, shapes[i]}, parts[i]...)...)
+	})
+}
+
+// follow sends a number for each element of the runs to where that element goes.
+func (r *sortedRuns) follow(origins, numbers []*Array) *Array {
+	parts := r.send(numbers)
 	return r.Map(r.order.Int("axis"), func(at Place, i int) *Array {
-		name, in := "TwMerge", append([]*Array{r.cuts, shapes[i]}, parts[i]...)
-		if indices != nil {
-			name, in = "TwMergeIndices", append(in, indices[i]...)
-		}
-		return at.With(name, r.given(name, ops.Attrs{"index": int64(i)}), in...)
+		return at.With("TwInterleave", r.given("TwInterleave", nil), append([]*Array{origins[i]}, parts[i]...)...)
 	})
 }
 
@@ -176,21 +194,19 @@ func sortAlong(c *Call) []*Array {
 	r := sortedRuns{Place: c.Place, order: ops.Attrs{"axis": int64(axis), "descending": c.Of.Attrs.Bool("descending")}}
 	pieces := c.wholePieces(x)
 	_, bounds := c.lengths(pieces, axis)
-	each := func(name string) []*Array {
-		return c.Each(func(at Place, i int) *Array { return at.With(name, r.order, pieces[i]) })
-	}
-	var positions []*Array
-	if c.Of.Name == "TwArgSort" { // first, since it needs the most memory
-		positions = c.counted(each("TwArgSort"), bounds)
-	}
-	r.runs = each("TwSort")
+	r.runs = c.Each(func(at Place, i int) *Array { return at.With("TwSort", r.order, pieces[i]) })
 	shapes := c.Each(func(at Place, i int) *Array { return at.Sizes(r.runs[i], 0, x.Rank()) })
-	r.cutAt(bounds, longestOf(pieces, axis), false)
-	var indices [][]*Array
-	if positions != nil {
-		indices = r.send(positions)
+	longest := longestOf(pieces, axis)
+	r.cutAt(bounds, longest, false)
+	whole := resized(x.Shape, axis, 1).Size() == 1 && longest*x.DType.Size() >= minBlockBytes
+	parts := r.sendParts(r.runs, whole)
+	if c.Of.Name == "TwSort" {
+		return []*Array{c.Join(axis, r.merge("TwMerge", parts, shapes, whole)).CutLike(x)}
 	}
-	return []*Array{r.merge(r.send(r.runs), indices, shapes).CutLike(x)}
+	// The positions wait until the values have gone, and left only their origins.
+	origins := r.merge("TwMergeOrigins", parts, shapes, whole)
+	positions := c.Each(func(at Place, i int) *Array { return at.With("TwArgSort", r.order, at.after(pieces[i], origins[i])) })
+	return []*Array{r.follow(origins, c.counted(positions, bounds)).CutLike(x)}
 }
 
 // topK merges the first k of each piece, as far as the kth of all.
@@ -213,8 +229,9 @@ func topK(c *Call) []*Array {
 	bounds := Even(k, c.Len())
 	r.cutAt(c.Ints(bounds...), longestOf(r.runs, axis), false)
 	shapes := c.Each(func(_ Place, i int) *Array { return c.Ints(resized(x.Shape, axis, bounds[i+1]-bounds[i])...) })
-	parts, indices := r.send(r.runs), r.send(c.counted(positions, c.Ints(x.Bounds()...)))
-	out := []*Array{r.merge(parts, nil, shapes), c.Cast(r.merge(parts, indices, shapes), c.Out[1].DType)}
+	parts := r.send(r.runs)
+	indices := r.follow(r.merge("TwMergeOrigins", parts, shapes, false), c.counted(positions, c.Ints(x.Bounds()...)))
+	out := []*Array{c.Join(axis, r.merge("TwMerge", parts, shapes, false)), c.Cast(indices, c.Out[1].DType)}
 	if !c.WorthSplitting(c.Out[0]) {
 		return lists.Map(out, c.Replicate)
 	}

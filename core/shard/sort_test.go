@@ -69,6 +69,24 @@ func TestLongSortsAreExactAndKeepTheirBounds(t *testing.T) {
 	}
 }
 
+func TestSortsInTheMemoryOfTheirRuns(t *testing.T) {
+	defer func(old int) { minBlockBytes = old }(minBlockBytes)
+	minBlockBytes = 1
+	TestSorts(t)
+}
+
+func TestInterpolation(t *testing.T) {
+	defer func(old int) { minBlockBytes = old }(minBlockBytes)
+	for _, minBlockBytes = range []int{1, 1 << 20} {
+		for _, knots := range []int{1, 4, 70} {
+			table := apply("TwSort", nil, apply("Round", nil, floats(knots)))
+			for _, x := range []*tensor.Tensor{floats(50), tied(8, 5), floats(2), floats(), floats(0)} {
+				check(t, example{op: "TwInterp", in: []*tensor.Tensor{x, table, floats(knots)}})
+			}
+		}
+	}
+}
+
 func TestTopK(t *testing.T) {
 	for _, k := range []int64{0, 3, 20, 21} {
 		check(t,

@@ -140,9 +140,9 @@ func uniqueValues(c *Call) []*Array {
 	shapes := c.Each(func(at Place, i int) *Array {
 		return at.With("Sum", ops.Attrs{"keep_dims": true}, r.partSizes(i), c.Int(0))
 	})
-	merged := r.merge(r.send(r.runs), nil, shapes)
+	merged := r.merge("TwMerge", r.send(r.runs), shapes, false)
 	return []*Array{c.Map(0, func(at Place, i int) *Array {
-		return at.With(c.Of.Name, ops.Attrs{"sorted": true, "equal_nan": equalNaN}, merged.Pieces[i])
+		return at.With(c.Of.Name, ops.Attrs{"sorted": true, "equal_nan": equalNaN}, merged[i])
 	})}
 }
 

@@ -104,3 +104,18 @@ def test_an_array_that_no_worker_could_hold():
         # Each column holds all the numbers of one remainder.
         columns = np.median(x.reshape(-1, 100), axis=0)
         assert_same(columns, np.arange(100) * 7919 % 100 + (n - 100) / 2)
+
+
+def test_algorithms_on_workers_that_hold_four_shares():
+    n, step = 16_000_000, 7919
+    some = np.arange(1, n, 100_003)
+    with tw.LocalCluster(4, memory_limit=n * 8, shared_memory=False) as cluster:
+        x = (tw.arange(n, device=cluster.mesh) * step % n).astype(float).wait()
+        assert_same(np.argsort(x).wait()[some * step % n], some)
+        assert_same(np.interp(x, [0, n], [0, 2 * n]).wait()[some], some * step % n * 2.0)
+        x = np.fft.rfft(x).wait()
+        x = np.fft.irfft(x).wait()
+        assert np.array_equal(x[some].numpy().round(), some * step % n)
+        indices = (tw.arange(n // 2, device=cluster.mesh) * step % n).wait()
+        x[indices] = tw.arange(n / 2, device=cluster.mesh).wait()
+        assert_same(x.wait()[some // 2 * step % n], some // 2 * 1.0)

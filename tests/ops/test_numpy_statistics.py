@@ -70,7 +70,7 @@ EAGER = listed("""
 """)
 
 
-@pytest.mark.covers("TwCorrelate", "TwAsPseudoInverse")
+@pytest.mark.covers("TwCorrelate", "TwAsPseudoInverse", "TwInterp")
 @pytest.mark.parametrize("call", SMOOTH + OTHERS + EAGER)
 def test_it_agrees_with_numpy(device, call):
     check_line(device, call, traced=call not in EAGER)

@@ -202,7 +202,8 @@ def test_many_searches_in_one_table(name):
         check("cpu", tw.searchsorted, np.searchsorted, table, values, side=side)
 
 
-@pytest.mark.covers("TwSampleRun", "TwAdvanceCuts", "TwCutRun", "TwMerge", "TwMergeIndices")
+@pytest.mark.covers("TwSampleRun", "TwAdvanceCuts", "TwCutRun", "TwMerge")
+@pytest.mark.covers("TwMergeOrigins", "TwInterleave")
 def test_runs_are_cut_at_exact_ranks_and_merged():
     runs = [np.array([1.0, 2, 2, 2, 9]), np.array([0.0, 2, 2])]
     cuts, sizes, ranks = np.zeros((2, 1, 3), np.int64), np.array([5, 3]), np.array([0, 4, 8])
@@ -216,9 +217,28 @@ def test_runs_are_cut_at_exact_ranks_and_merged():
     parts = [tw.raw_op("TwCutRun", x, cuts, index=i, N=2)[1] for i, x in enumerate(runs)]
     shape, indices = np.array([4]), [np.array([3, 4]), np.array([6, 7])]
     assert tw.raw_op("TwMerge", cuts, shape, *parts, index=1).tolist() == [2, 2, 2, 9]
-    merged = tw.raw_op("TwMergeIndices", cuts, shape, *parts, *indices, index=1)
-    assert merged.tolist() == [3, 6, 7, 4]
+    origins = tw.raw_op("TwMergeOrigins", cuts, shape, *parts, index=1)
+    assert tw.raw_op("TwInterleave", origins, *indices).tolist() == [3, 6, 7, 4]
+    for too_few in indices[:1], [indices[0], indices[1][:1]]:
+        with pytest.raises(tw.errors.OutOfRangeError, match="more than the parts have"):
+            tw.raw_op("TwInterleave", origins, *too_few).numpy()
+    whole = tw.raw_op("TwMerge", cuts, shape, parts[0], runs[1], index=1, whole=True)
+    assert whole.tolist() == [2, 2, 2, 9]
     with pytest.raises(tw.errors.OutOfRangeError, match="a run of 3"):
         tw.raw_op("TwCutRun", runs[1], cuts, N=2)[0].numpy()
     with pytest.raises(tw.errors.OutOfRangeError, match="a part of 2"):
         tw.raw_op("TwMerge", cuts, shape, *parts).numpy()
+
+
+@pytest.mark.covers("TwInterpPart")
+def test_interpolating_by_stretches_in_any_order():
+    x = np.array([-1, 0, 0.5, 1, 1.5, 2, 3, 4, 5, np.nan])
+    knots, values = np.array([0.0, 1, 1, 2, 4]), np.array([3.0, 5, -1, 0, 8])
+    for order in itertools.permutations(range(4)):
+        found = x
+        for i in order:
+            stretch = knots[i : i + 2], values[i : i + 2]
+            found = tw.raw_op("TwInterpPart", found, x, *stretch, first=i == 0, last=i == 3)
+        np.testing.assert_array_equal(found.numpy(), np.interp(x, knots, values))
+    with pytest.raises(tw.errors.InvalidArgumentError, match="do not suit"):
+        tw.raw_op("TwInterpPart", x[1:], x, knots, values)

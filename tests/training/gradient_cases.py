@@ -240,6 +240,12 @@ for rows in 1, 2:
 case("DynamicStitch", lambda x, y: raw("DynamicStitch", i32(0, 2), i32(2, 1), x, y), *real(2, 2, 3))
 case("UnsortedSegmentSum", named("UnsortedSegmentSum", i32(1, -1, 1, 0), np.int32(3)), real(4, 2))
 case("TwSort", lambda x: (tw.sort(x), tw.sort(x, axis=0, descending=True)), real(4, 5))
+case(
+    "TwInterp",
+    lambda x, y, z: np.interp(x * 3, y / 9 + np.arange(-2, 3), z),
+    real(4, 3),
+    *real(2, 5),
+)
 case("TopKV2", named("TopKV2", np.int32(2)), real(3, 5))
 case("TwUniqueAll", lambda x: tw.unique_all(tw.stack([x, x])), real(4))
 case("TwUniqueValues", lambda x: (tw.unique_values(x), np.unique(tw.concat([x, x[:2]]))), real(4))

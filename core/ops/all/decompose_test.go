@@ -35,6 +35,7 @@ func examples() map[string]tensors {
 		"TwAfter": {x, y}, "TwAssign": {x, y}, "TwAsPseudoInverse": {x, y}, "TwHypot": {x, y}, "TwPowOrRoot": {x, y}, "TwLogAddExp": {x, y}, "TwIsIn": {x, y},
 		"TwWideSum": {small, one}, "TwCountNonzero": {small, one}, "TwRepeatIndices": {ints(2, 0, 3)},
 		"TwMask": {rows, mask}, "TwMaskUpdate": {rows, mask, tensor.Of(tensor.Shape{1, 2}, 9.0, 10)},
+		"TwInterp":    {floats(-9, -1, 0, 0.5, 1, 1.5, 2.5, 3.5, 4, 9, nan, inf), floats(-1, 1, 1, 2, 3, 4), floats(3, 5, 7, inf, inf, 2)},
 		"TwHistogram": {x, floats(-1, 0, 8)}, "TwFillLike": {x, one},
 		"TwSumRuns": {rows, starts}, "TwMaxRuns": {rows, starts}, "TwMinRuns": {rows, starts},
 		"TwCorrelate":    {floats(1, 2, inf, 4, 5), floats(0, 3), tensor.Of[int64](nil, -2), tensor.Of[int64](nil, 8)},

@@ -30,7 +30,8 @@ func init() {
 	})
 	ops.Register(ops.Def{
 		Name: "TwCutRun", Inputs: "run:T, cuts:int64", Outputs: "parts:N*T",
-		Defaults: ops.Attrs{"axis": int64(-1), "index": int64(0)},
+		// With "whole", the part at the run's own index is all of the run, as TwMerge then takes it.
+		Defaults: ops.Attrs{"axis": int64(-1), "index": int64(0), "whole": false},
 		Shape:    cutShape, Kernel: cutRun,
 	})
 }
@@ -238,6 +239,10 @@ func cutRun(c *ops.Call) error {
 	}
 	x, size := c.Args[0], c.In[0].DType.Size()
 	for part := range c.Out {
+		if part == c.Attrs.Int("index") && c.Attrs.Bool("whole") {
+			c.Results[part] = x.Reshaped(tensor.Shape{x.Size()})
+			continue
+		}
 		total := 0
 		for _, lane := range cuts {
 			total += int(lane[part+1] - lane[part])

@@ -149,3 +149,8 @@ func restore[W word, K key](sorted []W, stride int, x []W, from lanes, zeros, na
 	}
 	return zeros, nans
 }
+
+// as views the start of a slice as another type that is no larger.
+func as[To, From any](s []From) []To {
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(s))), len(s))
+}

@@ -2,9 +2,7 @@ package order
 
 import (
 	"math/bits"
-	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 )
@@ -18,6 +16,7 @@ const (
 	cacheLength     = 1 << 16
 	bucketLength    = 1 << 13
 	maxBuckets      = 1 << 10
+	maxPrefixBits   = 21
 	digitBits       = 11
 	digitMask       = 1<<digitBits - 1
 	// sampleStep is the distance between the keys that choose the buckets; being
@@ -45,10 +44,10 @@ func (r run[K]) sort(spare run[K]) {
 	switch n := len(r.keys); {
 	case n <= insertionLength:
 		r.insertionSort()
-	case n <= cacheLength:
-		r.sortInCache(spare)
-	default:
+	case n > cacheLength:
 		r.split(spare)
+	case r.order != nil || !sortWide(r.keys, spare.keys):
+		r.sortInCache(spare)
 	}
 }
 
@@ -69,8 +68,8 @@ func (r run[K]) insertionSort() {
 }
 
 func bounds[K key](keys []K) (least, most K) {
-	least, most = keys[0], keys[0]
-	for _, k := range keys {
+	least, most, done := vectorBounds(keys)
+	for _, k := range keys[done:] {
 		least, most = min(least, k), max(most, k)
 	}
 	return least, most
@@ -161,19 +160,18 @@ type splitter[K key] struct {
 	buckets  int
 }
 
-// newSplitter groups prefixes so that the buckets of a sample come out even;
-// floats crowd into the few prefixes of their usual exponents.
-func newSplitter[K key](from source[K], least, most K) splitter[K] {
+// newSplitter groups prefixes so that a sample of n keys comes out in about so many even buckets, at
+// most; floats crowd into the few prefixes of their usual exponents.
+func newSplitter[K key](sample []K, n int, least, most K, buckets int) splitter[K] {
 	width := bits.Len64(uint64(most - least))
-	prefixBits := min(bits.Len(uint(from.n))-5, 18, width)
+	prefixBits := min(bits.Len(uint(n))-5, maxPrefixBits, width)
 	s := splitter[K]{least: least, shift: uint(width - prefixBits), bucketOf: make([]uint16, 1<<prefixBits)}
-	step := sampleStep * (from.n>>25 + 1)
-	for i := 0; i < from.n; i += step {
-		if seen := &s.bucketOf[(from.key(i)-least)>>s.shift]; *seen < 1<<16-1 {
+	for _, k := range sample {
+		if seen := &s.bucketOf[(k-least)>>s.shift]; *seen < 1<<16-1 {
 			*seen++
 		}
 	}
-	share := from.n/step/min(from.n/bucketLength, maxBuckets) + 1
+	share := len(sample)/min(n/bucketLength, buckets) + 1
 	// No bucket spans over an eighth of the range, so splitting ends whatever the sample missed.
 	eighth, filled := max(len(s.bucketOf)/8, 1)-1, 0
 	for prefix, seen := range s.bucketOf {
@@ -208,55 +206,60 @@ func (s *splitter[K]) scatter(to, from run[K], next []int) {
 	}
 }
 
-// source is n keys, which need not be stored. read gives a range of them, in one or more runs.
-type source[K key] struct {
-	n    int
-	key  func(i int) K
-	read func(lo, hi int, do func(run[K]))
-}
-
 // distribute writes the keys to buckets of rising ranges. It returns where
 // each starts and the last ends, or else nil if all keys are equal.
-func (from source[K]) distribute(to run[K]) []int {
-	parts := min(parallel.Threads(), from.n/grain)
+func (r run[K]) distribute(to run[K]) []int {
+	n := len(r.keys)
+	parts := min(parallel.Threads(), n/grain)
 	eachPart := func(do func(part int, of run[K])) {
-		parallel.For(parts, 1, func(lo, hi int) {
-			for part := lo; part < hi; part++ {
-				from.read(part*from.n/parts, (part+1)*from.n/parts, func(of run[K]) { do(part, of) })
-			}
-		})
+		inParts(n, parts, func(part, lo, hi int) { do(part, r.slice(lo, hi)) })
 	}
-	extremes := slices.Repeat([]K{from.key(0)}, 2*parts)
-	eachPart(func(part int, of run[K]) {
-		least, most := bounds(of.keys)
-		extremes[2*part], extremes[2*part+1] = min(least, extremes[2*part]), max(most, extremes[2*part+1])
-	})
+	extremes := make([]K, 2*parts)
+	eachPart(func(part int, of run[K]) { extremes[2*part], extremes[2*part+1] = bounds(of.keys) })
 	least, most := bounds(extremes)
 	if least == most {
 		return nil
 	}
-	s := newSplitter(from, least, most)
+	var sample []K
+	for i := 0; i < n; i += sampleStep * (n>>22 + 1) {
+		sample = append(sample, r.keys[i])
+	}
+	s := newSplitter(sample, n, least, most, maxBuckets)
 	next := make([][]int, parts)
-	for part := range next {
+	eachPart(func(part int, of run[K]) {
 		next[part] = make([]int, s.buckets)
-	}
-	eachPart(func(part int, of run[K]) { s.count(next[part], of.keys) })
-	starts := make([]int, s.buckets+1)
-	for bucket := range s.buckets {
-		at := starts[bucket]
-		for _, sizes := range next {
-			sizes[bucket], at = at, at+sizes[bucket]
-		}
-		starts[bucket+1] = at
-	}
+		s.count(next[part], of.keys)
+	})
+	starts := placeBuckets(next)
 	eachPart(func(part int, of run[K]) { s.scatter(to, of, next[part]) })
 	return starts
 }
 
+// inParts gives each of so many even parts of n elements to a thread.
+func inParts(n, parts int, do func(part, lo, hi int)) {
+	parallel.For(parts, 1, func(lo, hi int) {
+		for part := lo; part < hi; part++ {
+			do(part, part*n/parts, (part+1)*n/parts)
+		}
+	})
+}
+
+// placeBuckets turns each part's count of each bucket into the place of its first
+// key there. It returns where each bucket starts and the last ends.
+func placeBuckets(counts [][]int) []int {
+	starts := make([]int, len(counts[0])+1)
+	for bucket := range counts[0] {
+		at := starts[bucket]
+		for _, sizes := range counts {
+			sizes[bucket], at = at, at+sizes[bucket]
+		}
+		starts[bucket+1] = at
+	}
+	return starts
+}
+
 func (r run[K]) split(spare run[K]) {
-	starts := source[K]{
-		len(r.keys), func(i int) K { return r.keys[i] }, func(lo, hi int, do func(run[K])) { do(r.slice(lo, hi)) },
-	}.distribute(spare)
+	starts := r.distribute(spare)
 	parallel.For(max(len(starts)-1, 0), 1, func(lo, hi int) {
 		for bucket := lo; bucket < hi; bucket++ {
 			from, to := spare.slice(starts[bucket], starts[bucket+1]), r.slice(starts[bucket], starts[bucket+1])
@@ -265,45 +268,4 @@ func (r run[K]) split(spare run[K]) {
 			copy(to.order, from.order)
 		}
 	})
-}
-
-// sortLong sorts x into out, whose memory keys shares. It makes the keys anew at each pass and finishes
-// each bucket while that is in the cache, so it needs no second array. x must not change meanwhile.
-func sortLong[W word, K key](out []W, keys []K, x []W, c codec[K]) error {
-	var lossy atomic.Bool
-	read := func(lo, hi int, do func(run[K])) {
-		batch := make([]K, 1024)
-		for ; lo < hi; lo += len(batch) {
-			some := batch[:min(len(batch), hi-lo)]
-			if encode(some, x[lo:], 1, c) {
-				lossy.Store(true)
-			}
-			do(run[K]{keys: some})
-		}
-	}
-	starts := source[K]{len(x), func(i int) K { return c.key(K(x[i])) }, read}.distribute(run[K]{keys: keys})
-	if starts == nil {
-		copy(out, x)
-		return nil
-	}
-	var zeros, nans atomic.Int64
-	err := withWorkspaces(len(starts)-1, 4, func(w *workspace, lo, hi int) {
-		longest := 0
-		for bucket := lo; bucket < hi; bucket++ {
-			longest = max(longest, starts[bucket+1]-starts[bucket])
-		}
-		spare := run[K]{keys: borrow[K](w, longest)}
-		for bucket := lo; bucket < hi && w.err == nil; bucket++ {
-			r := run[K]{keys: keys[starts[bucket]:starts[bucket+1]]}
-			r.sort(spare.slice(0, len(r.keys)))
-			belowZero, belowNaN := c.specials(r.keys)
-			zeros.Add(int64(belowZero))
-			nans.Add(int64(belowNaN))
-			decode(out[starts[bucket]:], 1, r.keys, c)
-		}
-	})
-	if err == nil && lossy.Load() {
-		restore(out, 1, x, lanes{1, len(x), 1}, int(zeros.Load()), int(nans.Load()), c)
-	}
-	return err
 }

@@ -102,7 +102,10 @@ func borrow[T any](w *workspace, n int) []T {
 	return tensor.Data[T](t)
 }
 
-func (w *workspace) release() { tensor.ReleaseAll(w.held) }
+func (w *workspace) release() {
+	tensor.ReleaseAll(w.held)
+	w.held = w.held[:0]
+}
 
 // eachLanes shares the lanes among threads.
 func eachLanes(l lanes, do func(w *workspace, lo, hi int)) error {
@@ -130,9 +133,13 @@ func sortReal[W word, K key](out, x *tensor.Tensor, l lanes, way direction, posi
 	// Where it can, the output's own memory serves as one of the arrays.
 	keysInOutput := !positions && l.stride == 1 && unsafe.Sizeof(W(0)) == unsafe.Sizeof(K(0))
 	return eachLanes(l, func(w *workspace, lo, hi int) {
-		if keysInOutput && l.n > cacheLength && !x.Borrowed() {
+		if (keysInOutput || positions && l.stride == 1) && l.n > cacheLength && !x.Borrowed() {
 			for start := lo * l.n; start < hi*l.n && w.err == nil; start += l.n {
-				w.err = sortLong(tensor.Data[W](out)[start:], tensor.Data[K](out)[start:], in[start:][:l.n], c)
+				if positions {
+					w.err = longPositions(tensor.Data[uint64](out)[start:][:l.n], in[start:][:l.n], c)
+				} else {
+					w.err = longValues(tensor.Data[W](out)[start:], tensor.Data[K](out)[start:][:l.n], in[start:][:l.n], c)
+				}
 			}
 			return
 		}

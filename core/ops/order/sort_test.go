@@ -84,6 +84,30 @@ func checkSort[T float32 | float64](t *testing.T, values []T, way direction) {
 	}
 }
 
+func TestMergesInTheMemoryOfARun(t *testing.T) {
+	parallel.SetThreads(3)
+	defer parallel.SetThreads(0)
+	const n, foreign = 220_000, 90_000
+	sortOf := func(values []float64) *tensor.Tensor {
+		out, _ := ops.Apply(t.Context(), "TwSort", nil, tensor.Of(tensor.Shape{len(values)}, values...))
+		return out
+	}
+	for _, name := range []string{"normal", "special", "falling"} {
+		for _, start := range []int64{0, foreign / 2, foreign} {
+			run, before, after := sortOf(draw[float64](name, n)), sortOf(draw[float64](name, foreign-7)), sortOf(draw[float64](name, 7))
+			own, memory := tensor.Data[float64](run)[start:][:n-foreign], &run.Bytes()[0]
+			want := sortOf(slices.Concat(tensor.Data[float64](before), own, tensor.Data[float64](after)))
+			cuts := tensor.Of(tensor.Shape{3, 1, 3}, 0, 0, foreign-7, 0, start, start+n-foreign, 0, 0, 7)
+			got, err := ops.Apply(t.Context(), "TwMerge", ops.Attrs{"index": int64(1), "whole": true},
+				cuts, tensor.Of[int64](tensor.Shape{1}, n), before, run, after)
+			if err != nil || &got.Bytes()[0] != memory || !slices.Equal(got.Bytes(), want.Bytes()) {
+				t.Errorf("%s from %d: it is wrong or elsewhere, with error %v", name, start, err)
+			}
+			tensor.ReleaseAll([]*tensor.Tensor{got, want})
+		}
+	}
+}
+
 func BenchmarkSort(b *testing.B) {
 	for _, shape := range []tensor.Shape{{1 << 20}, {1 << 24}, {1024, 1024}, {4096, 4096}} {
 		n := shape.Size()

@@ -4,6 +4,7 @@ package order
 
 import (
 	"simd/archsimd"
+	"slices"
 	"unsafe"
 )
 
@@ -28,11 +29,6 @@ func decodeVectors[W word, K key](x []W, keys []K, c codec[K]) (done int) {
 		return decode32(as[int32](x), as[int32](keys), int32(c.flip)>>31)
 	}
 	return decode64(as[int64](x), as[int64](keys), int64(c.flip)>>63)
-}
-
-// as views a slice as another type of the same size.
-func as[To, From any](s []From) []To {
-	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(s))), len(s))
 }
 
 func encode32(keys, x []int32, flipBits, infBits, nanKey int32) (done int, lossy bool) {
@@ -87,4 +83,50 @@ func decode64(x, keys []int64, reversedBits int64) (done int) {
 	}
 	archsimd.ClearAVXUpperBits()
 	return done
+}
+
+// vectorBounds is bounds for as many leading keys as fill vectors, and the first.
+func vectorBounds[K key](keys []K) (least, most K, done int) {
+	switch {
+	case len(keys) < 64 || !archsimd.X86.AVX2():
+		return keys[0], keys[0], 0
+	case unsafe.Sizeof(K(0)) == 4:
+		lo, hi, done := bounds32(as[uint32](keys))
+		return K(lo), K(hi), done
+	}
+	lo, hi, done := bounds64(as[int64](keys))
+	return K(lo), K(hi), done
+}
+
+func bounds32(keys []uint32) (least, most uint32, done int) {
+	lo := archsimd.LoadUint32x8Slice(keys)
+	hi := lo
+	for ; done+8 <= len(keys); done += 8 {
+		k := archsimd.LoadUint32x8Slice(keys[done : done+8])
+		lo, hi = lo.Min(k), hi.Max(k)
+	}
+	var lows, highs [8]uint32
+	lo.Store(&lows)
+	hi.Store(&highs)
+	archsimd.ClearAVXUpperBits()
+	return slices.Min(lows[:]), slices.Max(highs[:]), done
+}
+
+// bounds64 inverts the top bits, since AVX2 compares only signed numbers of this size.
+func bounds64(keys []int64) (least, most uint64, done int) {
+	sign := archsimd.BroadcastInt64x4(-1 << 63)
+	lo := archsimd.LoadInt64x4Slice(keys).Xor(sign)
+	hi := lo
+	for ; done+8 <= len(keys); done += 8 {
+		eight := (*[8]int64)(keys[done:])
+		a, b := archsimd.LoadInt64x4Slice(eight[:4]).Xor(sign), archsimd.LoadInt64x4Slice(eight[4:]).Xor(sign)
+		swap := a.Greater(b)
+		a, b = b.Merge(a, swap), a.Merge(b, swap)
+		lo, hi = a.Merge(lo, lo.Greater(a)), b.Merge(hi, b.Greater(hi))
+	}
+	var lows, highs [4]int64
+	lo.Store(&lows)
+	hi.Store(&highs)
+	archsimd.ClearAVXUpperBits()
+	return uint64(slices.Min(lows[:])) ^ 1<<63, uint64(slices.Max(highs[:])) ^ 1<<63, done
 }

@@ -49,18 +49,11 @@ def _interp(
         at, knots, values = at % period, (knots % period)[order], values[order]
         knots = tw.concat([knots[-1:] - period, knots, knots[:1] + period])
         values = tw.concat([values[-1:], values, values[:1]])
-    # Segment i ends before knot i. The first and the last are level, and have no end.
-    segment = tw.searchsorted(knots, at, side="right")
-    places, heights = (tw.concat([each[:1], each, each[-1:]]) for each in (knots, values))
-    level = places[:-1] == places[1:]
-    slopes = tw.where(level, 0, tw.diff(heights) / tw.where(level, 1, tw.diff(places)))
-    start, first, last = places[segment], heights[segment], heights[1:][segment]
-    slope = slopes[segment]
-    result = slope * (at - start) + first
-    # Infinities make NaNs of that. NumPy then takes a knot's value, or measures from the other end.
-    backwards = slope * (at - places[1:][segment]) + last
-    held = (at == start) | (tw.isnan(backwards) & (first == last) & (at == at))
-    result = tw.where(tw.isnan(result), tw.where(held, first, backwards), result)
+    if kind(values.dtype) == "c":
+        parts = (apply(op("TwInterp"), at, knots, part(values)) for part in (tw.real, tw.imag))
+        result = apply(op("Complex", Tout=values.dtype), *parts)
+    else:
+        result = apply(op("TwInterp"), at, knots, values)
     if left is not None:
         result = tw.where(at < knots[0], as_tensor(left, result.dtype), result)
     if right is not None:

@@ -205,6 +205,30 @@ def _sort(use: Use, g: Tensor) -> Gradients:
     return [xp.take_along_axis(g, ranks, axis=axis)]
 
 
+@rule("TwInterp")
+def _interp(use: Use, g: Tensor) -> Gradients:
+    x, knots, values = use.inputs
+    after = xp.searchsorted(knots, x, side="right")
+    lo, hi = xp.maximum(after - 1, 0), xp.minimum(after, sizes_of(knots)[0] - 1)
+    # Beyond the ends both are the same knot, and the line is level.
+    inside, start = lo != hi, _rows(knots, lo)
+    width = xp.where(inside, _rows(knots, hi) - start, 1.0)
+    share = only(inside, x - start) / width
+    of_x = only(inside, g * (_rows(values, hi) - _rows(values, lo)) / width)
+
+    def shared(amount: Tensor) -> Tensor:
+        total = zeros_like(knots)
+        for at, part in (lo, 1 - share), (hi, share):
+            total = run("TensorScatterAdd", total, expanded(at, -1), amount * part)
+        return total
+
+    return [
+        of_x,
+        shared(-of_x) if use.wanted[1] else None,
+        shared(g) if use.wanted[2] else None,
+    ]
+
+
 @rule("TopKV2", linear=True)
 def _top_k(use: Use, g: Tensor, _: None) -> Gradients:
     return [_ungathered(g, use.inputs[0], use.outputs[1], g.ndim - 1, g.ndim - 1)]

@@ -19,6 +19,7 @@ CONSTANT.update(filter(_bridge.op_has_no_gradient, _bridge.op_names()))
 
 REFUSED.update(
     dict.fromkeys(_ON_HANDLES.split(), "it works on handles that only TensorFlow programs hold"),
+    TwInterpPart="only the plan of an op on a mesh makes it",
     TwRecut="only the plan of an op on a mesh makes it",
     TwRunsWithin="only the plan of an op on a mesh makes it",
     TwDrawPart="only the plan of an op on a mesh makes it",
@@ -32,7 +33,7 @@ REFUSED.update(
 )
 for _name in "TwAMSGradW", "TwAdamW", "TwMomentumSGD", "TwSGD":
     REFUSED[_name] = "it is an optimizer's step; write the update with ops on values"
-for _name in "TwCompressRows", "TwExpandRows", "TwTurn":
+for _name in "TwCompressRows", "TwExpandRows", "TwPairedSpectrum", "TwTurn":
     REFUSED[_name] = "it is a step of a larger op; use `qr`, `svd` or `fft`"
 for _name in "TwCutRun", "TwMerge", "TwSampleRun":
     REFUSED[_name] = "only the plan of a sort on a mesh makes it; use `sort`"
