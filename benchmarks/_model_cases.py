@@ -23,6 +23,13 @@ def floats(x) -> np.ndarray:
     return np.array(x.detach().float() if isinstance(x, torch.Tensor) else x, np.float32)
 
 
+def moved(module: torch.nn.Module, tw, device):
+    """Gives the weights to a device, and keeps no copy here."""
+    model = tw.from_torch(module, device=device)
+    module.to("meta")
+    return model
+
+
 def images(count: int) -> torch.Tensor:
     return torch.randn(count, 3, 224, 224)
 
@@ -42,7 +49,7 @@ class Forward:
         return Work(torch.inference_mode()(lambda: self.pick(model(*self.inputs))))
 
     def on_worker(self, tw, device) -> Work:
-        model = tw.from_torch(self.module, device=device)
+        model = moved(self.module, tw, device)
         return Work(lambda: self.pick(model(*self.inputs)).numpy())
 
 
@@ -66,79 +73,58 @@ def minilm() -> Forward:
     return Forward(module, lambda output: output["last_hidden_state"], tokens, mask)
 
 
-class WithStaticCache(torch.nn.Module):
-    """A language model whose cache is buffers of one size, as export and compilation need."""
-
-    def __init__(self, model):
-        from transformers import StaticCache
-
-        super().__init__()
-        config = model.config
-        self.model, self.cache = model, StaticCache(config, max_cache_len=PROMPT + NEW_TOKENS)
-        self.cache.early_initialization(
-            1, config.num_key_value_heads, config.head_dim, model.dtype, "cpu"
-        )
-        for i, layer in enumerate(self.cache.layers):
-            for name in "keys", "values", "cumulative_length":
-                self.register_buffer(f"{name}_{i}", getattr(layer, name), persistent=False)
-
-    def forward(self, tokens, start):
-        for layer in self.cache.layers:
-            layer.cumulative_length.copy_(start)
-        return self.model(tokens, cache=self.cache, logits_to_keep=1).logits
-
-
-def with_growing_cache(model):
-    """Returns the same function with transformers' default cache, which suits eager code."""
-    from transformers import DynamicCache
-
-    cache = None
-
-    def forward(tokens, start):
-        nonlocal cache
-        if start == 0:
-            cache = DynamicCache(config=model.config)
-        elif surplus := cache.get_seq_length() - int(start):
-            cache.crop(-surplus)
-        return model(tokens, cache=cache, logits_to_keep=1).logits
-
-    return forward
-
-
 class Generation:
-    """Each step waits for its likeliest token. All sides are then fed the same one."""
+    """Each step waits for its likeliest token. All sides are then fed the same one.
+
+    Eager PyTorch has its default cache, which grows. Ours has one of fixed size, and so has
+    torch.compile as it decodes.
+    """
 
     def __init__(self, dtype: torch.dtype, decoding: bool):
         from transformers import AutoModelForCausalLM
 
         name = "HuggingFaceTB/SmolLM2-135M-Instruct"
         self.module = AutoModelForCausalLM.from_pretrained(name, dtype=dtype).eval()
-        tokens = torch.randint(100, 20_000, (1, PROMPT + NEW_TOKENS))
-        prompt = [(tokens[:, :PROMPT].clone(), torch.tensor(0))]
-        rest = [(tokens[:, [i]], torch.tensor(i)) for i in range(PROMPT, PROMPT + NEW_TOKENS)]
-        self.before, self.timed = (prompt, rest) if decoding else ([], prompt)
+        self.prompt, self.decoding = torch.randint(100, 20_000, (1, PROMPT)), decoding
+        self.tokens = [torch.randint(100, 20_000, (1, 1)) for _ in range(NEW_TOKENS)]
 
-    def work(self, untimed, forward) -> Work:
-        for step in self.before:
-            untimed(*step)
+    def work(self, untimed, timed, static: bool) -> Work:
+        from transformers import DynamicCache, StaticCache
 
-        def run():
-            found = []
-            for step in self.timed:
-                found.append(forward(*step))
-                found[-1].argmax().item()
+        def new_cache():
+            if static:
+                return StaticCache(self.module.config, max_cache_len=PROMPT + NEW_TOKENS)
+            return DynamicCache(config=self.module.config)
+
+        def step(model, tokens, cache):
+            logits = model(tokens, cache=cache, logits_to_keep=1).logits
+            logits.argmax().item()
+            return logits
+
+        if not self.decoding:
+            return Work(lambda: step(timed, self.prompt, new_cache()))
+        step(untimed, self.prompt, cache := new_cache())
+
+        def decode():
+            found = [step(timed, token, cache) for token in self.tokens]
+            if static:
+                for layer in cache.layers:
+                    layer.cumulative_length[...] = PROMPT
+            else:
+                cache.crop(-NEW_TOKENS)
             return found
 
-        return Work(run, lambda found: [np.stack([floats(logits) for logits in found])])
+        return Work(decode, lambda found: [np.stack([floats(logits) for logits in found])])
 
     def in_torch(self, compiled: bool) -> Work:
-        model = WithStaticCache(self.module) if compiled else with_growing_cache(self.module)
-        forward = torch.compile(model) if compiled else model
-        return self.work(*map(torch.inference_mode(), (model, forward)))
+        model = torch.compile(self.module) if compiled else self.module
+        with torch.inference_mode():
+            work = self.work(self.module, model, static=compiled and self.decoding)
+        return work._replace(run=torch.inference_mode()(work.run))
 
     def on_worker(self, tw, device) -> Work:
-        model = tw.from_torch(WithStaticCache(self.module).eval(), device=device)
-        return self.work(model, model)
+        model = moved(self.module, tw, device)
+        return self.work(model, model, static=True)
 
 
 class Training:
@@ -150,8 +136,7 @@ class Training:
 
     def work(self, step, parameters) -> Work:
         def sample():
-            names = [name for name, _ in self.module.named_parameters()]
-            return np.concatenate([floats(parameters[n].reshape(-1)[:SAMPLE]) for n in names])
+            return np.concatenate([floats(p.reshape(-1)[:SAMPLE]) for p in parameters.values()])
 
         def run():
             return step(*self.batch).item()
@@ -179,8 +164,8 @@ class Training:
         return self.work(step, parameters)
 
     def on_worker(self, tw, device) -> Work:
-        model = tw.from_torch(self.module, device=device)
-        parameters = {name: model.parameters[name] for name, _ in self.module.named_parameters()}
+        model = moved(self.module, tw, device)
+        parameters = model.parameters
         optimizer = getattr(tw.optim, self.optimizer)(parameters, **self.options)
 
         def loss(_, inputs, targets):
@@ -212,6 +197,8 @@ def transformer_training() -> Training:
         n_head=4,
         **dict.fromkeys(("resid_pdrop", "embd_pdrop", "attn_pdrop"), 0.0),
         activation_function="gelu",
+        bos_token_id=None,
+        eos_token_id=None,
         use_cache=False,
     )
     tokens = torch.randint(words, (8, 129))
