@@ -46,7 +46,7 @@ func init() {
 	withSteps["steps"] = []string{}
 	ops.Register(ops.Def{
 		Name: convOp, Inputs: "input:T, weight:T, operands:N*T", Outputs: "output:T", Types: floats, Defaults: withSteps,
-		Shape: convShape, Kernel: byDType(convolve[float32], convolve[float64]), Slow: true,
+		Shape: convShape, Kernel: byDType(convolve[float32], convolve[float64]),
 		Axes: func(c *ops.Call) *ops.Axes {
 			axes := productAxes(c, imageLabels, weightLabels, resultLabels)
 			if len(stepsOf(c.Op)) > 0 {
@@ -58,13 +58,13 @@ func init() {
 	// The gradient of TwConv's input, which has those sizes in space.
 	ops.Register(ops.Def{
 		Name: "TwConvTranspose", Inputs: "gradient:T, weight:T, sizes:int64", Outputs: "output:T", Types: floats, Defaults: attrs,
-		Shape: transposeShape, Kernel: byDType(convolveTransposed[float32], convolveTransposed[float64]), Slow: true,
+		Shape: transposeShape, Kernel: byDType(convolveTransposed[float32], convolveTransposed[float64]),
 		Axes: func(c *ops.Call) *ops.Axes { return productAxes(c, resultLabels, weightLabels, imageLabels) },
 	})
 	// The gradient of TwConv's weight, which has those sizes in space.
 	ops.Register(ops.Def{
 		Name: "TwConvWeightGrad", Inputs: "input:T, gradient:T, sizes:int64", Outputs: "output:T", Types: floats, Defaults: attrs,
-		Shape: weightGradientShape, Kernel: byDType(weightGradient[float32], weightGradient[float64]), Slow: true,
+		Shape: weightGradientShape, Kernel: byDType(weightGradient[float32], weightGradient[float64]),
 		Axes: func(c *ops.Call) *ops.Axes { return productAxes(c, imageLabels, resultLabels, weightLabels) },
 	})
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // chunkBytes is about how much of a source each thread has padded at a time.
-var chunkBytes = 2 << 20
+var chunkBytes = 1400 << 10
 
 // layer is the sizes of a convolution. inputs and outputs count the channels of one group.
 type layer struct {

@@ -19,7 +19,7 @@ func init() {
 		{Name: "TwMaxPoolIndices", Inputs: "input:T", Outputs: "indices:int64", Kernel: byDType(maxPoolIndices[float32], maxPoolIndices[float64])},
 		{Name: "TwMaxPoolGrad", Inputs: "input:T, gradient:T", Outputs: "output:T", Kernel: byDType(maxPoolGradient[float32], maxPoolGradient[float64])},
 	} {
-		def.Types, def.Defaults, def.Shape, def.Slow = floats, windowAttrs(ops.Attrs{"window": []int64{}}), poolShape, true
+		def.Types, def.Defaults, def.Shape = floats, windowAttrs(ops.Attrs{"window": []int64{}}), poolShape
 		def.Axes = func(c *ops.Call) *ops.Axes {
 			return &ops.Axes{In: slices.Repeat([][]int{imageLabels}, len(c.In)), Out: [][]int{imageLabels}}
 		}

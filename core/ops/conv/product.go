@@ -50,9 +50,37 @@ func (m *matrices[T]) start(s strip) (offset, step int) {
 	return offset, m.across
 }
 
+// span is memory that will soon be needed.
+type span struct{ start, end uintptr }
+
+// expect adds to w.ahead where count rows of a strip lie in data.
+func (m *matrices[T]) expect(w *workspace, data []T, s strip, first, count int) {
+	if s.lanewise || kernelsFor[T]() == nil {
+		return
+	}
+	const size = 4
+	origin, across := m.start(s)
+	w.runs = m.down.runs(w.runs[:0], first, count)
+	columns, length := s.count, 0
+	if across <= 4*lanes && m.down[3].count <= across { // the columns are so close that one span takes them all
+		columns, length = 1, (s.count-1)*across
+	}
+	for j := range columns {
+		for _, r := range w.runs {
+			start := uintptr(address(data)) + uintptr(size*(origin+j*across+r.offset))
+			next := span{start, start + uintptr(size*(length+(r.count-1)*m.down.step()+1))}
+			if last := len(w.ahead) - 1; last >= 0 && start >= w.ahead[last].start && start <= w.ahead[last].end+size*lanes {
+				w.ahead[last].end = max(w.ahead[last].end, next.end)
+			} else {
+				w.ahead = append(w.ahead, next)
+			}
+		}
+	}
+}
+
 var (
 	// The sums of mostRows and a panel of mostTerms stay in the second cache.
-	mostRows, mostTerms = 792, 288
+	mostRows, mostTerms = 792, 576
 )
 
 const (
@@ -60,6 +88,8 @@ const (
 	libraryWidth, libraryRows = 256, 96
 	// threadWork is the multiply-adds that are worth a thread.
 	threadWork = 1 << 20
+	// Between two rounds of prefetching, of at most mostAhead bytes, come at least leastCall multiply-adds.
+	leastCall, mostAhead = 1 << 14, 12 << 10
 )
 
 // lanesFor returns the lanes that a source should have: several if a group's columns would leave a vector mostly empty.
@@ -138,6 +168,12 @@ func (p *product[T]) runBlock(ctx context.Context, w *workspace, s strip, origin
 		p.terms.list(terms, first, &w.runs)
 		panel := sized[T](&w.panel, len(terms)*s.width)
 		p.pack(w, panel, s, first, len(terms))
+		// What comes next is fetched during the arithmetic.
+		if w.ahead = w.ahead[:0]; first+depth < all {
+			p.factor.expect(w, p.factor.data, s, first+depth, min(depth, all-first-depth))
+		} else if p.result.expect(w, p.result.data, s, top, rows); p.epilogue.addend != nil && &p.epilogue.addend[0] != &p.result.data[0] {
+			p.result.expect(w, p.epilogue.addend, s, top, rows)
+		}
 		b := block[T]{sums, p.source.data, panel, offsets, terms, rows, s, first > 0}
 		b.multiply(ctx, w)
 	}
@@ -211,8 +247,22 @@ func (b *block[T]) multiply(ctx context.Context, w *workspace) {
 			tiled = b.count - rest
 			tiles.single(address(b.sums[tiled*b.strip.width:]), address(b.source), address(b.panel), b.rows[tiled:b.count], b.terms, b.adds)
 		}
-		if tiled > 0 {
-			tiles.several(address(b.sums), address(b.source), address(b.panel), b.rows[:tiled], b.terms, b.adds)
+		ahead, share := w.ahead, uintptr(0)
+		for _, s := range ahead {
+			share += s.end - s.start
+		}
+		// Each call of the kernel has its share of the prefetching, unless that would take as long.
+		height := roundUp(ceilDiv(leastCall, len(b.terms)*b.strip.width), tileRows)
+		share = min(share/uintptr(max(tiled/height, 1))+1, mostAhead)
+		for top := 0; top < tiled; top += height {
+			for left := share; left > 0 && len(ahead) > 0; {
+				n := min(left, ahead[0].end-ahead[0].start)
+				k.prefetch(ahead[0].start, n)
+				if left, ahead[0].start = left-n, ahead[0].start+n; ahead[0].start == ahead[0].end {
+					ahead = ahead[1:]
+				}
+			}
+			tiles.several(address(b.sums[top*b.strip.width:]), address(b.source), address(b.panel), b.rows[top:min(top+height, tiled)], b.terms, b.adds)
 		}
 	}
 }
@@ -272,6 +322,7 @@ func (b *block[T]) multiplyByLibrary(ctx context.Context, w *workspace) {
 type workspace struct {
 	rows, terms, sums, panel, left, part []uint64
 	runs                                 []run
+	ahead                                []span
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
