@@ -11,14 +11,16 @@ import (
 
 // Fresh pages cost as much as the kernel that fills them, so buffers are
 // reused. Small ones are cut from slabs, which are kept until memory is short;
-// large ones are mappings of their own, kept up to a bound and for a short while.
+// large ones are mappings of their own, kept for a short while. Those in use
+// and those idle may together take maxIdleBytes more than was lately in use at once,
+// so a loop such as a training step finds all of its buffers again.
 const (
 	alignment     = 64
 	maxSmall      = 16 << 10
 	smallClasses  = 9 // powers of two from alignment to maxSmall
 	slabBytes     = 256 << 10
 	maxIdleBytes  = 200 << 20
-	maxIdleCount  = 256
+	maxIdleCount  = 1024
 	idleRetention = 2 * time.Second
 	// Shapes and scalars come inside ops and cannot wait for memory, so they may pass the ceiling a little.
 	maxUrgent    = 256
@@ -54,6 +56,10 @@ var (
 		bytes   int
 		used    bool // since the trimmer last ran
 		trimmer *time.Timer
+		// taken is the bytes of the large buffers in use, and peaks the most in each
+		// of the trimmer's last periods, the present one first.
+		taken int
+		peaks [5]int
 	}
 )
 
@@ -149,18 +155,42 @@ func takeLarge(size int) (*buffer, error) {
 		if size <= len(buf.memory) && len(buf.memory) <= rounded {
 			idle.buffers = slices.Delete(idle.buffers, i, i+1)
 			idle.bytes -= len(buf.memory)
+			noteTakenLocked(len(buf.memory))
 			idle.Unlock()
 			spareBytes.Add(int64(len(buf.memory) - size))
 			return buf, nil
 		}
 	}
-	idle.Unlock()
+	evictAndUnlock(rounded)
 	memory, err := grow(rounded, 0)
 	if err != nil {
 		return nil, err
 	}
+	idle.Lock()
+	noteTakenLocked(rounded)
+	idle.Unlock()
 	spareBytes.Add(int64(rounded - size))
 	return &buffer{class: large, memory: memory}, nil
+}
+
+func noteTakenLocked(bytes int) {
+	idle.taken += bytes
+	idle.peaks[0] = max(idle.peaks[0], idle.taken)
+}
+
+// evictAndUnlock unmaps the oldest idle buffers that are too many once so many more bytes are taken.
+func evictAndUnlock(more int) {
+	var evicted []*buffer
+	most := maxIdleBytes + max(slices.Max(idle.peaks[:])-idle.taken-more, 0)
+	for idle.bytes > most || len(idle.buffers) > maxIdleCount {
+		evicted = append(evicted, idle.buffers[0])
+		idle.bytes -= len(idle.buffers[0].memory)
+		idle.buffers = slices.Delete(idle.buffers, 0, 1)
+	}
+	idle.Unlock()
+	for _, buf := range evicted {
+		shrink(buf.memory)
+	}
 }
 
 // dropIdle unmaps the oldest idle buffers until so many bytes are gone, or all.
@@ -207,38 +237,36 @@ func (b *buffer) unref() {
 }
 
 func putLarge(b *buffer) {
+	idle.Lock()
+	noteTakenLocked(-len(b.memory))
+	if idle.trimmer == nil {
+		idle.trimmer = time.AfterFunc(idleRetention, trim)
+	}
 	if len(b.memory) > maxIdleBytes {
+		idle.Unlock()
 		shrink(b.memory)
 		return
 	}
-	idle.Lock()
 	idle.buffers = append(idle.buffers, b)
 	idle.bytes += len(b.memory)
-	var evicted []*buffer
-	for idle.bytes > maxIdleBytes || len(idle.buffers) > maxIdleCount {
-		evicted = append(evicted, idle.buffers[0])
-		idle.bytes -= len(idle.buffers[0].memory)
-		idle.buffers = slices.Delete(idle.buffers, 0, 1)
-	}
-	if idle.trimmer == nil {
-		idle.trimmer = time.AfterFunc(idleRetention, trimIfUnused)
-	}
-	idle.Unlock()
-	for _, buf := range evicted {
-		shrink(buf.memory)
-	}
+	evictAndUnlock(0)
 }
 
-func trimIfUnused() {
+// trim forgets the oldest peak, or, after a period in which nothing was taken, unmaps all that is idle.
+func trim() {
 	idle.Lock()
 	if idle.used {
 		idle.used = false
+		copy(idle.peaks[1:], idle.peaks[:])
+		idle.peaks[0] = idle.taken
 		idle.trimmer.Reset(idleRetention)
-		idle.Unlock()
+		evictAndUnlock(0)
 		return
 	}
 	buffers := idle.buffers
 	idle.buffers, idle.bytes, idle.trimmer = nil, 0, nil
+	clear(idle.peaks[:])
+	idle.peaks[0] = idle.taken
 	idle.Unlock()
 	for _, buf := range buffers {
 		shrink(buf.memory)

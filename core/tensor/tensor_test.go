@@ -33,6 +33,38 @@ func TestBuffersAreAlignedCountedAndReused(t *testing.T) {
 	}
 }
 
+func TestIdleBuffersAreBoundedByTheRecentPeak(t *testing.T) {
+	const count, size = 8, 64 << 20 // their pages are never touched
+	round := func(size int) (before, most int64) {
+		before = mappedBytes.Load()
+		held := make([]*buffer, count)
+		for i := range held {
+			held[i], _ = takeLarge(size)
+			most = max(most, mappedBytes.Load())
+		}
+		for _, b := range held {
+			putLarge(b)
+		}
+		return before, most
+	}
+	start, _ := round(size)
+	if before, most := round(size); before < count*size || most != before {
+		t.Errorf("a second round went from %d bytes to %d", before, most)
+	}
+	if _, most := round(size * 3 / 4); most > start+count*size+maxIdleBytes {
+		t.Errorf("buffers of another size brought the pool to %d bytes", most)
+	}
+	for range len(idle.peaks) {
+		idle.Lock()
+		idle.used = true
+		idle.Unlock()
+		trim()
+	}
+	if kept := mappedBytes.Load() - start; kept > maxIdleBytes {
+		t.Errorf("%d bytes outlasted their peak", kept)
+	}
+}
+
 func TestImpossibleTensorsAreRefused(t *testing.T) {
 	SetLimit(LiveBytes() + 1000)
 	defer SetLimit(0)
