@@ -174,7 +174,15 @@ func (r *run) arrive(i int32, dead bool) {
 	state := &r.progress[i]
 	state.dead = state.dead || dead
 	if state.waiting--; state.waiting == 0 {
-		r.ready = append(r.ready, i)
+		r.makeReady(i)
 		r.loops[r.steps[i].frame].busy++
+	}
+}
+
+func (r *run) makeReady(i int32) {
+	if r.steps[i].edge != nil {
+		r.urgent = append(r.urgent, i)
+	} else {
+		r.ready.add(i)
 	}
 }

@@ -2,8 +2,10 @@
 //
 // A run has no goroutine of its own. Whichever goroutine starts it or brings it
 // news becomes its driver, unless it has one already, and runs what is ready
-// without locks. Small ops run right there, and others each on a new goroutine.
-// A driver that was only borrowed hands over to a new one after a short while.
+// without locks, transfers first and the rest in the program's order. Small ops
+// run right there. For a larger one it steps down, or, if other steps could use
+// the time, starts a goroutine. A driver that was only borrowed runs no large
+// op, and hands over to a new one after a short while.
 //
 // A loop makes its iterations one at a time, so a node has at most one
 // activation in flight, and all of a run's state is in flat arrays.
@@ -13,6 +15,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tensorwire/tensorwire/core/graph"
 	"github.com/tensorwire/tensorwire/core/ops"
@@ -27,10 +30,14 @@ type Program struct {
 	initial []progress // by step
 	frames  []frame
 	args    []int32
-	roots   []int32 // in the reverse of the order to run them in
+	roots   []int32
 	results []graph.Result
 	inputs  int32 // the slots of all steps' inputs, which those of the results follow
-	idle    sync.Pool
+	// transfers is set if a step sends or receives.
+	transfers bool
+	// brief says of each step whether its kernel was so the last time.
+	brief []atomic.Bool
+	idle  sync.Pool
 }
 
 // step is a node with its edges turned around.
@@ -82,7 +89,7 @@ func Compile(g *graph.Graph) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Program{frames: make([]frame, len(frames.All)), results: g.Results}
+	p := &Program{frames: make([]frame, len(frames.All)), results: g.Results, brief: make([]atomic.Bool, len(g.Nodes))}
 	for i, f := range frames.All[1:] {
 		p.frames[i+1] = frame{parent: int32(f.Parent.Index), nameHash: hashName(f.Name)}
 	}
@@ -135,6 +142,7 @@ func (p *Program) addStep(n *graph.Node, frames *graph.Frames) error {
 		}
 	case graph.Send, graph.Recv:
 		attrs := n.Op.Attrs
+		p.transfers = true
 		s.edge = &rendezvous.Edge{
 			Key:  rendezvous.Key{Name: attrs.Str("tensor_name")},
 			From: attrs.Str("send_device"), To: attrs.Str("recv_device"),
@@ -149,26 +157,20 @@ func (p *Program) addStep(n *graph.Node, frames *graph.Frames) error {
 	return nil
 }
 
-// connect fills in the steps' users. Ready steps are taken last in, first out,
-// so each list has early nodes late, and transfers last of all.
+// connect fills in the steps' users. Ready transfers are taken last in, first out, so each list has early nodes late.
 func (p *Program) connect(index []int32) {
-	for _, transfers := range []bool{false, true} {
-		for i := int32(len(p.steps)) - 1; i >= 0; i-- {
-			s := &p.steps[i]
-			if (s.edge != nil) != transfers {
-				continue
-			}
-			for k, v := range s.node.In {
-				uses := &p.steps[index[v.Node.ID]].outputs[v.Index]
-				*uses = append(*uses, target{i, s.first + int32(k)})
-			}
-			for _, before := range s.node.After {
-				source := &p.steps[index[before.ID]]
-				source.controls = append(source.controls, i)
-			}
-			if p.initial[i].waiting == 0 && s.kind != graph.Arg {
-				p.roots = append(p.roots, i)
-			}
+	for i := int32(len(p.steps)) - 1; i >= 0; i-- {
+		s := &p.steps[i]
+		for k, v := range s.node.In {
+			uses := &p.steps[index[v.Node.ID]].outputs[v.Index]
+			*uses = append(*uses, target{i, s.first + int32(k)})
+		}
+		for _, before := range s.node.After {
+			source := &p.steps[index[before.ID]]
+			source.controls = append(source.controls, i)
+		}
+		if p.initial[i].waiting == 0 && s.kind != graph.Arg {
+			p.roots = append(p.roots, i)
 		}
 	}
 	for k, r := range p.results {

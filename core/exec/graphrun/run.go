@@ -33,13 +33,15 @@ type run struct {
 	progress  []progress
 	slots     []*tensor.Tensor // owned
 	loops     []loopState      // by frame
-	ready     []int32
+	ready     readySet
+	urgent    []int32 // ready transfers, which go first
 	turning   []int32 // frames whose iteration is over, in the order they ended
-	call      ops.Call
+	call      *ops.Call
 	heavy     heavyOps
 	receiving int
 	kernels   int64
 	budget    int
+	borrowed  bool // the driver's goroutine
 	err       error
 	unwatch   func() bool
 	spare     []event
@@ -52,7 +54,7 @@ type run struct {
 	}
 }
 
-// event is news for the driver: a step's end, or with noStep the context's.
+// event is news for the driver: a step's end, or with noStep the context's end or a shortage of memory.
 type event struct {
 	step  int32
 	value *tensor.Tensor // what a Recv got
@@ -79,7 +81,7 @@ func (p *Program) Run(
 	if r == nil {
 		r = &run{
 			Program: p, progress: make([]progress, len(p.steps)), loops: make([]loopState, len(p.frames)),
-			slots: make([]*tensor.Tensor, int(p.inputs)+len(p.results)),
+			slots: make([]*tensor.Tensor, int(p.inputs)+len(p.results)), ready: newReadySet(len(p.steps)), call: new(ops.Call),
 		}
 	}
 	r.ctx, r.transport, r.done, r.monitor = ctx, transport, done, monitorOf(ctx)
@@ -89,7 +91,9 @@ func (p *Program) Run(
 	for i, arg := range slices.Backward(p.args) {
 		r.pass(&p.steps[arg], args[i])
 	}
-	r.ready = append(r.ready, p.roots...)
+	for _, root := range p.roots {
+		r.makeReady(root)
+	}
 	r.drive(true)
 }
 
@@ -111,31 +115,44 @@ func (p *Program) checkStart(ctx context.Context, args []*tensor.Tensor) error {
 
 // post hands e to the driver, and drives if nobody does.
 func (r *run) post(e event, borrowed bool) {
+	if r.deliver(e) {
+		r.drive(borrowed)
+	}
+}
+
+// deliver hands e to the driver, and reports whether the caller has become that.
+func (r *run) deliver(e event) bool {
 	r.inbox.Lock()
 	if r.inbox.closed {
 		r.inbox.Unlock()
 		e.value.Release()
-		return
+		return false
 	}
 	if r.inbox.driven {
 		r.inbox.events = append(r.inbox.events, e)
 		r.hasEvents.Store(true)
 		r.inbox.Unlock()
-		return
+		return false
 	}
 	r.inbox.driven = true
 	r.inbox.Unlock()
 	r.handle(e)
-	r.drive(borrowed)
+	return true
 }
 
 func (r *run) drive(borrowed bool) {
-	for r.budget = turn; ; r.budget-- {
+	for r.budget, r.borrowed = turn, borrowed; ; r.budget-- {
+		if r.heavy.own.call != nil {
+			if !r.runOwn() {
+				return
+			}
+			r.borrowed = false
+		}
 		if r.hasEvents.Load() {
 			r.readInbox()
 		}
-		working := r.err == nil && len(r.ready)+len(r.turning) > 0
-		switch last := len(r.ready) - 1; {
+		working := r.err == nil && r.ready.count+len(r.urgent)+len(r.turning) > 0 && !r.saturated()
+		switch last := len(r.urgent) - 1; {
 		case working && r.budget <= 0:
 			r.watch()
 			if borrowed {
@@ -144,9 +161,11 @@ func (r *run) drive(borrowed bool) {
 			}
 			r.budget = turn
 		case working && last >= 0:
-			next := r.ready[last]
-			r.ready = r.ready[:last]
+			next := r.urgent[last]
+			r.urgent = r.urgent[:last]
 			r.execute(next)
+		case working && r.ready.count > 0:
+			r.execute(r.ready.take())
 		case working:
 			// Only now, so that a long loop holds up nothing else.
 			next := r.turning[0]
@@ -198,6 +217,8 @@ func (r *run) handle(e event) {
 	case e.err != nil:
 		e.value.Release()
 		r.fail(e.err)
+	case e.step == noStep:
+		r.heavy.short = true
 	default:
 		r.receiving--
 		s := &r.steps[e.step]

@@ -36,14 +36,15 @@ func For(n, grain int, body func(lo, hi int)) {
 		return
 	}
 	var (
-		next    atomic.Int64
-		pending sync.WaitGroup
-		failure atomic.Pointer[status.Error]
+		next, ended atomic.Int64
+		pending     sync.WaitGroup
+		failure     atomic.Pointer[status.Error]
 	)
 	// The caller waits for pieces, not for helpers, so a helper that starts late costs nothing.
 	pending.Add(pieces)
 	runPiece := func(piece int) {
 		defer pending.Done()
+		defer ended.Add(1)
 		defer func() {
 			if r := recover(); r != nil {
 				failure.Store(status.Convert(status.FromPanic(r)))
@@ -62,14 +63,16 @@ func For(n, grain int, body func(lo, hi int)) {
 		}
 	}
 	for range min(Threads(), pieces) - 1 {
-		go work(always)
+		startHelper(func() { work(always) })
 	}
 	if borrows {
 		work(borrower(work))
 	} else {
 		work(always)
 	}
-	pending.Wait()
+	if !poll(func() bool { return int(ended.Load()) == pieces }) {
+		pending.Wait()
+	}
 	if err := failure.Load(); err != nil {
 		panic(err)
 	}
