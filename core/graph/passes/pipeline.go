@@ -35,9 +35,12 @@ type Optimizations struct {
 func Standard() *Optimizations {
 	prune := infallible("prune", Prune)
 	return &Optimizations{
-		BeforePlacement:   []Pass{prune},
-		AfterPlacement:    []Pass{infallible("fold constants", Fold), infallible("merge common subexpressions", MergeCommon), prune},
-		AfterPartitioning: []Pass{infallible("skip identities", SkipIdentities), infallible("join epilogues", JoinEpilogues), {"fuse elementwise ops", Fuse}},
+		BeforePlacement: []Pass{prune},
+		AfterPlacement:  []Pass{infallible("fold constants", Fold), infallible("merge common subexpressions", MergeCommon), prune},
+		AfterPartitioning: []Pass{
+			infallible("skip identities", SkipIdentities), {"fuse products", FuseProducts},
+			infallible("join epilogues", JoinEpilogues), {"fuse elementwise ops", Fuse},
+		},
 	}
 }
 

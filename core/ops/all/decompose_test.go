@@ -31,6 +31,7 @@ func examples() map[string]tensors {
 	attended, _ := ops.ApplyAll(context.Background(), "TwAttention", ops.Attrs{"U": tensor.Float64}, lists.Map(attending, (*tensor.Tensor).Retain)...)
 	z, w := tensor.Of(nil, 1+2i), tensor.Of(nil, 3+4i)
 	return map[string]tensors{
+		"TwAffine":   {tensor.Of[float32](tensor.Shape{2, 1}, 1, 2), tensor.Of[float32](tensor.Shape{1, 2}, 3, 4), tensor.Of[float32](tensor.Shape{2}, 5, 6)},
 		"TwWithReal": {z, w}, "TwWithImag": {z, w},
 		"TwAfter": {x, y}, "TwAssign": {x, y}, "TwAsPseudoInverse": {x, y}, "TwHypot": {x, y}, "TwPowOrRoot": {x, y}, "TwLogAddExp": {x, y}, "TwIsIn": {x, y},
 		"TwWideSum": {small, one}, "TwCountNonzero": {small, one}, "TwRepeatIndices": {ints(2, 0, 3)},

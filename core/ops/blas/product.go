@@ -58,6 +58,8 @@ const (
 	tinyProduct = 128
 	// ThreadWork is the least work that is worth a thread.
 	ThreadWork = 1 << 21
+	// shareWork is that for one product, which in a model finds the last one's helpers awake.
+	shareWork = ThreadWork / 2
 	// asideWork takes a few milliseconds, and is worth invokeAside.
 	asideWork = 1 << 27
 	// tileWork bounds the work between two looks at the context.
@@ -78,11 +80,11 @@ func (p *Product) Work() float64 {
 // Run computes the product on up to the given number of threads.
 func (p *Product) Run(ctx context.Context, threads int) error {
 	work := p.Work()
-	if work < 2*ThreadWork {
+	if work < 2*shareWork {
 		p.runTile()
 		return nil
 	}
-	threads = int(min(float64(threads), work/ThreadWork))
+	threads = int(min(float64(threads), work/shareWork))
 	rounds := int(min(math.Ceil(work/tileWork/float64(threads)), 1<<12))
 	height, width := tileSize(p.M, p.N, threads*rounds)
 	across := (p.N + width - 1) / width
@@ -139,12 +141,14 @@ func (p *Product) tile(row, column, height, width int) Product {
 
 func (p *Product) runTile() {
 	switch {
-	case tensor.Halves.Has(p.DType) || p.Adds || p.Bias != nil || p.RowBias != nil:
+	case tensor.Halves.Has(p.DType) || p.Adds:
 		if own := p.own(); sgemm.Available() {
 			own.Run()
 		} else {
 			own.RunBy(multiplyDense)
 		}
+	case p.Bias != nil || p.RowBias != nil:
+		p.runBiased()
 	case !Native.Has(p.DType) || float64(p.M)*float64(p.N)*float64(p.K) <= tinyProduct:
 		p.runLoops()
 	case p.DType == tensor.Float32 && (runThin[float32](p) || p.runSgemm()):
@@ -183,6 +187,19 @@ func (p *Product) runSgemm() bool {
 	}
 	own.Run()
 	return true
+}
+
+// runBiased computes a product of float32s that has a bias.
+func (p *Product) runBiased() {
+	if p.runSgemm() {
+		return
+	}
+	plain := *p
+	plain.Bias, plain.RowBias = nil, nil
+	plain.runTile()
+	for i := range p.M {
+		sgemm.AddBiases(View[float32](p.C.Data)[i*p.C.Stride:][:p.N], p.Bias, p.RowBias, i, 0)
+	}
 }
 
 func multiplyDense(c, a, b []float32, m, n, k int) {

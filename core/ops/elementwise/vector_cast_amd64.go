@@ -10,6 +10,14 @@ import (
 
 func vectorCast(from, to tensor.DType) loop {
 	type pair [2]tensor.DType
+	if archsimd.X86.AVX512() {
+		switch (pair{from, to}) {
+		case pair{tensor.BFloat16, tensor.Float32}:
+			return wideWidenBF16
+		case pair{tensor.Float32, tensor.BFloat16}:
+			return wideNarrowToBF16
+		}
+	}
 	switch (pair{from, to}) {
 	case pair{tensor.Float32, tensor.Float64}:
 		return func(n int, out, x, _, _ ptr) {
@@ -104,6 +112,23 @@ func narrowToBF16(n int, out, x, _, _ ptr) {
 		bits := *at[i32s](x, 4*i)
 		rounded := bits.Add(belowHalf).Add(bits.ShiftAllRight(16).And(one))
 		storeHalves(out, i, bits.Or(quiet).Merge(rounded, bits.AsFloat32x8().IsNaN()).ShiftAllRight(16))
+	}
+}
+
+// These two are in AVX-512, since every op on bfloat16 passes through them.
+
+func wideWidenBF16(n int, out, x, _, _ ptr) {
+	for i := 0; i < n; i += 16 {
+		*at[archsimd.Uint32x16](out, 4*i) = at[archsimd.Uint16x16](x, 2*i).ExtendToUint32().ShiftAllLeft(16)
+	}
+}
+
+func wideNarrowToBF16(n int, out, x, _, _ ptr) {
+	one, belowHalf, quiet := archsimd.BroadcastInt32x16(1), archsimd.BroadcastInt32x16(0x7fff), archsimd.BroadcastInt32x16(0x40<<16)
+	for i := 0; i < n; i += 16 {
+		bits := *at[archsimd.Int32x16](x, 4*i)
+		rounded := bits.Add(belowHalf).Add(bits.ShiftAllRight(16).And(one))
+		*at[archsimd.Int16x16](out, 2*i) = bits.Or(quiet).Merge(rounded, bits.AsFloat32x16().IsNaN()).ShiftAllRight(16).TruncateToInt16()
 	}
 }
 

@@ -117,21 +117,22 @@ func product(c *ops.Call, formA, formB blas.Form) error {
 		clear(out.Bytes())
 		return nil
 	}
-	return multiply(c.Context, a, b, out, formA, formB)
+	return multiply(c.Context, a, b, out, formA, formB, nil)
 }
 
-func multiply(ctx context.Context, a, b, out *tensor.Tensor, formA, formB blas.Form) error {
+func multiply(ctx context.Context, a, b, out *tensor.Tensor, formA, formB blas.Form, bias []float32) error {
 	stackA, rowsA, strideA := split(a.Shape(), false)
 	stackB, rowsB, strideB := split(b.Shape(), false)
 	stack, m, n := split(out.Shape(), false)
 	first := blas.Product{
-		DType: out.DType(), M: m, N: n, K: rowsA * strideA / m,
+		DType: out.DType(), M: m, N: n, K: rowsA * strideA / m, Bias: bias,
 		A: blas.Matrix{Data: a.Bytes(), Stride: strideA, Form: formA},
 		B: blas.Matrix{Data: b.Bytes(), Stride: strideB, Form: formB},
 		C: blas.Matrix{Data: out.Bytes(), Stride: n, Form: blas.AsStored},
 	}
 	count := stack.Size()
-	if count == 1 && first.K >= 2*leastTerms && !tensor.Halves.Has(first.DType) { // parts would each be rounded
+	// Parts would each be rounded, or add the bias.
+	if count == 1 && first.K >= 2*leastTerms && !tensor.Halves.Has(first.DType) && bias == nil {
 		if parts := min(first.K/max(leastTerms, 32*max(m, n)), 64); parts > 1 && min(m, n) > 1 && max(m, n) <= 256 {
 			return multiplyInParts(ctx, first, parts)
 		}
@@ -141,7 +142,7 @@ func multiply(ctx context.Context, a, b, out *tensor.Tensor, formA, formB blas.F
 		return first.Run(ctx, parallel.Threads())
 	}
 	each, size := first, out.DType().Size()
-	if m == 1 && n == 1 && stepsEvenly(stackA, count) && stepsEvenly(stackB, count) {
+	if m == 1 && n == 1 && bias == nil && stepsEvenly(stackA, count) && stepsEvenly(stackB, count) {
 		if done, err := multiplyVectors(ctx, each, count); done {
 			return err
 		}

@@ -135,14 +135,19 @@ func (w *workspace) finish(p *Product, sums []float32, down, top, first, rows, c
 		if p.Adds {
 			add(row, unsafe.Slice((*float32)(c.from(i, 0).address()), columns))
 		}
-		if p.Bias != nil {
-			add(row, p.Bias[first:])
-		}
-		for j := 0; p.RowBias != nil && j < columns; j++ {
-			row[j] += p.RowBias[top+i]
-		}
+		AddBiases(row, p.Bias, p.RowBias, top+i, first)
 	}
 	w.store(c, sums, down, rows, columns)
+}
+
+// AddBiases adds a product's biases, either of which may be nil, to the sums of a row from a column on.
+func AddBiases(sums, bias, rowBias []float32, row, column int) {
+	if bias != nil {
+		add(sums, bias[column:])
+	}
+	for j := 0; rowBias != nil && j < len(sums); j++ {
+		sums[j] += rowBias[row]
+	}
 }
 
 func add(sums, terms []float32) {

@@ -29,6 +29,7 @@ REFUSED.update(
     TwSlicePad="only the plan of an op on a mesh makes it",
     PreventGradient="that is its purpose",
     Bitcast="it reinterprets bits",
+    TwAffine="only the optimiser makes it; use a product and a sum",
     TwFused="only the optimiser makes it; use the ops that it stands for",
 )
 for _name in "TwAMSGradW", "TwAdamW", "TwMomentumSGD", "TwSGD":
