@@ -12,6 +12,8 @@ import (
 	"github.com/tensorwire/tensorwire/core/exec/profile"
 	"github.com/tensorwire/tensorwire/core/function"
 	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/parallel"
+	"github.com/tensorwire/tensorwire/core/ops/variable"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -225,4 +227,29 @@ func TestWrongArgumentsAreRefused(t *testing.T) {
 	expectError(t, err, status.InvalidArgument, "takes 1 arguments, not 2")
 	_, err = call(t.Context(), in, tensor.Of[float32](nil, 1))
 	expectError(t, err, status.DType, "argument 0")
+}
+
+func TestAWriteAfterAReadCopiesNoVariable(t *testing.T) {
+	checkLeaks(t)
+	parallel.SetThreads(1)
+	defer parallel.SetThreads(0)
+	const size = 1 << 17
+	b := trace("cache")
+	v := must(b.Arg(ops.Spec{DType: tensor.Resource, Holds: &ops.Spec{DType: tensor.Int64, Shape: tensor.Shape{size}}}))
+	before := b.read(v)
+	total := b.op("Sum", b.op("Mul", b.op("Cumsum", before, b.num(0)), before), b.num(0))
+	b.op("ResourceScatterAdd", v, b.num(size-1), b.num(3))
+	in := instantiate(b.done(total), inputsOn(w0))
+
+	first := must(tensor.Zeros(tensor.Int64, tensor.Shape{size}))
+	address, handle := &first.Bytes()[0], newVariable(first)
+	defer handle.Release()
+	for i := range int64(3) {
+		expect(t, must(call(t.Context(), in, handle.Retain())), 9*i*i)
+		now := must(must(variable.Of(handle)).Read())
+		if &now.Bytes()[0] != address {
+			t.Errorf("call %d copied the variable", i)
+		}
+		now.Release()
+	}
 }

@@ -61,6 +61,22 @@ def test_halves_accumulate_in_float32(device, dtype):
         assert run(device, product, ones, ones).item() == 8192
 
 
+@pytest.mark.covers("TwAffine")
+@each(["float32", *HALVES])
+def test_a_product_with_a_bias(device, dtype):
+    def affine(x, w, b):
+        return tw.raw_op("TwAffine", x, w, b, adj_y=True)
+
+    for rows, k, n in [((1,), 64, 40), ((2, 35), 50, 70), ((3,), 2, 1), ((4,), 0, 3), ((0,), 2, 3)]:
+        x, w, b = (
+            sample("int8", shape, seed=i, low=-2, high=2).astype(dtype)
+            for i, shape in enumerate([(*rows, k), (n, k), (n,)])
+        )
+        check(device, affine, widened(lambda x, w, b: x @ w.T + b), x, w, b, ulps=0)
+    with pytest.raises(tw.errors.InvalidArgumentError, match="a bias for each column"):
+        run(device, affine, x, w, b[1:])
+
+
 def test_operands_are_promoted(device):
     check(device, tw.matmul, np.matmul, sample("int32", (2, 3)), sample("float32", 3), atol=1e-12)
 

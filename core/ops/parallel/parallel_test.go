@@ -50,3 +50,22 @@ func TestBusyCoresAreNot(t *testing.T) {
 		next = hi
 	})
 }
+
+func TestLoopsInQuickSuccessionEachGetTheirHelpers(t *testing.T) {
+	SetThreads(3)
+	defer SetThreads(0)
+	var callers sync.WaitGroup
+	for range 2 {
+		callers.Go(func() {
+			for range 50 {
+				var together sync.WaitGroup
+				together.Add(3)
+				For(3, 1, func(_, _ int) { // which only three threads at once get past
+					together.Done()
+					together.Wait()
+				})
+			}
+		})
+	}
+	callers.Wait()
+}

@@ -108,8 +108,8 @@ def _batch_matmul(use: Use, g: Tensor) -> Gradients:
     if use.wanted[0]:
         of_a = _times(b, g, flip_b, True) if flip_a else _times(g, b, False, not flip_b)
         of_a = unbroadcast(of_a, a)
-    if use.wanted[1] and b.ndim == 2 and not (flip_a or flip_b) and all(b._static_shape):
-        of_b = _summed_over_stack(a, g)
+    if use.wanted[1] and b.ndim == 2 and not flip_a and all(b._static_shape):
+        of_b = _summed_over_stack(g, a) if flip_b else _summed_over_stack(a, g)
     elif use.wanted[1]:
         of_b = _times(g, a, True, flip_a) if flip_b else _times(a, g, not flip_a, False)
         of_b = unbroadcast(of_b, b)
