@@ -25,6 +25,16 @@ func mapMemory(size int) ([]byte, error) {
 	return memory, nil
 }
 
+// withSmallTail returns new memory, of which used bytes will be touched, after asking for small pages
+// where the last huge one would waste much. That makes two mappings of one, and a process may have only so many.
+func withSmallTail(memory []byte, used int) []byte {
+	const mostMapped = 16 << 30
+	if len(memory) >= hugePage && -used&(hugePage-1) > used/64 && mappedBytes.Load() < mostMapped {
+		_ = unix.Madvise(memory[used&^(hugePage-1):], unix.MADV_NOHUGEPAGE) // only a hint
+	}
+	return memory
+}
+
 func unmapMemory(memory []byte) {
 	_ = unix.MunmapPtr(unsafe.Pointer(unsafe.SliceData(memory)), uintptr(len(memory))) // fails only on a bad range
 }

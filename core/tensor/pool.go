@@ -170,7 +170,7 @@ func takeLarge(size int) (*buffer, error) {
 	noteTakenLocked(rounded)
 	idle.Unlock()
 	spareBytes.Add(int64(rounded - size))
-	return &buffer{class: large, memory: memory}, nil
+	return &buffer{class: large, memory: withSmallTail(memory, size)}, nil
 }
 
 func noteTakenLocked(bytes int) {
