@@ -24,7 +24,7 @@ func DecodeFunction(def *tfpb.FunctionDef, attrs ops.Attrs, args []ops.Spec, loo
 	if lookup == nil {
 		lookup = func(string) *tfpb.FunctionDef { return nil }
 	}
-	d := decoder{lookup: lookup, padding: MaxPadding, callees: map[string]*graph.Function{}, scopes: map[string]device.Name{}}
+	d := decoder{lookup: lookup, padding: MaxPadding, callees: map[string]*graph.Function{}, scopes: map[string]device.Name{}, bound: map[string]*ops.Op{}}
 	return d.function(def, attrs, args)
 }
 
@@ -34,6 +34,7 @@ type decoder struct {
 	padding      allowance
 	callees      map[string]*graph.Function // by name and attributes
 	scopes       map[string]device.Name
+	bound        map[string]*ops.Op // see bind
 	depth, nodes int
 }
 

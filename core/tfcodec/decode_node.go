@@ -110,7 +110,7 @@ func (b *body) build(op string, attrs ops.Attrs, in []graph.Value) (*graph.Node,
 	}
 	switch kind {
 	case graph.Compute:
-		return computeNode(op, attrs, in)
+		return b.computeNode(op, attrs, in)
 	case graph.Call, graph.If, graph.While:
 		callees, err := lists.TryMap(calleeAttrs[kind], func(name string) (*graph.Function, error) {
 			return b.callee(ops.Attr[ops.FuncRef](attrs, name))
@@ -147,8 +147,22 @@ func (b *body) build(op string, attrs ops.Attrs, in []graph.Value) (*graph.Node,
 
 func unshaped(dtype tensor.DType) ops.Spec { return ops.Spec{DType: dtype, Shape: tensor.UnknownRank} }
 
-func computeNode(name string, attrs ops.Attrs, in []graph.Value) (*graph.Node, error) {
-	op, err := ops.BindLeniently(name, attrs)
+// bind gives like nodes one op, whose attributes take more memory than a node does. Ranks count
+// since an op remembers its decomposition for them.
+func (d *decoder) bind(name string, attrs ops.Attrs, in []graph.Value) (op *ops.Op, err error) {
+	key := []byte(name + graph.Fingerprint(attrs))
+	for _, v := range in {
+		key = append(key, byte(len(v.Spec().Shape)))
+	}
+	if op = d.bound[string(key)]; op == nil {
+		op, err = ops.BindLeniently(name, attrs)
+		d.bound[string(key)] = op
+	}
+	return op, err
+}
+
+func (b *body) computeNode(name string, attrs ops.Attrs, in []graph.Value) (*graph.Node, error) {
+	op, err := b.bind(name, attrs, in)
 	if err != nil {
 		return nil, err
 	}
