@@ -6,6 +6,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/graph"
 	"github.com/tensorwire/tensorwire/core/lists"
+	"github.com/tensorwire/tensorwire/core/ops"
 )
 
 // Body shows a function's graph. Values are numbered in the order in which its nodes give them.
@@ -16,7 +17,9 @@ type Body struct {
 	Constants []int64
 	// HandedOn says for each result whether it is the argument at the same position.
 	HandedOn []bool
-	Effects  graph.Effects
+	// Written says for each argument whether it is a variable that may be written to.
+	Written []bool
+	Effects graph.Effects
 }
 
 // Node is one node of a Body.
@@ -63,6 +66,7 @@ func TraceBody(id int64, path []int64) (body Body, err error) {
 	for i, r := range f.Graph.Results {
 		body.Results, body.HandedOn = append(body.Results, number(r.Value)), append(body.HandedOn, f.Returned(i) == i)
 	}
+	body.Written = lists.Map(f.Uses, func(use graph.Use) bool { return use.Used && use.Access != ops.Read })
 	body.Effects = f.Effects
 	return body, nil
 }

@@ -49,7 +49,8 @@ def test_no_module_imports_itself_by_way_of_others():
 #: Each imports only those before it.
 LAYERS = """
     errors _cli __main__ _core tree _views _values _array _linalg fft linalg random _files _display
-    _function _autodiff _namespace _ufuncs _numpy nn optim _methods _torch _clusters testing numpy
+    _function _batching _autodiff _namespace _ufuncs _numpy nn optim _methods _torch _clusters
+    testing numpy
 """
 
 

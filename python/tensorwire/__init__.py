@@ -22,6 +22,7 @@ from ._array.inspection import __array_namespace_info__ as __array_namespace_inf
 from ._array.sharding import shard as shard
 from ._autodiff import grad as grad
 from ._autodiff import value_and_grad as value_and_grad
+from ._batching import vmap as vmap
 from ._clusters.cluster import Cluster as Cluster
 from ._clusters.cluster import connect as connect
 from ._clusters.local import LocalCluster as LocalCluster
@@ -42,7 +43,10 @@ from ._function.collectives import all_gather as all_gather
 from ._function.collectives import all_reduce as all_reduce
 from ._function.control import cond as cond
 from ._function.control import while_loop as while_loop
+from ._function.custom import custom_vjp as custom_vjp
 from ._function.function import function as function
+from ._function.remat import remat as remat
+from ._function.scan import scan as scan
 from ._methods import einops as _einops  # noqa: F401 - it makes tensors known to einops
 from ._methods.functions import bincount as bincount
 from ._methods.functions import median as median

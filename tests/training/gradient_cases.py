@@ -382,6 +382,10 @@ for n in 4, 5, 8:
     case("RFFT", named("RFFT", i32(n), Tcomplex=tw.complex128), real(2, 6))
     case("IRFFT", named("IRFFT", i32(n), Treal=tw.float64), cplx(2, 4))
 
+# The ops that transforms issue.
+case("TwAfter", lambda x, y: raw("TwAfter", x, y) * y, real(3), real(3))
+case("TwEach", tw.vmap(np.convolve, (0, None)), real(2, 4), real(2))
+
 
 # Variables. The argument stands for what was written.
 def through_variable(write):

@@ -1,300 +1,347 @@
-"""Issues the ops of a graph again, without its effects, and so differentiates calls and branches.
+"""Gradients of routines: calls, branches, loops, and functions with a rule of the user's.
 
-The gradient of a call or a branch computes the values that it needs afresh from the inputs. That
-leaves the forward graph as it was, and a branch that was not taken owes no values to anyone.
+The gradient of a call, a branch or a step of a scan computes the values that it needs afresh from
+the inputs. That leaves the forward graph as it was, and a branch that was not taken owes no values
+to anyone.
 """
 
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import _bridge
+from .._batching.each import step_of
+from .._batching.interpreter import Mapped
+from .._core.convert import ints
 from .._core.device import Device
 from .._core.dispatch import HERE, apply, apply_here, apply_many, op, per_call
-from .._core.interpreters import apply_opaque
-from .._core.mesh import numbered
-from .._core.op import BY_NUMBER, COPY, Op
-from .._core.parts import cast_here
+from .._core.interpreters import Interpreter, Routine, issue
+from .._core.mesh import Mesh
+from .._core.op import COPY, Op
 from .._core.scope import current_scope, device
-from .._core.tensor import Tensor, wrap
-from .._function.control import cond, while_loop
+from .._core.tensor import Tensor
+from .._function.custom import Custom
 from .._function.function import Function
+from .._function.replay import Choice, Loop, State, apply_to_states, as_pure, written_by
+from .._function.scan import Role, Scan
 from .._function.signature import Arguments
-from .._function.trace import Graph
+from .._function.staging import Call, Pure, call_as_routine, zeros
 from .._function.traced import Traced
-from .._values.rehearsal import SEQUENCE, steps_of
-from .._values.variable import Variable, read_variables
-from ..errors import UnimplementedError
-from .registry import REFUSED, Gradients, Rule, Use, refusal
+from .._values.batched import Batch
+from .._values.shape_only import ShapeOnly
+from .._values.variable import read_variables
+from .registry import CONSTANT, Gradients, Rule, Use, refusal
 from .registry import rule as rule_of
-from .rules.common import filled, zeros_like
-from .tape import UPDATES, ShapeOnly, Tape
+from .rules.common import filled, run, zeros_like
+from .tape import UPDATES, Tape, beside, is_inexact
 
-_ARITHMETIC = {"AssignAddVariableOp": op("AddV2"), "AssignSubVariableOp": op("Sub")}
-
-#: From values to values, with no effects.
-Pure = Callable[[Sequence[Tensor]], Sequence[Tensor]]
+_NO_LOOPS = "it keeps no values of past iterations (tw.scan and Python's loops have one)"
 
 
 class GradientTape(Tape):
-    """A tape that differentiates calls too. `cond` and `while_loop` are such calls."""
+    """A tape that differentiates routines too."""
 
     def call(self, traced: Traced, arguments: Arguments) -> Any:
-        """Makes a call, records it here and on those around it, and returns its results."""
-        captures = traced.captured(arguments, per_call)
-        inputs, effects = [*arguments.inputs, *captures], traced.graph.effects
-        synchronous = current_scope().synchronous
-        if not any(map(self.follows, inputs)):
-            return traced.deliver(traced.launch(inputs, arguments.leaves, synchronous), arguments)
+        """Makes a call as a routine."""
+        return call_as_routine(traced, arguments, per_call)
 
-        variables = tuple(isinstance(x, Variable) for x in inputs)
-        values = read_variables(inputs)
-        outputs: Sequence[Tensor]
-        if effects.draws:
-            rule = refusal(traced.name, "it draws from a stateful raw_op; use tw.random")
-        elif current_scope().trace is not None and not effects.writes:
-            # In a trace the ops can take the call's place, so that nothing is computed twice.
-            outputs = [apply(COPY, x) for x in _replay(traced.graph, variables, values)]
-            return traced.deliver(outputs, arguments)
-        else:
-            rule = Rule(functools.partial(_pull_call, traced, variables))
-        written = [x for x in inputs if effects.writes and isinstance(x, Variable)]
-        outputs = apply_opaque(
-            rule, values, lambda: traced.launch(inputs, arguments.leaves, synchronous), written
-        )
-        return traced.deliver(outputs, arguments)
+    def issue(self, routine: Routine, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Runs a routine as the enclosing interpreter would, and records it if it matters."""
+        if isinstance(routine, Custom) and not routine.closed:
+            try:
+                return _custom(_guarded(routine, self), self, inputs)
+            except _Captured as captured:
+                if captured.tape is not self:
+                    raise
+            return issue(*routine.close(inputs))
+        if any(map(self.follows, inputs)):
+            return _record(routine, self, inputs)
+        return super().issue(routine, inputs)
 
 
-def _pull_call(
-    traced: Traced, variables: Sequence[bool], use: Use, *gradients: Tensor | None
-) -> Gradients:
-    if traced.backward is None:
-        forward = functools.partial(_replay, traced.graph, variables)
-        backward = functools.partial(_pull_back, forward)
-        traced.backward = Function(backward, None, False, f"gradient of {traced.name}")
-    return traced.backward(use.inputs, use.wanted, gradients)  # type: ignore[no-any-return]
-
-
-class _State:
-    """Stands for a variable."""
-
-    def __init__(self, value: Tensor) -> None:
-        self.value = value
-
-
-def _replay(graph: Graph, variables: Sequence[bool], inputs: Sequence[Tensor]) -> list[Tensor]:
-    """Returns the results, and then each variable's last value if the graph writes.
-
-    `variables` marks the inputs that are a variable's first value.
-    """
-    given = _boxed(inputs, variables)
-    with device(None):
-        results = _Body(graph, ()).run(_grouped(given, graph.arguments))
-    return _flat(results) + _states(given, graph.effects.writes)
-
-
-def _pull_back(
-    f: Pure, inputs: Sequence[Tensor], wanted: Sequence[bool], gradients: Gradients
+def pull_back(
+    f: Pure,
+    inputs: Sequence[Tensor],
+    wanted: Sequence[bool],
+    gradients: Gradients,
+    totals: dict[int, Tensor] | None = None,
 ) -> list[Tensor | None]:
-    """Returns the gradients of the wanted inputs of `f`, given those of its results."""
+    """Returns the gradients of the wanted inputs of `f`, given those of its results.
+
+    They are added to any `totals`, by the input's place, at the cost of the parts that `f` reads.
+    """
     tape = GradientTape()
-    inputs = [
-        apply(COPY, x) if is_wanted else x for x, is_wanted in zip(inputs, wanted, strict=True)
-    ]
-    cells = [
-        tape.watch(x) if is_wanted else None for x, is_wanted in zip(inputs, wanted, strict=True)
-    ]
+    inputs = [apply(COPY, x) if mark else x for x, mark in zip(inputs, wanted, strict=True)]
+    cells = {i: tape.watch(x) for i, x in enumerate(inputs) if wanted[i]}
+    for i, total in (totals or {}).items():
+        cells[i].gradient = total
     with tape.active():
         results = f(inputs)
     tape.backward(results, gradients)
-    return [cell.gradient if cell else None for cell in cells]
+    return [cells[i].gradient if i in cells else None for i in range(len(inputs))]
 
 
-def _flat(values: Sequence[Any]) -> list[Any]:
-    """Puts the members of packed values, which are lists here, in a row."""
-    return [member for x in values for member in (x if isinstance(x, list) else [x])]
+@functools.singledispatch
+def _record(routine: Routine, tape: Tape, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Issues a routine, of which the tape follows an input."""
+    raise NotImplementedError
 
 
-def _grouped(values: Sequence[Any], counts: Sequence[int]) -> list[Any]:
-    """Undoes `_flat`. A count is 0 for what is not packed."""
-    rest = iter(values)
-    return [list(itertools.islice(rest, count)) if count else next(rest) for count in counts]
+@_record.register(Call)
+def _call(call: Call, tape: Tape, inputs: Sequence[Any]) -> Sequence[Tensor]:
+    traced, graph, values = call.traced, call.traced.graph, read_variables(inputs)
+    written = [inputs[i] for i in written_by(graph)]
+    if graph.effects.draws:
+        rule = refusal(traced.name, "it draws from a stateful raw_op; use tw.random")
+    elif current_scope().trace is not None and not (written or graph.recomputed):
+        # In a trace the ops can take the call's place, so that nothing is computed twice.
+        return [apply(COPY, x) for x in as_pure(graph, inputs)(values)]
+    else:
+        if traced.backward is None:
+            backward = functools.partial(pull_back, as_pure(graph, inputs))
+            traced.backward = Function(backward, None, False, f"gradient of {traced.name}")
+        rule = Rule(functools.partial(_pull_call, traced.backward, graph.recomputed))
+    return tape.as_one_step(rule, values, lambda: issue(call, inputs), written)
 
 
-def _boxed(inputs: Sequence[Tensor], variables: Sequence[bool]) -> list[Any]:
-    return [_State(x) if boxed else x for x, boxed in zip(inputs, variables, strict=True)]
+def _pull_call(
+    backward: Callable[..., Gradients], recomputed: bool, use: Use, *gradients: Tensor | None
+) -> Gradients:
+    inputs = use.inputs
+    if recomputed and current_scope().trace is not None:
+        inputs = _held_back(inputs, [g for g in gradients if g is not None])
+    return backward(inputs, use.wanted, gradients)
 
 
-def _states(values: Sequence[Any], written: bool) -> list[Tensor]:
-    return [x.value for x in values if written and isinstance(x, _State)]
+def _held_back(inputs: Sequence[Tensor], gradients: Sequence[Tensor]) -> list[Tensor]:
+    """Returns values like the inputs, which exist only once the gradients do.
+
+    What is computed from them can neither start early, nor be merged with the forward pass.
+    """
+    elsewhere = next((g.device for g in gradients if g.device._id), None)
+    if isinstance(elsewhere, Mesh):
+        elsewhere = elsewhere._members[0]
+
+    @functools.cache
+    def signals(where: Device) -> list[Tensor]:
+        return [g if g.device == where else _signal(g, where) for g in gradients]
+
+    held = []
+    with device(None):
+        for x in inputs:
+            if not x.device._id and elsewhere is not None:  # or the call would wait for the client
+                x = apply(COPY, x, device=elsewhere)
+            held.append(apply_here(op("TwAfter"), x, *signals(x.device)))
+    return held
 
 
-class _Body:
-    """The function of a graph that `path` leads to, as `_bridge.trace_body` shows it."""
-
-    def __init__(self, graph: Graph, path: tuple[int, ...]) -> None:
-        self._graph, self._path = graph, path
-        self.shown = _bridge.trace_body(graph.id, path)
-        self._constants = [wrap(number) for number in self.shown.constants]
-
-    def run(self, arguments: Sequence[Any]) -> list[Any]:
-        """Issues its ops, and returns its results."""
-        leaves = {"_Arg": iter(arguments), "Const": iter(self._constants)}
-        values: list[Any] = []
-        for i, node in enumerate(self.shown.nodes):
-            inputs = [values[number] for number in node.inputs]
-            if node.op >= 0:
-                target = HERE if node.beside else None if node.device < 0 else numbered(node.device)
-                values += _apply(BY_NUMBER[node.op], inputs, target)
-            elif node.name in leaves:
-                values.append(next(leaves[node.name]))
-            elif node.name == "TwPackedMember":
-                values.append(inputs[0][node.member])
-            elif node.name == "TwPackMembers":
-                values.append(inputs)
-            elif node.name == "If":
-                values += _Control(self._callees(i, 2), inputs[1:]).choose(inputs[0])
-            elif node.name == "While":
-                values += _Control(self._callees(i, 2), inputs).loop()
-            else:
-                values += self._callees(i, 1)[0].run(inputs)
-        return [values[number] for number in self.shown.results]
-
-    def _callees(self, node: int, count: int) -> list[_Body]:
-        return [_Body(self._graph, (*self._path, node, which)) for which in range(count)]
+def _signal(g: Tensor, where: Device) -> Tensor:
+    """Returns a number on a device that depends on a value elsewhere."""
+    return apply(COPY, apply_here(op("Sum"), g, ints(range(g.ndim))), device=where)
 
 
-def _apply(op: Op, inputs: Sequence[Any], target: Device | None) -> Sequence[Any]:
-    if packed := next((x for x in inputs if isinstance(x, list)), None):
-        shares = [
-            apply_many(op, *[x[i] if isinstance(x, list) else x for x in inputs], device=at.device)
-            for i, at in enumerate(packed)
-        ]
-        return [list(members) for members in zip(*shares, strict=True)]
-    if inputs and isinstance(state := inputs[0], _State):
-        if op.name == "ReadVariableOp":
-            return [state.value]
-        if op.name == "AssignVariableOp":
-            state.value = apply(COPY, inputs[1], device=state.value.device)
-        elif op.name in _ARITHMETIC:
-            state.value = apply_here(_ARITHMETIC[op.name], state.value, inputs[1])
-        elif op.name == "TwUpdateVariable":
-            state.value = _updated(op, state.value, inputs[1:])
-        elif op.name == SEQUENCE:
-            values = list(inputs)
-            for step, operands in steps_of(op):
-                values += _apply(step, [values[number] for number in operands], target)
-        elif op.name in REFUSED:
-            raise UnimplementedError(f"{op.name} cannot be differentiated: {REFUSED[op.name]}")
-        return []
-    if op.name == "TwWriteFile":
-        return []
-    copies = op.name == "Identity" and target is not None and target is not HERE
-    return apply_many(COPY if copies else op, *inputs, device=target)
+@_record.register(Choice)
+def _choice(choice: Choice, tape: Tape, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    rule = Rule(functools.partial(_pull_choice, choice))
+    return tape.as_one_step(rule, inputs, lambda: issue(choice, inputs))
+
+
+def _pull_choice(choice: Choice, use: Use, *gradients: Tensor | None) -> Gradients:
+    wanted, given = use.wanted[1:], _Given(gradients)
+
+    def through(branch: Pure, values: Sequence[Tensor]) -> list[Tensor]:
+        taken = values[: len(wanted)]
+        pulled = pull_back(branch, taken, wanted, given.spread(values[len(wanted) :]))
+        return [_or_zeros(pulled[i], x) for i, x in enumerate(taken) if wanted[i]]
+
+    backward = Choice(*[functools.partial(through, branch) for branch in choice.branches])
+    pulled = iter(issue(backward, [*use.inputs, *given.take()]))
+    return None, *[next(pulled) if mark else None for mark in wanted]
+
+
+def _or_zeros(g: Tensor | None, x: Tensor) -> Tensor:
+    with beside(x):
+        return filled([g], [x])[0]
+
+
+class _Given:
+    """Which of some gradients are not None."""
+
+    def __init__(self, gradients: Gradients) -> None:
+        self._present = [g for g in gradients if g is not None]
+        self._marks = [g is not None for g in gradients]
+
+    def take(self) -> list[Tensor]:
+        """Returns those, and lets go of them."""
+        present, self._present = self._present, []
+        return present
+
+    def spread(self, values: Sequence[Tensor]) -> list[Tensor | None]:
+        """Puts values in their places."""
+        rest = iter(values)
+        return [next(rest) if mark else None for mark in self._marks]
+
+
+@_record.register(Loop)
+def _loop(loop: Loop, tape: Tape, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    return tape.as_one_step(refusal("while_loop", _NO_LOOPS), inputs, lambda: issue(loop, inputs))
+
+
+@_record.register(Scan)
+def _scan(scan: Scan, tape: Tape, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    carries: list[Tensor] = []
+
+    def keeping_carries(values: Sequence[Tensor]) -> list[Tensor]:
+        return [*scan.step(values), *[values[i] for i in scan.carried]]
+
+    def forward() -> Sequence[Tensor]:
+        outputs = issue(Scan(keeping_carries, scan.roles, scan.length, scan.reverse), inputs)
+        count = len(outputs) - len(scan.carried)
+        carries.extend(outputs[count:])
+        return outputs[:count]
+
+    return tape.as_one_step(Rule(functools.partial(_pull_scan, scan, carries)), inputs, forward)
+
+
+def _pull_scan(
+    scan: Scan, carries: Sequence[Tensor], use: Use, *gradients: Tensor | None
+) -> Gradients:
+    """Scans the other way. That carries the gradients of the carried and of the fixed inputs."""
+    roles, count = scan.roles, len(scan.carried)
+    wanted = [
+        is_inexact(x) if role is Role.CARRIED else mark
+        for x, role, mark in zip(use.inputs, roles, use.wanted, strict=True)
+    ]
+    summed, stacked = (
+        [i for i, role in enumerate(roles) if wanted[i] and (role is Role.ROWS) == rows]
+        for rows in (False, True)
+    )
+    of_stacks, last = _Given(gradients[count:]), dict(zip(scan.carried, gradients, strict=False))
+
+    def step(values: Sequence[Tensor]) -> list[Tensor]:
+        totals, rest = dict(zip(summed, values, strict=False)), values[len(summed) :]
+        inputs, seeds = rest[: len(roles)], of_stacks.spread(rest[len(roles) :])
+        of_carry = [totals.pop(i, None) for i in scan.carried]
+        pulled = pull_back(scan.step, inputs, wanted, [*of_carry, *seeds], totals)
+        return [_or_zeros(pulled[i], inputs[i]) for i in summed + stacked]
+
+    with device(None):
+        start = [zeros(use.inputs[i]) if (g := last.get(i)) is None else g for i in summed]
+    kept, seeds = dict(zip(scan.carried, carries, strict=True)), of_stacks.take()
+    inputs = [*start, *[kept.get(i, x) for i, x in enumerate(use.inputs)], *seeds]
+    again = [Role.FIXED if role is Role.FIXED else Role.ROWS for role in roles]
+    own = [Role.CARRIED] * len(start) + again + [Role.ROWS] * len(seeds)
+    outputs = issue(Scan(step, own, scan.length, not scan.reverse), inputs)
+    pulled = dict(zip(summed + stacked, outputs, strict=True))
+    return [pulled.get(i) for i in range(len(roles))]
+
+
+@_record.register(Custom)
+def _custom(custom: Custom, tape: Tape, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    if not any(map(tape.follows, inputs)):
+        with tape.passing_on():
+            return issue(custom, inputs)
+    kept: list[Any] = []
+
+    def forward() -> Sequence[Tensor]:
+        outputs, *rest = custom.forward([x if x._weak else apply(COPY, x) for x in inputs])
+        kept.extend(rest)
+        return [apply(COPY, x) for x in outputs]
+
+    def pull(use: Use, *gradients: Tensor | None) -> Gradients:
+        residuals, backward = kept
+        pulled: Gradients = [None] * custom.count
+        if any(use.wanted[: custom.count]):
+            seeds = [_or_zeros(*pair) for pair in zip(gradients, use.outputs, strict=True)]
+            pulled = backward([*residuals, *seeds])
+        # The rule says nothing of what the function captures, so that gets the usual gradient.
+        wanted = [mark and i >= custom.count for i, mark in enumerate(use.wanted)]
+        if not any(wanted):
+            return pulled
+        return [*pulled, *pull_back(custom.primal, use.inputs, wanted, gradients)[custom.count :]]
+
+    captures = any(map(tape.follows, inputs[custom.count :]))
+    return tape.as_one_step(Rule(pull, linear=not captures), inputs, forward)
+
+
+class _Captured(BaseException):
+    """Ends a run of the user's Python that turns out to capture a value that a tape follows."""
+
+    def __init__(self, tape: Tape) -> None:
+        self.tape = tape
+
+
+class _Guard(Interpreter):
+    """Stands in for a tape while it records nothing, to notice a use of what it follows."""
+
+    def __init__(self, tape: Tape) -> None:
+        super().__init__()
+        self._tape = tape
+
+    def _check(self, inputs: Sequence[Tensor]) -> None:
+        if any(map(self._tape.follows, inputs)):
+            raise _Captured(self._tape)
+
+    def apply(self, op: Op, inputs: Sequence[Tensor], device: Device | None) -> tuple[Tensor, ...]:
+        if op.name not in CONSTANT:
+            self._check(inputs)
+        return super().apply(op, inputs, device)
+
+    def overwrite(self, x: Tensor, value: Tensor) -> None:
+        self._check([x, value])
+        super().overwrite(x, value)
+
+    def call(self, traced: Traced, arguments: Arguments) -> Any:
+        return call_as_routine(traced, arguments, per_call)
+
+    def issue(self, routine: Routine, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        self._check(inputs)
+        if isinstance(routine, Custom) and not routine.closed:
+            routine = _guarded(routine, self._tape)
+        return super().issue(routine, inputs)
+
+    def differentiates(self, x: Tensor) -> bool:
+        return self._tape.follows(x) or super().differentiates(x)
+
+
+def _guarded(custom: Custom, tape: Tape) -> Custom:
+    def guarded(part: Callable[[Sequence[Tensor]], Any], inputs: Sequence[Tensor]) -> Any:
+        with _Guard(tape).active():
+            return part(inputs)
+
+    parts = [functools.partial(guarded, part) for part in (custom.primal, custom.forward)]
+    return Custom(custom.name, parts[0], parts[1], custom.count)
 
 
 @rule_of(*UPDATES)
 def _pull_update(use: Use, g: Tensor) -> Gradients:
     def forward(inputs: Sequence[Tensor]) -> list[Tensor]:
-        state = _State(inputs[0])
-        _apply(use.op, [state, *inputs[1:]], HERE)
+        state = State(inputs[0])
+        apply_to_states(use.op, [state, *inputs[1:]], HERE)
         return [state.value]
 
     old, *args = use.inputs
     old = zeros_like(old) if isinstance(old, ShapeOnly) else old
-    return _pull_back(forward, [old, *args], use.wanted, [g])
+    return pull_back(forward, [old, *args], use.wanted, [g])
 
 
-def _updated(update: Op, value: Tensor, args: Sequence[Tensor]) -> Tensor:
-    """Returns what TwUpdateVariable stores."""
-    attrs = dict(update.attrs)
-    del attrs["dtype"]
-    attrs.pop("overlaps", None)  # the one that a read has and its write lacks
-    read, combine, write = (attrs.pop(step, None) for step in ("read", "combine", "write"))
-    *index, new = args
-    if combine is not None:
-        old = cast_here(apply_here(op(read, **attrs), value, *index), new.dtype)
-        new = cast_here(apply_here(op(combine), old, new), value.dtype)
-    return apply_here(op(write, **attrs), value, *index, new)
+@rule_of("TwEach")
+def _pull_each(use: Use, *gradients: Tensor | None) -> Gradients:
+    """Batches the gradient of the op that it runs."""
+    step, stacked, count = step_of(use.op), use.op.attrs["stacked"], len(use.inputs)
+
+    def backward(values: Sequence[Tensor]) -> Gradients:
+        forward = functools.partial(_apply_all, step)
+        return pull_back(forward, values[:count], use.wanted, values[count:])
+
+    marks, batch = [*stacked, *[True] * len(gradients)], Batch(use.outputs[0].shape[0])
+    pulled = Mapped(backward, batch, marks, True)([*use.inputs, *gradients])
+    return [
+        g if g is None or mark else run("Sum", g, ints((0,)))
+        for g, mark in zip(pulled, stacked, strict=True)
+    ]
 
 
-class _Control:
-    """A branch or a loop, as one step whose inputs are its operands' members and states."""
-
-    def __init__(self, bodies: list[_Body], operands: list[Any]) -> None:
-        self._bodies, self._operands = bodies, _flat(operands)
-        self._counts = [len(x) if isinstance(x, list) else 0 for x in operands]
-        self._variables = [isinstance(x, _State) for x in self._operands]
-        self._values = [x.value if isinstance(x, _State) else x for x in self._operands]
-        self._writes = any(body.shown.effects.writes for body in bodies)
-
-    def _part(self, which: int, values: Sequence[Tensor]) -> list[Any]:
-        """Returns a callee's results, and then the variables' last values if it may write."""
-        boxed = _boxed(values, self._variables)
-        results = self._bodies[which].run(_grouped(boxed, self._counts))
-        return _flat(results) + _states(boxed, self._writes)
-
-    def choose(self, p: Tensor) -> list[Tensor]:
-        """Returns the outputs of a branch, and updates the variables."""
-        branches = [functools.partial(self._part, which, self._values) for which in (0, 1)]
-        rule = Rule(self._pull_choice)
-        outputs = list(apply_opaque(rule, [p, *self._values], lambda: cond(p, *branches)))
-        for x in reversed(self._operands):
-            if self._writes and isinstance(x, _State):
-                x.value = outputs.pop()
-        return outputs
-
-    def _pull_choice(self, use: Use, *gradients: Tensor | None) -> Gradients:
-        (p, *taken), wanted = use.inputs, use.wanted[1:]
-
-        def through(which: int) -> list[Tensor | None]:
-            pulled = _pull_back(functools.partial(self._part, which), taken, wanted, gradients)
-            return [
-                _or_zeros(g, x) if is_wanted else None
-                for g, x, is_wanted in zip(pulled, taken, wanted, strict=True)
-            ]
-
-        return None, *cond(p, lambda: through(0), lambda: through(1))
-
-    def loop(self) -> list[Any]:
-        """Returns the outputs of a loop, one for each operand, and updates the variables."""
-        if self._bodies[0].shown.effects.writes:
-            raise UnimplementedError("under grad, a while_loop's condition cannot write variables")
-        # What the body only hands on stays out of the state, so that constants remain known.
-        changed = [
-            not kept
-            for kept, count in zip(self._bodies[1].shown.handed_on, self._counts, strict=True)
-            for _ in range(max(count, 1))
-        ]
-        moving = [i for i, changes in enumerate(changed) if changes]
-        written = [i for i, is_state in enumerate(self._variables) if is_state and self._writes]
-
-        def part(which: int, state: list[Tensor]) -> list[Any]:
-            now = dict(enumerate(self._values)) | dict(zip(moving + written, state, strict=True))
-            return self._part(which, list(now.values()))
-
-        def step(state: list[Tensor]) -> list[Tensor]:
-            results = part(1, state)
-            return [results[i] for i in moving] + results[len(changed) :]
-
-        first, rule = [self._values[i] for i in moving + written], refusal("while_loop", _NO_LOOPS)
-        run = functools.partial(while_loop, lambda state: part(0, state)[0], step, first)
-        last = apply_opaque(rule, self._values, run)
-        outputs = list(self._operands)
-        for i, value in zip(moving + written, last, strict=True):
-            if self._variables[i]:
-                outputs[i].value = value
-            else:
-                outputs[i] = value
-        return _grouped(outputs, self._counts)
-
-
-def _or_zeros(g: Tensor | None, x: Tensor) -> Tensor:
-    with device(x.device):
-        return filled([g], [x])[0]
-
-
-_NO_LOOPS = "it keeps no values of past iterations (a Python loop can be differentiated)"
+def _apply_all(step: Op, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    return apply_many(step, *inputs)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from .._core.convert import ints
 from .._core.device import CPU, Device
 from .._core.dispatch import HERE, apply, apply_in_place, apply_many, op
-from .._core.dtypes import DType, kind
+from .._core.dtypes import kind
 from .._core.interpreters import Interpreter
 from .._core.op import ADD, COPY, Op
 from .._core.parts import overwrite
@@ -23,6 +23,7 @@ from .._core.scope import Scope, current_scope, entered
 from .._core.tensor import Tensor
 from .._values.packed import Composite
 from .._values.rehearsal import SEQUENCE
+from .._values.shape_only import ShapeOnly
 from .._values.tracer import Tracer
 from .._values.variable import Variable
 from .._views import View
@@ -33,25 +34,6 @@ _ACCESSES = {"ReadVariableOp", "AssignVariableOp", "AssignAddVariableOp", "Assig
 #: Writes that also read the variable, or leave a part of it.
 UPDATES = "TwUpdateVariable", SEQUENCE
 _UNDEFINED = "Tensorwire does not define it"
-
-
-class ShapeOnly(Tensor):
-    """Stands for a value of which no rule needs more than the dtype, shape and device."""
-
-    __slots__ = ("_device", "_dtype")
-
-    def __init__(self, dtype: DType, shape: tuple[Any, ...], device: Device) -> None:
-        self._dtype, self._shape, self._device = dtype, shape, device
-
-    @property
-    def dtype(self) -> DType:
-        """The element type."""
-        return self._dtype
-
-    @property
-    def device(self) -> Device:
-        """Where the value was."""
-        return self._device
 
 
 class Cell:
@@ -121,17 +103,14 @@ class Tape(Interpreter):
         cell = self._find(x)
         return cell is not None and cell.followed
 
-    def _follows_any_part(self, x: Tensor) -> bool:
+    def follows(self, x: Tensor) -> bool:
+        """Whether any part of a value, or of a variable's state, depends on what this watches."""
         root = x._root
         return any(map(self._follows, root._members if isinstance(root, Composite) else [root]))
 
-    def follows(self, x: Tensor) -> bool:
-        """Whether a value, or a variable's state, depends on what this or an outer tape watches."""
-        return self._follows_any_part(x) or super().follows(x)
-
     def differentiates(self, x: Tensor) -> bool:
-        """Is `follows` for the tapes around enclosing traces too."""
-        return self._follows_any_part(x) or super().differentiates(x)
+        """Is `follows` for the tapes around this one too."""
+        return self.follows(x) or super().differentiates(x)
 
     def watch(self, x: Tensor) -> Cell:
         """Starts to follow a value, or a variable's state."""
@@ -245,15 +224,20 @@ class Tape(Interpreter):
         if self._follows(value):
             self._record(COPY, RULES["Copy"], [value], [x])
 
-    def apply_opaque(
-        self, rule: Rule, inputs: Sequence[Tensor], run: Callable[[], Any], written: Sequence[Any]
+    def as_one_step(
+        self,
+        rule: Rule,
+        inputs: Sequence[Tensor],
+        run: Callable[[], Sequence[Tensor]],
+        written: Sequence[Variable] = (),
     ) -> Sequence[Tensor]:
-        """Returns `run()`, and records it as one step if it matters."""
-        if not any(map(self._follows, inputs)):
-            return super().apply_opaque(rule, inputs, run, written)
+        """Returns `run()`, whose ops this tape does not see, and gives it a rule's gradient.
+
+        The rule gets a gradient for each output, and then for each written variable's new state.
+        """
         with self.passing_on():
             inputs = [self._unshared(x) for x in inputs]
-        outputs = super().apply_opaque(rule, inputs, run, written)
+            outputs = run()
         self._record(None, rule, inputs, outputs, written)
         return outputs
 

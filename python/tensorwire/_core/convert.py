@@ -247,7 +247,9 @@ def _convert_other(
         return result
     if shared and not copy:
         return handoff.borrow(array, writable=array.flags.writeable)
-    return wrap(handoff.copy_in(array))
+    made = wrap(handoff.copy_in(array))
+    # A transform learns in this way that the array is its function's own, to write to.
+    return made if current_scope().interpreter is None else apply(COPY, made)
 
 
 def _owner(array: NDArray[Any]) -> NDArray[Any]:

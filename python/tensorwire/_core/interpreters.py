@@ -19,6 +19,14 @@ if TYPE_CHECKING:
     from .._function.traced import Traced
 
 
+class Routine:
+    """Work that a transform takes whole, by a rule for its class: a call, a branch or a loop."""
+
+    def run(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Does the work, where the scope has no interpreter but perhaps a trace."""
+        raise NotImplementedError
+
+
 class Interpreter:
     """Takes the place of eager execution while it is `active`.
 
@@ -64,16 +72,10 @@ class Interpreter:
         """Makes a branch or a loop: a trace can `record` it, and any other makes it a `call`."""
         return call()
 
-    def apply_opaque(
-        self, rule: Any, inputs: Sequence[Tensor], run: Callable[[], Any], written: Sequence[Any]
-    ) -> Sequence[Tensor]:
-        """Returns `run()`, whose gradient is that of `rule` and not that of its ops."""
+    def issue(self, routine: Routine, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Does what `issue` does."""
         with self.passing_on():
-            return apply_opaque(rule, inputs, run, written)
-
-    def follows(self, x: Tensor) -> bool:
-        """Whether this, or one between it and the trace, has to see each op on a value."""
-        return self.outer is not None and self.outer.follows(x)
+            return issue(routine, inputs)
 
     def differentiates(self, x: Tensor) -> bool:
         """Whether a gradient depends on a value, here or around any trace that this is in."""
@@ -85,12 +87,7 @@ def _interpreted_by(interpreter: Interpreter | None) -> Block:
     return entered(Scope(scope.device, scope.synchronous, interpreter))
 
 
-def apply_opaque(
-    rule: Any, inputs: Sequence[Tensor], run: Callable[[], Any], written: Sequence[Any] = ()
-) -> Sequence[Tensor]:
-    """Returns `run()`, which the active tapes record as one step and do not look into.
-
-    The rule gets a gradient for each output, and then for each written variable's new state.
-    """
+def issue(routine: Routine, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Is `apply_many` for a routine. No input is a view or packed, and each output is new."""
     interpreter = current_scope().interpreter
-    return run() if interpreter is None else interpreter.apply_opaque(rule, inputs, run, written)
+    return routine.run(inputs) if interpreter is None else interpreter.issue(routine, inputs)

@@ -350,8 +350,8 @@ def _match(structure: Structure, value: Any, leaves: list[Any]) -> bool:
         return False
     form, keys, children = structure
     own_form, own_keys, own_children = split(value)
-    items = dict(_labelled(own_form, own_keys, list(own_children)))
-    wanted = _labelled(form, keys, children)
+    items = dict(labelled(own_form, own_keys, list(own_children)))
+    wanted = labelled(form, keys, children)
     if _essence(form) != _essence(own_form) or items.keys() != {label for label, _ in wanted}:
         return False
     return all(_match(child, items[label], leaves) for label, child in wanted)
@@ -364,7 +364,7 @@ def _essence(form: Any) -> object:
     return family, exact(form.fixed if type(form) is Form else {})
 
 
-def _labelled(
+def labelled(
     form: Any, keys: tuple[Any, ...] | None, children: Sequence[Any]
 ) -> list[tuple[tuple[bool, Any], Any]]:
     """Pairs each child with whether it is an attribute, and its name, key or place."""
@@ -380,7 +380,7 @@ def _public_labels(
     kind = form.kind if type(form) is Form else form
     if keys is None and issubclass(kind, tuple) and kind not in REGISTERED:
         keys = getattr(kind, "_fields", None)
-    return [(label, child) for (_, label), child in _labelled(form, keys, children)]
+    return [(label, child) for (_, label), child in labelled(form, keys, children)]
 
 
 def labelled_children(node: Any) -> list[tuple[Any, Any]]:
@@ -404,7 +404,7 @@ def show(structure: Structure) -> str:
     kind, fixed = (form.kind, form.fixed) if type(form) is Form else (form, {})
     parts = [
         f"{label}={show(child)}" if named else f"{label!r}: " * (keys is not None) + show(child)
-        for (named, label), child in _labelled(form, keys, children)
+        for (named, label), child in labelled(form, keys, children)
     ]
     text = ", ".join([*parts, *[f"{name}={x!r}" for name, x in fixed.items()]])
     if is_record(kind) or kind in REGISTERED:

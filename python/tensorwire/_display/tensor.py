@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from .._core.downloads import inspected
 from .._core.scope import current_scope
 from .._core.tensor import Tensor
+from .._values.batched import Batched
 from .._values.packed import Composite, common_shape
 from .._values.tracer import Tracer
 from .._values.variable import Variable
@@ -21,7 +22,7 @@ from ..errors import DTypeError
 from . import shards, style
 from .preview import FAILED, PENDING, READY, Preview, preview, shape_now
 
-TRACED, UNKNOWN = "traced", "unknown"
+BATCHED, TRACED, UNKNOWN = "batched", "traced", "unknown"
 
 # How long `repr` and a notebook wait for a value that is being computed. `str` has no limit.
 _REPR_TIMEOUT = 0.25
@@ -53,6 +54,11 @@ def _shape(x: Tensor) -> tuple[int | None, ...] | None:
 
 
 def _member(x: Tensor, timeout: float) -> _Member:
+    if isinstance(x, Batched):
+        if not x._stacked:
+            return _member(x._inner, timeout)
+        remark = f"for {style.plural(x._batch.size, 'example')}"
+        return _Member(str(x.device), Preview(BATCHED, x._static_shape, remark=remark))
     held = x._resource if isinstance(x, Variable) else x
     if isinstance(held, Tracer):
         return _Member(str(x.device), Preview(TRACED, _shape(x), remark=f"in {held._trace.name}"))
@@ -108,7 +114,7 @@ def _array_text(seen: Preview, prefix: str = "", separator: str = " ") -> str:
 
 def _state_text(seen: Preview) -> str:
     remark = style.printable(seen.remark)
-    joint = " " if seen.state == TRACED else ": "
+    joint = " " if seen.state in (BATCHED, TRACED) else ": "
     return f"<{seen.state}{joint}{remark}>" if remark else f"<{seen.state}>"
 
 

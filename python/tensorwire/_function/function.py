@@ -107,7 +107,7 @@ class Function(Traceable):
                     held = weakref.ref(instance)
                 except TypeError:
                     return Method(self, self, instance)
-                method = Function(
+                method = type(self)(
                     functools.wraps(function)(lambda *a, **k: function(held(), *a, **k)),
                     *self._settings,
                 )

@@ -91,9 +91,10 @@ class Arguments:
                 self.variables[x._identity] = len(self.variables)
                 self.inputs.append(x)
             return "variable", x.dtype, x.shape, x.device._id, self.variables[x._identity]
-        if isinstance(x, Tracer):
+        if isinstance(x, Tensor):
             self.inputs.append(x)
-            return "tensor", x.dtype, x.shape, x._device, x._weak, x._order
+            device = x._device if isinstance(x, Tracer) else x.device._id
+            return "tensor", x.dtype, x.shape, device, x._weak, x._order
         if is_array(x):
             return self._take(as_tensor(x))
         if isinstance(x, Device):

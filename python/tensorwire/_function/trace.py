@@ -13,12 +13,13 @@ from .._core.device import Device
 from .._core.dispatch import HERE, apply
 from .._core.downloads import inspected
 from .._core.dtypes import BY_CODE, CODES, DType, int64
-from .._core.interpreters import Interpreter
+from .._core.interpreters import Interpreter, Routine
 from .._core.interrupts import Block, finalize
 from .._core.op import ADD, COPY, IDENTITY, Op
 from .._core.scope import Scope, current_scope, entered
 from .._core.sites import site
 from .._core.tensor import Tensor, wrap
+from .._values.batched import Batched
 from .._values.packed import Composite
 from .._values.tracer import Shape, Tracer
 from .._values.variable import Variable
@@ -40,7 +41,16 @@ Capture = Tensor | int | Callable[[], Tensor]
 class Graph:
     """Owns a trace in the core."""
 
-    __slots__ = ("__weakref__", "arguments", "effects", "id", "results")
+    __slots__ = (
+        "__weakref__",
+        "arguments",
+        "callees",
+        "effects",
+        "id",
+        "meaning",
+        "recomputed",
+        "results",
+    )
 
     #: Known once it is finished.
     effects: _bridge.Effects
@@ -50,6 +60,12 @@ class Graph:
         self.arguments: list[int] = []
         #: For each result, its members' shapes if it is packed.
         self.results: list[list[Shape] | None] = []
+        #: Those of each call, branch and loop in it, in order.
+        self.callees: list[Sequence[Graph]] = []
+        #: What a replay calls in place of issuing the nodes, if transforms must see them as one.
+        self.meaning: Callable[[Sequence[Any]], Sequence[Tensor]] | None = None
+        #: Whether a gradient must compute its values again, and not keep them.
+        self.recomputed = False
         printable = "".join(c if c.isprintable() else "?" for c in name)
         self.id: int = _bridge.trace_begin(printable, parent.id if parent else 0)
         finalize(self, _bridge.release_trace, self.id)
@@ -84,12 +100,15 @@ class Trace(Interpreter):
         self.home: int = parent.home if parent else max(current_scope().device_id, 0)
         self.soft: bool = parent.soft if parent else soft
         self.variables: Variables = parent.variables if parent else Variables(self)
-        self.feeds: Feeds = parent.feeds if parent else feeds or Feeds()
+        #: Whether it serves one call from an enclosing trace, which then decides what is fed.
+        self._borrows = feeds is None and self.enclosing is not None
+        lender = parent or (self.enclosing if self._borrows else None)
+        self.feeds: Feeds = lender.feeds if lender else feeds or Feeds()
         self.captures: list[Capture] = []
         self._captured: dict[object, tuple[Tensor, Tracer]] = {}
         #: By its members' places, that of each value on a composite device.
         self.wholes: dict[tuple[int, ...], int] = {}
-        #: Whether it has captured a value that a gradient tape around it follows.
+        #: Whether it has captured a value that a transform around it follows.
         self.holds_followed = False
         self._outside = contextvars.copy_context()
 
@@ -169,9 +188,9 @@ class Trace(Interpreter):
                 raise x._escape_error()
             if x._trace.root is root:
                 return x
-        followed, slot = root.differentiates(x), self.feeds.slot(x)
+        followed, slot = isinstance(x, Batched) or root.differentiates(x), self.feeds.slot(x)
         if slot is not None and (followed or self.feeds.is_fed(x)):
-            return root._capture_fed(x, slot)
+            return root._capture_followed(x) if root._borrows else root._capture_fed(x, slot)
         if followed:
             return root._capture_followed(x)
         if isinstance(x, Tracer):
@@ -181,10 +200,6 @@ class Trace(Interpreter):
             return self.adopt(_bridge.trace_constant(self.graph.id, x._h, site()))[0]
         return root._capture_tensor(x)
 
-    def follows(self, x: Tensor) -> bool:
-        """Is false, since a transform around a trace sees its call as one step."""
-        return False
-
     def _capture_fed(self, x: Tensor, slot: int) -> Tracer:
         key = "fed", slot
         if key not in self._captured:
@@ -192,7 +207,7 @@ class Trace(Interpreter):
         return self._captured[key][1]
 
     def _capture_followed(self, x: Tensor) -> Tracer:
-        """Takes in a value by way of the tape that follows it, so that it gets a gradient."""
+        """Takes in a value by way of the transforms around this trace, which must see its use."""
         key = "followed", id(x)
         if key not in self._captured:
             source = self._outside.run(apply, COPY, x)
@@ -254,7 +269,7 @@ class Trace(Interpreter):
             copy = self.add(IDENTITY, [value._place], device)[0]
         if isinstance(x, Tracer):
             copy._known = x._known
-        elif not x.device._id and x.nbytes <= CONSTANT_BYTES:
+        elif type(x) is Tensor and not x.device._id and x.nbytes <= CONSTANT_BYTES:
             fed = self.feeds.is_fed(x)  # then reading the copy must pin the tensor itself
             copy._known = x if fed else wrap(_bridge.copy(x._h, -1, site()))
         return copy
@@ -285,16 +300,16 @@ class Trace(Interpreter):
         """Records a branch or a loop."""
         return record(self)
 
-    def apply_opaque(
-        self, rule: Any, inputs: Sequence[Tensor], run: Callable[[], Any], written: Sequence[Any]
-    ) -> Sequence[Tensor]:
-        """Records what `run` does."""
-        return run()  # type: ignore[no-any-return]
+    def issue(self, routine: Routine, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Records what a routine does."""
+        return routine.run(inputs)
 
     def add_control(self, kind: str, callees: list[Graph], places: list[int]) -> list[Tracer]:
         """Records a "call", a "cond" or a "while"."""
         ids = [callee.id for callee in callees]
-        return self.adopt(_bridge.trace_control(self.graph.id, kind, ids, places, site()))
+        outputs = _bridge.trace_control(self.graph.id, kind, ids, places, site())
+        self.graph.callees.append(callees)
+        return self.adopt(outputs)
 
 
 def _same_bytes(a: Any, b: Any) -> bool:

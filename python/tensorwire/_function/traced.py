@@ -20,6 +20,7 @@ from .._core.scope import LOG_PLACEMENT, current_scope
 from .._core.sites import site
 from .._core.tensor import Tensor, wrap
 from .._core.updates import UNFINISHED, before_writing
+from .._values.batched import Batched
 from .._values.equality import Equality
 from .._values.packed import Composite
 from .._values.tracer import Tracer
@@ -52,6 +53,8 @@ class Traced:
         feeds: Feeds | None = None,
     ) -> None:
         self.name, self._lock = name, threading.Lock()
+        #: What `vmap` has made of it.
+        self.batched: dict[object, Any] = {}
         trace = Trace(name, soft=soft_placement, feeds=feeds)
         try:
             with trace.active():
@@ -298,7 +301,7 @@ def _number(x: Any) -> int:
         x = x._resource
     if isinstance(x, Tracer):
         raise x._escape_error()
-    return x._h  # type: ignore[no-any-return]
+    return (x._concrete() if isinstance(x, Batched) else x)._h  # type: ignore[no-any-return]
 
 
 def _is_traced(x: object) -> bool:

@@ -153,7 +153,7 @@ class Rehearsal(Interpreter):
                 (self._args[place],) = super().apply(COPY, [x], None)
             super().overwrite(x, value)
 
-    call = control = refuse
+    call = control = issue = refuse
 
 
 def is_rehearsing() -> bool:

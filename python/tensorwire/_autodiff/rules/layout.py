@@ -30,6 +30,11 @@ def _identity(use: Use, *gradients: Tensor | None) -> Gradients:
     return gradients
 
 
+@rule("TwAfter", linear=True)
+def _after(use: Use, g: Tensor) -> Gradients:
+    return [g]
+
+
 # To a tape, a write has one output: the variable's new state.
 @rule("AssignVariableOp", linear=True)
 def _assign(use: Use, g: Tensor) -> Gradients:

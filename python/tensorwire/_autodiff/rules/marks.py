@@ -25,7 +25,6 @@ REFUSED.update(
     TwDrawPart="only the plan of an op on a mesh makes it",
     TwAssign="only a write in place makes it; use `x[...] = value`",
     TwClearError="only a write in place makes it; use `x.clear_error()`",
-    TwAfter="only the plan of an op on a mesh makes it",
     TwSlicePad="only the plan of an op on a mesh makes it",
     PreventGradient="that is its purpose",
     Bitcast="it reinterprets bits",

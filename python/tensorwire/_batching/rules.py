@@ -1,0 +1,230 @@
+"""Batching rules of the ops that take sizes and positions as inputs, which `Axes` cannot relate.
+
+A rule gives a stack for each output, or None to leave the op to the general ways.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from .._core.convert import cast, ints, scalar
+from .._core.dispatch import apply, apply_here, apply_many, op
+from .._core.dtypes import int64, kind
+from .._core.op import BROADCAST_TO, bind
+from .._core.sizes import positions, sizes_of, vector
+from .._core.slicing import slicing
+from .._core.tensor import Tensor
+from .stacks import aligned, described, moved
+from .use import Use, operands
+
+Stacks: TypeAlias = Sequence[Tensor] | None
+RULES: dict[str, Callable[[Use], Stacks]] = {}
+
+_CONCAT = op("ConcatV2")
+#: With fewer rows than this, a product does not earn back a transpose of its other operand.
+_FEW_ROWS = 8
+
+
+def _rule(*names: str) -> Callable[[Callable[[Use], Stacks]], Callable[[Use], Stacks]]:
+    def register(rule: Callable[[Use], Stacks]) -> Callable[[Use], Stacks]:
+        RULES.update(dict.fromkeys(names, rule))
+        return rule
+
+    return register
+
+
+@_rule("TwShard")
+def _shard(use: Use) -> Stacks:
+    return use.run(*use.inputs, axes=tuple([axis + (axis >= 0) for axis in use.attr("axes")]))
+
+
+@_rule("EnsureShape")
+def _ensure_shape(use: Use) -> Stacks:
+    return use.run(*use.inputs, shape=(use.size, *use.attr("shape")))
+
+
+@_rule("Reshape")
+def _reshape(use: Use) -> Stacks:
+    if not use.only(0):
+        return None
+    known = use.shape is not None and None not in use.shape
+    return use.run(
+        use.inputs[0], ints((use.size, *use.shape)) if known else use.preceded(1, use.size)
+    )
+
+
+@_rule("Squeeze")
+def _squeeze(use: Use) -> Stacks:
+    ones = [axis for axis, size in enumerate(use.specs[0].shape) if size == 1]
+    if not (axes := use.attr("squeeze_dims", ()) or ones):
+        return [apply(op("Identity"), use.inputs[0], device=use.device)]
+    return use.run(*use.inputs, squeeze_dims=tuple([axis + (axis >= 0) for axis in axes]))
+
+
+@_rule("BroadcastTo", "Fill")
+def _broadcast(use: Use) -> Stacks:
+    value, shape = (1, 0) if use.op.name == "Fill" else (0, 1)
+    if not use.only(value) or use.shape is None:
+        return None
+    x = aligned(use.inputs[value], len(use.shape))
+    return [apply(BROADCAST_TO, x, use.preceded(shape, use.size), device=use.device)]
+
+
+@_rule("Tile")
+def _tile(use: Use) -> Stacks:
+    return use.run(use.inputs[0], use.preceded(1, 1)) if use.only(0) else None
+
+
+@_rule("Transpose", "ConjugateTranspose")
+def _transpose(use: Use) -> Stacks:
+    if not use.only(0) or (order := use.specs[1].values) is None:
+        return None
+    return use.run(use.inputs[0], ints([0, *[axis % len(order) + 1 for axis in order]]))
+
+
+@_rule("Pad", "PadV2")
+def _pad(use: Use) -> Stacks:
+    if not use.only(0):
+        return None
+    (x, widths, *rest), spec = use.inputs, use.specs[1]
+    if spec.values is not None:
+        widths = spec._replace(shape=(x.ndim, 2), values=(0, 0, *spec.values)).tensor()
+    else:
+        none = spec._replace(shape=(1, 2), values=(0, 0)).tensor()
+        widths = apply(_CONCAT, none, widths, scalar(0, int64))
+    return use.run(x, widths, *rest)
+
+
+@_rule("ConcatV2")
+def _concat(use: Use) -> Stacks:
+    last = len(use.inputs) - 1
+    return None if use.marked[last] else use.run(*map(use.stack, range(last)), use.shifted(last))
+
+
+@_rule("Unpack")
+def _unpack(use: Use) -> Stacks:
+    axis = use.attr("axis")
+    return use.run(*use.inputs, axis=axis + (axis >= 0))
+
+
+@_rule("Split")
+def _split(use: Use) -> Stacks:
+    return use.run(use.shifted(0), use.inputs[1]) if use.only(1) else None
+
+
+@_rule("SplitV")
+def _split_unevenly(use: Use) -> Stacks:
+    return use.run(*use.inputs[:2], use.shifted(2)) if use.only(0) else None
+
+
+@_rule("Slice")
+def _block(use: Use) -> Stacks:
+    if not use.only(0):
+        return None
+    return use.run(use.inputs[0], use.preceded(1, 0), use.preceded(2, use.size))
+
+
+def _sliced(use: Use, first: Tensor, *rest: Tensor) -> Stacks:
+    """Issues an op on slices, with one more in front that takes all the examples."""
+    names = "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"
+    masks = {name: use.attr(name) << 1 | (name in names[:2]) for name in names}
+    return use.run(
+        first, use.preceded(1, 0), use.preceded(2, 0), use.preceded(3, 1), *rest, **masks
+    )
+
+
+@_rule("StridedSlice")
+def _slice(use: Use) -> Stacks:
+    return _sliced(use, use.inputs[0]) if use.only(0) else None
+
+
+@_rule("StridedSliceGrad")
+def _unslice(use: Use) -> Stacks:
+    return _sliced(use, use.preceded(0, use.size), use.inputs[4]) if use.only(4) else None
+
+
+def _stored(use: Use, rank: int) -> Tensor:
+    """Returns the value of an update, which broadcasts to parts of this rank."""
+    return aligned(use.inputs[4], rank) if use.marked[4] else use.inputs[4]
+
+
+@_rule("TensorStridedSliceUpdate")
+def _update_slice(use: Use) -> Stacks:
+    if not use.only(0, 4):
+        return None
+    picked = operands(bind("StridedSlice", use.op.attrs), use.specs[:4]).outputs[0]
+    return _sliced(use, use.stack(0), _stored(use, len(picked.shape)))
+
+
+@_rule("TwWindowGather", "TwWindowScatter")
+def _window(use: Use) -> Stacks:
+    shape = use.specs[0].shape
+    if not use.only(0, 4) or None in shape:
+        return None
+    window = use.inputs[1], use.preceded(2, use.size), use.preceded(3, math.prod(shape))
+    value = [_stored(use, use.specs[2].shape[0])] if len(use.inputs) > 4 else []
+    return use.run(use.stack(0), *window, *value)
+
+
+@_rule("GatherV2")
+def _gather(use: Use) -> Stacks:
+    (table, indices, along), shared = use.inputs, use.attr("batch_dims")
+    if (given := use.specs[2].values) is None:
+        return None
+    axis = given[0] % len(use.specs[0].shape)
+    if shared < 0:
+        shared += len(use.specs[1].shape)
+    if not shared and use.only(1):
+        return [moved(use.run(table, indices, along, batch_dims=0)[0], axis, 0)]
+    if not shared and use.only(0):
+        return use.run(table, indices, scalar(axis + 1, int64), batch_dims=0)
+    return use.run(use.stack(0), use.stack(1), scalar(axis + 1, int64), batch_dims=shared + 1)
+
+
+def _numbered(use: Use, i: int) -> Tensor:
+    """Returns an input of coordinates as a stack, each starting with its example's number."""
+    indices = use.stack(i)
+    numbers = aligned(cast(positions(use.size, use.home), indices.dtype), indices.ndim - 1)
+    column = apply_here(BROADCAST_TO, numbers, vector((*sizes_of(indices)[:-1], 1)))
+    column = described(column, (*indices._static_shape[:-1], 1))
+    return apply(_CONCAT, column, indices, scalar(-1, int64))
+
+
+@_rule("GatherNd")
+def _gather_at(use: Use) -> Stacks:
+    table = use.inputs[0]
+    if use.only(1):
+        return use.run(*use.inputs)
+    if (position := use.specs[1].values) is not None and use.inputs[1].ndim == 1:
+        read, *bounds = slicing("StridedSlice", [slice(None), *position])
+        return apply_many(read, table, *bounds, device=use.device)
+    return use.run(table, _numbered(use, 1))
+
+
+@_rule("TensorScatterUpdate", "TensorScatterAdd", "TwScatterMax", "TwScatterMin")
+def _scatter(use: Use) -> Stacks:
+    return use.run(use.stack(0), _numbered(use, 1), use.stack(2))
+
+
+@_rule("ScatterNd")
+def _scatter_into_zeros(use: Use) -> Stacks:
+    if use.marked[2]:
+        return None
+    return use.run(_numbered(use, 0), use.stack(1), use.preceded(2, use.size))
+
+
+@_rule("MatMul")
+def _product(use: Use) -> Stacks:
+    """The general way makes one product of all, which is better if one operand is shared."""
+    if not all(use.marked) and (use.shape[use.marked[0]] or _FEW_ROWS) >= _FEW_ROWS:
+        return None
+    if use.only(0) and not use.attr("transpose_a"):
+        return None
+    factors, flips = list(use.inputs), [use.attr("transpose_a"), use.attr("transpose_b")]
+    for i, x in enumerate(factors):
+        if flips[i] and kind(x.dtype) == "c":  # which the other op would conjugate too
+            factors[i], flips[i] = moved(x, x.ndim - 1, x.ndim - 2), False
+    product = op("BatchMatMulV2", adj_x=bool(flips[0]), adj_y=bool(flips[1]))
+    return apply_many(product, *factors, device=use.device)
