@@ -13,7 +13,7 @@ rng = np.random.default_rng(0)
 X, W = rng.normal(size=(12, 6)), rng.normal(size=(6, 6))
 
 
-@pytest.mark.parametrize("order", itertools.product(TRANSFORMS, repeat=2), ids=name_of)
+@pytest.mark.parametrize("order", [*itertools.product(TRANSFORMS, repeat=2)], ids=name_of)
 def test_every_pair(order, mesh):
     check(order, mesh)
 

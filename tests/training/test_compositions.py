@@ -12,7 +12,7 @@ if not os.environ.get("TENSORWIRE_TEST_ALL_ORDERS"):
     TRIPLES = random.Random(0).sample(TRIPLES, 60)
 
 
-@pytest.mark.parametrize("order", itertools.product(TRANSFORMS, repeat=2), ids=name_of)
+@pytest.mark.parametrize("order", [*itertools.product(TRANSFORMS, repeat=2)], ids=name_of)
 def test_every_pair_on_a_worker(order, tw_cluster):
     check(order, tw_cluster.devices[1])
 

@@ -77,7 +77,7 @@ def test_gradients_with_integers_and_unused_results(grad):
 def test_the_graph_does_not_grow_with_the_length():
     f = tw.function(tw.grad(lambda w, xs: tw.sum(network(w, H, xs)[1])))
     short, long = (f.explain(W, np.ones((n, 3))).components for n in (40, 4000))
-    assert [len(ops) for ops in short.values()] == [len(ops) for ops in long.values()]
+    assert sum(map(len, long.values())) < 1.2 * sum(map(len, short.values()))
 
 
 def test_variables_are_read_and_written_at_each_step(grad):

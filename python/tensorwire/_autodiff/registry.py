@@ -39,7 +39,10 @@ class Rule(NamedTuple):
     linear: bool = False
     #: For an op that reads a part of its first input: takes a `Use`, that input's gradient so far
     #: and the output's, and gives the op and further inputs that add the one into the other.
-    add: Callable[[Use, Tensor, Tensor], tuple[Any, ...]] | None = None
+    #: It gives None where `pull` is better.
+    add: Callable[[Use, Tensor, Tensor], tuple[Any, ...] | None] | None = None
+    #: For a linear op that writes to a part of its first input: `pull` may write to the gradient.
+    consumes: bool = False
 
 
 RULES: dict[str, Rule] = {}
@@ -51,11 +54,13 @@ REFUSED: dict[str, str] = {}
 _Pull = TypeVar("_Pull", bound=Callable[..., Gradients])
 
 
-def rule(*names: str, linear: bool = False, add: Any = None) -> Callable[[_Pull], _Pull]:
+def rule(
+    *names: str, linear: bool = False, add: Any = None, consumes: bool = False
+) -> Callable[[_Pull], _Pull]:
     """Registers the decorated function as the rule of these ops."""
 
     def register(pull: _Pull) -> _Pull:
-        RULES.update(dict.fromkeys(names, Rule(pull, linear, add)))
+        RULES.update(dict.fromkeys(names, Rule(pull, linear, add, consumes)))
         return pull
 
     return register

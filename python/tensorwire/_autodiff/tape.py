@@ -6,7 +6,6 @@ of those is about to hold another value.
 
 from __future__ import annotations
 
-import functools
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -29,6 +28,7 @@ from .._values.variable import Variable
 from .._views import View
 from . import rules as rules
 from .registry import CONSTANT, REFUSED, RULES, Gradients, Rule, Use, refusal
+from .rules.common import updated
 
 _ACCESSES = {"ReadVariableOp", "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"}
 #: Writes that also read the variable, or leave a part of it.
@@ -39,7 +39,7 @@ _UNDEFINED = "Tensorwire does not define it"
 class Cell:
     """One value that the tape has seen. A variable's state is one, which each write replaces."""
 
-    __slots__ = ("followed", "gradient", "holder", "uneven", "value")
+    __slots__ = ("followed", "gradient", "holder", "state", "uneven", "value")
 
     def __init__(self, holder: Tensor, value: Tensor, followed: bool) -> None:
         #: The object that held the value, or the variable's handle.
@@ -51,6 +51,8 @@ class Cell:
         self.gradient: Tensor | None = None
         #: Whether the other members of its pack may have other gradients.
         self.uneven = False
+        #: For a snapshot, the cell of the variable's state, which has the same gradient.
+        self.state: Cell | None = None
 
 
 class _Step(NamedTuple):
@@ -190,6 +192,7 @@ class Tape(Interpreter):
         state = self._find(handle) or Cell(handle, like, False)
         if outputs:
             before, after = [state], self._new(value, _shape_only(value), True)
+            after.state = state
         else:
             before, after = [state, self._cell(value, False)], self._new(handle, state.value, True)
         self._steps.append(_Step(op, rule, before, [after], self._mirrored))
@@ -223,6 +226,26 @@ class Tape(Interpreter):
         self._cells.pop(id(x), None)
         if self._follows(value):
             self._record(COPY, RULES["Copy"], [value], [x])
+
+    def update(self, op: Op, x: Tensor, others: Sequence[Tensor]) -> None:
+        """Writes to a part at the cost of that part, unless a rule needs the old value."""
+        rule = RULES.get(op.name)
+        usual = x._source is None and not any(v._is_variable or v._packed for v in (x, *others))
+        if not (rule and rule.consumes and usual and is_inexact(x) and _shape_only(x) is not x):
+            return super().update(op, x, others)
+        others, old = [other._value() for other in others], self._find(x)
+        matters = any(map(self._follows, (x, *others)))
+        with self.passing_on():
+            if old is not None and old.value is x:
+                old.value = apply(COPY, x)
+            others = [v if is_inexact(v) or not matters else self._unshared(v) for v in others]
+            before = [self._cell(v, False) for v in (x, *others) if matters]
+            apply_in_place(op, x, *others)
+        self._cells.pop(id(x), None)
+        if matters:
+            after = self._new(x, _shape_only(x), True)
+            self._steps.append(_Step(op, rule, before, [after], self._mirrored))
+        return None
 
     def as_one_step(
         self,
@@ -263,10 +286,13 @@ def _pull(step: _Step) -> None:
     )
     uneven = not step.mirrored or any(cell.uneven for cell in step.outputs)
     with beside(use.outputs[0] if step.op else None):
-        if step.rule.add is not None and step.inputs[0].gradient is not None:
-            step.inputs[0].uneven |= uneven
-            _add_in_place(step.inputs[0], functools.partial(step.rule.add, use), gradients[0])
-            return
+        if step.rule.add is not None:
+            whole = step.inputs[0].state or step.inputs[0]
+            if whole.gradient is not None and _add_in_place(whole, step.rule.add, use, *gradients):
+                whole.uneven |= uneven
+                return
+        if step.rule.consumes:
+            gradients, step.outputs[0].gradient = [_own(gradients[0])], None
         pulled = step.rule.pull(use, *gradients)
     for cell, g in zip(step.inputs, pulled, strict=False):
         if g is not None and cell.followed:
@@ -274,15 +300,18 @@ def _pull(step: _Step) -> None:
             _accumulate(cell, g)
 
 
-def _add_in_place(cell: Cell, add: Callable[..., tuple[Any, ...]], g: Tensor | None) -> None:
+def _own(g: Tensor | None) -> Tensor:
+    """Returns a gradient as an object to write to, since others may hold this one."""
+    assert g is not None
+    return apply(COPY, g)
+
+
+def _add_in_place(cell: Cell, add: Callable[..., Any], use: Use, g: Tensor | None) -> bool:
     """Adds to a part of a gradient at the cost of that part, as a loop over rows needs."""
-    assert cell.gradient is not None
-    total = cell.gradient = apply(COPY, cell.gradient)  # others may hold the object
-    update, *others = add(total, g)
-    if type(total) is Tensor:
-        apply_in_place(update, total, *others)
-    else:
-        cell.gradient = apply(update, total, *others, device=HERE)
+    total = cell.gradient = _own(cell.gradient)
+    if (update := add(use, total, g)) is not None:
+        cell.gradient = updated(update[0], total, *update[1:])
+    return update is not None
 
 
 def _accumulate(cell: Cell, g: Tensor) -> None:

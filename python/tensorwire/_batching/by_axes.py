@@ -15,12 +15,12 @@ from typing import NamedTuple
 from .. import _bridge
 from .._core.convert import ints
 from .._core.dispatch import apply_here, apply_many
-from .._core.dtypes import BY_CODE, kind
+from .._core.dtypes import kind
 from .._core.op import BROADCAST_TO, Op, bind
 from .._core.tensor import Tensor
 from ..errors import Error
 from .stacks import aligned, moved, reshaped
-from .use import Operands, Shape, Spec, Use, operands, shifted
+from .use import Operand, Operands, Shape, Spec, Use, operands, shifted
 
 _WHOLE = -1
 #: The inputs that name axes.
@@ -134,8 +134,8 @@ def _values(specs: Sequence[Spec], marked: Sequence[bool]) -> list[bool]:
     return [spec.dtype in dtypes for spec in specs]
 
 
-def _bytes(x: _bridge.Operand) -> int:
-    return math.prod(size or 1 for size in x.shape) * BY_CODE[x.dtype].itemsize
+def _bytes(x: Operand) -> int:
+    return int(math.prod([size or 1 for size in x.shape])) * x.dtype.itemsize
 
 
 def _tried(op: Op, specs: Sequence[Spec]) -> Operands | None:
@@ -234,7 +234,7 @@ def _folds(op: Op, specs: Sequence[Spec], marked: Sequence[bool], size: int) -> 
                 break
 
 
-def _can_hold(x: _bridge.Operand, axis: int, length: int | None) -> bool:
+def _can_hold(x: Operand, axis: int, length: int | None) -> bool:
     return (
         None not in x.shape and x.shape[axis] in (1, length) and x.labels.count(x.labels[axis]) == 1
     )

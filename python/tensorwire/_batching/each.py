@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._core.dispatch import apply_many
-from .._core.dtypes import BY_CODE
 from .._core.op import Op, bind
 from .._core.sizes import sizes_of
 from .._core.tensor import Tensor
@@ -31,7 +30,7 @@ def batch_each(use: Use) -> Sequence[Tensor]:
                 "place of x[i : i + n]"
             )
     attrs = {f"0.{name}": value for name, value in use.op.attrs.items()}
-    dtypes = [BY_CODE[out.dtype] for out in use.operands.outputs]
+    dtypes = [out.dtype for out in use.operands.outputs]
     each = bind("TwEach", {**attrs, "steps": [use.op.name], "stacked": use.marked, "Tout": dtypes})
     return apply_many(each, *use.inputs, device=use.device)
 

@@ -9,7 +9,7 @@ from typing import Any
 from .. import _bridge
 from .._core.convert import ints, scalar
 from .._core.device import Device
-from .._core.dispatch import apply, apply_here, apply_many, op, per_call
+from .._core.dispatch import HERE, apply, apply_here, apply_in_place, apply_many, op, per_call
 from .._core.dtypes import as_dtype, int64
 from .._core.interpreters import Interpreter, Routine, issue
 from .._core.op import COPY, Op
@@ -24,7 +24,7 @@ from .._values.batched import Batch, Batched
 from ..errors import DTypeError, FailedPreconditionError, UnimplementedError
 from .by_axes import batch_by_axes
 from .each import batch_each
-from .rules import RULES
+from .rules import RULES, WRITES
 from .stacks import described, repeated
 from .use import Use
 
@@ -51,7 +51,7 @@ def unwrapped(batch: Batch, x: Any) -> tuple[Any, bool]:
 def stacked(batch: Batch, x: Tensor) -> Tensor:
     """Returns the stack of each example's value, even if all are the same."""
     inner, is_stacked = unwrapped(batch, x)
-    return inner if is_stacked else repeated(inner, batch.size)  # type: ignore[no-any-return]
+    return inner if is_stacked else repeated(inner, batch.size)
 
 
 class Batching(Interpreter):
@@ -107,6 +107,22 @@ class Batching(Interpreter):
             )
         with self.passing_on():
             return overwrite(x, inner)
+
+    def update(self, op: Op, x: Tensor, others: Sequence[Tensor]) -> None:
+        """Writes to a part of a stack at the cost of that part."""
+        own = isinstance(x, Batched) and x._batch is self._batch and not x._frozen
+        plain = not any(other._is_variable or other._packed for other in others)
+        if own and plain and op.name in WRITES and self.trace is None:
+            inner, marked = self._unwrap([x, *[other._value() for other in others]])
+            _bridge.written(x)
+            with self.passing_on():
+                if not any(marked):
+                    return apply_in_place(op, *inner)
+                use = Use(op, inner, marked, self._batch.size, HERE)
+                use.in_place = True
+                if marked[0] and RULES[op.name](use):
+                    return None
+        return super().update(op, x, others)
 
     def per_call(self, make: Callable[[], Tensor]) -> Tensor:
         """Gives each example a random seed of its own."""

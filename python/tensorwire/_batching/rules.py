@@ -10,17 +10,23 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from .._core.convert import cast, ints, scalar
-from .._core.dispatch import apply, apply_here, apply_many, op
+from .._core.dispatch import apply, apply_here, op
 from .._core.dtypes import int64, kind
-from .._core.op import BROADCAST_TO, bind
+from .._core.op import ADD, BROADCAST_TO, bind
+from .._core.parts import Part
 from .._core.sizes import positions, sizes_of, vector
-from .._core.slicing import slicing
+from .._core.slicing import slice_part
 from .._core.tensor import Tensor
 from .stacks import aligned, described, moved
 from .use import Use, operands
 
 Stacks: TypeAlias = Sequence[Tensor] | None
 RULES: dict[str, Callable[[Use], Stacks]] = {}
+
+#: The ops whose rule ends in one that gives the first input with a part changed.
+WRITES = frozenset(
+    ["TensorStridedSliceUpdate", "TwWindowScatter", "TensorScatterUpdate", "TensorScatterAdd"]
+)
 
 _CONCAT = op("ConcatV2")
 #: With fewer rows than this, a product does not earn back a transpose of its other operand.
@@ -192,27 +198,46 @@ def _numbered(use: Use, i: int) -> Tensor:
     return apply(_CONCAT, column, indices, scalar(-1, int64))
 
 
+def _position(use: Use, i: int) -> Part | None:
+    """Returns coordinates as slices of a stack, if they are one known position.
+
+    A mesh then knows that each example stays where it is.
+    """
+    spec = use.specs[i]
+    known = spec.values is not None and len(spec.shape) == 1
+    return slice_part([slice(None), *(spec.values or ())]) if known else None
+
+
 @_rule("GatherNd")
 def _gather_at(use: Use) -> Stacks:
     table = use.inputs[0]
     if use.only(1):
         return use.run(*use.inputs)
-    if (position := use.specs[1].values) is not None and use.inputs[1].ndim == 1:
-        read, *bounds = slicing("StridedSlice", [slice(None), *position])
-        return apply_many(read, table, *bounds, device=use.device)
+    if part := _position(use, 1):
+        return use.issue(part.read, table, *part.indices)
     return use.run(table, _numbered(use, 1))
 
 
 @_rule("TensorScatterUpdate", "TensorScatterAdd", "TwScatterMax", "TwScatterMin")
 def _scatter(use: Use) -> Stacks:
-    return use.run(use.stack(0), _numbered(use, 1), use.stack(2))
+    table = use.stack(0)
+    if use.op.name.startswith("Tensor") and (part := _position(use, 1)):
+        value = use.inputs[2]
+        if use.op.name == "TensorScatterAdd":
+            value = apply_here(ADD, apply_here(part.read, table, *part.indices), value)
+        return use.issue(part.write, table, *part.indices, value)
+    return use.run(table, _numbered(use, 1), use.stack(2))
 
 
 @_rule("ScatterNd")
 def _scatter_into_zeros(use: Use) -> Stacks:
     if use.marked[2]:
         return None
-    return use.run(_numbered(use, 0), use.stack(1), use.preceded(2, use.size))
+    shape = use.preceded(2, use.size)
+    if part := _position(use, 0):
+        unslice = op("StridedSliceGrad", **part.read.attrs)
+        return use.issue(unslice, cast(shape, int64), *part.indices, use.stack(1))
+    return use.run(_numbered(use, 0), use.stack(1), shape)
 
 
 @_rule("MatMul")
@@ -227,4 +252,4 @@ def _product(use: Use) -> Stacks:
         if flips[i] and kind(x.dtype) == "c":  # which the other op would conjugate too
             factors[i], flips[i] = moved(x, x.ndim - 1, x.ndim - 2), False
     product = op("BatchMatMulV2", adj_x=bool(flips[0]), adj_y=bool(flips[1]))
-    return apply_many(product, *factors, device=use.device)
+    return use.issue(product, *factors)

@@ -11,9 +11,9 @@ import numpy as np
 from .. import _bridge
 from .._core.convert import as_tensor, ints, scalar
 from .._core.device import Device
-from .._core.dispatch import HERE, apply, apply_many, op
+from .._core.dispatch import HERE, apply, apply_in_place, apply_many, op
 from .._core.downloads import inspected
-from .._core.dtypes import CODES, DType, int64
+from .._core.dtypes import BY_CODE, CODES, DType, int64
 from .._core.op import Op
 from .._core.scope import current_scope, without_interpreter
 from .._core.tensor import Tensor
@@ -39,11 +39,20 @@ class Spec(NamedTuple):
         return ints(self.values, self.dtype) if self.shape else scalar(self.values[0], self.dtype)
 
 
-class Operands(NamedTuple):
-    """The shapes of a use of an op, and the labels that its `Axes` give them."""
+class Operand(NamedTuple):
+    """An input or an output, with the label that the op's `Axes` give each of its axes."""
 
-    inputs: Sequence[_bridge.Operand]
-    outputs: Sequence[_bridge.Operand]
+    dtype: DType
+    #: None if even the rank is unknown.
+    shape: Any
+    labels: Sequence[int]
+
+
+class Operands(NamedTuple):
+    """Those of one use of an op."""
+
+    inputs: Sequence[Operand]
+    outputs: Sequence[Operand]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -57,7 +66,8 @@ def operands(op: Op, specs: tuple[Spec, ...]) -> Operands:
         [0 if x is None else x._h for x in constants],
         _bridge.site(),
     )
-    return Operands(described[: len(specs)], described[len(specs) :])
+    every = [Operand(BY_CODE[x.dtype], x.shape, x.labels) for x in described]
+    return Operands(every[: len(specs)], every[len(specs) :])
 
 
 def _spec(x: Tensor, stacked: bool) -> Spec:
@@ -74,6 +84,9 @@ def _spec(x: Tensor, stacked: bool) -> Spec:
 class Use:
     """An op and its inputs, of which those that are `marked` are stacks of `size` examples."""
 
+    #: Whether the output replaces the first input.
+    in_place = False
+
     def __init__(
         self, op: Op, inputs: Sequence[Tensor], marked: Sequence[bool], size: int, device: Any
     ) -> None:
@@ -84,7 +97,7 @@ class Use:
         self.operands = operands(op, self.specs)
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> Any:
         """That of one example's first output."""
         return self.operands.outputs[0].shape
 
@@ -99,7 +112,14 @@ class Use:
     def run(self, *inputs: Tensor, **changed: Any) -> tuple[Tensor, ...]:
         """Issues the op on other inputs, and perhaps with other attributes."""
         own = op(self.op.name, **{**self.op.attrs, **changed}) if changed else self.op
-        return apply_many(own, *inputs, device=self.device)
+        return self.issue(own, *inputs)
+
+    def issue(self, own: Op, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """Issues the op that gives the outputs."""
+        if not self.in_place:
+            return apply_many(own, *inputs, device=self.device)
+        apply_in_place(own, *inputs)
+        return inputs[:1]
 
     @property
     def home(self) -> Device | None:

@@ -29,6 +29,9 @@ def _apply_slowly(mode: int, device: DeviceLike | None, call: tuple[Any, ...]) -
     if mode == _IN_PLACE and _is_eager(call[1:]):
         update_eagerly(*call)
         return None
+    if mode == _IN_PLACE and (interpreter := current_scope().interpreter) is not None:
+        interpreter.update(call[0], call[1], call[2:])
+        return None
     result = apply_many(*call, device=device if mode == _ANYWHERE else HERE)[0]
     if mode == _IN_PLACE:
         overwrite(call[1], result)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .device import Device
-from .dispatch import apply_many, per_call
+from .dispatch import HERE, apply_many, per_call
 from .interrupts import Block
 from .op import Op
 from .parts import overwrite
@@ -57,6 +57,10 @@ class Interpreter:
         """Makes the object `x` hold `value`."""
         with self.passing_on():
             overwrite(x, value)
+
+    def update(self, op: Op, x: Tensor, others: Sequence[Tensor]) -> None:
+        """Does what `apply_in_place` does: by default as an op and an `overwrite`, which copies."""
+        overwrite(x, apply_many(op, x, *others, device=HERE)[0])
 
     def per_call(self, make: Callable[[], Tensor]) -> Tensor:
         """Does what `per_call` does."""

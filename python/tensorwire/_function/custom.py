@@ -117,7 +117,10 @@ class _Closing:
                 f"a trace keeps the custom gradient of {self._name} only to order {_MOST_ORDERS}; "
                 "put tw.function around the higher derivative, and not inside it"
             )
-        count, residuals, given, backwards = len(self._arguments), [], [], []
+        count = len(self._arguments)
+        residuals: list[Tensor] = []
+        backwards: list[Backward] = []
+        given: list[int] = []
 
         def forward(values: Sequence[Tensor]) -> list[Tensor]:
             results, kept, backward = python(values)

@@ -301,7 +301,7 @@ def _number(x: Any) -> int:
         x = x._resource
     if isinstance(x, Tracer):
         raise x._escape_error()
-    return (x._concrete() if isinstance(x, Batched) else x)._h  # type: ignore[no-any-return]
+    return (x._concrete() if isinstance(x, Batched) else x)._h
 
 
 def _is_traced(x: object) -> bool:

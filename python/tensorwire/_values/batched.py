@@ -27,7 +27,7 @@ class Batched(Tensor):
     """Looks like one example's value.
 
     If it is `_stacked`, `_inner` has each example's along its first axis. Otherwise all share
-    `_inner`, until a write makes them differ. A write replaces `_inner`, and never changes it.
+    `_inner`, until a write makes them differ. Unless this is `_frozen`, no one else holds that.
     """
 
     __slots__ = ("_batch", "_frozen", "_inner", "_stacked")
@@ -89,7 +89,8 @@ class Batched(Tensor):
         self._escape()
 
     def clear_error(self) -> None:
-        """Does nothing, since a write under `vmap` makes a new value."""
+        """Forgets a failed write, so that the elements from before it can be used again."""
+        self._inner.clear_error()
 
     def is_ready(self) -> bool:
         """Returns whether `wait` would return or raise at once."""

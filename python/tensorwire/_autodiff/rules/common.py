@@ -7,8 +7,9 @@ from typing import Any
 
 from ..._array.reducing import SUM
 from ..._core.convert import ints, scalar
-from ..._core.dispatch import apply, apply_many, op
+from ..._core.dispatch import Op, apply, apply_here, apply_in_place, apply_many, op
 from ..._core.dtypes import int64
+from ..._core.scope import current_scope
 from ..._core.sizes import shape_vector
 from ..._core.tensor import Tensor
 
@@ -16,6 +17,14 @@ from ..._core.tensor import Tensor
 def run(name: str, /, *inputs: Tensor, **attrs: object) -> Tensor:
     """Issues an op of one output by its name."""
     return apply(op(name, **attrs), *inputs)
+
+
+def updated(update: Op, own: Tensor, *others: Tensor) -> Tensor:
+    """Issues an op that changes a part of a value that no one else holds, in place."""
+    if current_scope().trace is not None:  # where the executor sees to that
+        return apply_here(update, own, *others)
+    apply_in_place(update, own, *others)
+    return own
 
 
 def numbers(x: Tensor) -> Any:

@@ -10,6 +10,7 @@ from ..._array.linear_algebra import permuted
 from ..._core.convert import cast, ints, scalar
 from ..._core.dispatch import apply, apply_many, op
 from ..._core.dtypes import int64
+from ..._core.scope import current_scope
 from ..._core.sizes import home, positions, shape_vector, sizes_of, vector
 from ..._core.tensor import Tensor
 from ..registry import Gradients, Use, rule
@@ -21,6 +22,7 @@ from .common import (
     run,
     shaped_like,
     unbroadcast,
+    updated,
     zeros_like,
 )
 
@@ -52,18 +54,19 @@ def _strided_slice_grad(use: Use, g: Tensor) -> Gradients:
     return *[None] * 4, run("StridedSlice", g, *use.inputs[1:4], **use.op.attrs)
 
 
-@rule("TensorStridedSliceUpdate", "TwWindowScatter", linear=True)
+@rule("TensorStridedSliceUpdate", "TwWindowScatter", linear=True, consumes=True)
 def _set_part(use: Use, g: Tensor) -> Gradients:
-    _, *bounds, value = use.inputs
-    of_rest = apply(use.op, g, *bounds, scalar(0, g.dtype)) if use.wanted[0] else None
-    if not use.wanted[4]:
-        return [of_rest]
-    if use.op.name == "TwWindowScatter":
-        picked = run("TwWindowGather", g, *bounds, overlaps=False)
-    else:
-        picked = run("StridedSlice", g, *bounds, **use.op.attrs)
-    picked = expanded(picked, *[0] * (value.ndim - picked.ndim))
-    return of_rest, None, None, None, unbroadcast(picked, value)
+    (_, *bounds, value), of_value = use.inputs, None
+    if use.wanted[4]:
+        if use.op.name == "TwWindowScatter":
+            picked = run("TwWindowGather", g, *bounds, overlaps=False)
+        else:
+            picked = run("StridedSlice", g, *bounds, **use.op.attrs)
+        if use.wanted[0] and current_scope().trace is None:
+            picked = run("Neg", run("Neg", picked))  # or it would share the memory that is written
+        of_value = unbroadcast(expanded(picked, *[0] * (value.ndim - picked.ndim)), value)
+    of_rest = updated(use.op, g, *bounds, scalar(0, g.dtype)) if use.wanted[0] else None
+    return of_rest, None, None, None, of_value
 
 
 @rule("TwWindowGather", linear=True)
@@ -102,7 +105,25 @@ def _ungathered(g: Tensor, x: Tensor, indices: Tensor, axis: int, shared: int) -
     return permuted(summed, inverse_order(order))
 
 
-@rule("GatherV2", linear=True)
+def _add_to_gathered(use: Use, total: Tensor, g: Tensor) -> tuple[Any, ...] | None:
+    _, indices, along = use.inputs
+    axis, shared = axes_of(along, total.ndim)[0], use.attr("batch_dims", 0)
+    indices, sizes = cast(indices, int64), total._static_shape[:axis]
+    if not axis:
+        return op("TensorScatterAdd"), expanded(indices, -1), g
+    if None in g._static_shape + total._static_shape or shared < 0 or 8 * g.size > total.size:
+        return None
+    outer = g.shape[: axis + indices.ndim - shared]
+    grid = [
+        expanded(positions(size or 0, None), *[-1] * (len(outer) - 1 - i))
+        for i, size in enumerate(sizes)
+    ]
+    grid.append(expanded(indices, *[shared] * (axis - shared)))
+    coordinates = run("Pack", *[run("BroadcastTo", i, ints(outer)) for i in grid], axis=-1)
+    return op("TensorScatterAdd"), coordinates, g
+
+
+@rule("GatherV2", linear=True, add=_add_to_gathered)
 def _gather(use: Use, g: Tensor) -> Gradients:
     x, indices, along = use.inputs
     shared = use.attr("batch_dims", 0)
@@ -136,7 +157,7 @@ def _scatter_nd(use: Use, g: Tensor) -> Gradients:
     return None, run("GatherNd", g, use.inputs[0])
 
 
-@rule("TensorScatterAdd", linear=True)
+@rule("TensorScatterAdd", linear=True, consumes=True)
 def _scatter_add(use: Use, g: Tensor) -> Gradients:
     return g, None, run("GatherNd", g, use.inputs[1])
 
@@ -170,17 +191,19 @@ def _numbered(sizes: Tensor) -> Tensor:
     return run("Reshape", positions(xp.prod(sizes), None), sizes)
 
 
-@rule("TensorScatterUpdate", linear=True)
+@rule("TensorScatterUpdate", linear=True, consumes=True)
 def _scatter_update(use: Use, g: Tensor) -> Gradients:
-    x, indices, updates = use.inputs
-    of_rest = apply(use.op, g, indices, zeros_like(updates)) if use.wanted[0] else None
-    if not use.wanted[2]:
-        return [of_rest]
-    # Of updates to one place only the last counts. Scattering their numbers tells which that is.
-    serials = _numbered(vector(sizes_of(indices)[:-1]))
-    table = run("Fill", vector(sizes_of(x)[: indices.shape[-1]]), scalar(0, int64))
-    winners = run("GatherNd", run("TensorScatterUpdate", table, indices, serials), indices)
-    return of_rest, None, _only_rows(winners == serials, run("GatherNd", g, indices))
+    (x, indices, updates), of_updates = use.inputs, None
+    if use.wanted[2]:
+        of_updates = run("GatherNd", g, indices)
+    if of_updates is not None and any(size != 1 for size in indices._static_shape[:-1]):
+        # Of updates to one place only the last counts. Scattering their numbers tells which.
+        serials = _numbered(vector(sizes_of(indices)[:-1]))
+        table = run("Fill", vector(sizes_of(x)[: indices.shape[-1]]), scalar(0, int64))
+        winners = run("GatherNd", run("TensorScatterUpdate", table, indices, serials), indices)
+        of_updates = _only_rows(winners == serials, of_updates)
+    of_rest = updated(use.op, g, indices, zeros_like(updates)) if use.wanted[0] else None
+    return of_rest, None, of_updates
 
 
 @rule("DynamicStitch", linear=True)
