@@ -4,7 +4,7 @@
 //
 // A convolution and its two gradients are one kind of product (product.go), which reads a padded
 // image through tables of offsets. So strides, dilation and rank cost nothing, no matrix of
-// patches is built, and tensors keep their layout.
+// patches is built, and tensors keep their layout. Large 3×3 layers take Winograd's method instead.
 package conv
 
 import (

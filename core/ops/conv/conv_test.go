@@ -168,29 +168,59 @@ func TestConvolutionsMatchTheirDefinition(t *testing.T) {
 		if i == 4*len(channels) {
 			shrinkBlocks(t)
 		}
-		g, images := randomGeometry(r), []int{1, 2, 3, 1, 0}[i%5]
-		groups, inputs, outputs := channels[i%len(channels)][0], channels[i%len(channels)][1], channels[i%len(channels)][2]
-		g.attrs["groups"] = int64(groups)
-		x, w := random(r, with(images, groups*inputs, g.space)...), random(r, with(groups*outputs, inputs, g.taps)...)
-		dy := random(r, with(images, groups*outputs, g.places)...)
-		y, dx, dw := zeros(dy.shape...), zeros(x.shape...), zeros(w.shape...)
-		volume, taps, places := g.space.Size(), g.taps.Size(), g.places.Size()
-		g.each(func(place, tap, element int) {
-			for plane := range images * groups * outputs {
-				for c := range inputs {
-					ix, iw, iy := (plane/outputs*inputs+c)*volume+element, (plane%(groups*outputs)*inputs+c)*taps+tap, plane*places+place
-					y.values[iy] += x.values[ix] * w.values[iw]
-					dx.values[ix] += dy.values[iy] * w.values[iw]
-					dw.values[iw] += dy.values[iy] * x.values[ix]
-				}
-			}
-		})
-		expect(t, "TwConvTranspose", g.attrs, []array{dy, w}, sizes(x.shape), dx)
-		expect(t, "TwConvWeightGrad", g.attrs, []array{x, dy}, sizes(w.shape), dw)
-		steps, operands := randomSteps(r, y)
-		g.attrs["steps"] = steps
-		expect(t, convOp, g.attrs, append([]array{x, w}, operands...), nil, y)
+		c := channels[i%len(channels)]
+		checkLayer(t, r, randomGeometry(r), []int{1, 2, 3, 1, 0}[i%5], c[0], c[1], c[2], nil)
 	}
+}
+
+func TestWinogradMatchesTheDefinition(t *testing.T) {
+	defer func(f func(a, b, c, d float64) bool) { repays = f }(repays)
+	repays = func(_, _, _, _ float64) bool { return true }
+	r := rand.New(rand.NewPCG(7, 8))
+	for i := range 42 {
+		if i == 21 {
+			shrinkBlocks(t)
+		}
+		channels := [][2]int{{1, 1}, {16, 32}, {3, 70}, {150, 5}, {20, 9}, {33, 17}, {7, 2}}[i%7]
+		padding := func() []int64 { return []int64{r.Int64N(4), r.Int64N(3)} }
+		g := geometry{space: tensor.Shape{3 + r.IntN(15), 3 + r.IntN(15)}, taps: tensor.Shape{3, 3}}
+		g.attrs = ops.Attrs{"strides": []int64{1, 1}, "dilations": []int64{1, 1}, "before": padding(), "after": padding()}
+		var edit func(x, w, dy array)
+		if i%6 == 5 { // without padding, whose zeros would make NaNs of these
+			g.attrs["before"], g.attrs["after"] = []int64{0, 0}, []int64{0, 0}
+			edit = func(x, _, dy array) { x.values[len(x.values)-2], dy.values[0] = math.Inf(1), math.Inf(-1) }
+		}
+		g.places, _ = slidOver(g.attrs, g.space, g.taps)
+		checkLayer(t, r, g, 1+i%3, 1, channels[0], channels[1], edit)
+	}
+}
+
+// checkLayer compares a convolution and its gradients with their definitions. edit may change the operands.
+func checkLayer(t *testing.T, r *rand.Rand, g geometry, images, groups, inputs, outputs int, edit func(x, w, dy array)) {
+	t.Helper()
+	g.attrs["groups"] = int64(groups)
+	x, w := random(r, with(images, groups*inputs, g.space)...), random(r, with(groups*outputs, inputs, g.taps)...)
+	dy := random(r, with(images, groups*outputs, g.places)...)
+	if edit != nil {
+		edit(x, w, dy)
+	}
+	y, dx, dw := zeros(dy.shape...), zeros(x.shape...), zeros(w.shape...)
+	volume, taps, places := g.space.Size(), g.taps.Size(), g.places.Size()
+	g.each(func(place, tap, element int) {
+		for plane := range images * groups * outputs {
+			for c := range inputs {
+				ix, iw, iy := (plane/outputs*inputs+c)*volume+element, (plane%(groups*outputs)*inputs+c)*taps+tap, plane*places+place
+				y.values[iy] += x.values[ix] * w.values[iw]
+				dx.values[ix] += dy.values[iy] * w.values[iw]
+				dw.values[iw] += dy.values[iy] * x.values[ix]
+			}
+		}
+	})
+	expect(t, "TwConvTranspose", g.attrs, []array{dy, w}, sizes(x.shape), dx)
+	expect(t, "TwConvWeightGrad", g.attrs, []array{x, dy}, sizes(w.shape), dw)
+	steps, operands := randomSteps(r, y)
+	g.attrs["steps"] = steps
+	expect(t, convOp, g.attrs, append([]array{x, w}, operands...), nil, y)
 }
 
 // randomSteps picks some, and applies them to y.

@@ -1,6 +1,7 @@
 package conv
 
 import (
+	"errors"
 	"unsafe"
 
 	"github.com/tensorwire/tensorwire/core/ops"
@@ -22,13 +23,17 @@ func layerOf(attrs ops.Attrs, image, weight, result tensor.Shape) layer {
 	return layer{windowOf(attrs, image[2:], weight[2:], result[2:]), image[0], groups, weight[1], weight[0] / groups}
 }
 
+// chunkOf returns how many images of that size to take at a time.
+func chunkOf[T float](images, size int) int {
+	return evenly(images, max(chunkBytes*parallel.Threads()/int(unsafe.Sizeof(T(0)))/max(size, 1), 1))
+}
+
 // inChunks loads x into s a few images at a time, and calls body for each such chunk.
 func inChunks[T float](s *source[T], x []T, images int, body func(first, count int) error) error {
 	if err := s.layOut(); err != nil {
 		return err
 	}
-	fit := chunkBytes * parallel.Threads() / int(unsafe.Sizeof(T(0))) / max(s.image, 1)
-	chunk := evenly(images, max(fit, 1))
+	chunk := chunkOf[T](images, s.image)
 	if err := s.reserve(chunk); err != nil {
 		return err
 	}
@@ -67,13 +72,30 @@ func results[T float](l *layer, t *tensor.Tensor, first, count int) matrices[T] 
 	return matrices[T]{data: tensor.Data[T](t), origin: first * image, down: dense(loop{count, image}, n), across: n, apart: l.outputs * n}
 }
 
+// settled reports whether an outcome of Winograd's method stands. If not, the direct sum is due, which also needs less memory.
+func settled(err error) bool { return !errors.Is(err, errNotFinite) && !tensor.IsShortage(err) }
+
 func convolve[T float](c *ops.Call) error {
-	out, err := c.Reuse(0, addendOf(c)...)
-	if err != nil || out.Size() == 0 {
+	if c.Out[0].Shape.Size() == 0 {
+		_, err := c.Alloc(0)
 		return err
 	}
-	l := layerOf(c.Attrs, c.In[0].Shape, c.In[1].Shape, out.Shape())
+	l := layerOf(c.Attrs, c.In[0].Shape, c.In[1].Shape, c.Out[0].Shape)
+	fast, reusable := winogradFor[T](&l, l.images), addendOf(c)
+	if fast != nil {
+		reusable = nil // since it may have to start again
+	}
+	out, err := c.Reuse(0, reusable...)
+	if err != nil {
+		return err
+	}
 	p := product[T]{source: imageSource[T](&l), columns: l.outputs, factor: weights[T](&l, c.Args[1]), epilogue: epilogueOf[T](c.Op, c.Args[2:])}
+	if fast != nil {
+		result := func(first, count int) matrices[T] { return results[T](&l, out, first, count) }
+		if err := fast.convolve(c.Context, p, tensor.Data[T](c.Args[0]), false, result); settled(err) {
+			return err
+		}
+	}
 	return inChunks(p.source, tensor.Data[T](c.Args[0]), l.images, func(first, count int) error {
 		p.rows, p.terms = patches(&l, p.source, count)
 		p.result = results[T](&l, out, first, count)
@@ -88,6 +110,12 @@ func weightGradient[T float](c *ops.Call) error {
 	}
 	l := layerOf(c.Attrs, c.In[0].Shape, out.Shape(), c.In[1].Shape)
 	p := product[T]{source: imageSource[T](&l), columns: l.outputs, result: weights[T](&l, out), epilogue: noEpilogue[T]()}
+	if fast := winogradFor[T](&l, chunkOf[T](l.images, l.inputs*l.size.volume())); fast != nil {
+		gradient := func(first, count int) matrices[T] { return results[T](&l, c.Args[1], first, count) }
+		if err := fast.weightGradient(c.Context, p, tensor.Data[T](c.Args[0]), gradient); settled(err) {
+			return err
+		}
+	}
 	return inChunks(p.source, tensor.Data[T](c.Args[0]), l.images, func(first, count int) error {
 		p.terms, p.rows = patches(&l, p.source, count)
 		if p.factor = results[T](&l, c.Args[1], first, count); first > 0 {
@@ -159,6 +187,19 @@ func convolveTransposed[T float](c *ops.Call) error {
 		source: s, columns: l.inputs, epilogue: noEpilogue[T](),
 		factor: matrices[T]{data: tensor.Data[T](c.Args[1]), across: taps, apart: l.outputs * l.inputs * taps},
 		result: matrices[T]{data: tensor.Data[T](out), across: volume, apart: l.inputs * volume},
+	}
+	// With a stride of 1 it is this convolution, by the taps in reverse.
+	back := l
+	back.size, back.places, back.inputs, back.outputs = l.places, l.size, l.outputs, l.inputs
+	for i := range back.before {
+		back.before[i] = (l.taps[i]-1)*l.dilation[i] - l.before[i]
+	}
+	if fast := winogradFor[T](&back, l.images); fast != nil {
+		p.factor.down = dense(loop{l.outputs, l.inputs * taps}, taps)
+		result := func(first, count int) matrices[T] { return results[T](&back, out, first, count) }
+		if err := fast.convolve(c.Context, p, tensor.Data[T](c.Args[0]), true, result); settled(err) {
+			return err
+		}
 	}
 	return inChunks(s, tensor.Data[T](c.Args[0]), l.images, func(first, count int) error {
 		if !covered {

@@ -35,6 +35,7 @@ type kernelSet struct {
 	maxima func(values, winners, source unsafe.Pointer, rows, taps []int)
 	// prefetch asks for so many bytes, which need not exist.
 	prefetch func(start, bytes uintptr)
+	transforms
 }
 
 var (

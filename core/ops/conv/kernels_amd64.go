@@ -11,7 +11,7 @@ func init() {
 	if !archsimd.X86.AVX2() || !archsimd.X86.FMA() {
 		return
 	}
-	narrow := kernelSet{"AVX2", []tileKernels{{narrowSeveral, narrowSingle}}, narrowLanewise, transposeSquares, affineRun, sumRun, findMaxima, prefetchLines}
+	narrow := kernelSet{"AVX2", []tileKernels{{narrowSeveral, narrowSingle}}, narrowLanewise, transposeSquares, affineRun, sumRun, findMaxima, prefetchLines, vectorTransforms}
 	available = append(available, &narrow)
 	if archsimd.X86.AVX512() {
 		wide := narrow

@@ -2,12 +2,8 @@ package conv
 
 import (
 	"context"
-	"sync"
-	"unsafe"
 
-	"github.com/tensorwire/tensorwire/core/ops/blas"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
-	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
 // product sets, for each group, result[row, column] to the sum over terms of
@@ -78,19 +74,11 @@ func (m *matrices[T]) expect(w *workspace, data []T, s strip, first, count int) 
 	}
 }
 
-var (
-	// The sums of mostRows and a panel of mostTerms stay in the second cache.
-	mostRows, mostTerms = 792, 576
-)
+// The sums of mostRows and a panel of mostTerms stay in the second cache.
+var mostRows, mostTerms = 792, 576
 
-const (
-	// libraryWidth and libraryRows are the sides of the blocks that go to BLAS.
-	libraryWidth, libraryRows = 256, 96
-	// threadWork is the multiply-adds that are worth a thread.
-	threadWork = 1 << 20
-	// Between two rounds of prefetching, of at most mostAhead bytes, come at least leastCall multiply-adds.
-	leastCall, mostAhead = 1 << 14, 12 << 10
-)
+// threadWork is the multiply-adds that are worth a thread.
+const threadWork = 1 << 20
 
 // lanesFor returns the lanes that a source should have: several if a group's columns would leave a vector mostly empty.
 func lanesFor(groups, columns int) int {
@@ -111,31 +99,32 @@ func (p *product[T]) run(ctx context.Context) error {
 		_ = p.source.data[p.origin+rowsLow+termsLow]
 		_ = p.source.data[p.origin+rowsHigh+termsHigh+(p.source.blocks()-1)*p.source.block+p.source.lanes-1]
 	}
-	width := libraryWidth
-	if k := kernelsFor[T](); k != nil {
-		width = len(k.tiles) * lanes
-	}
-	width = roundUp(evenly(p.columns, width), lanes)
+	width := stripWidth[T](p.columns)
 	perBlock, lanewise := ceilDiv(p.columns, width), p.source.lanes > 1
 	if lanewise {
 		width, perBlock = lanes, p.columns
 	}
 	strips := p.source.blocks() * perBlock
 	height := heightFor(rows, strips)
-	parallel.For(ceilDiv(rows, height)*strips, threadWork/(height*width*(terms+lanes)), func(lo, hi int) {
-		w := workspaces.Get().(*workspace)
-		defer workspaces.Put(w)
-		for i := lo; i < hi && ctx.Err() == nil; i++ {
-			top, block, part := i/strips*height, i%strips/perBlock, i%perBlock
-			s := strip{group: block, column: part * width, count: min(width, p.columns-part*width)}
-			if lanewise {
-				s = strip{group: block * lanes, column: part, count: min(lanes, groups-block*lanes), lanewise: true}
-			}
-			s.width = roundUp(s.count, lanes)
-			p.runBlock(ctx, w, s, block*p.source.block+p.origin, top, min(height, rows-top))
+	withWorkspaces(ctx, ceilDiv(rows, height)*strips, threadWork/(height*width*(terms+lanes)), func(w *workspace, i int) {
+		top, block, part := i/strips*height, i%strips/perBlock, i%perBlock
+		s := strip{group: block, column: part * width, count: min(width, p.columns-part*width)}
+		if lanewise {
+			s = strip{group: block * lanes, column: part, count: min(lanes, groups-block*lanes), lanewise: true}
 		}
+		s.width = roundUp(s.count, lanes)
+		p.runBlock(ctx, w, s, block*p.source.block+p.origin, top, min(height, rows-top))
 	})
 	return ctx.Err()
+}
+
+// stripWidth cuts a group's columns evenly into strips that the kernels take.
+func stripWidth[T float](columns int) int {
+	most := libraryWidth
+	if k := kernelsFor[T](); k != nil {
+		most = len(k.tiles) * lanes
+	}
+	return roundUp(evenly(columns, most), lanes)
 }
 
 // heightFor cuts the rows so that threads get equal shares, while blocks are high enough to repay their panels.
@@ -149,12 +138,7 @@ func heightFor(rows, strips int) int {
 }
 
 func (p *product[T]) runBlock(ctx context.Context, w *workspace, s strip, origin, top, rows int) {
-	// Tiles may overhang, and then repeat the last row.
-	offsets := sized[int](&w.rows, roundUp(rows, tileRows))
-	p.rows.list(offsets[:rows], top, &w.runs)
-	for i := rows; i < len(offsets); i++ {
-		offsets[i] = offsets[rows-1]
-	}
+	offsets := w.listRows(&p.rows, top, rows)
 	for i := range offsets {
 		offsets[i] += origin
 	}
@@ -222,119 +206,3 @@ func (p *product[T]) store(w *workspace, sums []T, s strip, top, rows int) {
 		}
 	}
 }
-
-// block sets or adds to the sums of count rows.
-type block[T float] struct {
-	sums, source, panel []T
-	rows, terms         []int
-	count               int
-	strip               strip
-	adds                bool
-}
-
-func (b *block[T]) multiply(ctx context.Context, w *workspace) {
-	k := kernelsFor[T]()
-	switch {
-	case k == nil && b.strip.lanewise:
-		b.multiplyLanes()
-	case k == nil:
-		b.multiplyByLibrary(ctx, w)
-	case b.strip.lanewise:
-		k.lanewise(address(b.sums), address(b.source), address(b.panel), b.rows, b.terms, b.adds)
-	default:
-		tiles, tiled := k.tiles[b.strip.width/lanes-1], len(b.rows)
-		if rest := b.count % tileRows; rest == 1 || rest == 2 && b.strip.width > 2*lanes {
-			tiled = b.count - rest
-			tiles.single(address(b.sums[tiled*b.strip.width:]), address(b.source), address(b.panel), b.rows[tiled:b.count], b.terms, b.adds)
-		}
-		ahead, share := w.ahead, uintptr(0)
-		for _, s := range ahead {
-			share += s.end - s.start
-		}
-		// Each call of the kernel has its share of the prefetching, unless that would take as long.
-		height := roundUp(ceilDiv(leastCall, len(b.terms)*b.strip.width), tileRows)
-		share = min(share/uintptr(max(tiled/height, 1))+1, mostAhead)
-		for top := 0; top < tiled; top += height {
-			for left := share; left > 0 && len(ahead) > 0; {
-				n := min(left, ahead[0].end-ahead[0].start)
-				k.prefetch(ahead[0].start, n)
-				if left, ahead[0].start = left-n, ahead[0].start+n; ahead[0].start == ahead[0].end {
-					ahead = ahead[1:]
-				}
-			}
-			tiles.several(address(b.sums[top*b.strip.width:]), address(b.source), address(b.panel), b.rows[top:min(top+height, tiled)], b.terms, b.adds)
-		}
-	}
-}
-
-func (b *block[T]) multiplyLanes() {
-	for i, row := range b.rows[:b.count] {
-		sums := (*[lanes]T)(b.sums[i*lanes:])
-		for j := 0; j < b.strip.count; j += 4 {
-			var s0, s1, s2, s3 T
-			for k, term := range b.terms {
-				x, y := (*[4]T)(b.source[row+term+j:]), (*[4]T)(b.panel[k*lanes+j:])
-				s0, s1, s2, s3 = s0+x[0]*y[0], s1+x[1]*y[1], s2+x[2]*y[2], s3+x[3]*y[3]
-			}
-			if b.adds {
-				s0, s1, s2, s3 = s0+sums[j], s1+sums[j+1], s2+sums[j+2], s3+sums[j+3]
-			}
-			sums[j], sums[j+1], sums[j+2], sums[j+3] = s0, s1, s2, s3
-		}
-	}
-}
-
-// multiplyByLibrary gathers a few rows at a time into a matrix.
-func (b *block[T]) multiplyByLibrary(ctx context.Context, w *workspace) {
-	depth, width := len(b.terms), b.strip.width
-	for top := 0; top < b.count; top += libraryRows {
-		rows := b.rows[top:min(top+libraryRows, b.count)]
-		left, sums := sized[T](&w.left, len(rows)*depth), b.sums[top*width:][:len(rows)*width]
-		for i, row := range rows {
-			to := left[i*depth:][:len(b.terms)]
-			for k, term := range b.terms {
-				to[k] = b.source[row+term]
-			}
-		}
-		part := sums
-		if b.adds {
-			part = sized[T](&w.part, len(sums))
-		}
-		matrix := func(data []T, stride int) blas.Matrix {
-			return blas.Matrix{Data: tensor.BytesOf(data), Stride: stride, Form: blas.AsStored}
-		}
-		call := blas.Product{
-			DType: tensor.DTypeOf[T](), M: len(rows), N: b.strip.count, K: depth,
-			A: matrix(left, depth), B: matrix(b.panel, width), C: matrix(part, width),
-		}
-		if call.Run(ctx, 1) != nil {
-			return // run reports the context's error
-		}
-		for i := 0; b.adds && i < len(sums); i += width {
-			for j, value := range part[i:][:b.strip.count] {
-				sums[i+j] += value
-			}
-		}
-	}
-}
-
-// workspace is one thread's scratch. Its size is bounded, whatever the operands.
-type workspace struct {
-	rows, terms, sums, panel, left, part []uint64
-	runs                                 []run
-	ahead                                []span
-}
-
-var workspaces = sync.Pool{New: func() any { return new(workspace) }}
-
-// sized returns n elements of a part of a workspace, aligned to a cache line.
-func sized[T float | int | int32](part *[]uint64, n int) []T {
-	const word, line = 8, 64
-	if words := ceilDiv(n*int(unsafe.Sizeof(T(0))), word); len(*part) < words {
-		grown := make([]uint64, words+words/4+line/word)
-		*part = grown[-uintptr(address(grown))%line/word:]
-	}
-	return unsafe.Slice((*T)(address(*part)), n)
-}
-
-func address[T any](s []T) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(s)) }
