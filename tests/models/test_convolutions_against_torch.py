@@ -57,6 +57,24 @@ def test_convolutions(name, rank, dtype):
     assert agreed > 15
 
 
+@pytest.mark.parametrize(("channels", "size"), [(64, 37), (200, 14)])
+def test_large_layers_round_about_as_little_as_in_pytorch(channels, size):
+    rng = np.random.default_rng(0)
+    x, seed = rng.normal(1, 1, (2, 6, channels, size, size)).astype("float32")
+    w = rng.normal(size=(channels, channels, 3, 3)).astype("float32")
+
+    def theirs(dtype):
+        leaves = [torch.tensor(a, dtype=dtype, requires_grad=True) for a in (x, w)]
+        y = functional.conv2d(*leaves, padding=1)
+        return y.detach(), *torch.autograd.grad(y, leaves, torch.tensor(seed, dtype=dtype))
+
+    pull = tw.grad(lambda x, w: tw.sum(tw.nn.conv(x, w, padding=1) * seed), (0, 1))
+    ours = tw.nn.conv(x, w, padding=1), *pull(x, w)
+    for *singles, exact in zip(ours, theirs(torch.float32), theirs(torch.float64), strict=True):
+        our_error, their_error = (np.linalg.norm(a.numpy() - exact.numpy()) for a in singles)
+        assert our_error < 4 * their_error
+
+
 @DTYPES
 @RANKS
 @pytest.mark.parametrize("name", ["max_pool", "avg_pool"])

@@ -7,12 +7,8 @@ import (
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
-const (
-	// libraryWidth and libraryRows are the sides of the blocks that go to BLAS.
-	libraryWidth, libraryRows = 256, 96
-	// Between two rounds of prefetching, of at most mostAhead bytes, come at least leastCall multiply-adds.
-	leastCall, mostAhead = 1 << 14, 12 << 10
-)
+// libraryWidth and libraryRows are the sides of the blocks that go to BLAS.
+const libraryWidth, libraryRows = 256, 96
 
 // block is the part of a product that one panel serves. It sets, or adds to, the sums of count rows.
 // The offsets of rows, and the sums, go on to a multiple of tileRows.
@@ -34,33 +30,21 @@ func (b *block[T]) multiply(ctx context.Context, w *workspace) {
 	case b.strip.lanewise:
 		k.lanewise(address(b.sums), address(b.source), address(b.panel), b.rows, b.terms, b.adds)
 	default:
-		b.multiplyByTiles(k, w.ahead)
+		b.multiplyByTiles(k)
 	}
 }
 
-// multiplyByTiles also prefetches the spans, which it uses up.
-func (b *block[T]) multiplyByTiles(k *kernelSet, ahead []span) {
+// multiplyByTiles takes a last row or two singly, where that is less work than a tile that overhangs.
+func (b *block[T]) multiplyByTiles(k *kernelSet) {
 	tiles, tiled := k.tiles[b.strip.width/lanes-1], len(b.rows)
 	if rest := b.count % tileRows; rest == 1 || rest == 2 && b.strip.width > 2*lanes {
 		tiled = b.count - rest
+	}
+	if tiled > 0 {
+		tiles.several(address(b.sums), address(b.source), address(b.panel), b.rows[:tiled], b.terms, b.adds)
+	}
+	if tiled < b.count {
 		tiles.single(address(b.sums[tiled*b.strip.width:]), address(b.source), address(b.panel), b.rows[tiled:b.count], b.terms, b.adds)
-	}
-	share := uintptr(0)
-	for _, s := range ahead {
-		share += s.end - s.start
-	}
-	// Each call of the kernel has its share of the prefetching.
-	height := roundUp(ceilDiv(leastCall, len(b.terms)*b.strip.width), tileRows)
-	share = min(share/uintptr(max(tiled/height, 1))+1, mostAhead)
-	for top := 0; top < tiled; top += height {
-		for left := share; left > 0 && len(ahead) > 0; {
-			n := min(left, ahead[0].end-ahead[0].start)
-			k.prefetch(ahead[0].start, n)
-			if left, ahead[0].start = left-n, ahead[0].start+n; ahead[0].start == ahead[0].end {
-				ahead = ahead[1:]
-			}
-		}
-		tiles.several(address(b.sums[top*b.strip.width:]), address(b.source), address(b.panel), b.rows[top:min(top+height, tiled)], b.terms, b.adds)
 	}
 }
 

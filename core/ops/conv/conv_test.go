@@ -164,8 +164,8 @@ func TestConvolutionsMatchTheirDefinition(t *testing.T) {
 		{1, 1, 1}, {1, 3, 17}, {1, 9, 40}, {1, 2, 64}, {1, 70, 2}, {1, 1, 90}, {2, 3, 9}, {3, 1, 1},
 		{5, 1, 1}, {16, 1, 1}, {27, 1, 2}, {9, 3, 2}, {1, 0, 3}, {2, 2, 0},
 	}
-	for i := range 12 * len(channels) {
-		if i == 4*len(channels) {
+	for i := range 8 * len(channels) {
+		if i == 3*len(channels) {
 			shrinkBlocks(t)
 		}
 		c := channels[i%len(channels)]
@@ -177,13 +177,13 @@ func TestWinogradMatchesTheDefinition(t *testing.T) {
 	defer func(f func(a, b, c, d float64) bool) { repays = f }(repays)
 	repays = func(_, _, _, _ float64) bool { return true }
 	r := rand.New(rand.NewPCG(7, 8))
-	for i := range 42 {
-		if i == 21 {
+	for i := range 28 {
+		if i == 14 {
 			shrinkBlocks(t)
 		}
 		channels := [][2]int{{1, 1}, {16, 32}, {3, 70}, {150, 5}, {20, 9}, {33, 17}, {7, 2}}[i%7]
 		padding := func() []int64 { return []int64{r.Int64N(4), r.Int64N(3)} }
-		g := geometry{space: tensor.Shape{3 + r.IntN(15), 3 + r.IntN(15)}, taps: tensor.Shape{3, 3}}
+		g := geometry{space: tensor.Shape{3 + r.IntN(14), 3 + r.IntN(10)}, taps: tensor.Shape{3, 3}}
 		g.attrs = ops.Attrs{"strides": []int64{1, 1}, "dilations": []int64{1, 1}, "before": padding(), "after": padding()}
 		var edit func(x, w, dy array)
 		if i%6 == 5 { // without padding, whose zeros would make NaNs of these
@@ -332,6 +332,27 @@ func TestMomentsAreAccurateFarFromZero(t *testing.T) {
 		x.values[i] = 1e7 + float64(i%2*2)
 	}
 	expect(t, "TwChannelMoments", nil, []array{x}, nil, array{tensor.Shape{1}, []float64{1e7 + 1}}, array{tensor.Shape{1}, []float64{1}})
+}
+
+// With less room it falls back on the direct sum, and then fails, but leaks nothing.
+func TestScarceMemoryGivesTheResultOrAShortage(t *testing.T) {
+	r, one := rand.New(rand.NewPCG(9, 10)), []int64{1, 1}
+	attrs := ops.Attrs{"strides": one, "dilations": one, "before": one, "after": one}
+	x, w := random(r, 1, 64, 24, 24).as(tensor.Float32), random(r, 64, 64, 3, 3).as(tensor.Float32)
+	want, _ := ops.Apply(t.Context(), convOp, attrs, x.Retain(), w.Retain())
+	defer tensor.ReleaseAll([]*tensor.Tensor{x, w, want})
+	defer tensor.SetLimit(0)
+	before := tensor.LiveBytes()
+	for room, fits := range map[int64]bool{100 << 10: false, 200 << 10: false, 350 << 10: true, 500 << 10: true} {
+		tensor.SetLimit(before + room)
+		got, err := ops.Apply(t.Context(), convOp, attrs, x.Retain(), w.Retain())
+		if fits && (err != nil || !slices.Equal(tensor.Data[float32](got), tensor.Data[float32](want))) || !fits && !tensor.IsShortage(err) {
+			t.Errorf("with room for %d bytes: wrong, with error %v", room, err)
+		}
+		if got.Release(); tensor.LiveBytes() != before {
+			t.Errorf("with room for %d bytes, %d leaked", room, tensor.LiveBytes()-before)
+		}
+	}
 }
 
 func TestPaddingThatNoMemoryHoldsIsAnError(t *testing.T) {

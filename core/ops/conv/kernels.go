@@ -33,8 +33,6 @@ type kernelSet struct {
 	sums func(x, y unsafe.Pointer, n int, a, b float32) (sum, product float32)
 	// maxima is maxima.find for all the lanes.
 	maxima func(values, winners, source unsafe.Pointer, rows, taps []int)
-	// prefetch asks for so many bytes, which need not exist.
-	prefetch func(start, bytes uintptr)
 	transforms
 }
 

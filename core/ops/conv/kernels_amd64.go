@@ -11,7 +11,7 @@ func init() {
 	if !archsimd.X86.AVX2() || !archsimd.X86.FMA() {
 		return
 	}
-	narrow := kernelSet{"AVX2", []tileKernels{{narrowSeveral, narrowSingle}}, narrowLanewise, transposeSquares, affineRun, sumRun, findMaxima, prefetchLines, vectorTransforms}
+	narrow := kernelSet{"AVX2", []tileKernels{{narrowSeveral, narrowSingle}}, narrowLanewise, transposeSquares, affineRun, sumRun, findMaxima, vectorTransforms}
 	available = append(available, &narrow)
 	if archsimd.X86.AVX512() {
 		wide := narrow
@@ -39,4 +39,3 @@ func transposeSquares(dst, src unsafe.Pointer, dstDown, srcDown, dstStep, srcSte
 func affineRun(dst, src, addend unsafe.Pointer, n int, centre, scale, offset, low, high float32)
 func sumRun(x, y unsafe.Pointer, n int, a, b float32) (sum, product float32)
 func findMaxima(values, winners, source unsafe.Pointer, rows, taps []int)
-func prefetchLines(start, bytes uintptr)

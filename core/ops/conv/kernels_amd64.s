@@ -180,16 +180,3 @@ tap:
 	JNZ     row
 	VZEROUPPER
 	RET
-
-TEXT ·prefetchLines(SB), NOSPLIT, $0-16
-	MOVQ start+0(FP), SI
-	MOVQ bytes+8(FP), CX
-	ADDQ SI, CX
-	ANDQ $-64, SI
-
-line:
-	PREFETCHT1 (SI)
-	ADDQ       $64, SI
-	CMPQ       SI, CX
-	JCS        line
-	RET

@@ -46,34 +46,6 @@ func (m *matrices[T]) start(s strip) (offset, step int) {
 	return offset, m.across
 }
 
-// span is memory that will soon be needed.
-type span struct{ start, end uintptr }
-
-// expect adds to w.ahead where count rows of a strip lie in data.
-func (m *matrices[T]) expect(w *workspace, data []T, s strip, first, count int) {
-	if s.lanewise || kernelsFor[T]() == nil {
-		return
-	}
-	const size = 4
-	origin, across := m.start(s)
-	w.runs = m.down.runs(w.runs[:0], first, count)
-	columns, length := s.count, 0
-	if across <= 4*lanes && m.down[3].count <= across { // the columns are so close that one span takes them all
-		columns, length = 1, (s.count-1)*across
-	}
-	for j := range columns {
-		for _, r := range w.runs {
-			start := uintptr(address(data)) + uintptr(size*(origin+j*across+r.offset))
-			next := span{start, start + uintptr(size*(length+(r.count-1)*m.down.step()+1))}
-			if last := len(w.ahead) - 1; last >= 0 && start >= w.ahead[last].start && start <= w.ahead[last].end+size*lanes {
-				w.ahead[last].end = max(w.ahead[last].end, next.end)
-			} else {
-				w.ahead = append(w.ahead, next)
-			}
-		}
-	}
-}
-
 // The sums of mostRows and a panel of mostTerms stay in the second cache.
 var mostRows, mostTerms = 792, 576
 
@@ -152,12 +124,6 @@ func (p *product[T]) runBlock(ctx context.Context, w *workspace, s strip, origin
 		p.terms.list(terms, first, &w.runs)
 		panel := sized[T](&w.panel, len(terms)*s.width)
 		p.pack(w, panel, s, first, len(terms))
-		// What comes next is fetched during the arithmetic.
-		if w.ahead = w.ahead[:0]; first+depth < all {
-			p.factor.expect(w, p.factor.data, s, first+depth, min(depth, all-first-depth))
-		} else if p.result.expect(w, p.result.data, s, top, rows); p.epilogue.addend != nil && &p.epilogue.addend[0] != &p.result.data[0] {
-			p.result.expect(w, p.epilogue.addend, s, top, rows)
-		}
 		b := block[T]{sums, p.source.data, panel, offsets, terms, rows, s, first > 0}
 		b.multiply(ctx, w)
 	}

@@ -17,7 +17,7 @@ import (
 const (
 	points, windowTaps = 16, 9
 	// bandPatches is about how many patches are transformed at a time.
-	bandPatches = 56
+	bandPatches = 48
 	// blockChannels is how many channels of a weight, or of its gradient, are transformed at a time.
 	blockChannels = 64
 	// These bound the scratch: patches times channels in one row, and channels times columns.
@@ -147,12 +147,10 @@ func (g *winograd[T]) transformBand(w *workspace, b *band, first, count int) (v 
 }
 
 // multiply does b for each point, with that point's matrices.
-func (g *winograd[T]) multiply(w *workspace, b block[T], sums, source, panels stack[T]) {
+func (g *winograd[T]) multiply(b block[T], sums, source, panels stack[T]) {
 	for point := range points {
 		b.sums, b.source, b.panel = sums.data[point*sums.apart:], source.data[point*source.apart:], panels.data[point*panels.apart:]
-		next := uintptr(address(b.panel)) + uintptr(4*panels.apart)
-		w.ahead = append(w.ahead[:0], span{next, next + uintptr(4*len(b.terms)*panels.width)})
-		b.multiplyByTiles(g.kernelSet, w.ahead)
+		b.multiplyByTiles(g.kernelSet)
 	}
 }
 
@@ -211,7 +209,7 @@ func (g *winograd[T]) convolve(ctx context.Context, p product[T], x []T, flipped
 			v, byPatch, byChannel := g.transformBand(w, b, 0, channels)
 			for j, s := range strips {
 				m, sums := stackIn[T](&w.part, len(b.places), s.width), sized[T](&w.sums, (b.count+1)*s.width)
-				g.multiply(w, blockOf[T](w, s, byPatch, len(b.places), byChannel, channels), m, v, panels(j))
+				g.multiply(blockOf[T](w, s, byPatch, len(b.places), byChannel, channels), m, v, panels(j))
 				for patch := range b.places {
 					g.result(address(sums), &b.places[patch], m.line(patch), m.apart, s.width)
 				}
@@ -248,7 +246,7 @@ func (g *winograd[T]) weightGradient(ctx context.Context, p product[T], x []T, g
 				v, byPatch, byChannel := g.transformBand(w, b, channel, n)
 				part := blockOf[T](w, s, byChannel, n, byPatch, len(b.places))
 				part.adds = row > 0
-				g.multiply(w, part, u, v, z)
+				g.multiply(part, u, v, z)
 			}
 			sums := sized[T](&w.sums, n*windowTaps*s.width)
 			for c := range n {

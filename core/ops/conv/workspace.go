@@ -12,7 +12,6 @@ import (
 type workspace struct {
 	rows, terms, sums, panel, left, part []uint64
 	runs                                 []run
-	ahead                                []span
 	band                                 band
 }
 
