@@ -94,6 +94,12 @@ def test_state_is_filled_in_place_and_keeps_its_types(path):
     assert fresh["by_rank"][8].item() == 4
 
 
+def test_numbers_keep_their_kinds(path):
+    tw.save(path, {"best": (2**60 + 1, 0.5), "losses": [np.float32(1), 2.0], "none": []})
+    filled = tw.load(path, into={"best": (0, 0.0), "losses": [], "none": [1.0]})
+    assert filled == {"best": (2**60 + 1, 0.5), "losses": [1, 2], "none": []}
+
+
 def test_state_stays_where_it_lies(path, four_workers, grid):
     x, devices = values("float32", (5, 6)), four_workers.devices
     zeros = np.zeros_like(x)

@@ -5,22 +5,27 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
 
+import numpy as np
+
 from .._core import tree
 from ..errors import DTypeError, InvalidArgumentError
 
-_NUMBERS = (bool, int, float, complex)
+_KINDS = (bool | np.bool_, int | np.integer, float | np.floating, complex | np.complexfloating)
 
 
 def is_numbers(x: object) -> bool:
-    """Whether it is a Python number, or lists and tuples of nothing else. That is one tensor."""
-    pending, seen = [x], set()
+    """Whether it is a number, or lists and tuples of numbers of one kind. That is one tensor."""
+    pending, seen, found = [x], set(), None
     for each in pending:
         if type(each) is list or type(each) is tuple:
             if id(each) not in seen:
                 seen.add(id(each))
                 pending += each
-        elif not isinstance(each, _NUMBERS):
-            return False
+        else:
+            kind = next((kind for kind in _KINDS if isinstance(each, kind)), None)
+            if kind is None or found not in (None, kind):
+                return False
+            found = kind
     return True
 
 
