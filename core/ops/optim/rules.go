@@ -29,6 +29,7 @@ func newSGD(flags ops.Attrs, step int64, n []float64) rule {
 func (r *sgd) singles(a arrays[float32]) { sgdFrom(r, a, r.vectors(a)) }
 func (r *sgd) doubles(a arrays[float64]) { sgdFrom(r, a, 0) }
 
+//nolint:unconvert // the conversions prevent fusing
 func sgdFrom[T float](r *sgd, a arrays[T], start int) {
 	gradient, p, buffer := a[0], a[1], a[2]
 	sign, lr, decay, momentum, admitted := T(r.sign), T(r.lr), T(r.decay), T(r.momentum), T(r.admitted)
@@ -67,6 +68,7 @@ func newAdamW(flags ops.Attrs, step int64, n []float64) rule {
 func (r *adamW) singles(a arrays[float32]) { adamWFrom(r, a, r.vectors(a)) }
 func (r *adamW) doubles(a arrays[float64]) { adamWFrom(r, a, 0) }
 
+//nolint:unconvert // the conversions prevent fusing
 func adamWFrom[T float](r *adamW, a arrays[T], start int) {
 	gradient, p, means, squares, peaks := a[0], a[1], a[2], a[3], a[4]
 	sign, kept, admitted1, beta2 := T(r.sign), T(r.kept), T(r.admitted1), T(r.beta2)
