@@ -192,6 +192,8 @@ def main() -> int:
     os.sched_setaffinity(0, cores[-options.threads :])
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
     print(f"Threads on each side: {options.threads}. --help says what is run and counted.")
+    if (load := os.getloadavg()[0]) > len(cores):
+        print(f"The load is {load:.0f}, so trust only CPU times, and those only with --threads 1.")
 
     sides = ["eager", "ours", *["compiled"] * (not options.no_compile)]
     chosen = [case for case in CASES if case.startswith(tuple(options.cases or [""]))]
