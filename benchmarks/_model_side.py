@@ -70,6 +70,7 @@ class Side:
 
     def turn(self) -> tuple[float, float]:
         """Returns the seconds of one run, by the clock and of the processors."""
+        self.work.run()  # it has been idle during the other sides' turns
         cpu, start, runs = self.cpu_time(), time.perf_counter(), 0
         while time.perf_counter() - start < TURN:
             self.work.run()

@@ -1,9 +1,10 @@
 """Real models on one worker, through `tw.from_torch`, beside eager PyTorch and `torch.compile`.
 
 Each side of each case is a fresh process, held to the same cores, with a thread for each. Our
-client and its worker share them. The sides take turns, and a time is the median of the turns. It
-runs from inputs in the client to a result in the client. CPU time is the client's and the worker's
-together. The first result of each side is checked against eager PyTorch's.
+client and its worker share them. The sides take turns, each of which starts with a run that is not
+timed. A time is the median of the turns, from inputs in the client to a result in the client. CPU
+time is the client's and the worker's together. Each side's first result is checked against eager
+PyTorch's; for training that is the loss, a sample of each parameter's change, and the next loss.
 
 Memory is the kernel's record of peak resident memory, from when the module has been loaded until
 the last turn, so it includes export and compilation. It is counted in three ways:
