@@ -42,6 +42,17 @@ def test_vmap_and_scan_take_any_layout(mesh):
         assert_same(tw.grad(f)(tw.shard(X, sharding, mesh=mesh)), expected)
 
 
+def test_a_scan_over_split_rows_moves_none_of_them(line):
+    (name,) = line.axis_names
+    xs = tw.shard(np.stack([X, -X, X * X]), (None, name, None), mesh=line)
+
+    def run(xs):
+        return tw.scan(lambda h, x: (tw.tanh(h * x + 1),) * 2, xs[0], xs)
+
+    assert run(xs)[1].sharding == xs.sharding
+    assert moved(lambda: tw.grad(lambda xs: tw.sum(run(xs)[0] ** 2))(xs)).keys() <= {"all_reduce"}
+
+
 def test_shard_inside_vmap_names_the_axes_of_an_example(grid):
     y = tw.vmap(lambda row: tw.shard(row, ("model",)))(tw.asarray(X, device=grid))
     assert y.sharding == (None, "model")

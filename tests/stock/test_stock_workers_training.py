@@ -26,3 +26,14 @@ def test_a_data_parallel_gradient(stock_cluster, wrap):
     shares = [tw.grad(loss)(parameters, x[rows], labels[rows]) for rows in (slice(4), slice(4, 7))]
     for got, first, second in zip(gradients, *shares, strict=True):
         np.testing.assert_allclose(got, first + second, rtol=1e-4, atol=1e-6)
+
+
+def test_transforms(stock_cluster):
+    def loss(w, xs):
+        block = tw.remat(lambda h: tw.tanh(h @ w))
+        return tw.sum(tw.scan(lambda h, x: (block(h) + x, h), xs[0], xs)[1])
+
+    each = tw.function(tw.vmap(tw.grad(loss), (None, 0)))
+    w, xs = np.eye(3, dtype="float32"), np.linspace(0, 1, 24, dtype="float32").reshape(2, 4, 3)
+    there = [tw.asarray(x, device=stock_cluster.devices[0]) for x in (w, xs)]
+    np.testing.assert_allclose(each(*there), each(w, xs), rtol=1e-4)

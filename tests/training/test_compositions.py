@@ -9,7 +9,7 @@ from compositions import TRANSFORMS, check, name_of
 
 TRIPLES = list(itertools.product(TRANSFORMS, repeat=3))
 if not os.environ.get("TENSORWIRE_TEST_ALL_ORDERS"):
-    TRIPLES = random.Random(0).sample(TRIPLES, 60)
+    TRIPLES = random.Random(0).sample(TRIPLES, 30)
 
 
 @pytest.mark.parametrize("order", [*itertools.product(TRANSFORMS, repeat=2)], ids=name_of)

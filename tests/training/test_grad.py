@@ -259,6 +259,15 @@ def test_branches_and_loops_that_capture_packed_values_and_constants(grad, tw_cl
     assert float(turns) == 4
 
 
+@pytest.mark.parametrize("size", [3, 3000])
+def test_a_branch_sees_a_later_write_to_what_it_captures(grad, size):
+    scale = tw.ones(size)
+    gradient = grad(lambda x: tw.cond(x > 0, lambda: x * scale[0], lambda: x))
+    for value in 1, 2, 3:
+        scale[0] = value
+        assert float(gradient(1.0)) == value
+
+
 def test_grad_inside_a_loop(tw_cluster):
     def step(state):
         return state[0] + 1, state[1] - 0.25 * tw.grad(lambda x: tw.sum(x * x))(state[1])

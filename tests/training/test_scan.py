@@ -113,6 +113,14 @@ def test_each_step_draws_anew_and_the_gradient_draws_the_same(grad):
     assert_array_equal(grad(lambda x: tw.sum(draws(x)))(np.ones((4, 4))), drawn)
 
 
+def test_a_stateful_draw_is_not_drawn_again(grad):
+    def step(h, x):
+        return h * x * tw.raw_op("RandomUniform", np.zeros(0, "int32"), dtype=tw.float64), None
+
+    with pytest.raises(errors.UnimplementedError, match="draws from a stateful raw_op"):
+        grad(lambda xs: tw.scan(step, 1.0, xs)[0])(H)
+
+
 @pytest.mark.parametrize("size", [3, 3000])
 def test_a_traced_function_sees_a_write_to_what_the_step_captures(size):
     scale = tw.ones(size)

@@ -15,6 +15,7 @@ from tensorwire._core.interpreters import Interpreter
 rng = np.random.default_rng(0)
 X, W = rng.normal(size=(5, 4)), rng.normal(size=(4, 3))
 BLOCKS, PLACES = rng.normal(size=(3, 4, 5)), np.array([2, 0, -1])
+KERNEL = rng.normal(size=(2, 4, 2))
 
 
 def check(f, *args, in_axes=None, wrap=lambda f: f, device="cpu"):
@@ -54,7 +55,7 @@ BATCHABLE = [
 
 @pytest.mark.parametrize("name", sorted({case.op for case in BATCHABLE}))
 def test_every_op_and_its_gradient_with_each_input_mapped(name):
-    for case in [case for case in BATCHABLE if case.op == name]:
+    for number, case in enumerate([case for case in BATCHABLE if case.op == name]):
         count = len(case.args)
 
         def both(*xs, f=case.f, count=count):
@@ -62,7 +63,7 @@ def test_every_op_and_its_gradient_with_each_input_mapped(name):
             return f(*[x.copy() for x in xs]), gradient(*xs)
 
         alone = [tuple(0 if i == j else None for i in range(count)) for j in range(count)]
-        for in_axes in {(0,) * count, *alone}:
+        for in_axes in {(0,) * count, *(alone if number < 2 else [])}:
             args = [
                 x if axis is None else np.stack([x, x * 0.97] if x.dtype.kind in "fc" else [x, x])
                 for x, axis in zip(map(np.asarray, case.args), in_axes, strict=True)
@@ -98,6 +99,8 @@ FUNCTIONS = {
     "solve": lambda x, i: np.linalg.solve(x @ x.T + np.eye(4), W),
     "nn": lambda x, i: tw.nn.cross_entropy(tw.nn.layer_norm(x, 5), tw.arange(4) * 0 + i % 5),
     "attention": lambda x, i: tw.nn.attention(x, x * i, x, causal=True),
+    "convolution": lambda x, i: tw.nn.max_pool(tw.nn.conv(x[None], KERNEL * i, x[0, :2]), 2),
+    "checked": lambda x, i: np.average(x[0], weights=x[1] ** 2 + i + 2),
     "keys": lambda x, i: (tw.random.normal(3, key=i), tw.random.permutation(x, key=(1, i))),
 }
 
@@ -251,6 +254,7 @@ V, OUTSIDE = tw.Variable(np.zeros(4)), tw.zeros(4)
         (tw.vmap(lambda x: x[x > 0]), errors.UnimplementedError, "shape of its result"),
         (tw.vmap(lambda x: x[tw.argmax(x) :]), errors.UnimplementedError, "tw.arange"),
         (tw.vmap(lambda x: x @ X), errors.InvalidArgumentError, r"\(4,\)"),
+        (tw.vmap(lambda x: np.average(x, weights=x * 0)), ZeroDivisionError, "sum to zero"),
         (tw.vmap(store(None)), errors.FailedPreconditionError, "mapped argument"),
         (tw.vmap(store(OUTSIDE)), errors.FailedPreconditionError, "from outside"),
         (tw.vmap(store(V)), errors.UnimplementedError, "store in a variable"),

@@ -125,7 +125,8 @@ def _held_back(inputs: Sequence[Tensor], gradients: Sequence[Tensor]) -> list[Te
 
     @functools.cache
     def signals(where: Device) -> list[Tensor]:
-        return [g if g.device == where else _signal(g, where) for g in gradients]
+        there = [g for g in gradients if g.device == where]
+        return there or [_signal(g, where) for g in gradients]
 
     held = []
     with device(None):

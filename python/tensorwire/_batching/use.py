@@ -12,10 +12,10 @@ from .. import _bridge
 from .._core.convert import as_tensor, ints, scalar
 from .._core.device import Device
 from .._core.dispatch import HERE, apply, apply_in_place, apply_many, op
-from .._core.downloads import inspected
 from .._core.dtypes import BY_CODE, CODES, DType, int64
+from .._core.handoff import copy_out
 from .._core.op import Op
-from .._core.scope import current_scope, without_interpreter
+from .._core.scope import current_scope
 from .._core.tensor import Tensor
 from .._function.staging import known_integers
 from .stacks import repeated
@@ -77,8 +77,8 @@ def _spec(x: Tensor, stacked: bool) -> Spec:
         return Spec(x.dtype, x.shape)
     if (trace := current_scope().trace) is not None:
         trace.feeds.pin(known)
-    with without_interpreter():
-        return Spec(x.dtype, known.shape, tuple(inspected(known).ravel().tolist()))
+    values = copy_out(known._h, known.dtype, known.shape, _bridge.site())
+    return Spec(x.dtype, known.shape, tuple(values.ravel().tolist()))
 
 
 class Use:

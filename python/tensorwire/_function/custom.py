@@ -74,8 +74,8 @@ class Custom(Routine):
             forward = closing.rule(self.forward, outputs)
         except Exception as error:  # which matters only if a gradient is asked for
             forward = _failing(primal, self.count, error)
-        closed = Custom(self.name, lambda xs: primal(xs[: self.count], xs), forward, self.count)
-        closed.closed = True
+        count = self.count  # so that the graph holds nothing of the user's
+        closed = Custom(self.name, lambda xs: primal(xs[:count], xs), forward, count, closed=True)
         return closed, closing.inputs
 
 

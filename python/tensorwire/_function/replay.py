@@ -73,9 +73,9 @@ def values_of(given: Sequence[Any]) -> list[Tensor]:
 
 def written_by(graph: Graph) -> list[int]:
     """Returns the places, among the inputs of a call, of the variables that it may write to."""
-    if not graph.effects.writes:
-        return []
-    return _Body(graph, (), graph).written(graph.arguments)
+    if graph.written is None and graph.effects.writes:
+        graph.written = _Body(graph, (), graph).written(graph.arguments)
+    return graph.written or []
 
 
 def as_pure(graph: Graph, inputs: Sequence[Any]) -> Pure:

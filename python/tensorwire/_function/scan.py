@@ -12,6 +12,7 @@ from .._core.convert import cast, ints, scalar
 from .._core.dispatch import apply, apply_here, op, per_call
 from .._core.dtypes import WEAK, int64, result_dtype
 from .._core.interpreters import Routine, issue
+from .._core.mesh import Mesh
 from .._core.op import ADD, BROADCAST_TO, COPY, RESHAPE, SCATTER
 from .._core.sizes import integer, known_size
 from .._core.tensor import Tensor
@@ -56,27 +57,43 @@ class Scan(Routine):
 
     def loop(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Records the loop. Each stack is one buffer, whose rows are written in place."""
-        count = len(self.carried)
-        rows = probe(self.step, self.first_step(inputs))[count:]
-        start = [inputs[i] for i in self.carried] + [zeros(row, self.length) for row in rows]
-        if not self.length:
-            return start
+        count, stride = len(self.carried), -1 if self.reverse else 1
+        first, end = (self.length - 1, -1) if self.reverse else (0, self.length)
 
-        def advance(state: list[Tensor]) -> list[Tensor]:
-            i, *values = state
-            carried, place = iter(values), apply_here(RESHAPE, i, ints((1,)))
+        def step(i: Tensor, carry: Sequence[Tensor]) -> Sequence[Tensor]:
+            carried = iter(carry)
             given = [
                 next(carried) if role is Role.CARRIED else x if role is Role.FIXED else _row(x, i)
                 for x, role in zip(inputs, self.roles, strict=True)
             ]
-            results = self.step(given)
-            stacks = zip(values[count:], results[count:], strict=True)
-            following = apply(ADD, i, scalar(-1 if self.reverse else 1, int64))
-            return [following, *results[:count], *[apply(SCATTER, x, place, y) for x, y in stacks]]
+            return self.step(given)
 
-        first, end = (self.length - 1, -1) if self.reverse else (0, self.length)
+        def advance(state: list[Tensor]) -> list[Tensor]:
+            i, *values = state
+            results, place = step(i, values[:count]), apply_here(RESHAPE, i, ints((1,)))
+            pairs = zip(values[count:], results[count:], strict=True)
+            stacks = [apply(SCATTER, stack, place, row) for stack, row in pairs]
+            return [apply(ADD, i, scalar(stride, int64)), *results[:count], *stacks]
+
+        start = [inputs[i] for i in self.carried]
+        if self.length and any(isinstance(x.device, Mesh) for x in inputs):
+            # Only a row can say how its stack should be split, so one step comes before the loop.
+            results, first = step(scalar(first, int64), start), first + stride
+            stacks = [_stack_of(row, self.length) for row in results[count:]]
+            start = [*results[:count], *stacks]
+        else:
+            rows = probe(self.step, self.first_step(inputs))[count:]
+            start += [zeros(row, self.length) for row in rows]
+        if first == end:
+            return start
         last = while_loop(lambda state: state[0] != end, advance, [scalar(first, int64), *start])
         return last[1:]  # type: ignore[no-any-return]
+
+
+def _stack_of(row: Tensor, length: int) -> Tensor:
+    """On a mesh tiling keeps the row's split, where broadcasting would split the new axis."""
+    one = apply_here(op("ExpandDims"), row, scalar(0, int64))
+    return apply_here(op("Tile"), one, ints((length, *[1] * row.ndim)))
 
 
 def _row(x: Tensor, i: Tensor) -> Tensor:
@@ -108,7 +125,7 @@ def scan(
     roles = [Role.CARRIED] * len(step.start) + [Role.ROWS] * len(rows)
     roles += [Role.FIXED if isinstance(x, Tensor) else Role.ROWS for x in closure.traced.captures]
     inputs, graph = [*step.start, *rows, *captured], closure.traced.graph
-    if written := written_by(graph):
+    if (written := written_by(graph)) or graph.effects.draws:  # which no replay can stand in for
         real = Scan(Call(closure.traced).run, roles, length, bool(reverse))
         meaning = functools.partial(_carry_variables, real, as_pure(graph, inputs), written)
         outputs = Staged(real.loop, "scan", meaning=meaning)(inputs)
@@ -127,7 +144,8 @@ def _carry_variables(
 
     def reordered(inputs: Sequence[Tensor]) -> list[Tensor]:
         outputs = step(inputs)
-        return [*outputs[:count], *outputs[-more:], *outputs[count:-more]]
+        end = len(outputs) - more
+        return [*outputs[:count], *outputs[end:], *outputs[count:end]]
 
     roles = [Role.CARRIED if i in written else role for i, role in enumerate(real.roles)]
     outputs = issue(Scan(reordered, roles, real.length, real.reverse), values_of(given))

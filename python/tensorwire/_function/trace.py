@@ -50,6 +50,7 @@ class Graph:
         "meaning",
         "recomputed",
         "results",
+        "written",
     )
 
     #: Known once it is finished.
@@ -66,6 +67,8 @@ class Graph:
         self.meaning: Callable[[Sequence[Any]], Sequence[Tensor]] | None = None
         #: Whether a gradient must compute its values again, and not keep them.
         self.recomputed = False
+        #: Kept by `replay.written_by`.
+        self.written: list[int] | None = None
         printable = "".join(c if c.isprintable() else "?" for c in name)
         self.id: int = _bridge.trace_begin(printable, parent.id if parent else 0)
         finalize(self, _bridge.release_trace, self.id)

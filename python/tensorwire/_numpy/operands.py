@@ -15,6 +15,7 @@ from .._core.op import COPY
 from .._core.scope import current_scope
 from .._core.sizes import home, one_axis
 from .._core.tensor import Tensor
+from .._values.batched import Batched, of_all_examples
 from ..errors import DTypeError, Error, InvalidArgumentError
 from .table import UnsupportedError
 
@@ -81,6 +82,8 @@ def require(holds: Any, message: str, error: type[Error] = InvalidArgumentError)
     A trace or a packed value has no one answer to wait for, so there the device checks.
     """
     holds = np.all(holds)
+    if isinstance(holds, Batched):
+        holds = np.all(of_all_examples(holds))
     if isinstance(holds, Tensor) and (holds._packed or current_scope().trace is not None):
         tw.raw_op("Assert", holds, holds, _message=message)
     elif not holds:

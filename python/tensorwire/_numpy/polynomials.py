@@ -16,6 +16,7 @@ from .._core.scope import current_scope
 from .._core.sites import warn
 from .._core.sizes import home, sizes_of
 from .._core.tensor import Tensor, known_shape
+from .._values.batched import of_all_examples
 from ..errors import DTypeError, InvalidArgumentError
 from .algebra import least_squares
 from .calculus import convolve
@@ -81,7 +82,11 @@ def _polyfit(
     fit = fit / lengths[per_column]
     if full:
         return fit, residuals, rank, singular_values, copy_near(fit, rcond)
-    if current_scope().trace is None and not rank._packed and rank != order:
+    if (
+        current_scope().trace is None
+        and not rank._packed
+        and tw.any(of_all_examples(rank != order))
+    ):
         warn("Polyfit may be poorly conditioned", np.exceptions.RankWarning)
     if not cov:
         return fit

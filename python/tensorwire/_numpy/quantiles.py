@@ -22,6 +22,7 @@ from .._core.dtypes import kind
 from .._core.scope import current_scope
 from .._core.sizes import distinct_axes, mesh_of, sizes_of, vector
 from .._core.tensor import Tensor
+from .._values.batched import of_all_examples
 from ..errors import DTypeError, InvalidArgumentError, OutOfRangeError
 from .operands import array, require, setting
 from .statistics import spread_over
@@ -205,7 +206,7 @@ def _quantile(
 def _starts_empty(sample: _Sample) -> bool:
     """Whether the first line is all NaNs, for which NumPy gives all results the input's dtype."""
     empty = tw.any(tw.reshape(sample.count, (-1,))[:1] == 0)
-    if empty._packed or current_scope().trace is not None:
+    if empty._packed or current_scope().trace is not None or of_all_examples(empty).ndim:
         require(~empty, "a first slice of only NaNs changes the dtype; give q the dtype of a")
         return False
     return bool(empty)

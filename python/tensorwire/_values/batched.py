@@ -104,3 +104,10 @@ class Batched(Tensor):
     def __await__(self) -> Generator[Any, None, Self]:
         yield from self._inner.__await__()
         return self
+
+
+def of_all_examples(x: Tensor) -> Tensor:
+    """Returns a value with one more axis for each `vmap` whose examples differ in it."""
+    while isinstance(x, Batched):
+        x = x._inner
+    return x
