@@ -27,10 +27,10 @@ func backward[T vec.Float](c *ops.Call) error {
 	p := newProblem[T](c)
 	p.strip *= 2 // which is the depth of two of the products
 	p.divide(1)
-	prepare := func(scratch []T) backwardWorker[T] {
+	prepare := func(scratch []T) *backwardWorker[T] {
 		w := p.newWorker(scratch)
 		w.valueBlock.turned = w.take(p.valueWidth, w.depth())
-		return backwardWorker[T]{
+		return &backwardWorker[T]{
 			w, w.take(p.height, p.valueWidth), w.take(p.height, p.width), w.take(min(p.strip, p.height), w.depth()),
 			w.take(p.keys, p.width), w.take(p.keys, p.valueWidth),
 		}
@@ -60,7 +60,7 @@ func backward[T vec.Float](c *ops.Call) error {
 }
 
 // run adds what the block of a unit's queries that begins with firstQuery gives.
-func (w backwardWorker[T]) run(unit, firstQuery int, ofQueries *rows.Of[T]) {
+func (w *backwardWorker[T]) run(unit, firstQuery int, ofQueries *rows.Of[T]) {
 	end, width := w.open(unit, firstQuery), w.valueWidth
 	w.eachQuery(unit, firstQuery, func(i, position int, starts *[inGradients + 1]int) {
 		pair, own := w.in[inStatistics].Read(starts[inStatistics]+2*position, 2, nil), w.gradients.row(i, width)
@@ -94,7 +94,7 @@ func (w backwardWorker[T]) run(unit, firstQuery int, ofQueries *rows.Of[T]) {
 }
 
 // weigh turns a query's scores into the weights that were used, and the gradients of those into the scores'.
-func (w backwardWorker[T]) weigh(q *query[T], scores, gradients []T, first int) {
+func (w *backwardWorker[T]) weigh(q *query[T], scores, gradients []T, first int) {
 	clear(gradients[len(scores):])
 	gradients = gradients[:len(scores)]
 	vec.ExpTotal(scores, scores, q.shift)

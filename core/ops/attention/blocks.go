@@ -1,6 +1,7 @@
 package attention
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 
@@ -91,9 +92,9 @@ func (p *problem[T]) start(input, head int) int {
 
 // query is what is known of one while its block is worked on.
 type query[T vec.Float] struct {
-	// It sees no key from end on. Its row of the mask starts at mask.
-	end, mask int
-	seed      uint64
+	// It sees all keys before solid, and none from end on. Its row of the mask starts at mask.
+	solid, end, mask int
+	seed             uint64
 	// shift is subtracted from its scores. Going forward, total is the sum of its weights so far. Going
 	// back, it is the mean of their gradients, weighted by them, and multiplied by the query's share.
 	shift, total T
@@ -164,16 +165,20 @@ func (w *worker[T]) eachQuery(unit, first int, visit func(i, position int, start
 // open prepares that block, and returns how many keys it sees.
 func (w *worker[T]) open(unit, first int) (end int) {
 	w.block = w.block[:min(w.height, w.group*w.queries-first)]
-	seeds, lastMask, seen := tensor.Data[uint64](w.c.Args[inSeeds]), -1, w.keys
+	seeds, lastMask, solid, seen := tensor.Data[uint64](w.c.Args[inSeeds]), -1, 0, 0
 	seedsDown, _ := stepsOf(w.c.In[inSeeds].Shape)
 	w.eachQuery(unit, first, func(i, position int, starts *[inGradients + 1]int) {
-		scaled := w.scaled.row(i, w.width)
-		vec.Shift(scaled, w.in[inQueries].Read(starts[inQueries]+position*w.width, w.width, scaled), 0, w.scale, 0)
+		if at := starts[inQueries] + position*w.width; w.scaled.down != w.width {
+			w.prepare(w.scaled.row(i, w.width), at)
+		} else if i == 0 || position == 0 {
+			w.prepare(w.scaled.row(i, min(len(w.block)-i, w.queries-position)*w.width), at)
+		}
 		q := query[T]{mask: starts[inMask] + position*w.maskDown, seed: seeds[starts[inSeeds]+position*seedsDown], shift: T(math.Inf(-1))}
 		if q.mask != lastMask {
-			lastMask, seen = q.mask, w.seen(q.mask)
+			lastMask = q.mask
+			solid, seen = w.seen(q.mask)
 		}
-		if q.end = seen; w.causal {
+		if q.solid, q.end = solid, seen; w.causal {
 			q.end = min(seen, position+1)
 		}
 		w.block[i], end = q, max(end, q.end)
@@ -181,14 +186,22 @@ func (w *worker[T]) open(unit, first int) (end int) {
 	return end
 }
 
-// seen returns the keys up to the last that a row of the mask keeps, so that padding and the unused part of a cache cost nothing.
-func (p *problem[T]) seen(at int) int {
-	if p.mask == nil || p.mask.DType() != tensor.Bool || p.keys == 0 {
-		return p.keys
+func (p *problem[T]) prepare(scaled []T, at int) {
+	vec.Shift(scaled, p.in[inQueries].Read(at, len(scaled), scaled), 0, p.scale, 0)
+}
+
+// seen returns a query's solid and end by its row of the mask, so that padding and the unused part of a cache cost nothing.
+func (p *problem[T]) seen(at int) (solid, end int) {
+	switch {
+	case p.mask == nil || p.keys == 0:
+		return p.keys, p.keys
+	case p.mask.DType() != tensor.Bool:
+		return 0, p.keys
 	}
 	kept, n := p.mask.Bytes()[at:], p.keys
 	if p.maskAcross == 0 {
-		return n * int(min(kept[0], 1))
+		n *= int(min(kept[0], 1))
+		return n, n
 	}
 	for n >= 8 && binary.LittleEndian.Uint64(kept[n-8:]) == 0 {
 		n -= 8
@@ -196,7 +209,10 @@ func (p *problem[T]) seen(at int) int {
 	for n > 0 && kept[n-1] == 0 {
 		n--
 	}
-	return n
+	if solid = bytes.IndexByte(kept[:n], 0); solid < 0 {
+		solid = n
+	}
+	return solid, n
 }
 
 // load makes n rows of the keys or the values current, from row first of a unit on.
@@ -229,14 +245,16 @@ func (w *worker[T]) score(top, first int) (strip []query[T], n int) {
 // masked returns row i of the strip's n scores, up to the query's end and with its mask. It sets the rest to 0.
 func (w *worker[T]) masked(q *query[T], i, first, n int) []T {
 	scores, seen := w.scores.row(i, n), max(min(q.end-first, n), 0)
-	clear(scores[seen:])
+	if seen < n {
+		clear(scores[seen:])
+	}
 	switch scores = scores[:seen]; {
-	case w.mask == nil || seen == 0:
-	case w.mask.DType() == tensor.Bool && w.maskAcross == 1:
+	case first+seen <= q.solid || seen == 0:
+	case w.mask.DType() == tensor.Bool:
 		vec.Keep(scores, scores, w.mask.Bytes()[q.mask+first:], T(math.Inf(-1)))
 	case w.maskAcross == 1:
 		vec.Mix(scores, scores, 1, w.in[inMask].Read(q.mask+first, seen, w.row), 1, 0)
-	case w.mask.DType() != tensor.Bool:
+	default:
 		vec.Shift(scores, scores, 0, 1, w.in[inMask].Read(q.mask, 1, w.row)[0])
 	}
 	return scores

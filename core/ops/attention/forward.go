@@ -22,9 +22,9 @@ func forward[T vec.Float](c *ops.Call) error {
 	}
 	p := newProblem[T](c)
 	blocks := p.divide(ceilDiv(parallel.Threads(), p.units))
-	prepare := func(scratch []T) forwardWorker[T] {
+	prepare := func(scratch []T) *forwardWorker[T] {
 		w := p.newWorker(scratch)
-		return forwardWorker[T]{w, w.take(p.height, p.valueWidth)}
+		return &forwardWorker[T]{w, w.take(p.height, p.valueWidth)}
 	}
 	err = rows.For(p.units*blocks, p.grain(p.height), prepare(nil).needed, func(lo, hi int, scratch []T) {
 		w := prepare(scratch)
@@ -39,15 +39,20 @@ func forward[T vec.Float](c *ops.Call) error {
 }
 
 // run computes the block of a unit's queries that begins with firstQuery.
-func (w forwardWorker[T]) run(unit, firstQuery int, output, statistics *rows.Of[T]) {
+func (w *forwardWorker[T]) run(unit, firstQuery int, output, statistics *rows.Of[T]) {
+	var scores [libraryStrip][]T
 	end := w.open(unit, firstQuery)
 	for first := 0; first < end; first += keyBlock {
 		w.load(&w.keyBlock, inKeys, unit, first, min(keyBlock, end-first), w.width)
 		w.load(&w.valueBlock, inValues, unit, first, min(keyBlock, end-first), w.valueWidth)
 		for top := 0; top < len(w.block); top += w.strip {
 			if strip, n := w.score(top, first); n > 0 {
+				for i := range strip { // apart from the next loop, so that the rows' latencies overlap
+					scores[i] = w.masked(&strip[i], i, first, n)
+					w.raise(top+i, vec.Peak(scores[i]), first)
+				}
 				for i := range strip {
-					w.weigh(&strip[i], w.masked(&strip[i], i, first, n), w.sums.row(top+i, w.valueWidth), first)
+					w.weigh(&strip[i], scores[i], first)
 				}
 				w.multiply(w.sums.from(top), w.scores, w.valueBlock.rows, len(strip), w.valueWidth, n, first > 0)
 			}
@@ -63,16 +68,20 @@ func (w forwardWorker[T]) run(unit, firstQuery int, output, statistics *rows.Of[
 	}
 }
 
-// weigh turns a query's scores into weights, and brings its earlier sums to their scale.
-func (w forwardWorker[T]) weigh(q *query[T], scores, sums []T, first int) {
-	if peak := vec.Peak(scores); peak > q.shift {
-		if first > 0 {
-			factor := T(math.Exp(float64(q.shift - peak)))
-			q.total *= factor
-			vec.Shift(sums, sums, 0, factor, 0)
-		}
+// raise shifts query i's scores by peak from now on, if that is more, and brings its sums so far to that scale.
+func (w *forwardWorker[T]) raise(i int, peak T, first int) {
+	switch q := &w.block[i]; {
+	case first == 0:
 		q.shift = peak
+	case peak > q.shift:
+		factor, sums := T(math.Exp(float64(q.shift-peak))), w.sums.row(i, w.valueWidth)
+		q.shift, q.total = peak, q.total*factor
+		vec.Shift(sums, sums, 0, factor, 0)
 	}
+}
+
+// weigh turns a query's scores into weights.
+func (w *forwardWorker[T]) weigh(q *query[T], scores []T, first int) {
 	shift := q.shift
 	if math.IsInf(float64(shift), -1) {
 		shift = 0

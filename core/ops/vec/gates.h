@@ -2,6 +2,7 @@
 
 // A step works on one vector, which lies at byte `at` from SI, in four registers.
 // FOUR takes a step on four vectors, whose long chains of dependent instructions so overlap.
+// MANY takes it on as many as there are registers for, which fill MANY_BYTES.
 #define FOUR(STEP) \
 	STEP(0, V0, V1, V2, V3)     \
 	STEP(BYTES, V4, V5, V6, V7)    \
@@ -27,15 +28,15 @@
 
 // EXP sets c to exp(d) times b.
 #define EXP_HIGH(at, a, b, c, d) \
-	VMOVUPS     EXP6, c    \
-	VFMADD213PS EXP5, d, c \
-	VFMADD213PS EXP4, d, c \
-	VFMADD213PS EXP3, d, c
+	VMOVUPS     gateConstants_exp+384(AX), c    \
+	VFMADD213PS gateConstants_exp+320(AX), d, c \
+	VFMADD213PS gateConstants_exp+256(AX), d, c \
+	VFMADD213PS gateConstants_exp+192(AX), d, c
 
 #define EXP_LOW(at, a, b, c, d) \
-	VFMADD213PS EXP2, d, c \
-	VFMADD213PS EXP1, d, c \
-	VFMADD213PS EXP0, d, c  \
+	VFMADD213PS gateConstants_exp+128(AX), d, c \
+	VFMADD213PS gateConstants_exp+64(AX), d, c \
+	VFMADD213PS gateConstants_exp+0(AX), d, c  \
 	VMULPS      b, c, c
 
 #define EXP(EACH) \
@@ -68,17 +69,17 @@
 	VMULPS  c, a, a
 
 #define TAIL_HIGH(at, a, b, c, d) \
-	VMOVUPS     TAIL8, b    \
-	VFMADD213PS TAIL7, d, b \
-	VFMADD213PS TAIL6, d, b \
-	VFMADD213PS TAIL5, d, b \
-	VFMADD213PS TAIL4, d, b
+	VMOVUPS     gateConstants_tail+512(AX), b    \
+	VFMADD213PS gateConstants_tail+448(AX), d, b \
+	VFMADD213PS gateConstants_tail+384(AX), d, b \
+	VFMADD213PS gateConstants_tail+320(AX), d, b \
+	VFMADD213PS gateConstants_tail+256(AX), d, b
 
 #define TAIL_LOW(at, a, b, c, d) \
-	VFMADD213PS TAIL3, d, b \
-	VFMADD213PS TAIL2, d, b \
-	VFMADD213PS TAIL1, d, b \
-	VFMADD213PS TAIL0, d, b
+	VFMADD213PS gateConstants_tail+192(AX), d, b \
+	VFMADD213PS gateConstants_tail+128(AX), d, b \
+	VFMADD213PS gateConstants_tail+64(AX), d, b \
+	VFMADD213PS gateConstants_tail+0(AX), d, b
 
 #define TAIL_END(at, a, b, c, d) \
 	VMULPS    a, b, b                  \
@@ -88,13 +89,13 @@
 	BY_SIGN(a, b, d, b)
 
 #define NORMAL \
-	FOUR(MAGNITUDE)     \
-	FOUR(REDUCE_SQUARE) \
-	EXP(FOUR)           \
-	FOUR(TAIL_START)    \
-	FOUR(TAIL_HIGH)     \
-	FOUR(TAIL_LOW)      \
-	FOUR(TAIL_END)
+	MANY(MAGNITUDE)     \
+	MANY(REDUCE_SQUARE) \
+	EXP(MANY)           \
+	MANY(TAIL_START)    \
+	MANY(TAIL_HIGH)     \
+	MANY(TAIL_LOW)      \
+	MANY(TAIL_END)
 
 #define STORE_PRODUCT(at, a, b, c, d) \
 	VMULPS  at(SI), b, b \
@@ -133,10 +134,10 @@
 
 // LOGISTIC takes in a an argument that has the sign of x.
 #define LOGISTIC \
-	FOUR(NEGATIVE) \
-	FOUR(REDUCE)   \
-	EXP(FOUR)      \
-	FOUR(FRACTION)
+	MANY(NEGATIVE) \
+	MANY(REDUCE)   \
+	EXP(MANY)      \
+	MANY(FRACTION)
 
 #define DIVIDE(at, a, b, c, d) VDIVPS d, b, b
 
@@ -175,9 +176,9 @@
 	VMOVUPS     a, at(DI)
 
 #define NEXT(label) \
-	ADDQ $(4*BYTES), SI \
-	ADDQ $(4*BYTES), DI \
-	SUBQ $(4*BYTES), CX \
+	ADDQ $MANY_BYTES, SI \
+	ADDQ $MANY_BYTES, DI \
+	SUBQ $MANY_BYTES, CX \
 	JGT  label          \
 	VZEROUPPER          \
 	RET
@@ -211,10 +212,8 @@
 	MOVQ dst+16(FP), DI
 	MOVQ src+24(FP), SI
 	MOVQ bytes+32(FP), CX
-	LOAD_EXP
 	CMPQ BX, $const_gateExp
 	JEQ  exponentials
-	LOAD_TAIL
 	CMPQ BX, $const_gateGeluSlope
 	JEQ  geluSlope
 	CMPQ BX, $const_gateGeluTanh
@@ -230,52 +229,52 @@
 
 gelu:
 	NORMAL
-	FOUR(STORE_PRODUCT)
+	MANY(STORE_PRODUCT)
 	NEXT(gelu)
 
 geluSlope:
 	NORMAL
-	FOUR(STORE_NORMAL_SLOPE)
+	MANY(STORE_NORMAL_SLOPE)
 	NEXT(geluSlope)
 
 geluTanh:
-	FOUR(CUBIC)
+	MANY(CUBIC)
 	LOGISTIC
-	FOUR(DIVIDE)
-	FOUR(STORE_PRODUCT)
+	MANY(DIVIDE)
+	MANY(STORE_PRODUCT)
 	NEXT(geluTanh)
 
 geluTanhSlope:
-	FOUR(CUBIC)
+	MANY(CUBIC)
 	LOGISTIC
-	FOUR(SHARES)
-	FOUR(CUBIC_RATE)
-	FOUR(STORE_LOGISTIC_SLOPE)
+	MANY(SHARES)
+	MANY(CUBIC_RATE)
+	MANY(STORE_LOGISTIC_SLOPE)
 	NEXT(geluTanhSlope)
 
 silu:
-	FOUR(LOAD)
+	MANY(LOAD)
 	LOGISTIC
-	FOUR(DIVIDE)
-	FOUR(STORE_PRODUCT)
+	MANY(DIVIDE)
+	MANY(STORE_PRODUCT)
 	NEXT(silu)
 
 siluSlope:
-	FOUR(LOAD)
+	MANY(LOAD)
 	LOGISTIC
-	FOUR(SHARES)
-	FOUR(LOAD)
-	FOUR(STORE_LOGISTIC_SLOPE)
+	MANY(SHARES)
+	MANY(LOAD)
+	MANY(STORE_LOGISTIC_SLOPE)
 	NEXT(siluSlope)
 
 softplus:
-	FOUR(LOAD)
-	FOUR(NEGATIVE)
-	FOUR(REDUCE)
-	EXP(FOUR)
-	FOUR(SOFTPLUS_START)
-	FOUR(SOFTPLUS_SERIES)
-	FOUR(STORE_SOFTPLUS)
+	MANY(LOAD)
+	MANY(NEGATIVE)
+	MANY(REDUCE)
+	EXP(MANY)
+	MANY(SOFTPLUS_START)
+	MANY(SOFTPLUS_SERIES)
+	MANY(STORE_SOFTPLUS)
 	NEXT(softplus)
 
 exponentials:

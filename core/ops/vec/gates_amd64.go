@@ -68,9 +68,9 @@ const (
 )
 
 // gateLanes divides the other lengths.
-const gateLanes = 64
+const gateLanes = 128
 
-// The gate kernels are assembly to keep four vectors in flight. Both take the same steps.
+// The gate kernels are assembly to keep several vectors in flight. Both take the same steps.
 
 //go:noescape
 func gatesAVX2(which int, k *gateConstants, dst, src *float32, bytes int, shift float32) float32
