@@ -1,6 +1,7 @@
 """Attention, norms, activations and cross entropy give PyTorch's results and gradients."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -117,3 +118,15 @@ def test_cross_entropy(shape, indices):
             logits,
             target,
         )
+
+
+@pytest.mark.parametrize("cubic", [0.044715, 0.05])
+def test_a_gelu_that_a_module_spells_out_becomes_the_kernel(cubic):
+    class Spelled(torch.nn.Module):
+        def forward(self, x):
+            inner = math.sqrt(2.0 / math.pi) * (x + cubic * torch.pow(x, 3.0))
+            return 0.5 * x * (1.0 + torch.tanh(inner))
+
+    model, x = tw.from_torch(Spelled()), normal(3, 5)
+    compare(model, Spelled(), x)
+    assert ("TwGeluTanh" in str(model.explain(x))) == (cubic == 0.044715)

@@ -213,3 +213,9 @@ def test_top_k_of_long_rows(device, dtype, k):
 def test_mistakes(device, call, message):
     with pytest.raises(tw.errors.InvalidArgumentError, match=message):
         call(put(np.ones((6, 3, 4)), device))
+
+
+@each(FLOATS)
+def test_gradient_of_an_embedding(device, dtype):
+    tokens = np.array([[3, 0, 3], [-1, 3, 4]])
+    compare(device, dtype, lambda table: table[tokens], lambda table: table[tokens], normal(5, 45))

@@ -1,8 +1,11 @@
 package index
 
 import (
+	"math"
 	"unsafe"
 
+	"github.com/tensorwire/tensorwire/core/ops/elementwise"
+	"github.com/tensorwire/tensorwire/core/ops/vec"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
@@ -15,9 +18,9 @@ func accumulate(out, updates *tensor.Tensor, count int, resolve rowSource) error
 	// Integers wrap alike whatever their sign, and a complex number adds as two reals.
 	switch out.DType() {
 	case tensor.Float32, tensor.Complex64:
-		add = addRows[float32]
+		add = addFloats[float32]
 	case tensor.Float64, tensor.Complex128:
-		add = addRows[float64]
+		add = addFloats[float64]
 	case tensor.Int8, tensor.Uint8:
 		add = addRows[uint8]
 	case tensor.Int16, tensor.Uint16:
@@ -44,6 +47,30 @@ func addRows[T uint8 | uint16 | uint32 | uint64 | float32 | float64](dst, src []
 	}
 }
 
+// addFloats is addRows, with vectors for rows as long as an embedding's.
+func addFloats[T vec.Float](dst, src []byte, rows []int, width int) {
+	const longRow = 32
+	n := width / int(unsafe.Sizeof(T(0)))
+	if n < longRow {
+		addRows[T](dst, src, rows, width)
+		return
+	}
+	nothing := T(math.Copysign(0, -1)) // which changes no sum, not even -0
+	for i, row := range rows {
+		if row >= 0 {
+			sum := as[T](dst)[row*n:][:n]
+			vec.Mix(sum, sum, 1, as[T](src)[i*n:], 1, nothing)
+		}
+	}
+}
+
+// convert sets all of dst from src.
+func convert(dst, src *tensor.Tensor) {
+	if dst.Size() > 0 {
+		elementwise.Converter(src.DType(), dst.DType())(dst.Size(), unsafe.Pointer(&dst.Bytes()[0]), unsafe.Pointer(&src.Bytes()[0]))
+	}
+}
+
 // accumulateHalves sums in float32 and rounds once.
 func accumulateHalves(out, updates *tensor.Tensor, count int, resolve rowSource) error {
 	var wide [2]*tensor.Tensor
@@ -53,11 +80,11 @@ func accumulateHalves(out, updates *tensor.Tensor, count int, resolve rowSource)
 		if wide[i], err = tensor.New(tensor.Float32, t.Shape()); err != nil {
 			return err
 		}
-		t.Widen(0, tensor.Data[float32](wide[i]))
+		convert(wide[i], t)
 	}
-	if err := scatter(wide[0], wide[1], count, resolve, addRows[float32]); err != nil {
+	if err := scatter(wide[0], wide[1], count, resolve, addFloats[float32]); err != nil {
 		return err
 	}
-	out.Narrow(0, tensor.Data[float32](wide[0]))
+	convert(out, wide[0])
 	return nil
 }

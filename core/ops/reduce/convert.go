@@ -1,7 +1,10 @@
 package reduce
 
 import (
+	"unsafe"
+
 	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/elementwise"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -56,11 +59,12 @@ func Convert(x *tensor.Tensor, dtype tensor.DType) (*tensor.Tensor, error) {
 		narrow, wide = x, out
 	}
 	if tensor.Halves.Has(narrow.DType()) {
-		convert, floats := narrow.Narrow, tensor.Data[float32](wide)
-		if widen {
-			convert = narrow.Widen
-		}
-		parallel.For(len(floats), 1<<15, func(lo, hi int) { convert(lo, floats[lo:hi]) })
+		convert, from, to := elementwise.Converter(x.DType(), dtype), x.DType().Size(), dtype.Size()
+		parallel.For(x.Size(), 1<<16, func(lo, hi int) {
+			if lo < hi {
+				convert(hi-lo, unsafe.Pointer(&out.Bytes()[lo*to]), unsafe.Pointer(&x.Bytes()[lo*from]))
+			}
+		})
 		return out, nil
 	}
 	switch narrow.DType() {

@@ -47,18 +47,25 @@
 #define MAGNITUDE(at, a, b, c, d) \
 	VMOVUPS at(SI), a                         \
 	VANDPS  gateConstants_magnitude(AX), a, a \
-	VMINPS  gateConstants_tailMax(AX), a, a   \
-	VMULPS  gateConstants_minusHalf(AX), a, b \
-	VMULPS  a, b, b
+	VMINPS  gateConstants_tailMax(AX), a, a
 
-// REDUCE_SQUARE is REDUCE for -a²/2, which is in b, but whose rounding must not reach d.
-#define REDUCE_SQUARE(at, a, b, c, d) \
-	ROUND(b, c)                                    \
-	VMULPS      gateConstants_minusLn2Hi(AX), c, d \
-	VADDPS      d, d, d                            \
-	VFNMADD231PS a, a, d                           \
-	VMULPS      gateConstants_half(AX), d, d       \
-	VFMADD231PS gateConstants_minusLn2Lo(AX), c, d
+// The BELL steps set c to exp(-a²/2), as a power of two. That costs no more digits than rounding a would.
+#define BELL_START(at, a, b, c, d) \
+	VMULPS      gateConstants_bellRate(AX), a, d \
+	VMOVUPS     gateConstants_rounder(AX), b     \
+	VFMADD231PS a, d, b                          \
+	VSUBPS      gateConstants_rounder(AX), b, c  \
+	VFMSUB213PS c, a, d                          \
+	VPSLLD      $23, b, b
+
+#define BELL_END(at, a, b, c, d) \
+	VMOVUPS     gateConstants_exp2+320(AX), c    \
+	VFMADD213PS gateConstants_exp2+256(AX), d, c \
+	VFMADD213PS gateConstants_exp2+192(AX), d, c \
+	VFMADD213PS gateConstants_exp2+128(AX), d, c \
+	VFMADD213PS gateConstants_exp2+64(AX), d, c  \
+	VFMADD213PS gateConstants_exp2+0(AX), d, c   \
+	VMULPS      b, c, c
 
 // The TAIL steps set b to the normal distribution function of x and a to x, given exp(-a²/2) in c.
 #define TAIL_START(at, a, b, c, d) \
@@ -82,16 +89,15 @@
 	VFMADD213PS gateConstants_tail+0(AX), d, b
 
 #define TAIL_END(at, a, b, c, d) \
-	VMULPS    a, b, b                  \
-	VMOVUPS   at(SI), a                \
-	VMOVUPS   gateConstants_one(AX), d \
-	VSUBPS    b, d, d                  \
-	BY_SIGN(a, b, d, b)
+	VMULPS       a, b, d                     \
+	VFNMADD213PS gateConstants_one(AX), a, b \
+	VMOVUPS      at(SI), a                   \
+	BY_SIGN(a, d, b, b)
 
 #define NORMAL \
 	MANY(MAGNITUDE)     \
-	MANY(REDUCE_SQUARE) \
-	EXP(MANY)           \
+	MANY(BELL_START)    \
+	MANY(BELL_END)      \
 	MANY(TAIL_START)    \
 	MANY(TAIL_HIGH)     \
 	MANY(TAIL_LOW)      \

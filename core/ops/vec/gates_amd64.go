@@ -8,7 +8,7 @@ import (
 )
 
 // The normal distribution's tail beyond a is exp(-a²/2) t p(t - 1/2), with t = knee / (knee + a).
-// Each p, and that of the exponential, is a least-squares fit at Chebyshev points, lowest power first.
+// Each p, and those of the exponentials, is a least-squares fit at Chebyshev points, lowest power first.
 const knee32, knee64 = 3, 4
 
 var (
@@ -22,7 +22,8 @@ var (
 		-0.008371807861761948, 0.004327307933765196, 0.005134879021401844, -0.00505972604523227, -0.002116246604556065,
 		0.0038365239660440404, 0.00018948580811865498, -0.001264091593273808,
 	}
-	expFit32 = [...]float32{1, 1, 0.49999988, 0.16666518, 0.041669536, 0.008368942, 0.0013751314}
+	expFit32  = [...]float32{1, 1, 0.49999988, 0.16666518, 0.041669536, 0.008368942, 0.0013751314}
+	exp2Fit32 = [...]float32{1, 0.6931469, 0.24022238, 0.05550893, 0.009671698, 0.0013218672}
 )
 
 // splat is a constant in every lane of the widest vector.
@@ -37,11 +38,12 @@ func splatOf(x float32) (s splat) {
 
 // gateConstants holds the constants of gates.h.
 type gateConstants struct {
-	one, half, minusHalf, sign, magnitude          splat
+	one, half, bellRate, sign, magnitude           splat
 	log2e, minusLn2Hi, minusLn2Lo, rounder, expMin splat
 	tailMax, knee, density                         splat
 	cubicMax, cubicMin, linear, cubic, cubicRate   splat
 	exp                                            [len(expFit32)]splat
+	exp2                                           [len(exp2Fit32)]splat
 	tail                                           [len(tailFit32)]splat
 	atanh                                          [7]splat
 }
@@ -87,13 +89,16 @@ func runGate(which int, dst, src []float32, shift float32) float32 {
 
 func useGates32() {
 	all, k := splatOf, new(gateConstants)
-	k.one, k.half, k.minusHalf = all(1), all(0.5), all(-0.5)
+	k.one, k.half, k.bellRate = all(1), all(0.5), all(-math.Log2E/2)
 	k.sign, k.magnitude = all(math.Float32frombits(1<<31)), all(math.Float32frombits(1<<31-1))
 	k.log2e, k.minusLn2Hi, k.minusLn2Lo, k.expMin = all(math.Log2E), all(-0x1.62e4p-1), all(0x1.62e4p-1-math.Ln2), all(-104)
 	// The power of two is 2^64 too large and the polynomial as much too small, so that only their product is subnormal.
 	k.rounder = all(0x1.8p23 + 127 + 64)
 	for i, c := range expFit32 {
 		k.exp[i] = all(c * 0x1p-64)
+	}
+	for i, c := range exp2Fit32 {
+		k.exp2[i] = all(c * 0x1p-64)
 	}
 	for i, c := range tailFit32 {
 		k.tail[i] = all(c)

@@ -10,12 +10,13 @@ func TestGatesAgreeWithPortableCode(t *testing.T) { atEachLevel(t, testGates) }
 func testGates(t *testing.T) {
 	// What the rounding of x, or of the exponent that is made of it, is multiplied by.
 	steep := func(x float64) float64 { return 1 + math.Abs(cubic(x, 1))/2 }
+	bell := func(x float64) float64 { return 1 + x*x/16 }
 	for name, each := range map[string]struct {
 		f                        *Func
 		condition32, condition64 func(float64) float64
 		absolute                 float64
 	}{
-		"Gelu": {Gelu, nil, steep, 0}, "GeluSlope": {GeluSlope, nil, steep, 0.5},
+		"Gelu": {Gelu, bell, steep, 0}, "GeluSlope": {GeluSlope, bell, steep, 0.5},
 		"GeluTanh": {GeluTanh, steep, steep, 0}, "GeluTanhSlope": {GeluTanhSlope, steep, steep, 0.5},
 		"Softplus": {Softplus, nil, nil, 0}, "Silu": {Silu, nil, nil, 0}, "SiluSlope": {SiluSlope, nil, nil, 0.5},
 	} {

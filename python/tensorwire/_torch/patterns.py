@@ -5,6 +5,7 @@ A step is changed where it stands, and those that nothing needs any more are dro
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ def rewrite(graph: Graph) -> None:
         if step.op == "mul":
             _rms_norm(step)
             _scaled_norm(step)
+            _gelu(step)
         elif step.op == "scaled_dot_product_attention":
             _shared_heads(step)
             masks.simplify(step)
@@ -80,6 +82,28 @@ def _scaled_norm(step: Step) -> None:
             if same and list(weight.shape) == list(norm[1]):
                 _become(step, "rms_norm", x, norm[1], weight, norm[3])
                 return
+
+
+def _beside(value: Any, op: str, number: float) -> Any:
+    """Returns the other operand of a step that is that op of the number."""
+    args = _args(value, op)
+    if not args or value.step.kwargs.get("alpha", 1) != 1 or isinstance(args[1], Value):
+        return None
+    return args[0] if args[1] == number else None
+
+
+def _gelu(step: Step) -> None:
+    """Finds GPT-2's `0.5 * x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x ** 3)))`."""
+    if step.op != "mul" or (x := _beside(step.args[0], "mul", 0.5)) is None:
+        return
+    tanh = _args(_beside(step.args[1], "add", 1), "tanh")
+    inner = _beside(tanh and tanh[0], "mul", math.sqrt(2 / math.pi))
+    terms = _args(inner, "add")
+    if not terms or terms[0] is not x or inner.step.kwargs != {"alpha": 1}:
+        return
+    if _beside(_beside(terms[1], "mul", 0.044715), "pow", 3) is x and x.dtype == step.dtype:
+        _become(step, "gelu", x)
+        step.kwargs = {"approximate": "tanh"}
 
 
 def _unrepeated(x: Value) -> Value | None:
