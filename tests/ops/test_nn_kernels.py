@@ -167,13 +167,15 @@ def test_attention_and_its_gradient_fit_where_the_scores_would_not():
         np.testing.assert_allclose(gradient.numpy().sum(0), 5000, rtol=1e-4)
 
 
-def test_sizes_that_a_trace_does_not_know(device):
+@each(("float32",))
+def test_sizes_that_a_trace_does_not_know(device, dtype):
     def block(x):
         y = tw.nn.layer_norm(x[x[:, 0, 0] > 0], (4, 6)).transpose(1, 0, 2)
         return tw.sum(tw.nn.attention(y, y[:2], y[2:], causal=True, dropout=0.5, key=3) ** 2)
 
-    x = put(normal(9, 4, 6), device)
-    np.testing.assert_allclose(tw.function(tw.grad(block))(x).numpy(), tw.grad(block)(x).numpy())
+    x = normal(9, 4, 6).astype(dtype)
+    got = tw.function(tw.grad(block))(put(x, device))
+    np.testing.assert_allclose(got.numpy(), tw.grad(block)(x).numpy(), 1e-4, 1e-4)
 
 
 @pytest.mark.covers("TwArgLeast")

@@ -31,6 +31,7 @@ var quirks = map[string]quirk{
 	"ArgMin":       {tensor.Floats, argExtreme},
 	"LowerBound":   {tensor.Floats, bound},
 	"UpperBound":   {tensor.Floats, bound},
+	"TopKV2":       {tensor.Floats, topK},
 	"TwScatterMax": {tensor.Plain, scatterExtreme("TensorScatterMax")},
 	"TwScatterMin": {tensor.Plain, scatterExtreme("TensorScatterMin")},
 
@@ -139,4 +140,12 @@ func argExtreme(b *ops.Builder, in []ops.Value) ops.Value {
 func bound(b *ops.Builder, in []ops.Value) ops.Value {
 	attrs := ops.Attrs{"out_type": b.Of.Attrs.DType("out_type")}
 	return b.With(b.Of.Name, attrs, order.SortKeys(b, in[0]), order.SortKeys(b, in[1]))
+}
+
+func topK(b *ops.Builder, in []ops.Value) ops.Value {
+	attrs := ops.Attrs{"index_type": b.Of.Attrs.DType("index_type")}
+	positions := b.All(b.Of.Name, attrs, order.SortKeys(b, in[0]), in[1])[1]
+	b.Results = append(b.Results, positions)
+	last := b.Op("Sub", b.Cast(b.Op("Rank", in[0]), tensor.Int64), b.Int(1))
+	return b.With("GatherV2", ops.Attrs{"batch_dims": int64(-1)}, in[0], positions, last)
 }

@@ -35,10 +35,12 @@ func standIn(op *ops.Op, inputs []ops.Spec) (def *tfpb.FunctionDef, err error) {
 		args[i] = must(b.Arg(in))
 	}
 	def = must(tfcodec.EncodeGraph("", must(b.Finish(lower(b, op, args))).Graph))
+	given := def.GetRet()
+	def.Ret = map[string]string{}
 	for i, result := range def.GetSignature().GetOutputArg() {
 		// Other nodes refer to the result by the op's name for it.
 		name := op.OutputArgs()[i].Name
-		def.Ret, result.Name = map[string]string{name: def.GetRet()[result.GetName()]}, name
+		def.Ret[name], result.Name = given[result.GetName()], name
 	}
 	digest := sha256.Sum256(must(proto.MarshalOptions{Deterministic: true}.Marshal(def)))
 	def.Signature.Name = fmt.Sprintf("%s_%x", op.Name, digest[:8])
