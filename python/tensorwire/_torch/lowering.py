@@ -33,6 +33,7 @@ WRAPPED = "wrapped"
 #: Arguments that the result's description makes needless, or that mean nothing here.
 _IGNORED = frozenset(["device", "dtype", "layout", "memory_format", "non_blocking", "pin_memory"])
 _SYMBOLS: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
+_BATCH_NORMS = frozenset(["batch_norm", "native_batch_norm", "_native_batch_norm_legit"])
 _MAX_DEPTH = 12
 
 
@@ -171,7 +172,7 @@ class _Lowering(Builder):
         reshapes = torch.Tag.inplace_view in op.tags
         if targets and (pure := _pure_name(name)) != name and (reshapes or table.has(pure)):
             name = pure
-        if "norm" in name:
+        if name in _BATCH_NORMS:
             targets = []  # not every schema admits that running statistics change
         rule = table.find(name, overload, has_out=any(formal.is_out for formal, _ in named))
         args, kwargs = self._arguments(named)
@@ -192,7 +193,7 @@ class _Lowering(Builder):
         step.has_effect = not results or (step.rule is None and op._schema.is_mutable)
         for value in results:
             value.detached = not self._differentiable or name == "detach"
-        if step.rule is not None and "norm" in name:
+        if step.rule is not None and name in _BATCH_NORMS:
             self._update_statistics(step, {formal.name: x for formal, x in named})
         if targets and not reshapes:
             for slot, value in zip(targets, results, strict=False):

@@ -7,4 +7,5 @@ from . import layers as layers
 from . import layout as layout
 from . import products as products
 from . import reductions as reductions
+from . import resampling as resampling
 from . import windows as windows

@@ -39,16 +39,17 @@ def writable(x: Tensor) -> Tensor:
     return copy
 
 
-def _updating(names: str) -> Callable[[Rule], None]:
+def _updating(names: str) -> Callable[[Rule], Rule]:
     """Registers an op by a function that changes its first argument."""
 
-    def register(update: Rule) -> None:
+    def register(update: Rule) -> Rule:
         def updated(r: Step, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
             update(copy := writable(x), *args, **kwargs)
             return copy
 
         rule(names)(updated)
         IN_PLACE.update(dict.fromkeys(names.split(), update))
+        return update
 
     return register
 
@@ -207,6 +208,13 @@ def _slice_scatter(x: Tensor, source: Tensor, *where: Any) -> None:
 @_updating("select_scatter")
 def _select_scatter(x: Tensor, source: Tensor, axis: int, index: int) -> None:
     x[along(x, axis, index)] = source
+
+
+@rule("diagonal_scatter")
+def _diagonal_scatter(r: Step, x: Tensor, source: Tensor, offset: int, a: int, b: int) -> Tensor:
+    result, places = writable(x), tw.arange(source.shape[-1])
+    tw.moveaxis(result, (a, b), (-2, -1))[..., places - min(offset, 0), places + max(offset, 0)] = source
+    return result
 
 
 def _searchsorted(r: Step, edges: Tensor, x: Any, right: bool) -> Tensor:

@@ -86,6 +86,13 @@ def _as_strided(r: Step, x: Tensor, shape: Any, strides: Any, offset: int | None
     return flat[places]
 
 
+@rule("resize")
+def _resize(r: Step, x: Tensor, _: Any) -> Tensor:
+    flat, size = tw.reshape(x, (-1,)), math.prod(r.shape)
+    added = tw.zeros(max(size - flat.shape[0], 0), dtype=r.dtype)
+    return tw.reshape(tw.concat([flat[:size], added]), r.shape)
+
+
 def _swapped(x: Tensor, a: int, b: int) -> Any:
     return x.swapaxes(a, b) if x.ndim > 1 else x
 

@@ -74,6 +74,9 @@ rules(
         "argmin": _place(tw.argmin),
         "max.dim": _extreme(tw.argmax),
         "min.dim": _extreme(tw.argmin),
+        "aminmax": lambda r, x, dim, keepdim: [
+            _reducing(function)(r, x, dim, keepdim) for function in (tw.min, tw.max)
+        ],
         "cumsum": _scanning(tw.cumulative_sum),
         "cumprod": _scanning(tw.cumulative_prod),
     }
