@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -23,16 +24,17 @@ def decomposed(op: Any, node: Any) -> tuple[Any, list[Any]] | None:
     def call(*tensors: Any) -> Any:
         given = dict(zip(inputs, tensors, strict=True))
         args, kwargs = map_arg((node.args, node.kwargs), given.__getitem__)
-        return definition(*args, **kwargs)
+        results = definition(*args, **kwargs)
+        return list(results) if isinstance(results, tuple) else results
 
     try:
-        # oneDNN's fused ops would take the place of the plain ones in recurrent layers.
-        with torch.no_grad(), _without_onednn():
-            examples = [each.meta["val"].detach() for each in inputs]
-            return make_fx(call, tracing_mode="fake")(*examples), inputs
+        return traced(call, inputs), inputs
     except Exception:  # a definition declines in many ways, and the op is then refused by name
         return None
 
 
-def _without_onednn() -> Any:
-    return torch.backends.mkldnn.flags(False, None, None, None)
+def traced(function: Any, nodes: Sequence[Any]) -> Any:
+    """Returns the graph of a function of tensors like those that the nodes give."""
+    # oneDNN's fused ops would take the place of the plain ones in recurrent layers.
+    with torch.no_grad(), torch.backends.mkldnn.flags(False, None, None, None):
+        return make_fx(function, tracing_mode="fake")(*[x.meta["val"].detach() for x in nodes])

@@ -13,6 +13,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from .._core.scope import without_interpreter
 from .._core.tensor import Tensor
 from ..errors import UnimplementedError
+from .functions import noting_uses
 from .lowering import WRAPPED, lower
 from .nesting import Contents, Nest, Template
 from .program import Graph
@@ -57,7 +58,7 @@ def export(module: Any, template: Template, arguments: Sequence[Tensor]) -> Expo
     with _lock, without_interpreter(), torch.inference_mode(False), torch.enable_grad():
         examples = [torch.empty(x.shape, dtype=their_dtype(x.dtype)) for x in arguments]
         try:
-            with _as_on_cpu(module):
+            with _as_on_cpu(module), noting_uses() as uses:
                 program = torch.export.export(flat, tuple(examples), strict=False)
         except GuardOnDataDependentSymNode as error:
             raise UnimplementedError(
@@ -65,7 +66,7 @@ def export(module: Any, template: Template, arguments: Sequence[Tensor]) -> Expo
                 "tensor's elements, which torch.export cannot follow; use torch.where or "
                 "torch.cond there"
             ) from error
-        return Export(lower(program, type(module).__name__), *notes[-2:])
+        return Export(lower(program, type(module).__name__, uses), *notes[-2:])
 
 
 @contextlib.contextmanager

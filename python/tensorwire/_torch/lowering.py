@@ -8,7 +8,7 @@ followed here, and only an op that the table lacks is traced again, by itself.
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -19,13 +19,14 @@ from .._core.dispatch import apply
 from .._core.dtypes import WEAK, kind
 from .._core.op import COPY
 from ..errors import DTypeError, UnimplementedError
-from . import patterns
+from . import control, patterns
 from .aliasing import Builder, Slot, like
-from .decomposing import decomposed
+from .decomposing import decomposed, traced
+from .functions import MARKER, Use
 from .ops import state, table
 from .placement import some
 from .program import Graph
-from .steps import Step, Value, needed
+from .steps import Body, Step, Value, needed
 from .tensors import our_dtype, ours
 
 #: The name of the user's module within the one that is exported.
@@ -37,9 +38,9 @@ _BATCH_NORMS = frozenset(["batch_norm", "native_batch_norm", "_native_batch_norm
 _MAX_DEPTH = 12
 
 
-def lower(program: Any, name: str) -> Graph:
+def lower(program: Any, name: str, uses: Sequence[Use]) -> Graph:
     """Returns the steps of an exported program, or raises with all that it cannot run."""
-    lowering, graph = _Lowering(), Graph([], [], {}, {}, [], {})
+    lowering, graph = _Lowering(uses), Graph([], [], {}, {}, [], {})
     nodes = [node for node in program.graph.nodes if node.op == "placeholder"]
     holders = [_described(node.meta["val"]) for node in nodes]
     names = {}
@@ -73,7 +74,8 @@ def lower(program: Any, name: str) -> Graph:
         if holder in lowering.written
     }
     graph.steps = needed(lowering.steps, graph.outputs)
-    _check(graph.steps, name)
+    if refusals := _refusals(graph.steps, name):
+        raise UnimplementedError(f"from_torch cannot run these parts of {name}:{refusals}")
     patterns.rewrite(graph)
     graph.steps = needed(graph.steps, graph.outputs)
     used = {value for step in graph.steps for value in step.inputs()}
@@ -81,19 +83,27 @@ def lower(program: Any, name: str) -> Graph:
     return graph
 
 
-def _check(steps: Sequence[Step], name: str) -> None:
-    refused: dict[str, dict[str, None]] = {}
+def _all_steps(steps: Sequence[Step]) -> Iterator[Step]:
     for step in steps:
+        yield step
+        for body in step.args:
+            if isinstance(body, Body):
+                yield from _all_steps(body.steps)
+
+
+def _refusals(steps: Sequence[Step], name: str) -> str:
+    """Returns a line for each op that is refused, with its submodules."""
+    refused: dict[str, dict[str, None]] = {}
+    for step in _all_steps(steps):
         if step.rule is None:
             refused.setdefault(step.label, {})[step.module or name] = None
-    if refused:
-        lines = [f"\n  {label}, in {some(list(modules))}" for label, modules in refused.items()]
-        raise UnimplementedError(f"from_torch cannot run these parts of {name}:{''.join(lines)}")
+    return "".join(f"\n  {label}, in {some(list(modules))}" for label, modules in refused.items())
 
 
 class _Lowering(Builder):
-    def __init__(self) -> None:
+    def __init__(self, uses: Sequence[Use]) -> None:
         super().__init__()
+        self._uses = uses
         self.parameters: set[Value] = set()
         self.constants: dict[Value, Any] = {}
         self._differentiable, self._depth = True, 0
@@ -133,9 +143,9 @@ class _Lowering(Builder):
         args = map_arg(node.args, found.__getitem__)
         if target is operator.getitem:
             return args[0][args[1]]
-        if isinstance(target, torch._ops.OpOverload):
-            return self._op(node, found)
         name = getattr(target, "__name__", str(target))
+        if isinstance(target, torch._ops.OpOverload) and target.name() != MARKER:
+            return self._op(node, found)
         if name == "wrap_with_set_grad_enabled":
             outer, self._differentiable = self._differentiable, args[0]
             results = self.inline(args[1], args[2:])
@@ -146,10 +156,40 @@ class _Lowering(Builder):
         if name == "_set_grad_enabled":
             self._differentiable = args[0]
             return None
-        rule = table.NUMBERS.get(name)
-        step = self.add(name, rule, self._operands(args), _results(example))
+        args = self._operands(args)
+        rule: table.Rule | None
+        if name == "cond":
+            rule, args[1:3] = control.branch, [self._body(each, args[3]) for each in args[1:3]]
+        elif name == "while_loop":
+            rule, args[:2] = control.loop, [self._body(each, args[2] + args[3]) for each in args[:2]]
+        elif isinstance(target, torch._ops.OpOverload):
+            rule, args[3] = control.own_gradient, self._backward(node, args[2] + args[0])
+        else:
+            rule = table.NUMBERS.get(name)
+        step = self.add(name, rule, args, _results(example))
         step.label, step.has_effect = self.label or name, not step.results
         return _arranged(example, [Slot(value) for value in step.results])
+
+    def _body(self, module: Any, operands: Sequence[Any]) -> Body:
+        """Returns the steps of a graph module by themselves."""
+        inner = _Lowering(self._uses)
+        inner.module = self.module
+        arguments = [like(x) if isinstance(x, Value) else _described(x) for x in operands]
+        results = inner.inline(module, [Slot(value) for value in arguments])
+        outputs = inner._operands(results if isinstance(results, list | tuple) else [results])
+        return Body(needed(inner.steps, outputs), arguments, inner.constants, outputs)
+
+    def _backward(self, marker: Any, operands: Sequence[Value]) -> Body | str:
+        """Returns a function's backward pass, or what to tell whoever needs it."""
+        results, _, saved, number = marker.args
+        use = self._uses[number]
+        failure = f"from_torch cannot run the backward pass of {use.name}:"
+        try:
+            body = self._body(traced(lambda *xs: use.backward(*xs), [*saved, *results]), operands)
+        except Exception as error:  # it is the user's code, and may never be needed
+            return f"{failure} {error}"
+        refusals = _refusals(body.steps, use.name)
+        return failure + refusals if refusals else body
 
     def _operands(self, x: Any) -> Any:
         """Returns an argument with values for slots."""

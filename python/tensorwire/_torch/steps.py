@@ -66,6 +66,16 @@ class Step:
         return list(results) if isinstance(results, list | tuple) else [results]
 
 
+@dataclasses.dataclass(eq=False)
+class Body:
+    """Steps that another holds, as a branch does."""
+
+    steps: list[Step]
+    arguments: list[Value]
+    constants: dict[Value, Any]
+    outputs: list[Value]
+
+
 def values_in(x: Any) -> Iterator[Value]:
     """Yields the values in an argument."""
     if isinstance(x, Value):
