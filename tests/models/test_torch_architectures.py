@@ -139,7 +139,7 @@ ARCHITECTURES = {
         **LAYERS,
     ),
     "resnet": resnet,
-    "mobilenetv3": images("tf_mobilenetv3_small_075"),
+    "mobilenetv3": images("tf_mobilenetv3_small_100"),
     "efficientnet": images("test_efficientnet"),
     "convnext": images(
         "convnext_atto", depths=(1, 1, 1, 1), dims=(8, 8, 16, 16), ls_init_value=1.0
@@ -163,7 +163,7 @@ def make(name):
         for key, x in [*module.named_parameters(), *module.named_buffers()]:
             if x.ndim == 1 and (x.requires_grad or "running" in key):
                 x += torch.rand_like(x) / 10
-    return module.eval(), inputs
+    return module.eval().requires_grad_(), inputs
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)

@@ -131,7 +131,8 @@ def test_a_function_follows_the_mode_and_replaced_variables(worker):
     model = tw.from_torch(module, device=worker)
     step = tw.function(lambda x: model(x))
     for training in True, False, True, False:
-        assert_close(step(x.numpy()), module.train(training)(x))
+        module.train(training)
+        assert_close(step(x.numpy()), module(x))
     module[3].bias.data += 1
     model.parameters["3.bias"] = tw.Variable(module[3].bias.detach().numpy(), device=worker)
     assert_close(step(x.numpy()), module(x))
@@ -156,24 +157,25 @@ class Counting(nn.Module):
         self.register_buffer("recent", torch.zeros(3, 4))
 
     def forward(self, x):
-        before = self.recent[1]
+        before, old_mean = self.recent[1], self.mean
         self.calls += 1
         self.mean = self.mean * 0.5 + x.detach().mean(0)
         self.recent[1:] = self.recent[:-1].clone()
         self.recent[0] = self.mean
         self.gain.data.clamp_(max=0.5)
+        self.gain.data = self.gain.data * 0.9
         y = x * self.gain
         with torch.no_grad():
             scale = y.abs().max()
             y.mul_(2)
-        return y / scale + self.table + self.calls + before
+        return y / scale + self.table + self.calls + before, old_mean
 
 
 def test_state_and_no_grad(worker):
     module, x = Counting(), torch.randn(5, 4)
     model = compare(module, x, device=worker)
     for _ in range(3):
-        assert_close(model(x), module(x))
+        assert_same_results(model(x), module(x))
     assert_close(model.parameters["gain"], module.gain)
 
 
@@ -289,12 +291,23 @@ class Tallying(nn.Module):
         return self.total.add_(x) * 1
 
 
+class Growing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("seen", torch.zeros(3))
+
+    def forward(self, x):
+        self.seen = torch.cat([self.seen, x])
+        return self.seen
+
+
 @pytest.mark.parametrize(
     ("module", "cause"),
     [
         (Calling(lambda x: x if x.sum() > 0 else -x), "depends on a tensor's elements"),
         (Calling(lambda x: torch.ones(x.argmax().item())), "sizes that depend on data"),
         (Calling(lambda x: x[1:].as_strided((3,), (1,), 0)), "memory that is not its input's"),
+        (Growing(), "buffer seen another shape"),
         (Tallying(), "total, which is not a buffer"),
     ],
 )

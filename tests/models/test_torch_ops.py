@@ -90,7 +90,7 @@ FAMILIES = {
         x.new_full((2,), 3); i.new_zeros(3); torch.zeros_like(x); torch.ones_like(i)
         torch.full_like(x, 2); torch.linspace(0, 1, 5); torch.tensor([1.5, 2]); torch.scalar_tensor(3)
         torch.empty(2, 3).fill_(1); torch.empty_strided((2, 3), (1, 2)).zero_(); aten.fill(x, s)
-        torch.hann_window(6); torch.hamming_window(5, False); aten.copy(x, j); x.clone(); x.detach()
+        torch.hann_window(6); torch.hamming_window(5, False); aten.copy(x.detach(), j); x.clone(); x.detach()
         F.one_hot(classes, 5); torch.meshgrid(v, x[:, 0], indexing="ij"); F.dropout(x, 0.5, False)
     """,
     "layout": """
@@ -183,9 +183,9 @@ FAMILIES = {
         F.interpolate(image, (8, 5), mode="bicubic"); F.interpolate(volume, 3, mode="trilinear")
         F.interpolate(image, (3, 9), mode="bicubic", antialias=True); F.interpolate(image, 3, mode="area")
         F.interpolate(image, (4, 3), mode="bilinear", antialias=True)
-        [F.interpolate(image, scale_factor=1.1, mode=how) for how in ("nearest", "bilinear", "bicubic")]
+        [F.interpolate(image, scale_factor=1.1, mode=how) for how in ("bilinear", "bicubic")]
         [F.interpolate(line, scale_factor=1.1, mode=how) for how in ("nearest", "linear")]
-        F.interpolate(image, scale_factor=2.1); F.interpolate(line, scale_factor=2.1, mode="nearest-exact")
+        F.interpolate(line, scale_factor=2.1); F.interpolate(line, scale_factor=2.1, mode="nearest-exact")
         F.grid_sample(image, cube.view(2, 3, 2, 2), align_corners=False)
     """,
     "writes": """

@@ -69,7 +69,7 @@ def compare(module, *args, device=None, tolerance=2e-5, **kwargs):
 
     gradients, got = tw.function(tw.grad(loss, has_aux=True))(model.parameters)
     want = module(*args, **kwargs)
-    assert type(got) is type(want)
+    assert type(got) is (tw.Tensor if torch.is_tensor(want) else type(want))
     assert_same_results(got, want, tolerance)
     parameters = dict(module.named_parameters())
     assert list(gradients) == list(parameters)

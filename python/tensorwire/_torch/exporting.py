@@ -31,6 +31,20 @@ class Export(NamedTuple):
     results: Template
 
 
+class _DataAsDetach(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Export loses track of `x.data`."""
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(function, "__self__", None) is not torch.Tensor.data:
+            return function(*args, **kwargs or {})
+        if len(args) == 1:
+            return args[0].detach()
+        if (args[0].shape, args[0].dtype) != (args[1].shape, args[1].dtype):
+            raise UnimplementedError("from_torch cannot give `.data` another shape or dtype")
+        args[0].detach().copy_(args[1])
+        return None
+
+
 class _Flat(torch.nn.Module):  # type: ignore[misc]
     """Takes and gives tensors in a row, and notes how the module nests them."""
 
@@ -43,12 +57,29 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
     def forward(self, *tensors: Any) -> tuple[Any, ...]:
         nest = Nest(tensors)
         args, kwargs = self.given(nest)
-        before = nest.snapshot()
-        results = getattr(self, WRAPPED)(*args, **kwargs)
+        before, buffers = nest.snapshot(), dict(self.named_buffers(remove_duplicate=False))
+        with _DataAsDetach():
+            results = getattr(self, WRAPPED)(*args, **kwargs)
         edits = nest.edits(before)
         nest.forget(tensors)  # a result is one of our tensors, even if it was an argument
         self.note(edits, nest.describe(results))
-        return tuple(nest.tensors[len(tensors) :])
+        return self._store_assigned(buffers, nest.tensors[len(tensors) :])
+
+    def _store_assigned(self, buffers: dict[str, Any], outputs: list[Any]) -> tuple[Any, ...]:
+        """Makes a write of each assignment to a buffer, which export would forget."""
+        now = dict(self.named_buffers(remove_duplicate=False))
+        assigned = {name: now.get(name) for name, x in buffers.items() if now.get(name) is not x}
+        for name, new in assigned.items():
+            if new is None or (new.shape, new.dtype) != (buffers[name].shape, buffers[name].dtype):
+                raise UnimplementedError(
+                    f"from_torch cannot give the buffer {name.removeprefix(f'{WRAPPED}.')} another "
+                    "shape or dtype; give it a fixed size, and write to a part of it"
+                )
+        if assigned:  # the old values may be among these
+            outputs = [x.clone() if torch.is_tensor(x) else x for x in outputs]
+            for name, new in [(name, new.detach().clone()) for name, new in assigned.items()]:
+                buffers[name].copy_(new)
+        return tuple(outputs)
 
 
 def export(module: Any, template: Template, arguments: Sequence[Tensor]) -> Export:

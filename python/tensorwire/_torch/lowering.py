@@ -219,9 +219,9 @@ class _Lowering(Builder):
         try:
             results = _results(example)
         except DTypeError as error:
-            step = self.refuse(f"{op} ({error})", [], [])
-            step.has_effect = True
-            return _arranged(example, [Slot(Value(WEAK[float], ())) for _ in _leaves(example)])
+            results = [Value(WEAK[float], ()) for _ in _leaves(example)]
+            self.refuse(f"{op} ({error})", [*args, *kwargs.values()], results)
+            return _arranged(example, [Slot(value) for value in results])
         if rule is None or not table.binds(rule, args, kwargs):
             if (inlined := self._decompose(node, found, targets)) is not NotImplemented:
                 return inlined

@@ -193,7 +193,7 @@ def _assert(r: Step, holds: Any, message: str = "an assertion of the module fail
 
 
 # A number that the module reads from a tensor stays one, of rank 0, on its device.
-rules({"item _local_scalar_dense is_nonzero": lambda r, x: tw.reshape(x, ())})
+rules({"item _local_scalar_dense is_nonzero": lambda r, x: tw.reshape(tw.stop_gradient(x), ())})
 _OPERATORS = "add and_ eq floordiv ge gt le lt mod mul ne neg or_ pow sub truediv"
 NUMBERS.update({name: _keeping(getattr(operator, name)) for name in _OPERATORS.split()})
 NUMBERS.update(

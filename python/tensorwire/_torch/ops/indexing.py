@@ -56,12 +56,12 @@ def _updating(names: str) -> Callable[[Rule], Rule]:
 
 def _rows(x: Tensor, index: Tensor, axis: int = 0) -> Tensor:
     """Is `take`, but a negative index is an error, as it is for PyTorch."""
-    return apply(op("GatherV2"), x, index, scalar(axis % x.ndim, tw.int32))
+    return apply(op("GatherV2"), x, _strict(index, x.shape[axis]), scalar(axis % x.ndim, tw.int32))
 
 
-def _strict(index: Tensor, size: int) -> Tensor:
+def _strict(index: Tensor, size: int | None) -> Tensor:
     """Moves negative indices out of the range in which ours would count from the end."""
-    return tw.where(index < 0, index - size, index)
+    return index if size is None else tw.where(index < 0, index - size, index)
 
 
 def _key(indices: Sequence[Tensor | None]) -> tuple[Any, ...]:

@@ -54,7 +54,8 @@ def _smoothing(
     return places.clip(0, old - 1), weights / weights.sum(1, keepdims=True)
 
 
-def _resample(taps: Taps, r: Step, x: Tensor, _: Any, *options: Any) -> Tensor:
+def _resample(taps: Taps, skips: bool, r: Step, x: Tensor, _: Any, *options: Any) -> Tensor:
+    """With `skips`, an axis that keeps its size is left alone, whatever its scale."""
     aligned = bool(options) and options[0] is True
     scales = [each for each in options if not isinstance(each, bool)]
     if len(scales) == 1 and not isinstance(scales[0], float):
@@ -64,6 +65,8 @@ def _resample(taps: Taps, r: Step, x: Tensor, _: Any, *options: Any) -> Tensor:
         step = 1 / scale if scale else old / new
         if aligned:
             step = (old - 1) / (new - 1) if new > 1 else 0
+        if old == new and skips:
+            continue
         places, weights = taps(old, new, step, aligned)
         if weights is None:
             x = tw.take(x, places[:, 0], axis=axis)
@@ -90,7 +93,7 @@ _MODES: dict[str, Taps] = {
     "_upsample_bicubic2d_aa": functools.partial(_smoothing, functools.partial(_cubic, -0.5), 2),
 }
 for _names, _taps in _MODES.items():
-    rule(_names, unless=_of_integers)(functools.partial(_resample, _taps))
+    rule(_names, unless=_of_integers)(functools.partial(_resample, _taps, _names != "upsample_bicubic2d"))
 for _rank in 1, 2, 3:
     for _name, _shift in ("upsample_nearest", 0.0), ("_upsample_nearest_exact", 0.5):
-        rule(f"{_name}{_rank}d")(functools.partial(_resample, functools.partial(_nearest, _shift)))
+        rule(f"{_name}{_rank}d")(functools.partial(_resample, False, functools.partial(_nearest, _shift)))
