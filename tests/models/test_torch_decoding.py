@@ -90,7 +90,7 @@ def test_a_step_inside_a_function(module, four_workers):
 def test_the_cache_is_not_copied(module):
     """The worker has room for the cache and the attention's scores, but not for a tensor more."""
     config = copy.deepcopy(module.config)
-    config.update({"num_hidden_layers": 1, "head_dim": 128})
+    config.update({"num_hidden_layers": 1, "num_attention_heads": 2, "head_dim": 128})
     wide = transformers.LlamaForCausalLM(config).eval()
     with tw.LocalCluster(1, memory_limit="176MiB") as cluster:
         model = tw.from_torch(wide, device=cluster.devices[0])

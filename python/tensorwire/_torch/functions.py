@@ -127,26 +127,31 @@ def noting_uses() -> Iterator[list[Use]]:
     `apply` may have been looked up long ago, but it looks `forward` up at each call.
     """
     uses: list[Any] = []
-    thread, metaclass = threading.get_ident(), type(torch.autograd.Function)
+    threads, metaclass = {threading.get_ident()}, type(torch.autograd.Function)
 
-    def find_forward(function: Any) -> Any:
-        owner = next(base for base in function.__mro__ if "forward" in vars(base))
-        forward = vars(owner)["forward"].__get__(None, function)
+    def look_up(function: Any, name: str) -> Any:
+        found = type.__getattribute__(function, name)
+        # PyTorch's own are mathematically plain, or are its means of tracing.
+        if name != "forward" or function.__module__.startswith("torch."):
+            return found
 
-        @functools.wraps(forward)
-        def noted(*args: Any, **kwargs: Any) -> Any:
+        @functools.wraps(found)
+        def forward(*args: Any, **kwargs: Any) -> Any:
+            if threading.get_ident() not in threads:
+                return found(*args, **kwargs)
             if kwargs:
-                args = inspect.signature(forward).bind(*args, **kwargs).args
+                args = inspect.signature(found).bind(*args, **kwargs).args
             number = len(uses)
             uses.append(None)  # its forward pass may use others
             with _with_gradients():
-                uses[number] = Use(function, forward, args[not _has_setup(function) :], number)
+                uses[number] = Use(function, found, args[not _has_setup(function) :], number)
             return uses[number].result
 
-        return noted if threading.get_ident() == thread else forward
+        return forward
 
-    metaclass.forward = property(find_forward)
+    metaclass.__getattribute__ = look_up
     try:
         yield uses
     finally:
-        del metaclass.forward
+        del metaclass.__getattribute__
+        threads.clear()
