@@ -185,7 +185,7 @@ FAMILIES = {
         F.interpolate(image, (4, 3), mode="bilinear", antialias=True)
         [F.interpolate(image.detach(), scale_factor=1.1, mode=how) for how in ("bilinear", "bicubic")]
         [F.interpolate(line.detach(), scale_factor=1.1, mode=how) for how in ("nearest", "linear")]
-        F.interpolate(line, scale_factor=2.1); F.interpolate(line, scale_factor=2.1, mode="nearest-exact")
+        F.interpolate(line.detach(), scale_factor=2.1); F.interpolate(line, scale_factor=2.1, mode="nearest-exact")
         F.grid_sample(image, cube.view(2, 3, 2, 2), align_corners=False)
     """,
     "writes": """
