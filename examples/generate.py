@@ -50,7 +50,10 @@ def main():
     parser.add_argument("--tokens", type=int, default=60, help="the most to generate")
     options = parser.parse_args()
     module, tokenizer = load()
-    prompt, text = encode(tokenizer, options.question), transformers.TextStreamer(tokenizer, skip_special_tokens=True)
+    prompt, text = (
+        encode(tokenizer, options.question),
+        transformers.TextStreamer(tokenizer, skip_special_tokens=True),
+    )
     with tw.LocalCluster(2, memory_limit=MEMORY_LIMIT) as cluster:
         model = tw.from_torch(module, device=halves(module, *cluster.devices))
         module.to("meta")  # this process needs the weights no longer

@@ -101,6 +101,10 @@ ARCHITECTURES = {
     "gemma2": hub(
         "Gemma2ForCausalLM", tokens, sliding_window=4, attn_implementation="eager", **DECODER
     ),
+    "mixtral": hub(
+        "MixtralModel", tokens, num_local_experts=3, **DECODER | {"num_hidden_layers": 1}
+    ),
+    "bloom": hub("BloomModel", tokens, use_cache=False, **TEXT),
     "t5": hub(
         "T5ForConditionalGeneration",
         labelled,

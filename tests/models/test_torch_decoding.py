@@ -8,7 +8,7 @@ import transformers
 
 import tensorwire as tw
 from tensorwire._torch import model as internals
-from tests.models.torch_oracle import assert_close
+from tests.models.torch_oracle import assert_close, assert_same_results
 
 PROMPT = torch.tensor([[5, 17, 3, 40]])
 
@@ -102,6 +102,23 @@ def test_a_full_cache_raises(module, four_workers):
     model = tw.from_torch(module, device=four_workers.devices[0])
     with pytest.raises(tw.errors.OutOfRangeError):
         decode(model, static(module, 5), 3)[-1].wait()
+
+
+def test_an_encoder_decoder(four_workers):
+    torch.manual_seed(0)
+    sizes = {"d_model": 16, "d_kv": 4, "d_ff": 16, "num_layers": 1, "num_heads": 2}
+    module = transformers.T5ForConditionalGeneration(
+        transformers.T5Config(vocab_size=60, **sizes)
+    ).eval()
+
+    def run(model):
+        cache = transformers.EncoderDecoderCache(static(module), transformers.DynamicCache())
+        tokens = [PROMPT[:, i : i + 1] for i in range(4)]
+        return [model(PROMPT, decoder_input_ids=x, cache=cache).logits for x in tokens]
+
+    model = tw.from_torch(module, device=four_workers.devices[0])
+    with torch.no_grad():
+        assert_same_results(run(model), run(module))
 
 
 def test_a_growing_cache_is_right_too(module, four_workers):

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import gc
+import random
 import re
 import subprocess
 import sys
@@ -106,7 +107,9 @@ def test_tied_weights_are_one_variable_and_never_move(four_workers):
         "1.weight": b,
         "1.bias": b,
     }
-    assert [transfer.shape for transfer in model.explain(ids).transfers if transfer.nbytes > 99] == [(3, 64)] * 2
+    assert [
+        transfer.shape for transfer in model.explain(ids).transfers if transfer.nbytes > 99
+    ] == [(3, 64)] * 2
 
 
 def test_a_split_between_a_mesh_and_a_worker(line, four_workers):
@@ -304,7 +307,7 @@ class Growing(nn.Module):
 @pytest.mark.parametrize(
     ("module", "cause"),
     [
-        (Calling(lambda x: x if x.sum() > 0 else -x), "depends on a tensor's elements"),
+        (Calling(lambda x: x if x.sum() > 0 else -x), r"modules.py:\d+ depends on a tensor's"),
         (Calling(lambda x: torch.ones(x.argmax().item())), "sizes that depend on data"),
         (Calling(lambda x: x[1:].as_strided((3,), (1,), 0)), "memory that is not its input's"),
         (Growing(), "buffer seen another shape"),
@@ -341,6 +344,11 @@ def test_an_index_out_of_range_raises(index, worker):
     for module in tied(), gather:
         with pytest.raises(tw.errors.OutOfRangeError):
             tw.from_torch(module, device=worker)(torch.tensor([index])).wait()
+
+
+def test_a_draw_that_cannot_be_repeated_warns():
+    with pytest.warns(RuntimeWarning, match="repeats that draw"):
+        tw.from_torch(Calling(lambda x: x * random.random()))(torch.ones(2))
 
 
 def test_many_signatures_warn():

@@ -133,6 +133,7 @@ FAMILIES = {
         x.sort(); x.sort(0, True); (i % 2).sort(stable=True, descending=True); x.argsort(0)
         x.topk(2); x.topk(1, 0, False); x.diff(); torch.cdist(x, y); torch.cdist(x, y, 1); F.pdist(x)
         F.cosine_similarity(x, y); x.detach().aminmax(dim=1); x.nansum(1)
+        x.detach().histc(5); i.float().histc(4, 0, 6); (i * 0.0).histc(3)
     """,
     "products": """
         x @ y.T; x.mm(y.T); x.mv(v); v.dot(v); cube.bmm(cube.mT); cube @ v; v.outer(v); i @ i.T
@@ -255,7 +256,8 @@ def test_every_core_op_has_a_rule_or_a_definition():
     lacking = {
         op.__name__
         for op in core
-        if not table.find(*op.__name__.replace("_.", ".").split(".")) and op not in torch._decomp.decomposition_table
+        if not table.find(*op.__name__.replace("_.", ".").split("."))
+        and op not in torch._decomp.decomposition_table
     }
     assert len(core) > 150
     # Strides and offsets are numbers by the time that a module is exported.

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import random
 import threading
+import traceback
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from .._core.scope import without_interpreter
+from .._core.sites import is_users_file, warn
 from .._core.tensor import Tensor
 from ..errors import UnimplementedError
 from .functions import noting_uses
@@ -58,7 +62,7 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
         nest = Nest(tensors)
         args, kwargs = self.given(nest)
         before, buffers = nest.snapshot(), dict(self.named_buffers(remove_duplicate=False))
-        with _DataAsDetach():
+        with _DataAsDetach(), _watching_generators():
             results = getattr(self, WRAPPED)(*args, **kwargs)
         edits = nest.edits(before)
         nest.forget(tensors)  # a result is one of our tensors, even if it was an argument
@@ -89,15 +93,44 @@ def export(module: Any, template: Template, arguments: Sequence[Tensor]) -> Expo
     with _lock, without_interpreter(), torch.inference_mode(False), torch.enable_grad():
         examples = [torch.empty(x.shape, dtype=their_dtype(x.dtype)) for x in arguments]
         try:
-            with _as_on_cpu(module), noting_uses() as uses:
+            with _as_on_cpu(module), _without_stack_traces(), noting_uses() as uses:
                 program = torch.export.export(flat, tuple(examples), strict=False)
         except GuardOnDataDependentSymNode as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            last = next((f for f in reversed(frames) if is_users_file(f.filename)), frames[-1])
             raise UnimplementedError(
-                f"from_torch cannot run {type(module).__name__}: its Python code depends on a "
-                "tensor's elements, which torch.export cannot follow; use torch.where or "
-                "torch.cond there"
+                f"from_torch cannot run {type(module).__name__}: the Python at {last.filename}:"
+                f"{last.lineno} depends on a tensor's elements, which torch.export cannot follow; "
+                "use torch.where or torch.cond there"
             ) from error
         return Export(lower(program, type(module).__name__, uses), *notes[-2:])
+
+
+@contextlib.contextmanager
+def _watching_generators() -> Iterator[None]:
+    def states() -> object:
+        numpys: Any = np.random.get_state(legacy=False)["state"]  # noqa: NPY002
+        return random.getstate(), [np.asarray(x).tobytes() for x in numpys.values()]
+
+    before = states()
+    yield
+    if states() != before:
+        warn(
+            "the module draws from NumPy's or Python's random generator, so every call of this "
+            "signature repeats that draw; draw with torch, or pass the numbers in",
+            RuntimeWarning,
+        )
+
+
+@contextlib.contextmanager
+def _without_stack_traces() -> Iterator[None]:
+    """Recording one for each op would take a third of the time."""
+    config = vars(torch.fx.config)
+    was, config["do_not_emit_stack_traces"] = config.get("do_not_emit_stack_traces"), True
+    try:
+        yield
+    finally:
+        config["do_not_emit_stack_traces"] = was
 
 
 @contextlib.contextmanager

@@ -16,7 +16,9 @@ from typing import Any
 import torch
 
 MARKER = "tensorwire::own_gradient"
-torch.library.define(MARKER, "(Tensor[] results, Tensor[] inputs, Tensor[] saved, int use) -> Tensor[]")
+torch.library.define(
+    MARKER, "(Tensor[] results, Tensor[] inputs, Tensor[] saved, int use) -> Tensor[]"
+)
 torch.library.impl(MARKER, "CompositeExplicitAutograd")(
     lambda results, *_: [x.clone() for x in results]
 )

@@ -161,13 +161,16 @@ class _Lowering(Builder):
         if name == "cond":
             rule, args[1:3] = control.branch, [self._body(each, args[3]) for each in args[1:3]]
         elif name == "while_loop":
-            rule, args[:2] = control.loop, [self._body(each, args[2] + args[3]) for each in args[:2]]
+            rule, args[:2] = (
+                control.loop,
+                [self._body(each, args[2] + args[3]) for each in args[:2]],
+            )
         elif isinstance(target, torch._ops.OpOverload):
             rule, args[3] = control.own_gradient, self._backward(node, args[2] + args[0])
         else:
             rule = table.NUMBERS.get(name)
         step = self.add(name, rule, args, _results(example))
-        step.label, step.has_effect = self.label or name, not step.results
+        step.label, step.has_effect = self.label or name, rule is None and not step.results
         return _arranged(example, [Slot(value) for value in step.results])
 
     def _body(self, module: Any, operands: Sequence[Any]) -> Body:
@@ -230,7 +233,7 @@ class _Lowering(Builder):
             step = self.refuse(f"{op} {reason}", [*args, *kwargs.values()], results)
         else:
             step = self.add(name, rule, args, results, kwargs)
-        step.has_effect = not results or (step.rule is None and op._schema.is_mutable)
+        step.has_effect = not op._schema.returns or (step.rule is None and op._schema.is_mutable)
         for value in results:
             value.detached = not self._differentiable or name == "detach"
         if step.rule is not None and name in _BATCH_NORMS:

@@ -101,7 +101,11 @@ class Nest:
 
     def _describe_contents(self, node: Any) -> Contents:
         keys, names, children = _contents(node)
-        return keys, names, tuple([self.describe(child) for child in children])
+        # This runs at each call, so the commonest child costs no frame.
+        described = [
+            (_ATOM, type(x), x) if type(x) in _ATOMS else self.describe(x) for x in children
+        ]
+        return keys, names, tuple(described)
 
     def build(self, template: Template) -> Any:
         """Is the inverse of `describe`, given all the tensors. It calls no constructor."""

@@ -213,7 +213,9 @@ def _select_scatter(x: Tensor, source: Tensor, axis: int, index: int) -> None:
 @rule("diagonal_scatter")
 def _diagonal_scatter(r: Step, x: Tensor, source: Tensor, offset: int, a: int, b: int) -> Tensor:
     result, places = writable(x), tw.arange(source.shape[-1])
-    tw.moveaxis(result, (a, b), (-2, -1))[..., places - min(offset, 0), places + max(offset, 0)] = source
+    tw.moveaxis(result, (a, b), (-2, -1))[..., places - min(offset, 0), places + max(offset, 0)] = (
+        source
+    )
     return result
 
 

@@ -31,6 +31,22 @@ def _add_product(r: Step, bias: Tensor, x: Tensor, y: Tensor, beta: Any, alpha: 
     return product + to(bias if beta == 1 else bias * beta, r.dtype)
 
 
+def _is_other_grouping(x: Any, weights: Any, ends: Any, bias: Any = None, *_: Any) -> str | None:
+    plain = (len(x.shape), len(weights.shape)) == (2, 3) and ends is not None and bias is None
+    return None if plain else "other than of runs of rows, with no bias"
+
+
+@rule("_grouped_mm transformers::grouped_mm_fallback", unless=_is_other_grouping)
+def _grouped_product(r: Step, x: Tensor, weights: Tensor, ends: Tensor, *_: Any) -> Tensor:
+    """Multiplies each run of rows by its expert's matrix. Rows past the last run give zeros."""
+    count = weights.shape[0]
+    experts = tw.searchsorted(ends, tw.arange(x.shape[0], dtype=ends.dtype), side="right")
+    runs = [_product(r, x[experts == i], weights[i]) for i in range(count)]
+    return tw.reshape(
+        tw.concat([*runs, tw.zeros(r.shape, dtype=r.dtype)[experts == count]]), r.shape
+    )
+
+
 def _transform(function: Callable[..., Any]) -> Rule:
     return lambda r, x, n, dim, norm: function(x, n=n, axis=dim, norm=norm or "backward")
 

@@ -121,6 +121,20 @@ rules(
 )
 
 
+@rule("histc")
+def _histogram(r: Step, x: Tensor, count: int, low: Any, high: Any) -> Tensor:
+    x = tw.reshape(
+        to(tw.stop_gradient(x), wide(x.dtype) if kind(x.dtype) == "f" else tw.float64), (-1,)
+    )
+    if low == high:
+        low, high = tw.min(x), tw.max(x)
+        low, high = low - to(low == high, x.dtype), high + to(low == high, x.dtype)
+    bins = tw.minimum(tw.floor((x - low) * count / (high - low)), count - 1)
+    counts: Any = tw.zeros(count + 1, dtype=tw.int64)
+    np.add.at(counts, to(tw.where((x >= low) & (x <= high), bins, count), tw.int64), 1)
+    return counts[:count]  # type: ignore[no-any-return]
+
+
 def _distances(differences: Tensor, p: float) -> Tensor:
     return tw.linalg.vector_norm(differences, axis=-1, ord=p)
 

@@ -93,7 +93,11 @@ _MODES: dict[str, Taps] = {
     "_upsample_bicubic2d_aa": functools.partial(_smoothing, functools.partial(_cubic, -0.5), 2),
 }
 for _names, _taps in _MODES.items():
-    rule(_names, unless=_of_integers)(functools.partial(_resample, _taps, _names != "upsample_bicubic2d"))
+    rule(_names, unless=_of_integers)(
+        functools.partial(_resample, _taps, _names != "upsample_bicubic2d")
+    )
 for _rank in 1, 2, 3:
     for _name, _shift in ("upsample_nearest", 0.0), ("_upsample_nearest_exact", 0.5):
-        rule(f"{_name}{_rank}d")(functools.partial(_resample, functools.partial(_nearest, _shift), False))
+        rule(f"{_name}{_rank}d")(
+            functools.partial(_resample, functools.partial(_nearest, _shift), False)
+        )
