@@ -13,9 +13,11 @@ def test_two_small_workers_give_pytorchs_text(monkeypatch, capsys):
     module, tokenizer = generate.load()
     prompt = generate.encode(tokenizer, "Why is the sky blue?")
     tokens = module.generate(prompt, max_new_tokens=24, do_sample=False)[0, prompt.shape[1] :]
-    with tw.LocalCluster(1, memory_limit=generate.MEMORY_LIMIT) as one:
-        with pytest.raises(tw.errors.ResourceExhaustedError):
-            tw.from_torch(module, device=one.devices[0])
+    with (
+        tw.LocalCluster(1, memory_limit=generate.MEMORY_LIMIT) as one,
+        pytest.raises(tw.errors.ResourceExhaustedError),
+    ):
+        tw.from_torch(module, device=one.devices[0])
 
     monkeypatch.setattr(generate, "load", lambda: (module, tokenizer))
     monkeypatch.setattr(sys, "argv", ["generate.py", "--tokens", "24"])

@@ -112,6 +112,12 @@ def test_tied_weights_are_one_variable_and_never_move(four_workers):
     ] == [(3, 64)] * 2
 
 
+def test_parameters_that_only_share_memory_stay_two(worker):
+    module = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
+    module[1].weight.data = module[0].weight.data
+    compare(module, torch.randn(3, 4), device=worker)
+
+
 def test_a_split_between_a_mesh_and_a_worker(line, four_workers):
     compare(layers(), torch.randn(7, 4), device={"0": line, "2": four_workers.devices[3]})
 

@@ -45,10 +45,10 @@ FAMILIES = {
         x.abs(); u.acos(); (u + 1).acosh(); u.asin(); x.asinh(); x.atan(); u.atanh(); x.atan2(y)
         x.ceil(); x.floor(); x.trunc(); (x * 3).round(); x.round(decimals=1); x.sign(); x.sgn()
         x.cos(); x.cosh(); x.sin(); x.sinh(); u.tan(); x.tanh(); x.erf(); x.erfc(); x.frac()
-        x.exp(); x.exp2(); x.expm1(); u.log(); u.log10(); u.log1p(); u.log2(); u.logit()
-        u.sqrt(); u.rsqrt(); x.square(); u.reciprocal(); -x; x.hypot(y); x.logaddexp(y)
-        x.log().isnan(); (x / i).isinf(); (x / i).isfinite(); x.signbit(); x.copysign(y)
-        (m / m).nan_to_num(); x.lerp(y, 0.3); x.addcmul(y, u, value=2); x.addcdiv(y, u); x.xlogy(u)
+        x.exp(); x.exp2(); x.expm1(); u.log(); u.log10(); u.log1p(); u.log2(); u.logit(); u.sqrt()
+        u.rsqrt(); x.square(); u.reciprocal(); -x; x.hypot(y); x.logaddexp(y); x.log().isnan()
+        (x / i).isinf(); (x / i).isfinite(); x.signbit(); x.copysign(y); (m / m).nan_to_num()
+        x.lerp(y, 0.3); x.addcmul(y, u, value=2); x.addcdiv(y, u); x.xlogy(u)
     """,
     "activations": """
         x.relu(); x.sigmoid(); F.silu(x); F.gelu(x); F.gelu(x, approximate="tanh"); F.mish(x)
@@ -64,11 +64,11 @@ FAMILIES = {
         x + v; x.add(y, alpha=2); x.sub(y, alpha=3); 2 - x; x * y; x / u; 2 / u; x ** 2; x ** 3
         u ** y; u ** -0.5; 2 ** x; i ** 2; i % j; i.fmod(j); x % u; x.fmod(u); i // j; x % -0.7
         i.div(j, rounding_mode="trunc"); i.div(j, rounding_mode="floor"); i.clamp(0, 3)
-        x.detach().div(u, rounding_mode="trunc"); (x // u).detach(); x.fmax(y); x.fmin(y)
-        i & j; i | 6; i ^ j; ~i; ~m; m & m[0]; m | m[0]; i << 2; i >> 1; i.bitwise_and(3)
-        x.logical_and(i); m.logical_or(i); m.logical_xor(i); i.logical_not()
-        x > y; x >= 0; i < j; i <= 1; i == j; i != 1; x.where(m, y); torch.where(m, 1, 2.5)
-        x.masked_fill(m, -torch.inf).exp(); x.masked_fill(m, s); x * x.max().item()
+        x.detach().div(u, rounding_mode="trunc"); (x // u).detach(); x.fmax(y); x.fmin(y); i & j
+        i | 6; i ^ j; ~i; ~m; m & m[0]; m | m[0]; i << 2; i >> 1; i.bitwise_and(3); x.logical_and(i)
+        m.logical_or(i); m.logical_xor(i); i.logical_not(); x > y; x >= 0; i < j; i <= 1; i == j
+        i != 1; x.where(m, y); torch.where(m, 1, 2.5); x.masked_fill(m, -torch.inf).exp()
+        x.masked_fill(m, s); x * x.max().item()
     """,
     "promotion": """
         i / j; i * 0.5; i + x; j + 1; j + i[0, 0]; x + d; x + d[0, 0]; i + d[0, 0]; m + m; m * 2
@@ -88,17 +88,19 @@ FAMILIES = {
         torch.arange(5); torch.arange(2, 9); torch.arange(1, 0, -0.3); torch.zeros(2, 3)
         torch.ones(2, dtype=torch.bool); torch.full((2,), 7); torch.eye(3, 2); x.new_ones(2)
         x.new_full((2,), 3); i.new_zeros(3); torch.zeros_like(x); torch.ones_like(i)
-        torch.full_like(x, 2); torch.linspace(0, 1, 5); torch.tensor([1.5, 2]); torch.scalar_tensor(3)
-        torch.empty(2, 3).fill_(1); torch.empty_strided((2, 3), (1, 2)).zero_(); aten.fill(x, s)
-        torch.hann_window(6); torch.hamming_window(5, False); aten.copy(x.detach(), j); x.clone(); x.detach()
+        torch.full_like(x, 2); torch.linspace(0, 1, 5); torch.tensor([1.5, 2])
+        torch.scalar_tensor(3); torch.empty(2, 3).fill_(1)
+        torch.empty_strided((2, 3), (1, 2)).zero_(); aten.fill(x, s); torch.hann_window(6)
+        torch.hamming_window(5, False); aten.copy(x.detach(), j); x.clone(); x.detach()
         F.one_hot(classes, 5); torch.meshgrid(v, x[:, 0], indexing="ij"); F.dropout(x, 0.5, False)
     """,
     "layout": """
-        i.clone().resize_(2, 5); x.view(2, 6); x.T.reshape(-1); cube.flatten(1); x.unflatten(1, (2, 2)); x[None, :, None]
-        x[None].squeeze(); x[:1].squeeze((0, 1)); x.squeeze(0); x.t(); cube.mT; cube.movedim(0, 2)
-        cube.permute(2, 0, -2); cube.transpose(0, -1).contiguous(); v.expand(2, -1); v.expand_as(x)
-        x[1:, ::2]; x[-1]; x[:, -9:9]; x[2:1]; x.narrow(1, 1, 2); x.split(3, 1); x.split([1, 2])
-        x.chunk(2); x.unbind(1); x.tensor_split(3, 1); cube.diagonal(1, 1, 2); v.diag(); x.diag_embed()
+        i.clone().resize_(2, 5); x.view(2, 6); x.T.reshape(-1); cube.flatten(1)
+        x.unflatten(1, (2, 2)); x[None, :, None]; x[None].squeeze(); x[:1].squeeze((0, 1))
+        x.squeeze(0); x.t(); cube.mT; cube.movedim(0, 2); cube.permute(2, 0, -2)
+        cube.transpose(0, -1).contiguous(); v.expand(2, -1); v.expand_as(x); x[1:, ::2]; x[-1]
+        x[:, -9:9]; x[2:1]; x.narrow(1, 1, 2); x.split(3, 1); x.split([1, 2]); x.chunk(2)
+        x.unbind(1); x.tensor_split(3, 1); cube.diagonal(1, 1, 2); v.diag(); x.diag_embed()
         line.unfold(2, 3, 2); x.as_strided((2, 2), (1, 4), 2); x.T.as_strided((3,), (2,))
         x.flip(0, 1); x.roll(1); x.roll((1, -2), (0, 1)); x.repeat(2, 1, 2); x.tile(2); x.rot90()
         x.repeat_interleave(2, 1); x.repeat_interleave(2); torch.cat([x, torch.empty(0), y], -1)
@@ -106,43 +108,46 @@ FAMILIES = {
         x.detach().view(torch.int32); F.pixel_shuffle(image, 2); F.channel_shuffle(image, 2)
         F.pad(x, (1, 2), value=3); F.pad(x, (-1, 1, 2, -1)); F.pad(line, (2, 1), "reflect")
         F.pad(image, (1, 2, 3, 0), "replicate"); F.pad(line, (2, 3), "circular")
-        aten.reflection_pad3d(volume, [1, 2, 0, 1, 2, 1]); aten.replication_pad2d(image, [1, -2, 0, 1])
+        aten.reflection_pad3d(volume, [1, 2, 0, 1, 2, 1])
+        aten.replication_pad2d(image, [1, -2, 0, 1])
     """,
     "indexing": """
         x[rows]; x[:, k]; x[rows, rows]; cube[rows // 2, :, rows]; x[-rows]; x.take(k)
         x.index_select(1, rows); x.gather(0, k); x.gather(1, k[:, :2]); x.take_along_dim(k, 0)
-        F.embedding(k, x); F.embedding(k, x, padding_idx=1); x.masked_scatter(m, y)
-        x[m].sum(); x.masked_select(m).exp().sum(); m.nonzero().sum(0); x[torch.where(m)].sum()
+        F.embedding(k, x); F.embedding(k, x, padding_idx=1); x.masked_scatter(m, y); x[m].sum()
+        x.masked_select(m).exp().sum(); m.nonzero().sum(0); x[torch.where(m)].sum()
         x.index_put((rows,), v); x.index_put((k[0],), v, True); x.index_put((m,), s)
         x.index_copy(0, rows, y[:2]); x.index_add(1, k[0], y, alpha=2); x.index_fill(1, rows, 4)
         x.scatter(1, rows[None], y[:1, :2]); x.scatter(0, k, 2.0); x.scatter_add(0, k, y[:2])
         [x.scatter_reduce(0, k, y[:2], how) for how in ("sum", "mean", "amax", "amin")]
         [x.scatter_reduce(0, k, y[:2], how, include_self=False) for how in ("mean", "amax")]
-        x.scatter_reduce(0, k, y[:2], "prod").detach(); torch.isin(i, j); torch.bucketize(x, v.sort()[0])
-        x.slice_scatter(y[:, :2], 1, 0, 4, 2); x.select_scatter(v, 0, 1); x.diagonal_scatter(v[:3])
+        x.scatter_reduce(0, k, y[:2], "prod").detach(); torch.isin(i, j)
+        torch.bucketize(x, v.sort()[0]); x.slice_scatter(y[:, :2], 1, 0, 4, 2)
+        x.select_scatter(v, 0, 1); x.diagonal_scatter(v[:3])
         torch.searchsorted(x.sort()[0], y, right=True)
         [F.embedding_bag(k[0], x, rows.flip(0), mode=how) for how in ("sum", "mean", "max")]
         F.embedding_bag(k, x, mode="sum", per_sample_weights=y[:2], padding_idx=1)
     """,
     "reductions": """
-        x.sum(); cube.sum((0, 2), True); s.sum(0); x.mean(1); x.prod(); x.prod(0); x.amax(1); x.amin()
-        x.max(); x.min(); x.max(1); x.min(0, True); (x * m).max(1); x.argmax(); x.argmin(1, True)
-        m.any(); m.all(1); i.any((0, 1)); i.count_nonzero(0); x.logsumexp(1); x.cumsum(0); x.cumprod(1)
-        x.var(); x.var(1, False); x.std(0, keepdim=True); x.var((0, 1), correction=2); x.std(False)
-        torch.var_mean(x, 1); torch.std_mean(x); x.norm(); x.norm(1, 1); x.norm(torch.inf, 0)
-        x.sort(); x.sort(0, True); (i % 2).sort(stable=True, descending=True); x.argsort(0)
-        x.topk(2); x.topk(1, 0, False); x.diff(); torch.cdist(x, y); torch.cdist(x, y, 1); F.pdist(x)
-        F.cosine_similarity(x, y); x.detach().aminmax(dim=1); x.nansum(1)
-        x.detach().histc(5); i.float().histc(4, 0, 6); (i * 0.0).histc(3)
+        x.sum(); cube.sum((0, 2), True); s.sum(0); x.mean(1); x.prod(); x.prod(0); x.amax(1)
+        x.amin(); x.max(); x.min(); x.max(1); x.min(0, True); (x * m).max(1); x.argmax()
+        x.argmin(1, True); m.any(); m.all(1); i.any((0, 1)); i.count_nonzero(0); x.logsumexp(1)
+        x.cumsum(0); x.cumprod(1); x.var(); x.var(1, False); x.std(0, keepdim=True)
+        x.var((0, 1), correction=2); x.std(False); torch.var_mean(x, 1); torch.std_mean(x); x.norm()
+        x.norm(1, 1); x.norm(torch.inf, 0); x.sort(); x.sort(0, True)
+        (i % 2).sort(stable=True, descending=True); x.argsort(0); x.topk(2); x.topk(1, 0, False)
+        x.diff(); torch.cdist(x, y); torch.cdist(x, y, 1); F.pdist(x); F.cosine_similarity(x, y)
+        x.detach().aminmax(dim=1); x.nansum(1); x.detach().histc(5); i.float().histc(4, 0, 6)
+        (i * 0.0).histc(3)
     """,
     "products": """
         x @ y.T; x.mm(y.T); x.mv(v); v.dot(v); cube.bmm(cube.mT); cube @ v; v.outer(v); i @ i.T
         F.linear(cube, x, y[:, 0]); F.linear(v, x); v.addmm(x.T, y, beta=2, alpha=3)
         v.baddbmm(cube.mT, cube, beta=0); torch.einsum("bij, kj -> bik", cube, x); x.trace()
         torch.tensordot(cube, x); x[:, :3].cross(y[:, :3], 1); (d @ d.T).inverse(); (d @ d.T).det()
-        F.bilinear(x[:, :3], y, cube); torch.view_as_real(torch.fft.rfft(x)); torch.fft.fft2(x).abs()
-        torch.fft.irfft(torch.complex(x, y), 7, norm="ortho"); torch.polar(u, x).imag
-        aten._fft_c2r(aten._fft_r2c(x, [0, 1], 1, True), [0, 1], 2, 4)
+        F.bilinear(x[:, :3], y, cube); torch.view_as_real(torch.fft.rfft(x))
+        torch.fft.fft2(x).abs(); torch.fft.irfft(torch.complex(x, y), 7, norm="ortho")
+        torch.polar(u, x).imag; aten._fft_c2r(aten._fft_r2c(x, [0, 1], 1, True), [0, 1], 2, 4)
         (torch.view_as_complex(x.view(3, 2, 2)) * 2j).real
         torch.stft(line[0], 4, 2, window=torch.hann_window(4), return_complex=True).abs()
     """,
@@ -150,9 +155,10 @@ FAMILIES = {
         F.layer_norm(cube, [4], v, v * 2); F.layer_norm(cube, [3, 4]); F.rms_norm(x, [4], v)
         aten.native_layer_norm(x, [4], v, None, 1e-3)[0]; F.group_norm(image, 2, v, v + 1)
         aten.native_layer_norm(x.detach(), [4], None, None, 1e-3); F.instance_norm(image, weight=v)
-        aten.native_group_norm(line.detach(), None, None, 2, 4, 9, 2, 1e-3); torch._weight_norm(x, y[:, :1])
-        F.batch_norm(image, y[0].detach(), u[0].detach(), v, v); F.batch_norm(x, None, None, training=True)
-        aten._native_batch_norm_legit_no_training(line, v, v, y[0].detach(), u[0].detach(), 0.1, 1e-3)[0]
+        aten.native_group_norm(line.detach(), None, None, 2, 4, 9, 2, 1e-3)
+        torch._weight_norm(x, y[:, :1]); F.batch_norm(image, y[0].detach(), u[0].detach(), v, v)
+        F.batch_norm(x, None, None, training=True)
+        aten._native_batch_norm_legit_no_training(line, v, v, j / 2, j * j / 2, 0.1, 1e-3)[0]
         aten._native_batch_norm_legit(line.detach(), None, None, True, 0.1, 1e-3)
         F.scaled_dot_product_attention(image, image.cos(), image.sin(), is_causal=True)
         F.scaled_dot_product_attention(image, image[:, :2], image[:, 2:], enable_gqa=True, scale=0.3)
@@ -160,43 +166,51 @@ FAMILIES = {
         F.scaled_dot_product_attention(cube, cube, cube, torch.ones(3, 3).tril(1) > 0)
         F.scaled_dot_product_attention(cube, cube, cube, torch.ones(3, 3).tril() > 0)
         F.cross_entropy(x, classes, label_smoothing=0.1); F.cross_entropy(x, u, reduction="none")
-        F.nll_loss(x, classes, ignore_index=3); F.mse_loss(x, y); F.l1_loss(x, y); F.smooth_l1_loss(x, y)
-        F.binary_cross_entropy_with_logits(x, u); F.kl_div(x, u, reduction="batchmean")
-        x * (x.pow(2).mean(-1, True) + 1e-3).rsqrt() * v; x * (y.pow(2).mean(-1, True) + 1e-3).rsqrt()
-        x * (x.pow(2).mean(0, True) + 1e-3).rsqrt(); x * (x.pow(2).mean(-1, True) + 1e-3).rsqrt() * y
+        F.nll_loss(x, classes, ignore_index=3); F.mse_loss(x, y); F.l1_loss(x, y)
+        F.smooth_l1_loss(x, y); F.binary_cross_entropy_with_logits(x, u)
+        F.kl_div(x, u, reduction="batchmean"); x * (x.pow(2).mean(-1, True) + 1e-3).rsqrt() * v
+        x * (y.pow(2).mean(-1, True) + 1e-3).rsqrt(); x * (x.pow(2).mean(0, True) + 1e-3).rsqrt()
+        x * (x.pow(2).mean(-1, True) + 1e-3).rsqrt() * y
     """,
     "windows": """
         F.conv2d(image, w, v, 2, 1, groups=2); F.conv2d(image[0, :2], w, padding="same", dilation=2)
         F.conv1d(line[:, :2], w[..., 0], None, 2); F.conv3d(volume, w[..., None], v, (1, 2, 1))
         F.conv_transpose2d(image, w, v, 2, 1, 1, 2); F.conv_transpose1d(line, w[..., 0])
-        aten.convolution(image, w, None, [2], [1], [1], True, [1], 1)
-        F.max_pool1d(line, 2); F.max_pool2d(image, 3, 2, 1, ceil_mode=True); F.max_pool2d(image[0], 2)
+        aten.convolution(image, w, None, [2], [1], [1], True, [1], 1); F.max_pool1d(line, 2)
+        F.max_pool2d(image, 3, 2, 1, ceil_mode=True); F.max_pool2d(image[0], 2)
         F.max_pool2d(image, 2, return_indices=True); F.max_pool3d(volume, 2, return_indices=True)
-        F.avg_pool1d(line, 3, 2, 1); F.avg_pool2d(image, 3, 2, 1, True, False); F.avg_pool3d(volume, 2)
-        F.adaptive_avg_pool1d(line, 4); F.adaptive_avg_pool2d(image, 1); F.adaptive_avg_pool2d(image, (3, 7))
-        F.adaptive_avg_pool3d(volume, (3, 2, 4)); F.adaptive_max_pool2d(image, (4, 3), True)
-        F.adaptive_max_pool1d(line, 3); F.unfold(image, 2, 1, 1, 2); F.fold(line, (4, 4), 2)
+        F.avg_pool1d(line, 3, 2, 1); F.avg_pool2d(image, 3, 2, 1, True, False)
+        F.avg_pool3d(volume, 2); F.adaptive_avg_pool1d(line, 4); F.adaptive_avg_pool2d(image, 1)
+        F.adaptive_avg_pool2d(image, (3, 7)); F.adaptive_avg_pool3d(volume, (3, 2, 4))
+        F.adaptive_max_pool2d(image, (4, 3), True); F.adaptive_max_pool1d(line, 3)
+        F.unfold(image, 2, 1, 1, 2); F.fold(line, (4, 4), 2)
     """,
     "sampling": """
-        F.interpolate(image, scale_factor=2); F.interpolate(image, (4, 9)); F.interpolate(line, 5, mode="linear")
-        F.interpolate(image, (9, 4), mode="bilinear"); F.interpolate(image, 5, mode="nearest-exact")
+        F.interpolate(image, scale_factor=2); F.interpolate(image, (4, 9))
+        F.interpolate(line, 5, mode="linear"); F.interpolate(image, (9, 4), mode="bilinear")
+        F.interpolate(image, 5, mode="nearest-exact")
         F.interpolate(image, scale_factor=1.5, mode="bilinear", align_corners=True)
         F.interpolate(image, (8, 5), mode="bicubic"); F.interpolate(volume, 3, mode="trilinear")
-        F.interpolate(image, (3, 9), mode="bicubic", antialias=True); F.interpolate(image, 3, mode="area")
+        F.interpolate(image, (3, 9), mode="bicubic", antialias=True)
+        F.interpolate(image, 3, mode="area")
         F.interpolate(image, (4, 3), mode="bilinear", antialias=True)
-        [F.interpolate(image.detach(), scale_factor=1.1, mode=how) for how in ("bilinear", "bicubic")]
-        [F.interpolate(line.detach(), scale_factor=1.1, mode=how) for how in ("nearest", "linear")]
-        F.interpolate(line.detach(), scale_factor=2.1); F.interpolate(line, scale_factor=2.1, mode="nearest-exact")
+        F.interpolate(image.detach(), scale_factor=1.1, mode="bilinear")
+        F.interpolate(image.detach(), scale_factor=1.1, mode="bicubic")
+        F.interpolate(line.detach(), scale_factor=1.1, mode="nearest")
+        F.interpolate(line.detach(), scale_factor=1.1, mode="linear")
+        F.interpolate(line.detach(), scale_factor=2.1)
+        F.interpolate(line, scale_factor=2.1, mode="nearest-exact")
         F.grid_sample(image, cube.view(2, 3, 2, 2), align_corners=False)
     """,
     "writes": """
         (z := x * 1).add_(y).relu_(), z; (z := x * 1)[1:].mul_(2), z; (z := x * 1).T[0].zero_(), z
         (z := x * 1), (t := z.view(-1)[2:7]), z.mul_(3), t * 1; (z := x * 1).diagonal().fill_(s), z
         (z := i * 1).chunk(2, 1)[1].copy_(j[:2]), z; (z := x * 1).T.reshape(-1).zero_(), z
-        (z := x * 1).reshape(-1).neg_(), z; (z := x * 1).contiguous().neg_(), z; (z := x * 1).to(d).neg_(), z
-        (z := x * 1).clone().neg_(), z; (z := x * 1).unsqueeze_(0).transpose_(0, 2).add_(1), z
-        (z := x * 1).masked_fill_(m, 0), z; (z := x * 1)[:2].index_put_((rows // 2,), v), z
-        (z := x * 1).lerp_(y, 0.5), z; (z := m.clone()).__ior__(m[1]), z; (z := i * 1).eq_(1), z
+        (z := x * 1).reshape(-1).neg_(), z; (z := x * 1).contiguous().neg_(), z
+        (z := x * 1).to(d).neg_(), z; (z := x * 1).clone().neg_(), z
+        (z := x * 1).unsqueeze_(0).transpose_(0, 2).add_(1), z; (z := x * 1).masked_fill_(m, 0), z
+        (z := x * 1)[:2].index_put_((rows // 2,), v), z; (z := x * 1).lerp_(y, 0.5), z
+        (z := m.clone()).__ior__(m[1]), z; (z := i * 1).eq_(1), z
         torch.add(i, j, out=(z := i * 0)), z; (z := x * 1).detach().add_(1), z; (z := x * 1).t_(), z
         F.dropout(z := x * 1, 0.5, False).neg_(), z; (z := x * 1).narrow(1, 1, 2).clamp_(0), z
     """,

@@ -52,11 +52,12 @@ class _DataAsDetach(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 class _Flat(torch.nn.Module):  # type: ignore[misc]
     """Takes and gives tensors in a row, and notes how the module nests them."""
 
-    def __init__(self, module: Any, template: Template, notes: Any) -> None:
+    def __init__(self, module: Any, template: Template, note: Any) -> None:
         super().__init__()
         self.add_module(WRAPPED, module)
         # Export undoes changes to attributes, and looks into those that are containers.
-        self.given, self.note = lambda nest: nest.build(template), notes
+        self.given: Any = lambda nest: nest.build(template)
+        self.note = note
 
     def forward(self, *tensors: Any) -> tuple[Any, ...]:
         nest = Nest(tensors)
@@ -72,7 +73,9 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
     def _store_assigned(self, buffers: dict[str, Any], outputs: list[Any]) -> tuple[Any, ...]:
         """Makes a write of each assignment to a buffer, which export would forget."""
         now = dict(self.named_buffers(remove_duplicate=False))
-        assigned = {name: now.get(name) for name, x in buffers.items() if now.get(name) is not x}
+        assigned: Any = {
+            name: now.get(name) for name in buffers if now.get(name) is not buffers[name]
+        }
         for name, new in assigned.items():
             if new is None or (new.shape, new.dtype) != (buffers[name].shape, buffers[name].dtype):
                 raise UnimplementedError(
@@ -86,7 +89,9 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
         return tuple(outputs)
 
 
-def export(module: Any, template: Template, arguments: Sequence[Tensor]) -> Export:
+def export(
+    module: Any, template: Template, arguments: Sequence[Tensor], first_names: dict[str, str]
+) -> Export:
     """Exports a call, or raises if it cannot run here. No element of any tensor is read."""
     notes: list[Any] = []
     flat = _Flat(module, template, lambda *found: notes.extend(found))
@@ -103,7 +108,7 @@ def export(module: Any, template: Template, arguments: Sequence[Tensor]) -> Expo
                 f"{last.lineno} depends on a tensor's elements, which torch.export cannot follow; "
                 "use torch.where or torch.cond there"
             ) from error
-        return Export(lower(program, type(module).__name__, uses), *notes[-2:])
+        return Export(lower(program, type(module).__name__, uses, first_names), *notes[-2:])
 
 
 @contextlib.contextmanager

@@ -25,7 +25,7 @@ torch.library.impl(MARKER, "CompositeExplicitAutograd")(
 
 
 def _is_float(x: Any) -> bool:
-    return torch.is_tensor(x) and (x.is_floating_point() or x.is_complex())
+    return bool(torch.is_tensor(x) and (x.is_floating_point() or x.is_complex()))
 
 
 class _Context:
@@ -129,7 +129,8 @@ def noting_uses() -> Iterator[list[Use]]:
     `apply` may have been looked up long ago, but it looks `forward` up at each call.
     """
     uses: list[Any] = []
-    threads, metaclass = {threading.get_ident()}, type(torch.autograd.Function)
+    threads = {threading.get_ident()}
+    metaclass: Any = type(torch.autograd.Function)
 
     def look_up(function: Any, name: str) -> Any:
         found = type.__getattribute__(function, name)

@@ -38,7 +38,7 @@ _BATCH_NORMS = frozenset(["batch_norm", "native_batch_norm", "_native_batch_norm
 _MAX_DEPTH = 12
 
 
-def lower(program: Any, name: str, uses: Sequence[Use]) -> Graph:
+def lower(program: Any, name: str, uses: Sequence[Use], first_names: dict[str, str]) -> Graph:
     """Returns the steps of an exported program, or raises with all that it cannot run."""
     lowering, graph = _Lowering(uses), Graph([], [], {}, {}, [], {})
     nodes = [node for node in program.graph.nodes if node.op == "placeholder"]
@@ -51,15 +51,12 @@ def lower(program: Any, name: str, uses: Sequence[Use]) -> Graph:
         elif spec.kind == InputKind.CONSTANT_TENSOR:
             graph.constants[holder] = apply(COPY, ours(program.constants[spec.target]))
         else:
-            graph.state[holder] = names[holder]
+            graph.state[holder] = first_names.get(names[holder], names[holder])
             if spec.kind == InputKind.PARAMETER:
                 lowering.parameters.add(holder)
     # Tied weights may have several placeholders, but a write to one changes them all.
     slots: dict[object, Slot] = {}
-    inputs = [
-        slots.setdefault(_identity(node.meta["val"]), Slot(None, holder))
-        for node, holder in zip(nodes, holders, strict=True)
-    ]
+    inputs = [slots.setdefault(graph.state.get(x, x), Slot(None, x)) for x in holders]
     outputs = lowering.inline(program.graph_module, inputs)
     graph.outputs = [lowering.read(slot) for slot in outputs]
     graph.constants |= lowering.constants

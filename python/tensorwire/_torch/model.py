@@ -96,7 +96,7 @@ class Model(Traceable):
     def explain(self, /, *args: Any, **kwargs: Any) -> Plan:
         """Returns the plan of a call with these arguments, and runs nothing."""
         _, inputs, entry = self._prepare(args, kwargs)
-        return entry.function.explain(*inputs)
+        return Function.explain(entry.function, *inputs)
 
     def _prepare(self, args: Any, kwargs: Any) -> tuple[Nest, list[Tensor], _Entry]:
         nest = Nest()
@@ -116,9 +116,7 @@ class Model(Traceable):
                 f"{self._name} needs inputs of known sizes, and takes arrays on a mesh but no "
                 "packed values"
             )
-        exported = export(self._module, template, inputs)
-        state = exported.graph.state
-        state |= {value: self._first_names.get(name, name) for value, name in state.items()}
+        exported = export(self._module, template, inputs, self._first_names)
         self._exports += 1
         if self._exports == _WARNED_EXPORT:
             warn(

@@ -159,4 +159,4 @@ class _Masks:
             seen = tensors[mask].numpy()
         if seen.all():
             return "none"
-        return "causal" if (seen == np.tri(*seen.shape[-2:], dtype=bool)).all() else "other"
+        return "causal" if (seen == np.tri(*seen.shape[-2:], dtype=np.bool_)).all() else "other"

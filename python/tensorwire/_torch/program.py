@@ -73,7 +73,7 @@ class Program(Traceable):
                 f"the module's {name} needs a variable of dtype {value.dtype} and shape "
                 f"{value.shape}; if the module has changed, call from_torch again"
             )
-        return x  # type: ignore[no-any-return]
+        return x
 
 
 def _home(step: Step, homes: dict[Value, Device]) -> Device | None:

@@ -140,7 +140,7 @@ def _masked_scatter(r: Step, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 @_updating("index_put _unsafe_index_put")
 def _index_put(x: Tensor, indices: Sequence[Tensor | None], values: Tensor, adds: bool) -> None:
     if adds:
-        np.add.at(x, _key(indices), to(values, x.dtype))  # type: ignore[arg-type]
+        np.add.at(x, _key(indices), to(values, x.dtype))
     else:
         x[_key(indices)] = to(values, x.dtype)
 

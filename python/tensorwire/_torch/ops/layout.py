@@ -50,7 +50,7 @@ def _split(r: Step, x: Tensor, _: Any, axis: int) -> list[Tensor]:
 
 
 def _windows(x: Tensor, axis: int, size: int, step: int) -> Tensor:
-    windows: Any = np.lib.stride_tricks.sliding_window_view(x, size, axis)  # type: ignore[call-overload]
+    windows: Any = np.lib.stride_tricks.sliding_window_view(x, size, axis)
     return windows[along(x, axis, slice(None, None, step))]  # type: ignore[no-any-return]
 
 
@@ -149,7 +149,7 @@ def _pad_with(r: Step, x: Tensor, widths: Sequence[int], value: Any) -> Tensor:
     margins = _margins(x, widths)
     if any(width > 0 for width in widths):
         added = [(max(a, 0), max(b, 0)) for a, b in margins]
-        x = np.pad(x, added, constant_values=to(value, r.dtype))  # type: ignore[call-overload]
+        x = tw.asarray(np.pad(x, added, constant_values=to(value, r.dtype)))
     return x[tuple([slice(max(-a, 0), b if b < 0 else None) for a, b in margins])]
 
 

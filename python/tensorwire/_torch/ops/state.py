@@ -46,7 +46,7 @@ def _write_through(x: Tensor, value: Tensor, view: Step, index: int) -> None:
     x[(slice_key if view.op == "slice" else along)(x, *view.args[1:])] = value
 
 
-def put_back(r: Step, base: Tensor, value: Tensor, view: Step, index: int) -> Tensor:
+def put_back(r: Step, base: Tensor, value: Tensor, view: Step, index: int) -> Any:
     """Returns a base with a new value for one result of a step that makes views of it."""
     if view.rule is reshape or view.op == "detach":
         result = tw.reshape(value, base.shape)
@@ -60,7 +60,7 @@ def put_back(r: Step, base: Tensor, value: Tensor, view: Step, index: int) -> Te
     return tw.reshape(flat, base.shape)
 
 
-def graft(r: Step, old: Tensor, new: Tensor) -> Tensor:
+def graft(r: Step, old: Tensor, new: Tensor) -> Any:
     """Returns `new`, whose gradient goes to `old` unchanged."""
     if not tw.isdtype(old.dtype, "real floating"):
         return new

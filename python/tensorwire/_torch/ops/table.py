@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ..steps import values_in
@@ -61,7 +61,7 @@ def rule(
     return register
 
 
-def rules(table: dict[str, Rule], *, random: bool = False) -> None:
+def rules(table: Mapping[str, Any], *, random: bool = False) -> None:
     """Registers several."""
     for names, function in table.items():
         rule(names, random=random)(function)

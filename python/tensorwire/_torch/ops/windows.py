@@ -13,7 +13,7 @@ from ..._core.tensor import Tensor
 from ..steps import Step
 from .layout import along
 from .promotion import to, wide
-from .table import rule
+from .table import Rule, rule
 
 
 def _each(sizes: Any, rank: int) -> Any:
@@ -108,11 +108,12 @@ def _adaptive_max_pool(rank: int, r: Step, x: Tensor, _: Any) -> Any:
     return x, places
 
 
+_POOLS: dict[str, Rule] = {
+    "max_pool{0}d max_pool{0}d_with_indices": _max_pool,
+    "avg_pool{0}d": _avg_pool,
+    "adaptive_avg_pool{0}d _adaptive_avg_pool{0}d": _adaptive_avg_pool,
+    "adaptive_max_pool{0}d": _adaptive_max_pool,
+}
 for _rank in 1, 2, 3:
-    for _names, _pool in [
-        ("max_pool{0}d max_pool{0}d_with_indices", _max_pool),
-        ("avg_pool{0}d", _avg_pool),
-        ("adaptive_avg_pool{0}d _adaptive_avg_pool{0}d", _adaptive_avg_pool),
-        ("adaptive_max_pool{0}d", _adaptive_max_pool),
-    ]:
+    for _names, _pool in _POOLS.items():
         rule(_names.format(_rank))(functools.partial(_pool, _rank))
