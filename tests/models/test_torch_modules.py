@@ -157,6 +157,19 @@ def test_the_gradient_of_dropout_uses_its_mask(wrap, worker):
     assert set(first.tolist()) == {0, 2}
 
 
+def test_under_vmap_and_remat(worker):
+    module, x = layers(nn.LayerNorm(64)), torch.randn(5, 2, 4)
+    model = tw.from_torch(module, device=worker)
+
+    def gradients(x):
+        return tw.grad(lambda _: tw.sum(tw.remat(model)(x) ** 2))(model.parameters)
+
+    each = tw.vmap(gradients)(x.numpy())
+    module(x[3]).square().sum().backward()
+    assert_close(each["0.weight"][3], module[0].weight.grad)
+    assert_close(tw.vmap(model)(x.numpy()), module(x))
+
+
 class Counting(nn.Module):
     def __init__(self):
         super().__init__()

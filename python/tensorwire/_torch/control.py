@@ -8,6 +8,7 @@ from typing import Any
 from .. import _namespace as tw
 from .._core.tensor import Tensor
 from .._function.control import cond, while_loop
+from .._function.custom import custom_vjp
 from ..errors import UnimplementedError
 from .ops.promotion import to
 from .program import run
@@ -47,7 +48,6 @@ def own_gradient(
     backward: Body | str,
 ) -> Any:
     """Gives the results a backward pass, or else the reason why they have none."""
-    from .._function.custom import custom_vjp
 
     def pull(saved: list[Tensor], gradients: list[Tensor]) -> tuple[Any, ...]:
         if isinstance(backward, str):
