@@ -17,7 +17,7 @@ from torch import nn
 
 import tensorwire as tw
 from tests.models.torch_oracle import Calling, assert_close, assert_same_results, compare
-from tests.test_docs import check_page
+from tests.test_docs import BLOCK
 
 
 @pytest.fixture(autouse=True)
@@ -46,9 +46,12 @@ def test_importing_tensorwire_leaves_torch_alone():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_the_page_runs(tmp_path):
+def test_the_page_runs(four_workers):
     page = (Path(__file__).parents[2] / "docs" / "pytorch.md").read_text()
-    check_page(page.replace("<!-- not run: needs PyTorch -->\n", ""), tmp_path)
+    code = "".join(block["code"] for block in BLOCK.finditer(page))
+    w0, w1 = four_workers.devices[:2]
+    assert "from_torch" in code
+    exec(code, {"np": np, "tw": tw, "cluster": four_workers, "w0": w0, "w1": w1})
 
 
 def test_inputs_of_every_kind_and_the_default_device(worker):
