@@ -75,7 +75,7 @@ func (c *Context) copy(caller Caller, h *Handle, to *Device) (*Handle, error) {
 
 // Fetch waits for h and returns its value, owned, in this process.
 func (c *Context) Fetch(caller Caller, h *Handle) (*tensor.Tensor, error) {
-	if h.sharded != nil && !h.sharded.layout.Load().IsSplit() {
+	if h.sharded != nil && !h.sharded.layout.Load().SplitAnywhere() {
 		h = h.sharded.pieces[0] // the other replicas need not be waited for
 	}
 	local := h

@@ -79,11 +79,6 @@ func (x *Array) leaves() []*Array {
 	return slices.Concat(lists.Map(x.Pieces, (*Array).leaves)...)
 }
 
-// splitAnywhere reports whether any axis of the mesh splits x.
-func (x *Array) splitAnywhere() bool {
-	return x.IsSplit() || slices.ContainsFunc(x.Pieces, (*Array).splitAnywhere)
-}
-
 func (x *Array) layout() *Layout {
 	l := &Layout{Spec: x.Spec, Axis: x.Axis, cut: x.cut}
 	if l.Value = nil; x.Pieces != nil {

@@ -20,6 +20,10 @@ const (
 // minBlockBytes is the size from which a block's steps cost little beside its bytes. Tests lower it.
 var minBlockBytes = 2 << 20
 
+func blockLimit(pieceBytes int) int {
+	return min(max(pieceBytes/blocksInPiece, minBlockBytes), maxBlockBytes)
+}
+
 // block is a box of a sized array, and the place of its first element in a new one.
 type block struct {
 	x    *Array
@@ -144,6 +148,15 @@ type growing struct {
 	written *Array
 }
 
+// write stores a value from any device in a box of the piece, and renews its signal.
+func (g *growing) write(b box, value *Array) {
+	if value = g.at.Bring(value); g.written != nil { // whose op must have let go of the piece, or that would be copied
+		value = g.at.after(value, g.written)
+	}
+	g.value = g.at.store(g.value, b, value)
+	g.written = g.at.after(g.at.Ints(), g.value)
+}
+
 func (g *growing) large() bool {
 	bytes := 0
 	for _, b := range g.blocks {
@@ -207,7 +220,7 @@ func (a *assembly) end(p Place, l *Layout) *Array {
 
 // start makes a piece at once if that takes little other memory, and otherwise from its largest block here.
 func (a *assembly) start(at Place, spec ops.Spec, blocks []block) *growing {
-	piece := &growing{at: at, limit: min(max(spec.Bytes()/blocksInPiece, minBlockBytes), maxBlockBytes)}
+	piece := &growing{at: at, limit: blockLimit(spec.Bytes())}
 	if spec.Bytes() == 0 {
 		piece.value = a.Empty(spec.DType, spec.Shape)
 		return piece
@@ -297,12 +310,7 @@ func (a *assembly) advance(piece *growing) {
 		}
 		first = append(first, a.transits[e].admit(b.bytes(), blocksInTransit*piece.limit)...)
 	}
-	value := at.Bring(a.pickBeside(b.x.at.after(b.x, first...), b.from))
-	if piece.written != nil { // whose op must have let go of the piece, or that would be copied
-		value = at.after(value, piece.written)
-	}
-	piece.value = at.store(piece.value, b.target(), value)
-	piece.written = at.after(a.Ints(), piece.value)
+	piece.write(b.target(), a.pickBeside(b.x.at.after(b.x, first...), b.from))
 	for _, e := range sides {
 		t := a.transits[e]
 		t.signals, t.sizes = append(t.signals, piece.written), append(t.sizes, b.bytes())

@@ -70,7 +70,7 @@ func peakOf(plan *Plan, input Input, slow int) (peak int) {
 			specs[out] = call.Out[0]
 		}
 		exists[out], where[out] = true, s.Device
-		if s.Op != nil && (s.Overwrites || s.Op.Name == ops.AfterOp) {
+		if s.Op != nil && (s.Overwrites || s.Op.Name == ops.AfterOp || s.Op.Name == "Reshape") {
 			own[out], own[s.In[0]] = own[s.In[0]], 0
 		} else {
 			own[out] = specs[out].Bytes()

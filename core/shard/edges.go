@@ -33,6 +33,12 @@ func (p Place) edgesOf(lengths []*Array) *Array {
 	return p.Replicate(first.Op("Cumsum", first.Concat(0, append([]*Array{p.Ints(0)}, lengths...)...), p.Int(0)))
 }
 
+// evenEdges gives Edges that share out a length, which is a vector of one element.
+func (p Place) evenEdges(length *Array) *Array {
+	positions := p.Replicate(p.Ints(ops.Labels(p.Len() + 1)...))
+	return p.Replicate(p.Op("FloorDiv", p.Op("Mul", p.Replicate(length), positions), p.Int(p.Len())))
+}
+
 // SplitAt is Split for bounds that are an int64 vector. It fails when it runs unless they span the
 // axis; but with broadcasts, an axis of size 1 goes whole to each position.
 func (p Place) SplitAt(x *Array, axis int, edges *Array, broadcasts bool) *Array {

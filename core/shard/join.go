@@ -51,7 +51,7 @@ func concat(c *Call) []*Array {
 		labels := resized(ops.Labels(len(out.Shape)), axis, Whole)
 		return c.Divide(&ops.Axes{In: slices.Repeat([][]int{labels}, len(parts)), Out: [][]int{labels}})
 	case len(split) > 1:
-		return nil
+		return []*Array{c.concatEvenly(axis, parts)}
 	}
 	own := slices.Index(parts, lead)
 	return []*Array{c.Map(axis, func(at Place, i int) *Array {
@@ -64,6 +64,22 @@ func concat(c *Call) []*Array {
 		}
 		return at.Concat(axis, joined...)
 	})}
+}
+
+// concatEvenly joins arrays whose sizes along the axis depend on data, and splits that axis evenly.
+func (p Place) concatEvenly(axis int, parts []*Array) *Array {
+	ends := []*Array{p.Ints(0)}
+	for i, x := range parts {
+		ends = append(ends, p.Op("AddV2", ends[i], p.Sizes(x, axis, axis+1)))
+	}
+	edges, cut := p.evenEdges(ends[len(parts)]), make([]*Array, len(parts))
+	for i, x := range parts {
+		within := p.Op("Minimum", p.Op("Maximum", edges, ends[i]), ends[i+1])
+		cut[i] = p.SplitAt(x, axis, p.Replicate(p.Op("Sub", within, ends[i])), false)
+	}
+	return p.Map(axis, func(at Place, i int) *Array {
+		return at.Concat(axis, lists.Map(cut, func(x *Array) *Array { return x.Pieces[i] })...)
+	})
 }
 
 // kindOfMove names the copies that put parts into an array that is split along an axis.

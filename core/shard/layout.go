@@ -98,9 +98,9 @@ func (l *Layout) Leaves() []ops.Spec {
 	return slices.Concat(lists.Map(l.Pieces, (*Layout).Leaves)...)
 }
 
-// IsSplit reports whether any axis of the mesh splits the array.
-func (l *Layout) IsSplit() bool {
-	return l.Axis != Whole || slices.ContainsFunc(l.Pieces, (*Layout).IsSplit)
+// SplitAnywhere reports whether any axis of the mesh splits the array.
+func (l *Layout) SplitAnywhere() bool {
+	return l.Axis != Whole || slices.ContainsFunc(l.Pieces, (*Layout).SplitAnywhere)
 }
 
 // Known reports whether the sizes of all the pieces are.

@@ -27,7 +27,7 @@ type Request struct {
 	Mesh   *Mesh
 	// InPlace asks for a last step on each device that may overwrite its piece of the first input.
 	InPlace bool
-	// Like, if set, is the layout that the one output must have.
+	// Like, if set, is the layout that the one output must have. Unless it is Known, it is from Loose.
 	Like *Layout
 }
 
@@ -124,6 +124,8 @@ func Make(r Request) (plan *Plan, err error) {
 	switch {
 	case r.InPlace:
 		pl.finishInPlace(in[0], p.writes(r.Op, in[0], in[1:]))
+	case r.Like != nil && !r.Like.Known():
+		pl.finish(p.inside(p.loosely(p.Apply(r.Op, in...)[0], r.Like)))
 	case r.Like != nil:
 		pl.finish(p.inside(p.Like(p.Apply(r.Op, in...)[0], p.array(r.Like))))
 	default:

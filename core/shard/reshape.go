@@ -22,16 +22,36 @@ func reshape(c *Call) []*Array {
 	if len(shape) == 0 || x.Shape.Size() == 0 || shape.Size() == 0 {
 		return c.Everywhere()
 	}
+	first := len(c.steps)
 	if y := c.reshapeInPlace(x, shape); y != nil {
-		return []*Array{y}
+		return []*Array{c.frugal(x, y, first)}
 	}
 	if !x.Shape.Known() {
-		return nil
+		return c.reshapeUnknown(x, shape)
 	}
 	if c.tooSmall(x.Spec) {
 		return c.Everywhere()
 	}
-	return []*Array{c.regroup(c.Sized(x), shape)}
+	x = c.Sized(x)
+	first = len(c.steps)
+	return []*Array{c.frugal(x, c.regroup(x, shape), first)}
+}
+
+// reshapeUnknown moves bounds that depend on data back to where rows of the result end.
+// It gives nil unless the split axis and one of the result are the only ones of unknown size, and start together.
+func (p Place) reshapeUnknown(x *Array, shape tensor.Shape) []*Array {
+	axis := matchingAxis(shape, x.Shape[:x.Axis].Size())
+	if axis == Whole || shape[axis] != tensor.Unknown || !shape[axis+1:].Known() || !x.Shape[x.Axis+1:].Known() {
+		return nil
+	}
+	row, newRow, rows := x.Shape[x.Axis+1:].Size(), shape[axis+1:].Size(), 1
+	for rows*row%newRow != 0 {
+		rows++
+	}
+	units := resized(slices.Repeat([]int{rows}, p.Len()+1), p.Len(), 1) // the last piece fails if the rows do not come out
+	edges := p.Replicate(p.Edges(x))
+	x = p.SplitAt(x, x.Axis, p.Op("Sub", edges, p.Op("FloorMod", edges, p.Replicate(p.Ints(units...)))), false)
+	return []*Array{p.Map(axis, func(at Place, i int) *Array { return at.Op("Reshape", x.Pieces[i], p.Ints(shape...)) })}
 }
 
 // matchingAxis returns the last axis of shape before which there are that many elements, or Whole.

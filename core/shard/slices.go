@@ -92,6 +92,9 @@ func stridedSlice(c *Call) []*Array {
 	if along.Open {
 		return c.eachPiece(x, along.Out)
 	}
+	if along.Out == Whole || along.Step != 1 {
+		return c.rowOrStride(x, along)
+	}
 	own := c.ownBounds(x, along)
 	if own == nil {
 		return nil

@@ -49,7 +49,7 @@ func assign(c *Call) []*Array {
 	for i, piece := range c.Like(c.In[1], v).leaves() {
 		writes[i] = write{variables[i].at, c.Of, []*Array{piece}}
 	}
-	if v.splitAnywhere() {
+	if v.layout().SplitAnywhere() {
 		c.together(writes, nil)
 	}
 	for i, w := range writes {

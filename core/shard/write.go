@@ -31,7 +31,7 @@ func (p Place) writes(op *ops.Op, target *Array, args []*Array) []write {
 			writes[i].op, writes[i].args = p.Bind("TwAssign", nil), []*Array{updated[i]}
 		}
 	}
-	if target.splitAnywhere() {
+	if target.layout().SplitAnywhere() {
 		p.together(writes, args)
 	}
 	return writes

@@ -146,6 +146,14 @@ func FromPanic(recovered any) error {
 	return Errorf(Internal, "bug in Tensorwire: %v\n%s", recovered, debug.Stack())
 }
 
+// Must returns the value, or panics with the error for a Recover further up.
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(Convert(err))
+	}
+	return value
+}
+
 // Recover turns a panic into *err. Use it as `defer status.Recover(&err)`.
 func Recover(err *error) {
 	if r := recover(); r != nil {

@@ -103,6 +103,34 @@ def test_sizes_that_depend_on_data(mesh):
             assert_same(got, want)
 
 
+AFTER_A_MASK = {
+    "reshape": lambda xp, p: xp.concat([p, p, p]).reshape(-1, 3),
+    "join": lambda xp, p: xp.concat([p, A[:2], -p]),
+    "rows": lambda xp, p: p * p[0] - p[-2],
+    "steps": lambda xp, p: xp.concat([p[1::3], p[-2:0:-2]]),
+    "unique": lambda xp, p: xp.concat([xp.unique_values(xp.round(p * 9)), p[:, 1]]).sum(),
+    "branch": lambda xp, p: tw.cond(p.sum() > 0, lambda: p[p[:, 1] > 0], lambda: p * 2),
+    "other branch": lambda xp, p: tw.cond(p.sum() < 0, lambda: p * 2, lambda: tw.ones((4, 5))),
+    "loop": lambda xp, p: tw.while_loop(lambda q: q.min() < 0, lambda q: q[q[:, 0] > 1] + 1, p),
+}
+
+
+@pytest.mark.parametrize("name", AFTER_A_MASK)
+def test_a_function_keeps_spread_what_a_mask_leaves(mesh, name):
+    rows = np.random.default_rng(1).normal(size=(40, 5))
+    f = tw.function(lambda x: AFTER_A_MASK[name](tw, x[x[:, 0] > 0]))
+    x = tw.asarray(rows, device=mesh)
+    got = f(x)
+    assert_same(got, AFTER_A_MASK[name](np, rows[rows[:, 0] > 0]))
+    assert not got.ndim or got.sharding[0] is not None
+    assert "gather" not in {change.kind for change in f.explain(x).changes}
+
+
+def test_a_function_checks_an_index_into_what_a_mask_leaves(mesh):
+    with pytest.raises(IndexError, match=r"-7.*size 3"):
+        tw.function(lambda x: x[x > 2][-7])(tw.arange(6, device=mesh)).numpy()
+
+
 def test_training_needs_no_collectives(grid):
     rng = np.random.default_rng(1)
     x, y, first, second = (rng.normal(size=s) for s in [(9, 4), (9, 3), (4, 6), (6, 3)])

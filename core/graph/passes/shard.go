@@ -72,29 +72,22 @@ func Shard(f *graph.Function, args []Spread, meshes Meshes) (_ *Sharded, err err
 		if v.Mesh != nil && !v.values[0].IsResource() { // a piece may be the argument, or a constant, of another device
 			results[i].values = slices.Clone(v.values)
 			for j, id := range v.Mesh.Devices {
-				results[i].values[j] = must(b.Op(identity(), v.values[j:j+1], graph.At{Scope: meshes.Name(id)}))[0]
+				results[i].values[j] = status.Must(b.Op(identity(), v.values[j:j+1], graph.At{Scope: meshes.Name(id)}))[0]
 			}
 		}
 	}
-	closure := must(b.Finish(flatten(results)))
+	closure := status.Must(b.Finish(flatten(results)))
 	return &Sharded{closure.Function, lists.Map(results, func(v spreadValue) Spread { return v.Spread }), s.changes}, nil
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(status.Convert(err))
-	}
-	return value
-}
-
-func identity() *ops.Op { return must(ops.Bind("Identity", nil)) }
+func identity() *ops.Op { return status.Must(ops.Bind("Identity", nil)) }
 
 func argument(b *graph.Builder, spec ops.Spec, spread Spread) spreadValue {
 	leaves := []ops.Spec{spec}
 	if spread.Mesh != nil {
 		leaves = spread.Layout.Leaves()
 	}
-	return spreadValue{spread, lists.Map(leaves, func(leaf ops.Spec) graph.Value { return must(b.Arg(leaf)) })}
+	return spreadValue{spread, lists.Map(leaves, func(leaf ops.Spec) graph.Value { return status.Must(b.Arg(leaf)) })}
 }
 
 // inline adds the nodes of f to b, and returns its results.
@@ -113,12 +106,12 @@ func (s *sharder) inline(b *graph.Builder, f *graph.Function, args []spreadValue
 		case n.Kind == graph.While:
 			made[n.ID] = s.loop(b, n, in)
 		case n.Kind == graph.Const && n.Op.Kernel == nil:
-			made[n.ID] = []spreadValue{plain(must(b.Const(n.Out[0].Value, at)))}
+			made[n.ID] = []spreadValue{plain(status.Must(b.Const(n.Out[0].Value, at)))}
 		case n.Kind == graph.Member:
-			member := must(b.Member(in[0].values[0], n.Op.Attrs.Int("index"), at))
+			member := status.Must(b.Member(in[0].values[0], n.Op.Attrs.Int("index"), at))
 			member.Node.Out[0].Shape, made[n.ID] = n.Out[0].Shape, []spreadValue{plain(member)}
 		case n.Kind == graph.Pack:
-			made[n.ID] = []spreadValue{plain(must(b.Pack(s.gatherAll(b, n, in), at)))}
+			made[n.ID] = []spreadValue{plain(status.Must(b.Pack(s.gatherAll(b, n, in), at)))}
 		default:
 			var with *spreadValue
 			if n.With.Node != nil {
@@ -163,7 +156,7 @@ func (s *sharder) op(b *graph.Builder, n *graph.Node, in []spreadValue, with *sp
 	if with != nil && with.Mesh == nil {
 		at.With = with.values[0]
 	}
-	return lists.Map(must(b.Op(n.Op, s.gatherAll(b, n, in), at)), plain)
+	return lists.Map(status.Must(b.Op(n.Op, s.gatherAll(b, n, in), at)), plain)
 }
 
 func (s *sharder) gatherAll(b *graph.Builder, n *graph.Node, in []spreadValue) []graph.Value {
@@ -200,7 +193,7 @@ func (s *sharder) plan(b *graph.Builder, n *graph.Node, request shard.Request, i
 	copy(values, flatten(in))
 	for id := range values { // in order, so that equal functions give equal graphs
 		if t := plan.Constants[id]; t != nil {
-			values[id] = must(b.Const(t, graph.At{Site: n.Site}))
+			values[id] = status.Must(b.Const(t, graph.At{Site: n.Site}))
 		}
 	}
 	find := func(id int) graph.Value { return values[id] }
@@ -214,7 +207,7 @@ func (s *sharder) plan(b *graph.Builder, n *graph.Node, request shard.Request, i
 		} else {
 			at.Scope = s.meshes.Name(step.Device)
 		}
-		for i, v := range must(b.Op(op, inputs, at)) {
+		for i, v := range status.Must(b.Op(op, inputs, at)) {
 			values[step.Out[i]] = v
 		}
 	}

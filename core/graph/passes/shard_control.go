@@ -5,16 +5,22 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/graph"
 	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/shard"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
-// sharedSpread chooses one for a value that comes from two places: the first of
-// theirs whose sizes are all known. Where there is none, the value is plain.
+// sharedSpread chooses one for a value that comes from two places: the first of theirs whose sizes
+// are all known, or else one that splits the same axes as the first that is split. Otherwise it is plain.
 func sharedSpread(spec ops.Spec, choices ...Spread) Spread {
 	for _, spread := range choices {
 		if spread.Mesh != nil && spread.Layout.Known() && spec.Shape.Known() {
 			return spread
+		}
+	}
+	for _, spread := range choices {
+		if spread.Mesh != nil && spread.Layout.SplitAnywhere() && spec.Shape.HasRank() && tensor.Plain.Has(spec.DType) {
+			return Spread{spread.Mesh, shard.Loose(spec, spread.Layout.Axes(), spread.Mesh.Shape)}
 		}
 	}
 	return Spread{}
@@ -52,8 +58,8 @@ func (s *sharder) branch(b *graph.Builder, n *graph.Node, in []spreadValue) []sp
 		}
 	}
 	predicate := s.convert(b, n, in[0], Spread{}).values[0]
-	ifTrue, ifFalse := must(builders[0].Finish(flatten(given[0]))), must(builders[1].Finish(flatten(given[1])))
-	values := must(b.Cond(predicate, ifTrue, ifFalse, nil, graph.At{Site: n.Site}))
+	ifTrue, ifFalse := status.Must(builders[0].Finish(flatten(given[0]))), status.Must(builders[1].Finish(flatten(given[1])))
+	values := status.Must(b.Cond(predicate, ifTrue, ifFalse, nil, graph.At{Site: n.Site}))
 	for j := range out {
 		if out[j].values == nil {
 			out[j] = takeSpread(out[j].Spread, &values)
@@ -96,12 +102,12 @@ func (s *sharder) loop(b *graph.Builder, n *graph.Node, in []spreadValue) []spre
 
 	s.loops++
 	test, holds := begin(condition)
-	tested := must(test.Finish(s.gatherAll(test, n, holds)))
+	tested := status.Must(test.Finish(s.gatherAll(test, n, holds)))
 	step, next := begin(body)
-	stepped := must(step.Finish(state(step, next)))
+	stepped := status.Must(step.Finish(state(step, next)))
 	s.loops--
 
-	out, last := slices.Clone(in), must(b.While(tested, stepped, first, graph.At{Site: n.Site}))
+	out, last := slices.Clone(in), status.Must(b.While(tested, stepped, first, graph.At{Site: n.Site}))
 	for _, i := range carried {
 		out[i] = takeSpread(spreads[i], &last)
 	}

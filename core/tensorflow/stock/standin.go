@@ -32,9 +32,9 @@ func standIn(op *ops.Op, inputs []ops.Spec) (def *tfpb.FunctionDef, err error) {
 		if in.Holds != nil {
 			in.Holds = &ops.Spec{DType: in.Holds.DType, Shape: tensor.UnknownDims(len(in.Holds.Shape))}
 		}
-		args[i] = must(b.Arg(in))
+		args[i] = status.Must(b.Arg(in))
 	}
-	def = must(tfcodec.EncodeGraph("", must(b.Finish(lower(b, op, args))).Graph))
+	def = status.Must(tfcodec.EncodeGraph("", status.Must(b.Finish(lower(b, op, args))).Graph))
 	given := def.GetRet()
 	def.Ret = map[string]string{}
 	for i, result := range def.GetSignature().GetOutputArg() {
@@ -42,7 +42,7 @@ func standIn(op *ops.Op, inputs []ops.Spec) (def *tfpb.FunctionDef, err error) {
 		name := op.OutputArgs()[i].Name
 		def.Ret[name], result.Name = given[result.GetName()], name
 	}
-	digest := sha256.Sum256(must(proto.MarshalOptions{Deterministic: true}.Marshal(def)))
+	digest := sha256.Sum256(status.Must(proto.MarshalOptions{Deterministic: true}.Marshal(def)))
 	def.Signature.Name = fmt.Sprintf("%s_%x", op.Name, digest[:8])
 	return def, nil
 }
@@ -66,27 +66,20 @@ func lower(b *graph.Builder, op *ops.Op, values []graph.Value) []graph.Value {
 	how, final := replacement(op, graph.Specs(values))
 	switch {
 	case how == nil && final:
-		return must(b.Op(op, values, graph.At{}))
+		return status.Must(b.Op(op, values, graph.At{}))
 	case how == nil:
 		panic(status.Errorf(status.Unimplemented, "a stock TensorFlow worker does not have this op of Tensorwire's"))
 	}
 	pick := func(in []ops.Value) []graph.Value {
 		return lists.Map(in, func(v ops.Value) graph.Value { return values[v.Index] })
 	}
-	built := must(ops.Build(op, how, graph.Specs(values)))
+	built := status.Must(ops.Build(op, how, graph.Specs(values)))
 	for _, step := range built.Steps {
 		if final {
-			values = append(values, must(b.Op(step.Op, pick(step.In), graph.At{}))...)
+			values = append(values, status.Must(b.Op(step.Op, pick(step.In), graph.At{}))...)
 		} else {
 			values = append(values, lower(b, step.Op, pick(step.In))...)
 		}
 	}
 	return pick(built.Results)
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(status.Convert(err))
-	}
-	return value
 }
