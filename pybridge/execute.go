@@ -32,11 +32,22 @@ func (s *scratch) execute(op int64, inputs []int64, device, site int64) ([]*eage
 	if err != nil {
 		return nil, err
 	}
-	handles, err := loadAll(s.inputs[:0], inputs)
+	handles, err := loadEach(s.inputs[:0], inputs, loadAsIs)
 	if err != nil {
 		return nil, err
 	}
 	s.request = eager.Request{Caller: caller(site), Op: signature(op), Inputs: handles, Device: where}
+	if client.MayDefer(handles) && !client.Overtakes(&s.request) {
+		standIn, err := client.Defer(&s.request)
+		if eager.ReleaseAll(handles); err != nil {
+			return nil, err
+		} else if standIn != nil {
+			return append(s.outputs[:0], standIn), nil
+		}
+		if handles, err = loadAll(handles[:0], inputs); err != nil {
+			return nil, err
+		}
+	}
 	outputs, err := client.Execute(&s.request, s.outputs[:0])
 	eager.ReleaseAll(handles)
 	return outputs, err
@@ -134,6 +145,9 @@ func WaitForEffects(site int64) (err error) {
 	defer guard(&err)
 	return client.SyncSite(wait, site)
 }
+
+// DeferFrom sets the fewest elements of an op that may be fused with later ones, for tests, and returns what that was.
+func DeferFrom(elements int64) int64 { return client.DeferFrom(elements) }
 
 // OverfillQueues says whether work is issued without waiting for room in a worker's queue.
 func OverfillQueues(on bool) { client.Overfill.Store(on) }

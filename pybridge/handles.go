@@ -110,9 +110,38 @@ func lockSlot(number int64) (*slot, error) {
 	}
 }
 
+// lockIssued is lockSlot once all deferred work is issued. The slot then holds no stand-in.
+func lockIssued(number int64) (*slot, error) {
+	client.IssueDeferred()
+	for {
+		s, err := lockSlot(number)
+		if err != nil || !s.handle.IsStandIn() {
+			return s, err
+		}
+		standIn := s.handle.Retain()
+		table.Unlock()
+		h, err := client.Issued(standIn)
+		if err == nil {
+			table.Lock()
+			if s := slotLocked(number); s != nil && s.handle == standIn {
+				s.handle, h = h, standIn
+			}
+			table.Unlock()
+			h.Release()
+		}
+		if standIn.Release(); err != nil {
+			return nil, err
+		}
+	}
+}
+
 // load returns an owned handle.
-func load(number int64) (*eager.Handle, error) {
-	s, err := lockSlot(number)
+func load(number int64) (*eager.Handle, error) { return retained(lockIssued(number)) }
+
+// loadAsIs is load for a caller that can take a stand-in.
+func loadAsIs(number int64) (*eager.Handle, error) { return retained(lockSlot(number)) }
+
+func retained(s *slot, err error) (*eager.Handle, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -121,8 +150,13 @@ func load(number int64) (*eager.Handle, error) {
 	return h, nil
 }
 
-// loadAll appends owned handles. After an error the caller owns none.
+// loadAll appends owned handles, once all deferred work is issued. After an error the caller owns none.
 func loadAll(handles []*eager.Handle, numbers []int64) ([]*eager.Handle, error) {
+	client.IssueDeferred()
+	return loadEach(handles, numbers, load)
+}
+
+func loadEach(handles []*eager.Handle, numbers []int64, load func(int64) (*eager.Handle, error)) ([]*eager.Handle, error) {
 	for _, number := range numbers {
 		h, err := load(number)
 		if err != nil {
@@ -147,7 +181,7 @@ func using[T any](number int64, use func(*eager.Handle) (T, error)) (result T, e
 // replace hands a tensor's own handle to change, which takes it over if it
 // returns another of the same dtype and device. Other threads wait meanwhile.
 func replace(number int64, change func(*eager.Handle) (*eager.Handle, error)) error {
-	s, err := lockSlot(number)
+	s, err := lockIssued(number)
 	if err != nil {
 		return err
 	}
@@ -212,7 +246,12 @@ func vacateLocked(s *slot) *eager.Handle {
 // Shape returns a tensor's sizes as far as they are known.
 func Shape(number int64) (_ tensor.Shape, err error) {
 	defer guard(&err)
-	return using(number, func(h *eager.Handle) (tensor.Shape, error) { return h.Spec().Shape, nil })
+	h, err := loadAsIs(number)
+	if err != nil {
+		return nil, err
+	}
+	defer h.Release()
+	return h.Spec().Shape, nil
 }
 
 // goKnownShape writes a tensor's sizes to an address with room for any rank, and

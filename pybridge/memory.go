@@ -9,6 +9,7 @@ import (
 
 	"github.com/tensorwire/tensorwire/arrowio"
 	"github.com/tensorwire/tensorwire/core/eager"
+	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -30,6 +31,9 @@ func intsAt(address, count int64) []int {
 //export goCopyIn
 func goCopyIn(dtype, sizes, rank, address, length int64) (result int64) {
 	defer guardNumber(&result)
+	if length > ops.ShortcutBytes { // deferred ops may hold tensors that the program has dropped
+		client.IssueDeferred()
+	}
 	t, err := tensor.FromBytes(tensor.DType(dtype), slices.Clone(intsAt(sizes, rank)), bytesAt(address, length))
 	if err != nil {
 		return fail(err)
@@ -95,7 +99,10 @@ func CopyOut(source, address, length, site int64) (err error) {
 }
 
 // LocalBytes returns the bytes that this process's tensors hold.
-func LocalBytes() int64 { return tensor.LiveBytes() }
+func LocalBytes() int64 {
+	client.IssueDeferred()
+	return tensor.LiveBytes()
+}
 
 // Goroutines counts this process's goroutines, for tests of leaks.
 func Goroutines() int64 { return int64(runtime.NumGoroutine()) }

@@ -119,6 +119,7 @@ func (cl *Cluster) Member(address string) (*Member, error) {
 
 // Remove disconnects a worker, which fails its unfinished work and its tensors.
 func (cl *Cluster) Remove(member *Member) {
+	cl.ctx.IssueDeferred()
 	cl.mu.Lock()
 	cl.members = slices.DeleteFunc(slices.Clone(cl.members), func(m *Member) bool { return m == member })
 	cl.mu.Unlock()
@@ -128,6 +129,7 @@ func (cl *Cluster) Remove(member *Member) {
 
 // Cancel fails all unfinished work.
 func (cl *Cluster) Cancel() {
+	cl.ctx.IssueDeferred()
 	err := status.Errorf(status.Cancelled, "cancelled by cluster.cancel()")
 	cl.ctx.issue.Lock()
 	defer cl.ctx.issue.Unlock()
@@ -139,6 +141,7 @@ func (cl *Cluster) Cancel() {
 
 // Close finishes the writes to published variables, unless wait gives up, and fails all other work.
 func (cl *Cluster) Close(wait exec.Waiter) error {
+	cl.ctx.IssueDeferred()
 	err := wait(cl.durable.Drained())
 	if cl.closed.Swap(true) {
 		return err

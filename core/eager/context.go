@@ -59,6 +59,7 @@ type Context struct {
 	// meshOrder is held while work on a mesh's variables is issued. It comes before writing.
 	meshOrder sync.Mutex
 	plans     planCache
+	backlog   backlog
 
 	mu       sync.Mutex
 	devices  atomic.Pointer[[]*Device] // by ID; replaced under mu
@@ -73,6 +74,7 @@ func NewContext() *Context {
 		functions: function.New(nil),
 	}
 	c.devices.Store(&[]*Device{c.CPU})
+	c.DeferFrom(defaultMinDeferred)
 	return c
 }
 
@@ -173,6 +175,7 @@ func (c *Context) SyncSite(wait exec.Waiter, site int64) error {
 }
 
 func (c *Context) drain(wait exec.Waiter) error {
+	c.IssueDeferred()
 	drained := []<-chan struct{}{c.executor.Unfinished().Drained()}
 	for _, cluster := range c.openClusters() {
 		drained = append(drained, cluster.unfinished.Drained())

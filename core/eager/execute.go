@@ -17,6 +17,7 @@ type Caller struct {
 	// Site is the token for the user's source line.
 	Site int64
 	// Wait does all the waiting: for room in a queue, and for borrowed memory to be read.
+	// It is nil for deferred ops, which have waited for room already.
 	Wait exec.Waiter
 
 	group *group // of the op on a mesh that the work is a step of
@@ -33,7 +34,18 @@ type Request struct {
 	// succeeds, so that the op may overwrite it. The one output takes its
 	// place, and keeps its elements if the op fails.
 	Consume bool
+
+	// spare lists the inputs that have no owner but the caller, who is done with them, so that the op may
+	// overwrite them. Execute removes those that it takes over.
+	spare inputSet
 }
+
+// inputSet holds places among an op's first 64 inputs.
+type inputSet uint64
+
+func (s inputSet) has(i int) bool { return s>>i&1 != 0 }
+func (s *inputSet) add(i int)     { *s |= 1 << i }
+func (s *inputSet) remove(i int)  { *s &^= 1 << i }
 
 var calls = sync.Pool{New: func() any { return new(ops.Call) }}
 

@@ -36,7 +36,8 @@ type Handle struct {
 	// onDrop, if set, is told when the handle is released without having been used.
 	onDrop atomic.Pointer[func()]
 
-	sharded *sharded // set on a mesh, in place of the future
+	sharded  *sharded  // set on a mesh, in place of the future
+	deferred *deferred // set for a stand-in, in place of the future
 
 	mu      sync.Mutex
 	mirrors *[]*Handle // copies that ops needed, one per session
@@ -70,6 +71,8 @@ func (h *Handle) Release() {
 		h.session.Release(h.id)
 	case h.sharded != nil:
 		ReleaseAll(h.sharded.pieces)
+	case h.deferred != nil:
+		h.deferred.release()
 	default:
 		h.future.Release()
 	}

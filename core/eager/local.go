@@ -25,7 +25,7 @@ func (c *Context) executeLocal(r *Request, call *ops.Call, out []*Handle) ([]*Ha
 	if ready && len(uses) == 0 && call.Within(directBytes) {
 		return c.runDirectly(r, call, out)
 	}
-	if room := c.executor.Unfinished().Room(maxLocalJobs); room != nil {
+	if room := c.executor.Unfinished().Room(maxLocalJobs); room != nil && r.Wait != nil {
 		if err := r.Wait(room); err != nil {
 			return nil, err
 		}
@@ -48,6 +48,12 @@ func (c *Context) executeLocal(r *Request, call *ops.Call, out []*Handle) ([]*Ha
 	}
 	if r.Consume {
 		r.Inputs[0].Release()
+	}
+	for i := 0; r.spare != 0; i++ {
+		if r.spare.has(i) {
+			r.Inputs[i].Release()
+			r.spare.remove(i)
+		}
 	}
 	if len(uses) > 0 && r.Op.Access != ops.Read {
 		c.writing.RLock()
@@ -73,7 +79,7 @@ func (c *Context) runDirectly(r *Request, call *ops.Call, out []*Handle) ([]*Han
 	for i, in := range call.In {
 		call.Args = append(call.Args, in.Value)
 		// A second owner keeps the kernel from overwriting the input.
-		if i > 0 || !r.Consume || !r.Inputs[0].soleOwner() || !r.Inputs[0].future.SoleOwner() {
+		if given := i == 0 && r.Consume || r.spare.has(i); !given || !r.Inputs[i].soleOwner() || !r.Inputs[i].future.SoleOwner() {
 			held = append(held, in.Value.Retain())
 		}
 	}

@@ -53,6 +53,7 @@ func (c *Context) Progress() (up, down link.Progress) {
 
 // Unfinished counts the ops, copies and calls that workers have yet to finish.
 func (c *Context) Unfinished() (count int) {
+	c.IssueDeferred()
 	for _, cluster := range c.openClusters() {
 		count += cluster.unfinished.Len()
 	}

@@ -17,6 +17,8 @@ type plan struct {
 	*shard.Plan
 	constants []constant
 	layouts   []*keyedLayout // by result
+	// lastUses has for each value the last step that needs it, or nil for a result.
+	lastUses []*shard.Step
 }
 
 type constant struct {
@@ -55,17 +57,24 @@ func (h *Handle) appendPlanKey(key []byte) ([]byte, bool) {
 	return shard.AppendSpecKey(append(key, ready), h.Spec()), true
 }
 
-// planFor returns the plan of an op on a device, whose inputs' shapes are known unless they have failed.
-func (c *Context) planFor(op *ops.Op, inputs []*Handle, where *Device, inPlace bool) (*plan, error) {
-	key, whole := binary.AppendUvarint(make([]byte, 0, 256), uint64(where.ID)<<1), true
+// appendPlanKey appends all but the op that a plan depends on, and reports whether it could.
+func appendPlanKey(key []byte, inputs []*Handle, where *Device, inPlace bool) (_ []byte, whole bool) {
+	target := uint64(where.ID) << 1
 	if inPlace {
-		key[0] |= 1
+		target |= 1
 	}
+	key, whole = binary.AppendUvarint(key, target), true
 	for _, h := range inputs {
 		var told bool
 		key, told = h.appendPlanKey(key)
 		whole = whole && told
 	}
+	return key, whole
+}
+
+// planFor returns the plan of an op on a device, whose inputs' shapes are known unless they have failed.
+func (c *Context) planFor(op *ops.Op, inputs []*Handle, where *Device, inPlace bool) (*plan, error) {
+	key, whole := appendPlanKey(make([]byte, 0, 256), inputs, where, inPlace)
 	cache := &c.plans
 	cache.mu.Lock()
 	p := cache.plans[planKey{op, string(key)}]
@@ -83,16 +92,27 @@ func (c *Context) planFor(op *ops.Op, inputs []*Handle, where *Device, inPlace b
 	for value, t := range made.Constants {
 		p.constants = append(p.constants, constant{value, c.Local(t)})
 	}
+	p.lastUses = lastUses(made)
 	// An input that became ready meanwhile may have told the plan more than it told the key.
-	again := key[:len(binary.AppendUvarint(nil, uint64(where.ID)<<1))]
-	again = append([]byte(nil), again...)
-	for _, h := range inputs {
-		again, _ = h.appendPlanKey(again)
-	}
-	if whole && string(again) == string(key) {
+	if again, _ := appendPlanKey(nil, inputs, where, inPlace); whole && string(again) == string(key) {
 		cache.add(planKey{op, string(key)}, p)
 	}
 	return p, nil
+}
+
+func lastUses(p *shard.Plan) []*shard.Step {
+	last := make([]*shard.Step, p.Values)
+	for i, s := range p.Steps {
+		for _, value := range s.In {
+			last[value] = &p.Steps[i]
+		}
+	}
+	for _, result := range p.Results {
+		for _, value := range result.Values {
+			last[value] = nil
+		}
+	}
+	return last
 }
 
 func (cache *planCache) add(key planKey, p *plan) {

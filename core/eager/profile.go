@@ -81,6 +81,7 @@ func (c *Context) Recorder() *profile.Recorder { return c.executor.Profile.Load(
 
 // StartProfile starts recording, at most limit events in each process.
 func (c *Context) StartProfile(limit int64, wait exec.Waiter) (*Profile, error) {
+	c.IssueDeferred()
 	p := &Profile{ctx: c, recorder: profile.NewRecorder(limit), limit: limit}
 	if !c.profile.CompareAndSwap(nil, p) {
 		return nil, status.Errorf(status.FailedPrecondition, "a profile is active already, and profiles do not nest")

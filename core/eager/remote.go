@@ -118,6 +118,9 @@ func (c *Context) executeIn(session remote.Session, r *Request, where *Device, c
 	if consumed {
 		staged.Inputs[0].Consume = true
 	}
+	if r.spare != 0 {
+		staged.takeSpare(r, session)
+	}
 
 	n := &executeNode{node: node{cluster: where.Cluster, site: r.Site, name: r.Op.Name, device: where, group: r.group}}
 	n.outputs, staged.Inferred = n.space[:0], call
@@ -162,7 +165,7 @@ func (d *Device) session(wait exec.Waiter) (remote.Session, error) {
 	if err := d.Cluster.Err(); err != nil {
 		return nil, err
 	}
-	if d.Cluster.ctx.Overfill.Load() {
+	if wait == nil || d.Cluster.ctx.Overfill.Load() {
 		return d.worker.Current(), nil
 	}
 	return d.worker.Session(wait)

@@ -53,6 +53,7 @@ func (cl *Cluster) Stats(wait exec.Waiter) ([]WorkerStats, error) {
 	if err := cl.Err(); err != nil {
 		return nil, err
 	}
+	cl.ctx.IssueDeferred()
 	if err := wait(cl.unfinished.Drained()); err != nil {
 		return nil, err
 	}

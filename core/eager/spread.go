@@ -114,6 +114,9 @@ type planRun struct {
 	owned   []bool
 	request Request
 	scratch []*Handle
+	// lastUses is the plan's if the run has taken over an input, and spare is for the step that is being issued.
+	lastUses []*shard.Step
+	spare    inputSet
 	// uploads lists the latest copies of blocks that were cut from a tensor in this process.
 	uploads []upload
 }
@@ -129,8 +132,19 @@ const maxUploading = 16 << 20
 func (c *Context) issuePlan(r *Request, p *plan, inputs []*Handle, where *Device, out []*Handle) ([]*Handle, error) {
 	run := planRun{ctx: c, caller: r.Caller, devices: *c.devices.Load(), values: make([]*Handle, 0, p.Values), owned: make([]bool, p.Values)}
 	run.caller.group = &group{op: r.Op.Name, gathers: p.Gathers}
-	for _, h := range inputs {
-		run.values = h.appendValues(run.values)
+	if r.Wait == nil { // deferred ops go by the name of the last
+		run.caller.group.op = r.group.op
+	}
+	for i, h := range inputs {
+		first := len(run.values)
+		if run.values = h.appendValues(run.values); r.spare.has(i) && h.sharded != nil {
+			for j := range h.Pieces() {
+				run.owned[first+j] = true
+			}
+			h.Release()
+			r.spare.remove(i)
+			run.lastUses = p.lastUses
+		}
 	}
 	run.values = run.values[:p.Values]
 	for _, constant := range p.constants {
@@ -217,7 +231,7 @@ func (run *planRun) release() {
 
 func (run *planRun) execute(op *ops.Op, in []int, device int, consume bool) ([]*Handle, error) {
 	r := &run.request
-	*r = Request{Caller: run.caller, Op: op, Inputs: r.Inputs[:0], Consume: consume}
+	*r = Request{Caller: run.caller, Op: op, Inputs: r.Inputs[:0], Consume: consume, spare: run.spare}
 	for _, value := range in {
 		r.Inputs = append(r.Inputs, run.values[value])
 	}
@@ -235,7 +249,9 @@ func (run *planRun) execute(op *ops.Op, in []int, device int, consume bool) ([]*
 
 func (run *planRun) issue(s *shard.Step) (err error) {
 	var outputs []*Handle
-	if s.Op != nil {
+	if s.Op != nil && run.lastUses != nil {
+		outputs, err = run.executeSparing(s)
+	} else if s.Op != nil {
 		outputs, err = run.execute(s.Op, s.In, s.Device, s.Overwrites)
 	} else if value := run.values[s.In[0]].value(); value != nil && len(value.Bytes()) <= maxInline {
 		outputs, err = run.execute(identity(), s.In, s.Device, false)
@@ -264,6 +280,26 @@ func (run *planRun) issue(s *shard.Step) (err error) {
 		}
 	}
 	return nil
+}
+
+// executeSparing lets a step take over the values that nothing else needs.
+func (run *planRun) executeSparing(s *shard.Step) ([]*Handle, error) {
+	var spare inputSet
+	for i, value := range s.In {
+		once := slices.Index(s.In, value) == i && !slices.Contains(s.In[i+1:], value)
+		if once && run.owned[value] && run.lastUses[value] == s && run.values[value].soleOwner() && (i > 0 || !s.Overwrites) {
+			spare.add(i)
+		}
+	}
+	run.spare = spare
+	outputs, err := run.execute(s.Op, s.In, s.Device, s.Overwrites)
+	run.spare = 0
+	for i, value := range s.In {
+		if spare.has(i) && !run.request.spare.has(i) {
+			run.owned[value] = false
+		}
+	}
+	return outputs, err
 }
 
 // pace notes an upload, and waits for earlier ones if there are too many.

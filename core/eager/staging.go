@@ -67,6 +67,17 @@ func (s *staging) stage(c *Context, caller Caller, h *Handle, where *Device, ses
 	return remote.Input{ID: mirror.id}, nil
 }
 
+// takeSpare has the item release the spare inputs as it takes them. A release of their own might come too late.
+func (s *staging) takeSpare(r *Request, session remote.Session) {
+	for i, h := range r.Inputs {
+		if r.spare.has(i) && h.session == session && s.Inputs[i].ID != 0 {
+			s.Inputs[i].Consume = true
+			h.releaseMirrors()
+			r.spare.remove(i)
+		}
+	}
+}
+
 // noteUse records what an item does with a variable.
 func (s *staging) noteUse(variable *Handle, use exec.Use) {
 	if id := s.Inputs[use.Input].ID; use.Access != ops.Read && id != 0 {

@@ -6,112 +6,74 @@ import (
 	"github.com/tensorwire/tensorwire/core/graph"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/ops/elementwise"
-	"github.com/tensorwire/tensorwire/core/tensor"
+	"github.com/tensorwire/tensorwire/core/ops/fuse"
 )
 
 // minFusedSize is the elements below which values stay in cache anyway, so
 // that fusing would only hide the ops from profiles.
 const minFusedSize = 1 << 14
 
-// fusion is a group of elementwise nodes, of which only the last has users outside it.
-type fusion struct {
-	last     *graph.Node
-	members  []*graph.Node // from last to first
-	operands int           // an upper bound on its inputs
-}
-
 // Fuse replaces groups of elementwise ops of one shape by one op that keeps
 // their intermediate values out of memory.
 func Fuse(g *graph.Graph) error {
-	// usedBy holds the one group that all a node's users are in, or else outside.
-	usedBy, outside := make([]*fusion, len(g.Nodes)), &fusion{}
-	for _, r := range g.Results {
-		usedBy[r.Node.ID] = outside
-	}
-	var groups []*fusion
-	for _, n := range slices.Backward(g.Nodes) {
-		group := outside
-		if fusable(n) {
-			if group = usedBy[n.ID]; group == nil || group == outside || !group.admits(n) {
-				group = &fusion{last: n, operands: 1}
-				groups = append(groups, group)
-			}
-			group.members, group.operands = append(group.members, n), group.operands+len(n.In)-1
+	var nodes []*fuse.Node[graph.Value]
+	byID := make([]*fuse.Node[graph.Value], len(g.Nodes))
+	keep := func(n *graph.Node, kept bool) {
+		if byID[n.ID] != nil {
+			byID[n.ID].Kept = kept
 		}
-		for _, v := range n.In {
-			if other := usedBy[v.Node.ID]; other == nil || other == group {
-				usedBy[v.Node.ID] = group
-			} else {
-				usedBy[v.Node.ID] = outside
+	}
+	for _, n := range g.Nodes {
+		if fusable(n) { // which is kept if nothing uses it
+			byID[n.ID] = &fuse.Node[graph.Value]{Op: n.Op, In: n.In, Out: graph.Value{Node: n}, Spec: n.Out[0], Place: n.Device, Kept: true}
+			nodes = append(nodes, byID[n.ID])
+			for _, v := range n.In {
+				keep(v.Node, false)
 			}
+		}
+	}
+	for _, n := range g.Nodes {
+		for i := 0; byID[n.ID] == nil && i < len(n.In); i++ {
+			keep(n.In[i].Node, true)
 		}
 		for _, before := range n.After {
-			usedBy[before.ID] = outside
+			keep(before, true)
 		}
 	}
-	absorbed := make([]bool, len(g.Nodes))
-	for _, group := range groups {
-		if len(group.members) == 1 {
-			continue
-		}
-		if err := group.collapse(); err != nil {
-			return err
-		}
-		for _, n := range group.members {
-			absorbed[n.ID] = n != group.last
+	for _, r := range g.Results {
+		keep(r.Node, true)
+	}
+	remains := make([]bool, len(g.Nodes))
+	for _, group := range fuse.Groups(nodes) {
+		if remains[group.Last().Out.Node.ID] = true; len(group) > 1 {
+			if err := collapse(group); err != nil {
+				return err
+			}
 		}
 	}
-	g.SetNodes(slices.DeleteFunc(g.Nodes, func(n *graph.Node) bool { return absorbed[n.ID] }))
+	g.SetNodes(slices.DeleteFunc(g.Nodes, func(n *graph.Node) bool { return byID[n.ID] != nil && !remains[n.ID] }))
 	return nil
 }
 
 func fusable(n *graph.Node) bool {
-	if n.Kind != graph.Compute || len(n.Out) != 1 || n.Out[0].Shape.Size() < minFusedSize || n.Stateful() || n.Op.Attrs.Bool("Truncate") {
-		return false
-	}
-	dtypes := make([]tensor.DType, len(n.In))
-	for i, v := range n.In {
-		// With every shape known the op cannot fail, so no error loses its site.
-		if dtypes[i] = v.Spec().DType; !v.Spec().Shape.Known() {
-			return false
-		}
-	}
-	return elementwise.Fusable(n.Op.Name, dtypes, n.Out[0].DType)
-}
-
-func (f *fusion) admits(n *graph.Node) bool {
-	return n.Device == f.last.Device && n.Out[0].Shape.Equal(f.last.Out[0].Shape) &&
-		len(f.members) < elementwise.MaxFused && f.operands+len(n.In)-1 <= elementwise.MaxFused
+	return n.Kind == graph.Compute && len(n.Out) == 1 && n.Out[0].Shape.Size() >= minFusedSize && !n.Stateful() &&
+		fuse.Elementwise(&ops.Call{Op: n.Op, In: graph.Specs(n.In), Out: n.Out})
 }
 
 // collapse makes the last node do the work of all.
-func (f *fusion) collapse() (err error) {
-	slices.Reverse(f.members)
-	var inputs []graph.Value
+func collapse(group fuse.Group[graph.Value]) (err error) {
+	program := group.Compile(func(v graph.Value) fuse.Operand[graph.Value] {
+		return fuse.Operand[graph.Value]{Source: v, Shape: v.Spec().Shape}
+	})
 	var after []*graph.Node
-	for _, n := range f.members {
-		after = append(after, n.After...)
-		for _, v := range n.In {
-			if !slices.Contains(f.members, v.Node) && !slices.Contains(inputs, v) {
-				inputs = append(inputs, v)
-			}
-		}
+	for _, n := range group {
+		after = append(after, n.Out.Node.After...)
 	}
-	steps := make([]elementwise.Step, len(f.members))
-	for i, n := range f.members {
-		steps[i] = elementwise.Step{Op: n.Op.Name, Result: n.Out[0].DType}
-		for _, v := range n.In {
-			operand := slices.Index(inputs, v)
-			if operand < 0 {
-				operand = len(inputs) + slices.Index(f.members, v.Node)
-			}
-			steps[i].Operands = append(steps[i].Operands, operand)
-		}
-	}
-	f.last.In, f.last.After = inputs, graph.Distinct(after)
-	if f.last.Op, err = ops.Bind(elementwise.FusedOp, elementwise.FusedAttrs(steps)); err != nil {
+	last := group.Last().Out.Node
+	last.In, last.After = program.Sources, graph.Distinct(after)
+	if last.Op, err = ops.Bind(elementwise.FusedOp, elementwise.FusedAttrs(program.Steps)); err != nil {
 		return err
 	}
-	check := ops.Call{Op: f.last.Op, In: graph.Specs(inputs)}
+	check := ops.Call{Op: last.Op, In: graph.Specs(last.In)}
 	return check.Infer()
 }

@@ -3,11 +3,15 @@ package elementwise
 import (
 	"unsafe"
 
+	"github.com/tensorwire/tensorwire/core/ops/internal/strided"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
 // longRow is the shortest row that is worth a loop call of its own.
 const longRow = 192
+
+// shortCopy is the fewest elements that a call copies sooner than a loop.
+const shortCopy = 8
 
 // layout says how an input's elements repeat in the result.
 type layout uint8
@@ -25,7 +29,7 @@ const (
 	scattered
 )
 
-// axis is a run of the result's dimensions along which an input either always or never repeats.
+// axis is a run of the result's dimensions along which an input's elements are evenly spaced.
 type axis struct{ size, stride int }
 
 // reader presents any range of an input, broadcast to the result's shape, as contiguous memory.
@@ -35,52 +39,76 @@ type reader struct {
 	width         int
 	axes          []axis // innermost first
 	period        int
+	strides       []int // room for those of a broadcast input
+	// advances says that a read is mostly followed by one of the memory after it.
+	advances bool
 	// For longRuns: scratch holds `filled` copies of element `source`.
 	source, filled int
 }
 
-// open points r at an input of the non-empty out, and reports whether useScratch must follow.
-func (r *reader) open(in, out *tensor.Tensor) bool {
-	r.data, r.width, r.layout = address(in), in.DType().Size(), whole
-	size := out.Size()
-	if in.Size() == size {
+// open points r at an input of a non-empty shape, and reports whether useScratch must follow.
+func (r *reader) open(in *strided.Window, shape tensor.Shape) bool {
+	r.width, r.layout, r.advances = in.Tensor.DType().Size(), whole, true
+	r.data = unsafe.Add(address(in.Tensor), in.Offset*r.width)
+	size, strides := shape.Size(), in.Strides
+	if strides == nil {
+		if in.Tensor.Size() == size {
+			return false
+		}
+		r.strides = appendBroadcast(r.strides[:0], in.Tensor.Shape(), len(shape))
+		strides = r.strides
+	}
+	if r.axes = collapse(r.axes[:0], shape, strides); dense(r.axes) {
 		return false
 	}
-	r.collapse(in.Shape(), out.Shape())
 	inner, outer := r.axes[0], r.axes[len(r.axes)-1]
 	r.period, r.filled = size/outer.size, 0
 	switch {
 	case outer.stride == 0 && r.period <= block:
 		r.layout = periodic
-	case inner.size < longRow:
-		r.layout = scattered
-	case inner.stride == 0:
+	case inner.size >= longRow && inner.stride == 0:
 		r.layout = longRuns
-	default:
+	case inner.size >= longRow && inner.stride == 1:
 		r.layout = longRows
+	default:
+		r.layout = scattered
+	}
+	if r.advances = r.layout == longRows && outer.stride > 0; len(r.axes) == 1 {
+		r.axes = append(r.axes, axis{size: 1})
 	}
 	return r.layout != longRows
 }
 
-func (r *reader) collapse(in, out tensor.Shape) {
-	r.axes = r.axes[:0]
-	stride := 1
-	for i := 1; i <= len(out); i++ {
-		next := axis{size: out[len(out)-i]}
-		if next.size == 1 {
-			continue
-		}
-		if i <= len(in) && in[len(in)-i] != 1 {
-			next.stride = stride
-			stride *= next.size
-		}
-		if last := len(r.axes) - 1; last >= 0 && (r.axes[last].stride == 0) == (next.stride == 0) {
-			r.axes[last].size *= next.size
+// appendBroadcast appends the strides with which a dense shape broadcasts to a rank.
+func appendBroadcast(strides []int, shape tensor.Shape, rank int) []int {
+	for axis := len(shape) - rank; axis < len(shape); axis++ {
+		if axis < 0 || shape[axis] == 1 {
+			strides = append(strides, 0)
 		} else {
-			r.axes = append(r.axes, next)
+			strides = append(strides, shape[axis+1:].Size())
 		}
 	}
+	return strides
 }
+
+// collapse fills the empty axes with the fewest that step as the strides do, innermost first. There is one at least.
+func collapse(axes []axis, shape tensor.Shape, strides []int) []axis {
+	for i := len(shape) - 1; i >= 0; i-- {
+		switch last := len(axes) - 1; {
+		case shape[i] == 1:
+		case last >= 0 && strides[i] == axes[last].size*axes[last].stride:
+			axes[last].size *= shape[i]
+		default:
+			axes = append(axes, axis{shape[i], strides[i]})
+		}
+	}
+	if len(axes) == 0 {
+		return append(axes, axis{1, 1})
+	}
+	return axes
+}
+
+func dense(axes []axis) bool { return len(axes) == 1 && axes[0].stride == 1 }
 
 // useScratch gives r its memory, for reading `most` elements in all.
 func (r *reader) useScratch(scratch unsafe.Pointer, most int) {
@@ -165,8 +193,12 @@ func gather[T any](out []T, data unsafe.Pointer, axes []axis, lo int) {
 		start := offset(axes[1:], row)
 		for left := middle.size - row%middle.size; left > 0 && len(out) > 0; left-- {
 			part := out[:min(inner.size-column, len(out))]
-			for i := range part {
-				part[i] = *(*T)(unsafe.Add(data, (start+(column+i)*inner.stride)*width))
+			if inner.stride == 1 && len(part) >= shortCopy {
+				copy(part, view[T](unsafe.Add(data, (start+column)*width), len(part)))
+			} else {
+				for i := range part {
+					part[i] = *(*T)(unsafe.Add(data, (start+(column+i)*inner.stride)*width))
+				}
 			}
 			out, start, row, column = out[len(part):], start+middle.stride, row+1, 0
 		}

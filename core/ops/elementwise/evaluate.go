@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/tensorwire/tensorwire/core/ops/internal/cache"
+	"github.com/tensorwire/tensorwire/core/ops/internal/strided"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -50,25 +51,64 @@ func apply(run loop, costly bool, out *tensor.Tensor, inputs ...*tensor.Tensor) 
 
 // evaluate fills out with the last step's result.
 func evaluate(steps []step, costly bool, out *tensor.Tensor, inputs []*tensor.Tensor) {
-	size, grain := out.Size(), costlyGrain
+	size := out.Size()
 	if size == 0 {
 		return
 	}
-	if !costly {
-		traffic := out.DType().Size()
-		for _, t := range inputs {
-			traffic += t.DType().Size()
+	var space [maxInputs]strided.Window
+	windows, inPlace := space[:0], false
+	for _, t := range inputs {
+		windows, inPlace = append(windows, strided.Window{Tensor: t}), inPlace || address(t) == address(out)
+	}
+	p := program{steps: steps, costly: costly, shape: out.Shape(), inputs: windows}
+	p.run(p.targetAt(address(out), out.DType().Size(), inPlace), 0, size)
+}
+
+// program is steps with their inputs.
+type program struct {
+	steps  []step
+	costly bool
+	shape  tensor.Shape
+	// inputs are windows of that shape. One without strides is a whole tensor, which broadcasts.
+	inputs []strided.Window
+}
+
+// target is contiguous memory for a program's results, from the first on.
+type target struct {
+	data         unsafe.Pointer
+	first, width int
+	// streams says that the inputs are far larger than the caches, and uncached that the results need not stay in them.
+	streams, uncached bool
+}
+
+// targetAt takes cached to say that the memory is in the caches when it is written.
+func (p *program) targetAt(data unsafe.Pointer, width int, cached bool) target {
+	bytes := p.shape.Size() * width
+	return target{data: data, width: width, streams: bytes >= streamBytes, uncached: bytes >= uncachedBytes && !cached}
+}
+
+func (t *target) at(position int) unsafe.Pointer {
+	return unsafe.Add(t.data, (position-t.first)*t.width)
+}
+
+// run computes a range of the results, on as many threads as it is worth.
+func (p *program) run(out target, lo, hi int) {
+	size, grain := hi-lo, costlyGrain
+	if !p.costly {
+		traffic := out.width
+		for _, in := range p.inputs {
+			traffic += in.Tensor.DType().Size()
 		}
 		grain = max(grainBytes/traffic/block, 1) * block
 	}
 	if size < 2*grain {
-		evaluateRange(steps, out, inputs, 0, size)
+		p.runRange(out, lo, hi)
 		return
 	}
 	// Copies, so that small calls keep theirs on the stack.
-	sharedSteps, sharedInputs := append([]step(nil), steps...), append([]*tensor.Tensor(nil), inputs...)
+	shared := program{steps: append([]step(nil), p.steps...), shape: append(tensor.Shape(nil), p.shape...), inputs: append([]strided.Window(nil), p.inputs...)}
 	grain *= max(size/grain/(64*parallel.Threads()), 1)
-	parallel.For(size, grain, func(lo, hi int) { evaluateRange(sharedSteps, out, sharedInputs, lo, hi) })
+	parallel.For(size, grain, func(first, end int) { shared.runRange(out, lo+first, lo+end) })
 }
 
 // workspace is one thread's memory for evaluating a program.
@@ -94,15 +134,16 @@ func (w *workspace) buffer(i int) unsafe.Pointer {
 	return unsafe.Add(start, -uintptr(start)%cache.Line)
 }
 
-func evaluateRange(steps []step, out *tensor.Tensor, inputs []*tensor.Tensor, lo, hi int) {
+func (p *program) runRange(out target, lo, hi int) {
+	steps, inputs := p.steps, p.inputs
 	w, _ := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
 	for len(w.readers) < len(inputs) {
 		w.readers = append(w.readers, reader{})
 	}
 	readers, values := w.readers[:len(inputs)], w.values[:0]
-	for i, t := range inputs {
-		if readers[i].open(t, out) {
+	for i := range inputs {
+		if readers[i].open(&inputs[i], p.shape) {
 			readers[i].useScratch(w.buffer(i), hi-lo)
 		}
 		values = append(values, nil)
@@ -115,7 +156,7 @@ func evaluateRange(steps []step, out *tensor.Tensor, inputs []*tensor.Tensor, lo
 
 	most := hi - lo
 	if len(steps) > 1 {
-		if len(out.Bytes()) >= streamBytes {
+		if out.streams {
 			w.stream(steps, out, readers, lo, hi)
 			return
 		}
@@ -123,7 +164,7 @@ func evaluateRange(steps []step, out *tensor.Tensor, inputs []*tensor.Tensor, lo
 	}
 	for lo < hi {
 		n := readBlock(readers, values, lo, min(hi-lo, most))
-		values[len(values)-1] = unsafe.Add(address(out), lo*out.DType().Size())
+		values[len(values)-1] = out.at(lo)
 		for i := range steps {
 			steps[i].apply(n, values[len(inputs)+i], values)
 		}

@@ -29,7 +29,7 @@ func init() {
 		Required: ops.Attrs{"ops": []string{}, "operands": []int64{}, "results": []tensor.DType{}},
 		Shape: func(c *ops.Call) error {
 			var steps [MaxFused]step
-			if _, _, err := compile(c, steps[:0]); err != nil {
+			if _, _, err := compile(c, c.In, steps[:0]); err != nil {
 				return err
 			}
 			return ops.BroadcastShape(c)
@@ -56,7 +56,7 @@ func FusedAttrs(steps []Step) ops.Attrs {
 
 // Fusable reports whether the op, with these dtypes, can be a Step.
 func Fusable(op string, operands []tensor.DType, result tensor.DType) bool {
-	if len(operands) != arity(op) || len(operands) == 0 {
+	if len(operands) != Arity(op) || len(operands) == 0 {
 		return false
 	}
 	d, f := operands[len(operands)-1], functions[op]
@@ -81,34 +81,34 @@ func dtypeOf(arg *ops.Arg, t tensor.DType) tensor.DType {
 	return arg.DType
 }
 
-// arity is 0 for an op that is not elementwise.
-func arity(op string) int {
+// Arity counts the operands of a Step. It is 0 for an op that is not elementwise.
+func Arity(op string) int {
 	if f := functions[op]; f != nil {
 		return len(f.def.InputArgs())
 	}
 	return int(bit(op == "Cast"))
 }
 
-// compile checks the call's program and appends its steps.
-func compile(c *ops.Call, steps []step) (_ []step, costly bool, _ error) {
+// compile checks the call's program, which has those inputs, and appends its steps.
+func compile(c *ops.Call, inputs []ops.Spec, steps []step) (_ []step, costly bool, _ error) {
 	names, operands := ops.Attr[[]string](c.Attrs, "ops"), c.Attrs.Ints("operands")
 	results := ops.Attr[[]tensor.DType](c.Attrs, "results")
-	if len(names) == 0 || len(names) > MaxFused || len(c.In) > MaxFused {
+	if len(names) == 0 || len(names) > MaxFused || len(inputs) > MaxFused {
 		return nil, false, status.Invalidf("takes 1 to %d ops and at most as many inputs", MaxFused)
 	}
 	if len(results) != len(names) || results[len(results)-1] != c.Out[0].DType {
 		return nil, false, status.Invalidf("needs a result dtype for each op, the last of them Tout")
 	}
 	dtypes := make([]tensor.DType, 0, 2*MaxFused)
-	for i := range c.In {
-		dtypes = append(dtypes, c.In[i].DType)
+	for i := range inputs {
+		dtypes = append(dtypes, inputs[i].DType)
 	}
 	for i, name := range names {
 		var (
 			next step
 			in   [maxInputs]tensor.DType
 		)
-		n := arity(name)
+		n := Arity(name)
 		for j := range n {
 			if j >= len(operands) || operands[j] < 0 || operands[j] >= int64(len(dtypes)) {
 				return nil, false, status.Invalidf("op %d, %s, needs operands among the inputs and earlier ops", i, name)
@@ -135,7 +135,7 @@ func compile(c *ops.Call, steps []step) (_ []step, costly bool, _ error) {
 }
 
 func runFused(c *ops.Call) error {
-	steps, costly, err := compile(c, make([]step, 0, MaxFused))
+	steps, costly, err := compile(c, c.In, make([]step, 0, MaxFused))
 	if err != nil {
 		return err
 	}

@@ -79,7 +79,7 @@ func TestFusedProgramsEqualTheirOps(t *testing.T) {
 					args   []*tensor.Tensor
 					dtypes []tensor.DType
 				)
-				for range arity(next.Op) {
+				for range Arity(next.Op) {
 					i := random.IntN(len(values))
 					next.Operands, args, dtypes = append(next.Operands, i), append(args, values[i]), append(dtypes, values[i].DType())
 				}

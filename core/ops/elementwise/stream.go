@@ -1,12 +1,6 @@
 package elementwise
 
-import (
-	"slices"
-	"unsafe"
-
-	"github.com/tensorwire/tensorwire/core/ops/internal/cache"
-	"github.com/tensorwire/tensorwire/core/tensor"
-)
+import "github.com/tensorwire/tensorwire/core/ops/internal/cache"
 
 const (
 	// A program whose result has streamBytes or more waits for main memory, unless it asks ahead.
@@ -18,24 +12,24 @@ const (
 	uncachedBytes = 32 << 20
 )
 
-// stream is evaluateRange's loop for large programs. It asks for one input between each two
+// stream is runRange's loop for large programs. It asks for one input between each two
 // steps, since a processor that is asked for all at once stalls until they come.
-func (w *workspace) stream(steps []step, out *tensor.Tensor, readers []reader, lo, hi int) {
-	values, width := w.values, out.DType().Size()
-	inPlace := slices.ContainsFunc(readers, func(r reader) bool { return r.data == address(out) })
-	uncached := len(out.Bytes()) >= uncachedBytes && !inPlace
+func (w *workspace) stream(steps []step, out target, readers []reader, lo, hi int) {
+	values, width := w.values, out.width
 	staging := w.buffer(len(values) - 1)
 	for lo < hi {
-		n := readBlock(readers, values, lo, min(hi-lo, streamBlock))
-		to, size := unsafe.Add(address(out), lo*width), n*width
-		staged := uncached && (uintptr(to)|uintptr(size))%cache.Line == 0
+		// After the end of an input's row, a shorter block leads back to whole cache lines.
+		to := out.at(lo)
+		n := readBlock(readers, values, lo, min(hi-lo, streamBlock-int(uintptr(to)%cache.Line)/width))
+		size := n * width
+		staged := out.uncached && (uintptr(to)|uintptr(size))%cache.Line == 0
 		if values[len(values)-1] = staging; !staged {
 			values[len(values)-1] = to
 			cache.Prefetch(uintptr(to)+uintptr(streamAhead*width), size)
 		}
 		for i := range steps {
 			for j := i; j < len(readers); j += len(steps) {
-				if r := &readers[j]; r.layout == whole {
+				if r := &readers[j]; r.advances {
 					cache.Prefetch(uintptr(values[j])+uintptr(streamAhead*r.width), n*r.width)
 				}
 			}

@@ -37,7 +37,7 @@ func accelerate(s signature, portable loop) loop {
 	if f := functions[s.name]; f != nil {
 		firstWidth, outWidth = dtypeOf(&f.def.InputArgs()[0], s.from).Size(), dtypeOf(&f.def.OutputArgs()[0], s.from).Size()
 	}
-	inputs := arity(s.name)
+	inputs := Arity(s.name)
 	return func(n int, out, x, y, z ptr) {
 		whole := n &^ (lanes - 1)
 		if whole > 0 {

@@ -55,7 +55,7 @@ func TestOpsMayOverwriteTheirInputs(t *testing.T) {
 		for _, d := range []tensor.DType{tensor.Float32, tensor.Float16, tensor.Complex64} {
 			inputs := 3
 			if name != "AddN" {
-				if inputs = arity(name); !Fusable(name, slices.Repeat([]tensor.DType{d}, inputs), d) {
+				if inputs = Arity(name); !Fusable(name, slices.Repeat([]tensor.DType{d}, inputs), d) {
 					continue
 				}
 			}
