@@ -51,6 +51,7 @@ FAMILIES = {
         x.lerp(y, 0.3); x.addcmul(y, u, value=2); x.addcdiv(y, u); x.xlogy(u)
     """,
     "activations": """
+        F.relu6(x.detach().log()); x.detach().log().relu(); x.detach().log().clamp(-1, 0)
         x.relu(); x.sigmoid(); F.silu(x); F.gelu(x); F.gelu(x, approximate="tanh"); F.mish(x)
         F.softplus(x, 2, 1); F.elu(x, 0.5); F.selu(x); F.celu(x, 2); F.leaky_relu(x, 0.2)
         F.hardtanh(x); F.relu6(x * 5); F.hardswish(x * 3); F.hardsigmoid(x * 3); F.logsigmoid(x)

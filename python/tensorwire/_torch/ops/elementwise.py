@@ -159,6 +159,8 @@ def _clamp(r: Step, x: Tensor, low: Any, high: Any) -> Tensor:
 
 
 def _hardtanh(x: Tensor, low: float, high: float) -> Tensor:
+    if (low, high) == (0, 6) and kind(x.dtype) == "f":
+        return apply(op("Relu6"), x)  # which a convolution can take in
     return tw.where(x <= low, to(low, x.dtype), tw.where(x >= high, to(high, x.dtype), x))
 
 
