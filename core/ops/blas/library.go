@@ -1,5 +1,7 @@
 // Package blas multiplies matrices, and calls LAPACK for package linalg.
 //
+// Most products of float32 and 16-bit floats go to package sgemm, and others to OpenBLAS.
+//
 // OpenBLAS is loaded at first use and privately, so it costs an idle process
 // nothing and leaves NumPy's copy alone. Products are cut into tiles that run
 // on our own threads, each in a single-threaded call: OpenBLAS's threads take

@@ -56,6 +56,8 @@ func (p *Product) resultDType() tensor.DType {
 const (
 	// A product of so few multiply-adds is done before a C call would have begun.
 	tinyProduct = 128
+	// OpenBLAS starts sooner than our own kernels, which shows below smallProduct.
+	smallProduct = 1 << 14
 	// ThreadWork is the least work that is worth a thread.
 	ThreadWork = 1 << 21
 	// shareWork is that for one product, which in a model finds the last one's helpers awake.
@@ -181,6 +183,9 @@ func (p *Product) own() sgemm.Product {
 
 // runSgemm leaves a symmetric product to OpenBLAS, which computes only half of it.
 func (p *Product) runSgemm() bool {
+	if float64(p.M)*float64(p.N)*float64(p.K) < smallProduct {
+		return false
+	}
 	own := p.own()
 	if p.symmetric() || !own.Preferred() {
 		return false

@@ -12,6 +12,8 @@ const (
 	groupRows = 48
 	// mostSums bounds the sums that wait for further terms outside the result.
 	mostSums = 256 << 10
+	// A is read again for each block. So where there are many, they are no deeper than wideDepth, and so wider.
+	wideDepth = 768
 	// packedTerms of a row-major factor are packed together, so that it is read nearly in order.
 	packedTerms = 32
 )
@@ -86,6 +88,9 @@ func (w *workspace) manyRows(p *Product) {
 	}
 	cells := p.K / s.terms
 	depth := evenly(cells, host.mostDepth, 16)
+	if depth*p.N > 2*host.blockCells {
+		depth = evenly(cells, min(host.mostDepth, wideDepth), 16)
+	}
 	height, width := p.M, evenly(p.N, min(host.blockCells/depth, 1024)&^15, 16)
 	direct, waits := p.C.DType == tensor.Float32 && p.C.Across == 1, depth < cells
 	var sums []float32

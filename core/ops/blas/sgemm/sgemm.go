@@ -106,8 +106,14 @@ func Available() bool { return host.tiles != nil }
 
 // Preferred reports whether Run is faster than a BLAS library at a product of float32s.
 func (p *Product) Preferred() bool {
+	switch {
+	case !Available() || p.K < 8:
+		return false
+	case p.M == 1 || p.N == 1: // only long dot products that wait for memory gain
+		return p.A.Across == 1 && p.B.Down == 1 && p.K >= 256 && p.M*p.N >= 128
+	}
 	// With narrow vectors come small caches, for which packing both factors pays.
-	return Available() && p.K >= 8 && p.M*p.N >= 16 && (host.lanes > 8 || min(p.M, p.N) <= 256)
+	return p.M*p.N >= 64 && (host.lanes > 8 || min(p.M, p.N) <= 256)
 }
 
 // Run computes the product on the caller's thread.
