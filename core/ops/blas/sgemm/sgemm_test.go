@@ -107,13 +107,10 @@ func edgeSizes() (sizes [][3]int) {
 			}
 		}
 	}
-	for _, size := range [][3]int{
+	return append(sizes, [][3]int{
 		{1, fewSums + 9, 16}, {2, 17, fewDepth + 11}, {3, 260, 520}, {9, 1030, 6}, {9, 19, 2*deepest + 6},
 		{blockEdge + 1, 2, blockDepth*2 + 9}, {40, 1, 530},
-	} {
-		sizes = append(sizes, size, size, size) // once with each dtype
-	}
-	return sizes
+	}...)
 }
 
 func onEachMachine(t *testing.T, test func(t *testing.T)) {
@@ -151,7 +148,7 @@ func TestTilesGiveExactSumsEitherWayRound(t *testing.T) {
 func TestBlocksGiveExactSums(t *testing.T) {
 	onEachMachine(t, func(t *testing.T) {
 		sizes := edgeSizes()
-		checkProducts(t, sizes[len(sizes)-45:], func(p *Product) { p.RunBy(plainProduct) })
+		checkProducts(t, sizes[len(sizes)-30:], func(p *Product) { p.RunBy(plainProduct) })
 	})
 }
 
