@@ -34,6 +34,7 @@ import numpy as np
 from benchmarks.harness import ROOT, print_table, spread, verdict
 
 #: What each case is, and how far a result may be from PyTorch's, as a fraction of its norm.
+#: Rounding alone moves ResNet-18's gradients by a few thousandths, in PyTorch too.
 CASES = {
     "resnet": ("ResNet-18, 8 images of 224 x 224", 1e-4),
     "vit": ("ViT-B/16, 2 images of 224 x 224", 1e-4),
