@@ -221,3 +221,22 @@ def test_mistakes(device, call, message):
 def test_gradient_of_an_embedding(device, dtype):
     tokens = np.array([[3, 0, 3], [-1, 3, 4]])
     compare(device, dtype, lambda table: table[tokens], lambda table: table[tokens], normal(5, 45))
+
+
+@pytest.mark.parametrize("mapped", range(4))
+def test_gradients_under_vmap(mapped):
+    def loss(x, keys, weight, mask):
+        y = tw.nn.gelu(tw.nn.layer_norm(x, 6, weight))
+        mixed = tw.nn.attention(y, keys, keys, mask, causal=True)
+        return tw.sum(tw.nn.softmax(mixed, where=mask) ** 2)
+
+    stacks = normal(3, 4, 5, 6), normal(3, 2, 6, 6), normal(3, 6), normal(3, 5, 6) > -1
+    gradient, axes = tw.grad(loss, (0, 1, 2)), tuple(0 if i == mapped else None for i in range(4))
+
+    def args(item):
+        return [x[item if i == mapped else 0] for i, x in enumerate(stacks)]
+
+    batched = tw.vmap(gradient, axes)(*args(slice(None)))
+    for item in range(3):
+        for got, want in zip(batched, gradient(*args(item)), strict=True):
+            np.testing.assert_allclose(got[item].numpy(), want.numpy(), 1e-10, 1e-12)
