@@ -32,9 +32,10 @@ func draw(tb testing.TB, random *rand.Rand, dtype tensor.DType, shape ...int) *t
 	defer x.Release()
 	for i := range x.Size() {
 		value := random.NormFloat64()
-		if dtype == tensor.Bool {
+		switch dtype {
+		case tensor.Bool:
 			value = max(value+0.5, 0)
-		} else if dtype == tensor.Int64 {
+		case tensor.Int64:
 			value *= 1e15
 		}
 		tensor.Data[float64](x)[i] = value
