@@ -90,6 +90,10 @@ func scaleChannels[T float](c *ops.Call) error {
 	}
 	shape, e := out.Shape(), epilogueOf[T](c.Op, c.Args[1:])
 	x, y, plane := tensor.Data[T](c.Args[0]), tensor.Data[T](out), shape[2:].Size()
+	if plane < lanes {
+		scaleRows(y, x, shape, &e)
+		return nil
+	}
 	parallel.For(len(y), copyGrain, func(lo, hi int) {
 		channel, end := lo/plane%shape[1], (lo/plane+1)*plane
 		for ; lo < hi; lo, end = end, end+plane {
@@ -106,16 +110,16 @@ func scaleChannels[T float](c *ops.Call) error {
 // total holds the sums of x - a and of (x - a) * (y - b).
 type total struct{ sum, product float64 }
 
-// mostTotals is how many channels one pass over the images serves.
-const mostTotals = 64
-
 // channelTotals sets those of the channels from the first on. centres gives a and b for the ith of them.
 func channelTotals[T float](totals []total, shape tensor.Shape, first int, x, y []T, centres func(i int) (a, b T)) {
 	// Vectors sum so many elements in float32, before they join a total.
 	const mostRun = 2048
 	plane, k := shape[2:].Size(), kernelsFor[T]()
-	clear(totals)
-	for image := 0; image < shape[0] && plane > 0; image++ {
+	if clear(totals); plane < lanes {
+		rowTotals(totals, shape, first, x, y, centres)
+		return
+	}
+	for image := range shape[0] {
 		for i := range totals {
 			a, b := centres(i)
 			t, start := totals[i], (image*shape[1]+first+i)*plane
@@ -145,9 +149,13 @@ func byChannels[T float](c *ops.Call, body func(totals []total, first int, one, 
 	}
 	shape := c.In[0].Shape
 	plane := max(shape[2:].Size(), 1)
-	count := min(max(copyGrain/plane/max(shape[0], 1), lanes/plane, 1), mostTotals)
-	parallel.For(shape[1], max(count, copyGrain/plane/max(shape[0], 1)), func(lo, hi int) {
-		var totals [mostTotals]total
+	grain := max(copyGrain/plane/max(shape[0], 1), 1)
+	count := min(grain, mostColumns/lanes)
+	if plane < lanes {
+		count = mostColumns / plane
+	}
+	parallel.For(shape[1], max(count, grain), func(lo, hi int) {
+		totals := make([]total, min(count, hi-lo))
 		for ; lo < hi; lo += count {
 			body(totals[:min(count, hi-lo)], lo, results[0][lo:], results[1][lo:])
 		}

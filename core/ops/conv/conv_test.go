@@ -307,7 +307,7 @@ func TestMaxPoolsMatchTheirDefinition(t *testing.T) {
 
 func TestChannelOpsMatchTheirDefinition(t *testing.T) {
 	r := rand.New(rand.NewPCG(5, 6))
-	for _, shape := range []tensor.Shape{{5, 200}, {2, 3, 7, 7}, {3, 2, 8}, {2, 9, 4101}, {0, 2, 3}, {2, 0, 3}, {2, 3, 0}} {
+	for _, shape := range []tensor.Shape{{70, 530}, {3, 90, 7}, {2, 3}, {2, 3, 7, 7}, {3, 2, 8}, {2, 9, 4101}, {0, 2, 3}, {2, 0, 3}, {2, 3, 0}} {
 		x, y, centre := random(r, shape...), random(r, shape...), random(r, shape[1])
 		sums, products := zeros(shape[1]), zeros(shape[1])
 		for i, v := range x.values {

@@ -176,7 +176,7 @@ func (f *formula[T]) apply(dst, src, addend []T) {
 		return
 	}
 	for i, x := range src {
-		y := T((x-f.centre)*f.scale) + f.offset
+		y := (x-f.centre)*f.scale + f.offset
 		if addend != nil {
 			y += addend[i]
 		}

@@ -11,7 +11,10 @@ func init() {
 	if !archsimd.X86.AVX2() || !archsimd.X86.FMA() {
 		return
 	}
-	narrow := kernelSet{"AVX2", []tileKernels{{narrowSeveral, narrowSingle}}, narrowLanewise, transposeSquares, affineRun, sumRun, findMaxima, vectorTransforms}
+	narrow := kernelSet{
+		name: "AVX2", tiles: []tileKernels{{narrowSeveral, narrowSingle}}, lanewise: narrowLanewise, transpose: transposeSquares,
+		affine: affineRun, sums: sumRun, affineRow: affineRow, sumRow: sumRow, maxima: findMaxima, transforms: vectorTransforms,
+	}
 	available = append(available, &narrow)
 	if archsimd.X86.AVX512() {
 		wide := narrow

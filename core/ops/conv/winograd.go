@@ -27,8 +27,8 @@ const (
 // transforms is the vector code of the method. A line holds a number for each of n channels, and n is a
 // multiple of lanes. Distances are in elements, and apart is that from one point's line to the next.
 type transforms struct {
-	// image takes the 4×4 elements from each corner of a source with lanes, and gives adjacent lines of that many.
-	image func(dst unsafe.Pointer, apart int, source unsafe.Pointer, corners []int, down int)
+	// input takes the 4×4 elements from each corner of a source with lanes, and gives adjacent lines of that many.
+	input func(dst unsafe.Pointer, apart int, source unsafe.Pointer, corners []int, down int)
 	// weight takes nine lines that are step apart, and weightBack, its transpose, gives nine adjacent ones.
 	weight     func(dst unsafe.Pointer, apart int, taps unsafe.Pointer, step, n int)
 	weightBack func(taps, src unsafe.Pointer, apart, n int)
@@ -114,7 +114,7 @@ func (g *winograd[T]) band(w *workspace, first, end int) *band {
 			if y+1 == height {
 				places[2], places[3] = b.count, b.count
 			}
-			b.corners, b.places = append(b.corners, row/g.patches[1]*g.source.image+y*down+x*lanes), append(b.places, places)
+			b.corners, b.places = append(b.corners, row/g.patches[1]*g.image+y*down+x*lanes), append(b.places, places)
 		}
 	}
 	return b
@@ -141,7 +141,7 @@ func (g *winograd[T]) transformBand(w *workspace, b *band, first, count int) (v 
 	for i := range blocks {
 		plane := g.data[(first/lanes+i)*g.plane:]
 		_ = plane[b.corners[n-1]+3*down+4*lanes-1]
-		g.transforms.image(v.line(i*n), v.apart, address(plane), b.corners, down)
+		g.input(v.line(i*n), v.apart, address(plane), b.corners, down)
 	}
 	return v, walk{once, once, once, {n, lanes}}, dense(loop{blocks, n * lanes}, lanes)
 }

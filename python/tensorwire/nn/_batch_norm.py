@@ -63,7 +63,7 @@ def batch_norm(
         )
     if training:
         batch, _, *space = sizes_of(wide)
-        count: Any = math.prod(space, start=batch)  # type: ignore[arg-type]
+        count: Any = math.prod(space, start=batch)
         if isinstance(count, int) and count == 1:
             raise InvalidArgumentError(
                 f"in training, each channel needs more than one value, not shape {x._static_shape}"
