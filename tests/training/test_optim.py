@@ -201,7 +201,7 @@ def test_a_step_cannot_be_differentiated():
         optimizer.step(g)
         return w * g
 
-    with pytest.raises(errors.UnimplementedError, match="optimizer's step"):
+    with pytest.raises(errors.UnimplementedError, match="TwSGD cannot be differentiated"):
         tw.grad(after_a_step)(2.0)
 
 
