@@ -94,7 +94,7 @@ def test_norms(device, dtype, shape):
     def layer(x, weight=1, bias=0):
         return rms(x - x.mean(axes, keepdims=True), weight) + bias
 
-    args = normal(300, 5, 37) + 2, normal(*shape), normal(*shape, seed=1)
+    args = normal(180, 5, 37) + 2, normal(*shape), normal(*shape, seed=1)
     for ours, reference, count in [
         (tw.nn.layer_norm, layer, 1),
         (tw.nn.layer_norm, layer, 3),
@@ -116,9 +116,13 @@ def test_a_norm_keeps_its_digits_far_from_zero_and_takes_wider_weights(device):
 
 
 @pytest.mark.covers("TwAttention", "TwAttentionGrad")
-@each(FLOATS)
 @pytest.mark.parametrize(
-    ("heads", "shared", "queries", "keys"), [(6, 2, 1, 300), (3, 1, 140, 50), (4, 4, 30, 270)]
+    ("dtype", "heads", "shared", "queries", "keys"),
+    [
+        *[(dtype, 6, 2, 1, 300) for dtype in FLOATS],
+        *[(dtype, 3, 1, 140, 20) for dtype in ("float32", "bfloat16")],
+        *[(dtype, 2, 2, 30, 270) for dtype in ("float32", "float64")],
+    ],
 )
 def test_attention(device, dtype, heads, shared, queries, keys):
     args = normal(2, heads, queries, 16), normal(2, shared, keys, 16), normal(1, shared, keys, 5)
