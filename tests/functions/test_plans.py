@@ -82,3 +82,14 @@ def test_explain_shows_every_stage_and_runs_nothing(tw_cluster, w0, w1):
     assert plan.graph.nodes[total.inputs[0][0]].op == "ReadVariableOp"
     assert f"= Sum(%{total.inputs[0][0]}, " in str(plan.graph)
     assert {(t.source, t.destination) for t in plan.transfers} == {(w0, w1), (w1, w0)}
+
+
+def test_equal_folded_constants_are_sent_once(w0):
+    @tw.function
+    def caches(x):
+        return [tw.concat([tw.zeros((64, 64)), x * i]) for i in (2, 3, 4)]
+
+    x = tw.ones((1, 64), device=w0)
+    (part,) = caches.explain(x).parts
+    assert [n.op for n in part.nodes if any("(64, 64)" in out for out in n.outputs)] == ["Const"]
+    assert [float(y.sum()) for y in caches(x)] == [128, 192, 256]

@@ -14,8 +14,9 @@ import (
 const (
 	// maxFolded and maxFoldedInAll bound the bytes of the constants that folding makes.
 	maxFolded, maxFoldedInAll = 64 << 10, 16 << 20
-	// maxCompared bounds the bytes of a constant that is compared with others.
-	maxCompared = 1 << 10
+	// maxCompared bounds the bytes of a constant that is compared with others. Folding makes
+	// equal ones, such as the empty cache of each of a model's layers.
+	maxCompared = maxFolded
 )
 
 // Prune drops the nodes that neither a result nor a stateful node depends on.
