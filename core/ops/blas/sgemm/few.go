@@ -91,7 +91,7 @@ func (w *workspace) fewRows(p *Product) {
 }
 
 // aheadBytes is how far the prefetches run before the reads, at least.
-const aheadBytes = 4096
+const aheadBytes = 8192
 
 func (w *workspace) addDots(sums []float32, width int, left []float32, depth int, b Matrix, m, n, k int) {
 	if k == 0 {
