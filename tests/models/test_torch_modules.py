@@ -7,6 +7,7 @@ import random
 import re
 import subprocess
 import sys
+import types
 import weakref
 from pathlib import Path
 
@@ -368,9 +369,75 @@ def test_an_index_out_of_range_raises(index, worker):
             tw.from_torch(module, device=worker)(torch.tensor([index])).wait()
 
 
-def test_a_draw_that_cannot_be_repeated_warns():
-    with pytest.warns(RuntimeWarning, match="repeats that draw"):
-        tw.from_torch(Calling(lambda x: x * random.random()))(torch.ones(2))
+def around(model):
+    return tw.function(lambda x: model(x))
+
+
+alone_and_traced = pytest.mark.parametrize("wrap", [lambda model: model, around])
+
+
+@alone_and_traced
+def test_a_draw_from_pythons_generator_is_new_at_each_call(wrap):
+    model = wrap(tw.from_torch(Calling(lambda x: x * random.random())))
+    random.seed(0)
+    got = [float(model(np.ones(1))[0]) for _ in range(3)]
+    random.seed(0)
+    assert got == [random.random() for _ in range(3)]
+
+
+class Tempered(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale, self.shifts, self.mask = 2.0, [1.0], torch.ones(3)
+        self.config, self.last = types.SimpleNamespace(power=1), nn.LeakyReLU(0.1)
+
+    def forward(self, x):
+        return self.last((x * self.scale + sum(self.shifts)) ** self.config.power * self.mask)
+
+
+@alone_and_traced
+def test_a_call_follows_changes_to_the_module(wrap):
+    module, x = Tempered(), torch.tensor([-3.0, 1, 2])
+    model = wrap(tw.from_torch(module))
+    assert_same_results(model(x.numpy()), module(x))
+    for change in [
+        lambda: setattr(module, "scale", 3.0),
+        lambda: module.shifts.append(0.5),
+        lambda: setattr(module.config, "power", 3),
+        lambda: module.mask.mul_(2),
+        lambda: setattr(module, "last", nn.Softsign()),
+        lambda: module.last.register_forward_hook(lambda _, __, y: -y),
+    ]:
+        change()
+        assert_same_results(model(x.numpy()), module(x))
+
+
+class CountingCalls(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return x * self.calls
+
+
+@alone_and_traced
+def test_a_module_that_counts_goes_on_counting(wrap):
+    module = CountingCalls()
+    model = wrap(tw.from_torch(module))
+    assert [float(model(np.ones(1))[0]) for _ in range(3)] == [1, 2, 3]
+    assert module.calls == 3
+
+
+def test_a_state_that_returns_needs_no_new_export():
+    exports = []
+    module = Calling(lambda x: exports.append(None) or x)
+    model = tw.from_torch(module)
+    for training in True, False, True, False:
+        module.train(training)
+        model(np.ones(1))
+    assert len(exports) == 2
 
 
 def test_many_signatures_warn():

@@ -14,13 +14,14 @@ import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from .._core.scope import without_interpreter
-from .._core.sites import is_users_file, warn
+from .._core.sites import is_users_file
 from .._core.tensor import Tensor
 from ..errors import UnimplementedError
 from .functions import noting_uses
 from .lowering import WRAPPED, lower
 from .nesting import Contents, Nest, Template
 from .program import Graph
+from .settings import Assignment, assignments_since, plain_attributes
 from .tensors import their_dtype
 
 #: Exporting changes the module while it runs, and global settings of PyTorch's too.
@@ -33,6 +34,9 @@ class Export(NamedTuple):
     graph: Graph
     edits: list[tuple[int, Contents]]
     results: Template
+    assignments: list[Assignment]
+    #: Whether it holds a draw from NumPy's or Python's generator, and so serves one call only.
+    draws: bool
 
 
 class _DataAsDetach(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
@@ -63,11 +67,14 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
         nest = Nest(tensors)
         args, kwargs = self.given(nest)
         before, buffers = nest.snapshot(), dict(self.named_buffers(remove_duplicate=False))
-        with _DataAsDetach(), _watching_generators():
-            results = getattr(self, WRAPPED)(*args, **kwargs)
+        module = getattr(self, WRAPPED)
+        attributes, generators = plain_attributes(module), _generator_states()
+        with _DataAsDetach():
+            results = module(*args, **kwargs)
         edits = nest.edits(before)
         nest.forget(tensors)  # a result is one of our tensors, even if it was an argument
-        self.note(edits, nest.describe(results))
+        draws = _generator_states() != generators
+        self.note(edits, nest.describe(results), assignments_since(attributes, module), draws)
         return self._store_assigned(buffers, nest.tensors[len(tensors) :])
 
     def _store_assigned(self, buffers: dict[str, Any], outputs: list[Any]) -> tuple[Any, ...]:
@@ -108,23 +115,12 @@ def export(
                 f"{last.lineno} depends on a tensor's elements, which torch.export cannot follow; "
                 "use torch.where or torch.cond there"
             ) from error
-        return Export(lower(program, type(module).__name__, uses, first_names), *notes[-2:])
+        return Export(lower(program, type(module).__name__, uses, first_names), *notes[-4:])
 
 
-@contextlib.contextmanager
-def _watching_generators() -> Iterator[None]:
-    def states() -> object:
-        numpys: Any = np.random.get_state(legacy=False)["state"]  # noqa: NPY002
-        return random.getstate(), [np.asarray(x).tobytes() for x in numpys.values()]
-
-    before = states()
-    yield
-    if states() != before:
-        warn(
-            "the module draws from NumPy's or Python's random generator, so every call of this "
-            "signature repeats that draw; draw with torch, or pass the numbers in",
-            RuntimeWarning,
-        )
+def _generator_states() -> object:
+    numpys: Any = np.random.get_state(legacy=False)["state"]  # noqa: NPY002
+    return random.getstate(), [np.asarray(x).tobytes() for x in numpys.values()]
 
 
 @contextlib.contextmanager

@@ -21,6 +21,7 @@ from .exporting import Export, export
 from .nesting import Nest
 from .placement import Placement, some
 from .program import Program
+from .settings import Settings, assign
 from .tensors import ours, write_back
 
 _WARNED_EXPORT = 8
@@ -37,7 +38,7 @@ class Model(Traceable):
 
     def __init__(self, module: Any, device: DeviceLike | Mapping[str, DeviceLike] | None) -> None:
         self._module, self._name = module, type(module).__name__
-        self._submodules = list(module.modules())
+        self._states = Settings(module)
         parameters = dict(module.named_parameters(remove_duplicate=False))
         buffers = dict(module.named_buffers(remove_duplicate=False))
         names = [name for name, _ in module.named_modules(remove_duplicate=False)]
@@ -50,7 +51,7 @@ class Model(Traceable):
         self.buffers = {name: x for name, x in state.items() if name not in parameters}
         self._roots = self.parameters, self.buffers
         self._entries: dict[tuple[Any, ...], _Entry] = {}
-        self._exports, self._lock = 0, threading.Lock()
+        self._exports, self._lock = 0, threading.RLock()
 
     def _upload(self, state: Iterable[tuple[str, Any]]) -> dict[str, Variable]:
         aliases: dict[int, tuple[Any, list[str]]] = {}
@@ -72,14 +73,16 @@ class Model(Traceable):
         return variables
 
     @property
-    def _settings(self) -> tuple[bool, ...]:
-        """Tells a traced function around this, too, which submodules are training."""
-        return tuple([each.training for each in self._submodules])
+    def _settings(self) -> int:
+        """Tells a traced function around this, too, when the module has changed."""
+        with self._lock:  # an export in another thread changes it for a while
+            return self._states.number()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Starts a call, and returns its results at once."""
         nest, inputs, entry = self._prepare(args, kwargs)
-        graph, edits, results = entry.export
+        graph, edits, results, assignments, _ = entry.export
+        assign(assignments)
         if any(not isinstance(inputs[place], Variable) for place in graph.written):
             self._keep_in_variables(nest, inputs, graph.written)
         # In a trace its ops join the caller's, so that a gradient computes nothing twice.
@@ -105,6 +108,8 @@ class Model(Traceable):
         key = template, self._settings, *[(x.dtype, x.shape) for x in inputs]
         with self._lock:
             entry = self._entries.pop(key, None) or self._export(template, inputs)
+            if entry.export.draws:
+                self._states.forget()
             self._entries[key] = entry
             if len(self._entries) > KEPT_TRACES:
                 del self._entries[next(iter(self._entries))]
@@ -121,8 +126,8 @@ class Model(Traceable):
         if self._exports == _WARNED_EXPORT:
             warn(
                 f"{self._name} has been exported {_WARNED_EXPORT} times, once for each signature, "
-                "which is slow; pad inputs to a few shapes, pass numbers that change as tensors, "
-                "and decode with a cache of fixed size",
+                "which is slow; pad inputs to a few shapes, keep numbers that change in tensors, "
+                "draw with torch, and decode with a cache of fixed size",
                 RuntimeWarning,
             )
         program = Program(exported.graph, self._roots, self._placement)

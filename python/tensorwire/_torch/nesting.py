@@ -58,6 +58,12 @@ def _tag(kind: type) -> int:
     return _NODE if plain and "__call__" not in dir(kind) else _CONSTANT
 
 
+def is_opened(x: object) -> bool:
+    """Whether x is taken apart, and is no constant or tensor."""
+    kind: Any = type(x)
+    return _tag(kind) == _NODE
+
+
 @functools.lru_cache(maxsize=1024)
 def _has_only_dict(kind: type) -> bool:
     return _base(kind) is object and not tree.slots_of(kind)
