@@ -76,11 +76,11 @@ def test_mistakes_raise_numpys_kind_of_error(call):
     check_mistake("cpu", call)
 
 
-def agrees(function, *arrays):
+def agrees(function, *arrays, oracle=None):
     """Checks the result, or else that NumPy refuses the dtypes too."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            expected = function(*arrays)
+            expected = (oracle or function)(*arrays)
     except TypeError:
         with pytest.raises(TypeError):
             function(*put(arrays, "cpu"))
@@ -90,6 +90,11 @@ def agrees(function, *arrays):
 
 @pytest.mark.parametrize("ufunc", ELEMENTWISE, ids=lambda ufunc: ufunc.__name__)
 def test_every_ufunc_has_numpys_methods(ufunc):
+    def reduced_by_rows(x):
+        return np.stack([ufunc.reduce(rows) for rows in (x[:3], x[3:], x[1:])])
+
+    # With AVX-512, NumPy's own reduceat of these two skips the middle of each run.
+    by_rows = reduced_by_rows if ufunc in (np.power, np.arctan2) else None
     key = np.array([2, 0, 2, 2])
     for dtype in "bool", "int16", "float64":
         a, b = (sample(dtype, (n, 2), low=1, high=3, seed=n) for n in (3, 4))
@@ -100,7 +105,7 @@ def test_every_ufunc_has_numpys_methods(ufunc):
         agrees(ufunc.reduce, a)
         agrees(ufunc.accumulate, a)
         agrees(ufunc.outer, a, b)
-        agrees(lambda x: ufunc.reduceat(x, [0, 3, 1]), b)
+        agrees(lambda x: ufunc.reduceat(x, [0, 3, 1]), b, oracle=by_rows)
         agrees(lambda x, at, y: after(ufunc.at, x, at, y), a, key, b)
 
 
