@@ -4,7 +4,7 @@ import (
 	"math"
 	"unsafe"
 
-	"github.com/tensorwire/tensorwire/core/ops/elementwise"
+	"github.com/tensorwire/tensorwire/core/ops/blas/sgemm"
 	"github.com/tensorwire/tensorwire/core/ops/vec"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -64,13 +64,6 @@ func addFloats[T vec.Float](dst, src []byte, rows []int, width int) {
 	}
 }
 
-// convert sets all of dst from src.
-func convert(dst, src *tensor.Tensor) {
-	if dst.Size() > 0 {
-		elementwise.Converter(src.DType(), dst.DType())(dst.Size(), unsafe.Pointer(&dst.Bytes()[0]), unsafe.Pointer(&src.Bytes()[0]))
-	}
-}
-
 // accumulateHalves sums in float32 and rounds once.
 func accumulateHalves(out, updates *tensor.Tensor, count int, resolve rowSource) error {
 	var wide [2]*tensor.Tensor
@@ -80,11 +73,11 @@ func accumulateHalves(out, updates *tensor.Tensor, count int, resolve rowSource)
 		if wide[i], err = tensor.New(tensor.Float32, t.Shape()); err != nil {
 			return err
 		}
-		convert(wide[i], t)
+		sgemm.Widen(t.DType(), tensor.Data[float32](wide[i]), t.Bytes())
 	}
 	if err := scatter(wide[0], wide[1], count, resolve, addFloats[float32]); err != nil {
 		return err
 	}
-	convert(out, wide[0])
+	sgemm.Narrow(out.DType(), out.Bytes(), tensor.Data[float32](wide[0]))
 	return nil
 }
