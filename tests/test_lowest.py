@@ -12,7 +12,10 @@ import tensorwire as tw
 
 def test_every_module_can_be_imported():
     for module in pkgutil.walk_packages(tw.__path__, "tensorwire."):
-        if not module.name.endswith("__main__"):
+        # Those of _torch import PyTorch, and `make test-models` covers them.
+        if not module.name.endswith("__main__") and not module.name.startswith(
+            "tensorwire._torch."
+        ):
             importlib.import_module(module.name)
 
 
