@@ -35,6 +35,11 @@ func withSmallTail(memory []byte, used int) []byte {
 	return memory
 }
 
+// allowReclaiming lets the kernel take these pages if it runs short before they are next written.
+func allowReclaiming(memory []byte) {
+	_ = unix.Madvise(memory, unix.MADV_FREE) // only a hint
+}
+
 func unmapMemory(memory []byte) {
 	_ = unix.MunmapPtr(unsafe.Pointer(unsafe.SliceData(memory)), uintptr(len(memory))) // fails only on a bad range
 }

@@ -237,15 +237,13 @@ func (b *buffer) unref() {
 }
 
 func putLarge(b *buffer) {
+	if len(b.memory) > maxIdleBytes {
+		allowReclaiming(b.memory)
+	}
 	idle.Lock()
 	noteTakenLocked(-len(b.memory))
 	if idle.trimmer == nil {
 		idle.trimmer = time.AfterFunc(idleRetention, trim)
-	}
-	if len(b.memory) > maxIdleBytes {
-		idle.Unlock()
-		shrink(b.memory)
-		return
 	}
 	idle.buffers = append(idle.buffers, b)
 	idle.bytes += len(b.memory)
