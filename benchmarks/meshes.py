@@ -80,7 +80,7 @@ WORKLOADS = [
     ("Stencil, 3 rounds", stencil, lambda rows: (rows * COLUMNS // SIDE, SIDE)),
     ("Mask", mask, lambda rows: (rows, COLUMNS)),
     ("Sort", sort, lambda rows: (rows * COLUMNS,)),
-    ("2-D FFT", fft, lambda rows: (rows * COLUMNS // SIDE // 1200 * 600, SIDE)),
+    ("2-D FFT", fft, lambda rows: (5400 * rows // ROWS, SIDE)),
     ("Tall SVD", svd, lambda rows: (rows, COLUMNS)),
     ("Parquet scan", parquet, None),
 ]
