@@ -295,3 +295,17 @@ def test_products_with_own_transpose(dtype, shape):
         t = tw.asarray(stored, copy=True)
         product = t.T @ t if stored is x else t @ t.T
         np.testing.assert_array_equal(product.numpy(), x.T @ x)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(
+    ("left", "right", "bias"),
+    [(-130, 120, None), (120, -130, None), (-65, -65, None), (0, 0, -130)],
+)
+def test_subnormal_bfloat16s_are_not_taken_for_zero(left, right, bias, order):
+    a, b = np.zeros((64, 66)), np.zeros((66, 50), order=order)
+    a[-1, -1], b[-1, -1] = 2.0**left, 2.0**right
+    c = np.full(50, 0 if bias is None else 2.0**bias)
+    x, y, z = (tw.asarray(each.astype(tw.bfloat16)) for each in (a, b, c))
+    for f in (affine := lambda x, y, z: x @ y + z), tw.function(affine):
+        np.testing.assert_array_equal(f(x, y, z).numpy(), (a @ b + c).astype(tw.bfloat16))

@@ -51,7 +51,7 @@ func (p *Product) cost() float64 {
 	return cycles
 }
 
-// paired reports whether the cells are pairs.
+// paired reports whether the dtypes and layouts let the cells be pairs.
 func (p *Product) paired() bool {
 	return host.pairTiles != nil && p.A.DType == tensor.BFloat16 && p.B.DType == tensor.BFloat16 && p.K%2 == 0 &&
 		(p.A.Across != 1 || p.A.Down%2 == 0) && (p.B.Down != 1 || p.B.Across%2 == 0)
@@ -83,7 +83,7 @@ type pass struct {
 // manyRows packs a block of B that stays in the second cache, and passes the rows of A over it. C may be transposed.
 func (w *workspace) manyRows(p *Product) {
 	s := pass{Product: p, tiles: host.tiles, terms: 1}
-	if p.paired() {
+	if p.paired() && !p.A.hasTiny(p.M, p.K) && !p.B.hasTiny(p.K, p.N) {
 		s.tiles, s.terms = host.pairTiles, 2
 	}
 	cells := p.K / s.terms
