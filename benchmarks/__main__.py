@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 # The harness is no benchmark, and `make bench-peers` and `make bench-models` run the others.
-LEFT_OUT = {"harness", "peers", "growth", "models"}
+LEFT_OUT = {"harness", "peers", "growth", "scale", "models"}
 
 
 def main() -> int:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parent.parent
+LOOPBACK_ONLY = ROOT / "tools" / "loopback-only"
 QUIET_TENSORFLOW = {"TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
 
 _STOCK_SERVER = """
@@ -112,17 +113,28 @@ def stock_tensorflow_servers(count: int, pids: list[int] | None = None) -> Itera
 
 
 def peers_python() -> str:
-    """Returns the interpreter of the environment that has PyTorch and Dask."""
+    """Returns the interpreter of the environment that has PyTorch, Dask, Ray and Monarch."""
     python = os.environ.get("PEERS_PYTHON") or str(ROOT / ".venv-peers" / "bin" / "python")
     if not Path(python).exists():
         raise SystemExit(f"{python} is missing: `make bench` installs it, or set PEERS_PYTHON")
     return python
 
 
-def run_module(python: str, module: str, *args: str) -> Any:
-    """Runs a module in a fresh process, and returns the JSON on the last line that it prints."""
+def demand_loopback_only() -> None:
+    """Ends a peer that probes outside addresses, unless it can reach none."""
+    import psutil
+
+    if [name for name, state in psutil.net_if_stats().items() if state.isup] != ["lo"]:
+        raise SystemExit(f"run this peer under {LOOPBACK_ONLY}")
+
+
+def run_module(python: str, module: str, *args: str, offline: bool = False) -> Any:
+    """Runs a module in a fresh process, and returns the JSON on the last line that it prints.
+
+    `offline` puts it in a network namespace that has loopback only.
+    """
     done = subprocess.run(
-        [python, "-m", module, *args],
+        [*([LOOPBACK_ONLY] if offline else []), python, "-m", module, *args],
         cwd=ROOT,
         env=os.environ | QUIET_TENSORFLOW,
         capture_output=True,

@@ -1,7 +1,9 @@
 """Every workload beside every peer and the floors, in one run. It draws build/peers.png."""
 
+import argparse
 import compileall
 import json
+import math
 import statistics
 import subprocess
 import sys
@@ -25,36 +27,51 @@ TARGETS: dict[str, tuple[float, float | None]] = {
     "start": (4, None),
     "memory": (2, None),
 }
-ROUNDS = 5
+# These are variants of another system, and run only some workloads.
+PARTIAL = {"Dask, TLS", "Ray, compiled", "Monarch, tensors"}
+# How many times better with TLS, at bulk transfers.
+TLS_TARGETS = {"Dask": 1, "Dask, TLS": 2}
 
 
-def measure_in_rounds(systems: Mapping[str, Sequence[str]]) -> dict[str, Results]:
+def measure_in_rounds(systems: Mapping[str, Sequence[str]], rounds: int) -> dict[str, Results]:
     """Pools each system's samples over rounds, so that a busy spell of the host falls on all."""
     pooled: dict[str, Results] = {name: {} for name in systems}
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for name, command in systems.items():
-            for workload, values in measure(*command, starts=1).items():
+            for workload, values in measure(*command, starts=int(name not in PARTIAL)).items():
                 pooled[name].setdefault(workload, []).extend(values)
     return pooled
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.peers", description=__doc__)
+    parser.add_argument("peers", nargs="*", help="only those whose names start so, such as Ray")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
     python, other = sys.executable, peers_python()
     # pip did this for the peers. Importing does not, where PYTHONDONTWRITEBYTECODE is set.
     compileall.compile_dir(ROOT / "python", quiet=1)
     with tempfile.TemporaryDirectory() as credentials:
         subprocess.run([binary_path(), "credentials", credentials], check=True, capture_output=True)
-        measured = measure_in_rounds(
-            {
-                "Tensorwire": (python, "ours", "shared"),
-                "Dask": (other, "dask_futures"),
-                "Tensorwire, TCP": (python, "ours", "tcp"),
-                "PyTorch RPC": (other, "pytorch_rpc"),
-                "Tensorwire, TLS": (python, "ours", "tls", credentials),
-                "TensorFlow sync": (python, "tensorflow_eager", "sync"),
-                "TensorFlow async": (python, "tensorflow_eager", "async"),
-            }
-        )
+        systems = {
+            "Tensorwire": (python, "ours", "shared"),
+            "Dask": (other, "dask_futures"),
+            "Tensorwire, TCP": (python, "ours", "tcp"),
+            "PyTorch RPC": (other, "pytorch_rpc"),
+            "Tensorwire, TLS": (python, "ours", "tls", credentials),
+            "Dask, TLS": (other, "dask_futures", "tls"),
+            "Ray": (other, "ray_actors"),
+            "Ray, compiled": (other, "ray_compiled"),
+            "Monarch, actors": (other, "monarch_actors"),
+            "Monarch, tensors": (other, "monarch_tensors"),
+            "TensorFlow sync": (python, "tensorflow_eager", "sync"),
+            "TensorFlow async": (python, "tensorflow_eager", "async"),
+        }
+        starts = ("Tensorwire", *(options.peers or [""]))
+        chosen = {name: command for name, command in systems.items() if name.startswith(starts)}
+        if all(name.startswith("Tensorwire") for name in chosen):
+            parser.error(f"no peer is named so, among {list(systems)}")
+        measured = measure_in_rounds(chosen, options.rounds)
     ours = {name: found for name, found in measured.items() if name.startswith("Tensorwire")}
     peers = {name: found for name, found in measured.items() if name not in ours}
     floors = json.loads(subprocess.check_output(["go", "run", "./benchmarks/floors"], cwd=ROOT))
@@ -62,6 +79,8 @@ def main() -> None:
 
     rows = []
     for workload, targets in TARGETS.items():
+        if not any(workload in results for results in peers.values()):
+            continue
         row = [TITLES[workload], advantage(ours["Tensorwire"], peers, workload)[0]]
         for results, target in zip(ours.values(), (*targets, None), strict=True):
             ratio = advantage(results, peers, workload)[1]
@@ -69,14 +88,24 @@ def main() -> None:
         rows.append(row)
     print_table(["", "Best peer", *ours], rows)
 
+    bulk, rows = ("up", "across", "down"), []
+    for name, target in TLS_TARGETS.items():
+        if name in peers:
+            ratios = [advantage(ours["Tensorwire, TLS"], {name: peers[name]}, x)[1] for x in bulk]
+            rows.append([name, *(verdict(ratio, target) for ratio in ratios)])
+    print_table(["With TLS, over", *(TITLES[workload] for workload in bulk)], rows)
+
     panels = {
         title: [
             (name, cost := statistics.median(results[key]), figure(key, cost))
+            if key in results
+            else (name, math.inf, "")
             for name, results in (ours | peers).items()
         ]
         for key, title in TITLES.items()
     }
     chart = ROOT / "build" / "peers.png"
+    chart.parent.mkdir(exist_ok=True)
     draw = [other, "-m", "benchmarks.systems.chart", chart]
     subprocess.run(draw, cwd=ROOT, input=json.dumps(panels), text=True, check=True)
     print(f"drew {chart}")

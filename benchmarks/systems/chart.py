@@ -10,7 +10,7 @@ OURS, PEERS = "#2563eb", "#9ca3af"
 
 def main() -> None:
     panels = json.load(sys.stdin)
-    figure = Figure(figsize=(14, 6), layout="constrained")
+    figure = Figure(figsize=(14, 8), layout="constrained")
     figure.suptitle("Bars are relative to the best system, and longer is better")
     grid = figure.subplots(2, 4, sharey=True).flat
     for axes, (title, bars) in zip(grid, panels.items(), strict=True):

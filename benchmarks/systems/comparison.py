@@ -1,5 +1,6 @@
 """Running the systems, and showing their results."""
 
+import functools
 import statistics
 import time
 from collections.abc import Mapping
@@ -17,15 +18,19 @@ TITLES = {
     "start": "First result",
     "memory": "Idle worker",
 }
+# These run in a network namespace that has loopback only, since they may probe outside addresses.
+OFFLINE = {"ray_actors", "ray_compiled", "monarch_actors", "monarch_tensors"}
 
 
 def measure(python: str, module: str, *args: str, starts: int = 0) -> Results:
     """Runs a system's workloads, and times `starts` fresh interpreters up to their first result."""
-    module = f"benchmarks.systems.{module}"
-    results: Results = run_module(python, module, *args)
+    run = functools.partial(
+        run_module, python, f"benchmarks.systems.{module}", *args, offline=module in OFFLINE
+    )
+    results: Results = run()
     for _ in range(starts):
         began = time.monotonic()
-        (finished,) = run_module(python, module, *args, "first")["finished"]
+        (finished,) = run("first")["finished"]
         results.setdefault("start", []).append(finished - began)
     return results
 
@@ -59,6 +64,10 @@ def print_results(systems: Mapping[str, Results]) -> None:
 
 def advantage(ours: Results, peers: Mapping[str, Results], workload: str) -> tuple[str, float]:
     """Returns the best peer at a workload, and how many times our cost its cost is."""
-    costs = {name: statistics.median(results[workload]) for name, results in peers.items()}
+    costs = {
+        name: statistics.median(results[workload])
+        for name, results in peers.items()
+        if workload in results
+    }
     best = min(costs, key=costs.__getitem__)
     return best, costs[best] / statistics.median(ours[workload])

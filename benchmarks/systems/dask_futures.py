@@ -1,7 +1,8 @@
-"""Dask distributed, through futures that are pinned to workers."""
+"""Dask distributed, through futures that are pinned to workers. With `tls`, bulk transfers only."""
 
 import operator
 import os
+import sys
 from typing import Any
 
 from distributed import Client, LocalCluster, wait
@@ -10,7 +11,7 @@ from ..harness import resident_bytes
 from . import CHAIN, SMALL, Results, checked, only_first_result, report, time_bulk
 
 
-def measure(client: Any) -> Results:
+def measure(client: Any, only_bulk: bool) -> Results:
     w0, w1 = sorted(client.nthreads())
 
     def submit(worker: str, function: Any, *args: Any) -> Any:
@@ -24,6 +25,12 @@ def measure(client: Any) -> Results:
         wait(moved)
         return moved
 
+    def bulk() -> Results:
+        return time_bulk(upload, across, lambda x: client.gather(x, direct=True))
+
+    if only_bulk:
+        assert w0.startswith("tls://")
+        return bulk()
     x = upload(SMALL)
     assert (submit(w0, operator.add, x, x).result() == 2 * SMALL).all()
     if only_first_result():
@@ -45,17 +52,17 @@ def measure(client: Any) -> Results:
         "op": checked(lambda: submit(w0, operator.add, x, x).result(), 2 * SMALL, calls=20),
         "chain": checked(chain, (CHAIN + 1) * SMALL, turns=3, warm=0),
         "call": checked(call, 4 * SMALL**2, calls=10),
-    } | time_bulk(upload, across, lambda x: client.gather(x, direct=True))
+    } | bulk()
 
 
 def main() -> None:
+    tls = sys.argv[1:2] == ["tls"]
+    options = {"host": "127.0.0.1", "dashboard_address": None, "security": tls or None}
     with (
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
     ):
-        report(measure(client))
+        report(measure(client, only_bulk=tls))
 
 
 if __name__ == "__main__":
