@@ -8,12 +8,13 @@ DEMO_ENV := .venv/.demo
 DEV_ENV := .venv/.dev
 endif
 
-# PyTorch and Dask live apart, unless PEERS_PYTHON names an interpreter that has them.
+# The peers live apart, unless PEERS_PYTHON names an interpreter that has them.
 ifndef PEERS_PYTHON
 PEERS_ENV := .venv-peers/.done
 endif
 
 MODELS ?= .venv-models
+LAUNCHERS ?= .venv-launchers
 
 BIN := $(abspath $(VENV))/bin
 export PYTHONPATH := $(CURDIR)/python
@@ -28,7 +29,7 @@ GOLANGCI_OURS := build/_tools/$(GOLANGCI_VERSION)/golangci-lint
 GOLANGCI ?= $(or $(shell command -v golangci-lint),$(GOLANGCI_OURS))
 
 .PHONY: build demo test test-go test-python test-mesh test-formats test-models test-huge test-packaging test-lowest \
-	test-array-api lint lint-go lint-python bench bench-peers bench-models generate check-generated
+	test-launchers test-array-api lint lint-go lint-python bench bench-peers bench-models generate check-generated
 
 build: $(DEMO_ENV)
 	@$(BIN)/python -m tools.native
@@ -64,6 +65,13 @@ test-formats: build $(DEV_ENV)
 
 test-models: build $(filter .venv-models/.done,$(MODELS)/.done)
 	$(MODELS)/bin/python -m pytest -n 2 $(or $(ARGS),tests/models)
+
+# Ray probes outside addresses. Where no namespace can keep it in, those tests skip.
+LOOPBACK_ONLY = $(shell tools/loopback-only echo tools/loopback-only 2>/dev/null)
+
+test-launchers: build $(filter .venv-launchers/.done,$(LAUNCHERS)/.done)
+	$(LOOPBACK_ONLY) $(LAUNCHERS)/bin/python -m pytest tests/launchers --ignore=tests/launchers/test_hosts.py $(ARGS)
+	$(LAUNCHERS)/bin/python -m pytest tests/launchers/test_hosts.py
 
 test-huge: build $(DEV_ENV)
 	$(BIN)/python -m pytest -m huge tests/reliability $(ARGS)
@@ -109,7 +117,7 @@ bench: build $(DEV_ENV) $(PEERS_ENV)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 bench-peers: build $(DEV_ENV) $(PEERS_ENV)
-	$(BIN)/python -m benchmarks peers growth
+	$(BIN)/python -m benchmarks peers growth scale
 
 bench-models: build $(filter .venv-models/.done,$(MODELS)/.done)
 	$(MODELS)/bin/python -m benchmarks.models $(ARGS)
@@ -138,10 +146,10 @@ check-generated:
 	$(@D)/bin/python -m pip install --quiet --requirement $<
 	@touch $@
 
-# PyTorch takes gigabytes, so what needs it has an environment of its own.
-.venv-models/.done: pyproject.toml
+# PyTorch takes gigabytes and Ray is large too, so what needs either has an environment of its own.
+.venv-models/.done .venv-launchers/.done: .venv-%/.done: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m tools.requirements test-models > $(@D)/requirements.txt
+	$(@D)/bin/python -m tools.requirements test-$* > $(@D)/requirements.txt
 	$(@D)/bin/python -m pip install --quiet --requirement $(@D)/requirements.txt editables
 	$(@D)/bin/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	@touch $@

@@ -55,7 +55,7 @@ def needs_hosts(tree):
     """Tells whether a block may serve, or reach for workers other than its own cluster's."""
     texts = [x.value for x in ast.walk(tree) if isinstance(x, ast.Constant)]
     return any(re.search(r"\S:[0-9]{2,5}\b|://", str(text)) for text in texts) or any(
-        name.endswith(("SSHCluster", "SlurmCluster", "Server", "connect_to_cluster"))
+        re.search("((SSH|Slurm|Dask|Ray)Cluster|Server|connect_to_cluster)$", name)
         or (name.endswith(("connect", "add_worker")) and ".address" not in ast.unparse(call))
         for name, call in calls(tree)
     )

@@ -18,6 +18,7 @@ CLASSES = [tw.Cluster, tw.Device, tw.Mesh, tw.SlurmCluster, tw.Tensor, tw.Variab
 # Beyond the standard. A name that is added here stays for ever.
 OURS = {
     tw: """
+        DaskCluster RayCluster
         Cluster Device LocalCluster Mesh SSHCluster SlurmCluster Tensor Variable all_gather
         all_reduce bfloat16 bincount cond connect custom_vjp device einsum errors float16 from_torch
         function grad load median nn no_downloads optim pack profile random raw_op read remat

@@ -25,6 +25,8 @@ from ._autodiff import value_and_grad as value_and_grad
 from ._batching import vmap as vmap
 from ._clusters.cluster import Cluster as Cluster
 from ._clusters.cluster import connect as connect
+from ._clusters.hosted.dask import DaskCluster as DaskCluster
+from ._clusters.hosted.ray import RayCluster as RayCluster
 from ._clusters.local import LocalCluster as LocalCluster
 from ._clusters.slurm import SlurmCluster as SlurmCluster
 from ._clusters.ssh.cluster import SSHCluster as SSHCluster

@@ -61,17 +61,16 @@ def daemon(log, *command, ready, env=None):
 
 
 class Sshd:
-    """Serves 127.0.0.1 and 127.0.0.2. The alias `odd` has a config such as people log in with."""
+    """Serves two loopback addresses. The alias `odd` has a config such as people log in with."""
 
-    def __init__(self, folder, *settings):
+    def __init__(self, folder, *settings, addresses=("127.0.0.1", "127.0.0.2")):
         self.folder, self.port, self.user = folder, free_port(), getpass.getuser()
         self.home, self.bin = folder / "home", folder / "bin"
         self.options = ["-F", str(folder / "ssh_config")]
-        self._settings = settings
+        self._settings, self._addresses = settings, addresses
 
-    @contextlib.contextmanager
-    def running(self):
-        sshd, keygen, _ = need("sshd"), need("ssh-keygen"), need("ssh")
+    def configure(self):
+        keygen, _ = need("ssh-keygen"), need("ssh")
         folder = self.folder
         self.home.mkdir()
         self.bin.mkdir()
@@ -83,8 +82,7 @@ class Sshd:
         (folder / "known_hosts").write_text(f"ours {(folder / 'host_key.pub').read_text()}")
         settings = [
             *self._settings,
-            f"ListenAddress 127.0.0.1:{self.port}",
-            f"ListenAddress 127.0.0.2:{self.port}",
+            *(f"ListenAddress {address}:{self.port}" for address in self._addresses),
             f"HostKey {folder}/host_key",
             f"AuthorizedKeysFile {folder}/user_key.pub",
             f"SetEnv HOME={self.home} PATH={self.bin}",
@@ -112,8 +110,12 @@ class Sshd:
         )
         if os.geteuid() == 0:  # Debian's service makes this when it starts
             Path("/run/sshd").mkdir(exist_ok=True)
-        command = [sshd, "-D", "-e", "-f", folder / "sshd_config"]
-        with daemon(folder / "log", *command, ready=lambda pid: len(listening(pid)) == 2):
+
+    @contextlib.contextmanager
+    def running(self):
+        command = [need("sshd"), "-D", "-e", "-f", self.folder / "sshd_config"]
+        self.configure()
+        with daemon(self.folder / "log", *command, ready=lambda pid: len(listening(pid)) == 2):
             yield self
 
 

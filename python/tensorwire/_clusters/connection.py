@@ -65,6 +65,8 @@ class Connection:
         self.id = teardown.cluster
         #: Orders the reads and writes of packed variables; see `Equality.lock`.
         self.order = threading.RLock()
+        #: What must live as long as the cluster is open.
+        self.keeps: object = None
         # A finalizer must not block, or take the threading module's locks.
         cancel = finalize(self, _thread.start_new_thread, teardown.run_unattended, ())
         teardown.steps.append(cancel)

@@ -1,0 +1,151 @@
+"""Making a cluster follow its workers as they come and go."""
+
+import contextlib
+import importlib
+import logging
+import math
+import queue
+import threading
+import time
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from ... import _bridge, errors
+from ..cluster import Cluster, seconds
+from ..connection import Teardown
+from ..launch import remote_credentials
+from ..spec import Task
+from .keeper import Report
+
+
+class HostedWorker(NamedTuple):
+    """One of a `DaskCluster`'s or a `RayCluster`'s processes."""
+
+    address: str
+    #: The process id on its host.
+    pid: int
+    #: The Dask worker's address, or the Ray actor's handle.
+    parent: Any
+
+
+def optional(module: str, extra: str, launcher: str) -> ModuleType:
+    """Returns the package that a launcher needs, or raises."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise errors.NotFoundError(
+            f"{launcher} needs `pip install 'tensorwire[{extra}]'`: {error}"
+        ) from None
+
+
+class Roster:
+    """The workers that serve, by their parents. It holds nothing that keeps the cluster open."""
+
+    def __init__(self, teardown: Teardown) -> None:
+        self._teardown = teardown
+        self._news: queue.SimpleQueue[tuple[Hashable, Report] | None] = queue.SimpleQueue()
+        #: Replaced, never changed, so readers need no lock.
+        self.workers: dict[Hashable, HostedWorker] = {}
+        teardown.steps.append(lambda: self._news.put(None))
+
+    def post(self, parent: Hashable, report: Report) -> None:
+        """Takes a report, on any thread. Each parent's must come in their order."""
+        self._fail_waits(parent, report)  # though the queue may be held up by a slow connection
+        self._news.put((parent, report))
+
+    def _fail_waits(self, parent: Hashable, report: Report) -> None:
+        if report.kind in ("ended", "lost") and (worker := self.workers.get(parent)):
+            _bridge.worker_exited(self._teardown.cluster, worker.address, report.text)
+
+    def _note(self, parent: Hashable, report: Report) -> None:
+        workers = {key: worker for key, worker in self.workers.items() if key != parent}
+        if report.kind == "serving":
+            workers[parent] = HostedWorker(report.text, report.pid, parent)
+        self.workers = workers
+
+    def await_serving(self, parents: Iterable[Hashable], wait: float) -> None:
+        """Returns once some worker serves, and each of these parents has one or has left."""
+        awaited, deadline = set(parents), time.monotonic() + wait
+        while awaited or not self.workers:
+            left = min(max(deadline - time.monotonic(), 0), threading.TIMEOUT_MAX)
+            try:
+                news = self._news.get(timeout=left)
+            except queue.Empty:
+                wanted = max(len(self.workers) + len(awaited), 1)
+                raise errors.UnavailableError(
+                    f"the workers did not start in time: {len(self.workers)} of {wanted} "
+                    f"after a queue_timeout of {wait:g} s"
+                ) from None
+            if news is None:
+                raise errors.FailedPreconditionError("the cluster is closed")
+            parent, report = news
+            if report.kind == "failed":
+                raise getattr(errors, report.error)(f"in {parent}, {report.text}")
+            self._note(parent, report)
+            if report.kind == "ended":
+                awaited.add(parent)
+            else:
+                awaited.discard(parent)
+
+    def follow(self, cluster: "weakref.ref[HostedCluster]") -> None:
+        """Adds and removes the cluster's workers until it closes."""
+        while news := self._news.get():
+            try:
+                self._apply(cluster(), *news)
+            except errors.Error as error:
+                if not self._teardown.done:
+                    logging.getLogger("tensorwire").warning("no worker in %s: %s", news[0], error)
+
+    def _apply(self, cluster: Cluster | None, parent: Hashable, report: Report) -> None:
+        if cluster is None:
+            return
+        if old := self.workers.get(parent):
+            self._fail_waits(parent, report)
+            with contextlib.suppress(errors.NotFoundError):  # the user may have removed it
+                cluster.remove_worker(old.address)
+            self._note(parent, Report("ended"))
+        if report.kind == "failed":
+            raise errors.UnavailableError(report.text)
+        if report.kind == "serving":
+            cluster.add_worker(report.text)
+            self._note(parent, report)
+
+
+#: Starts keepers that report to a roster, with the line of credentials, and adds what stops them
+#: to a teardown. It returns the parents to wait for.
+Start = Callable[[Roster, bytes, Teardown], Iterable[Hashable]]
+
+
+class HostedCluster(Cluster):
+    """A cluster whose workers another system starts and replaces."""
+
+    def __init__(
+        self,
+        start: Start,
+        queue_timeout: float | None,
+        credentials: Any,
+        connection: dict[str, Any],
+    ) -> None:
+        wait = math.inf if queue_timeout is None else seconds("queue_timeout", queue_timeout)
+        teardown = Teardown()
+        roster = self._roster = Roster(teardown)
+        try:
+            credentials, secrets = remote_credentials(credentials, teardown)
+            roster.await_serving(start(roster, secrets, teardown), wait)
+        except BaseException:
+            teardown.run()
+            raise
+        tasks = [Task("worker", i, each.address) for i, each in enumerate(roster.workers.values())]
+        super().__init__(tasks, credentials=credentials, _teardown=teardown, **connection)
+        # Arrays need replacements for their workers even if the program has dropped this object.
+        self._connection.keeps = self
+        threading.Thread(
+            target=roster.follow, args=[weakref.ref(self)], name="tensorwire-roster", daemon=True
+        ).start()
+
+    @property
+    def workers(self) -> Sequence[HostedWorker]:
+        """The processes that serve now, oldest first."""
+        return list(self._roster.workers.values())
