@@ -26,6 +26,9 @@ type DecompositionStep struct {
 func Decompose(id int64, dtypes []tensor.DType, ranks []int64) (shown Decomposition, err error) {
 	defer guard(&err)
 	op, specs := signature(id), make([]ops.Spec, len(dtypes))
+	if op.Decompose == nil {
+		return shown, status.Errorf(status.Unimplemented, "%s has no decomposition", op.Name)
+	}
 	for i, dtype := range dtypes {
 		specs[i] = ops.Spec{DType: dtype, Shape: tensor.UnknownDims(int(ranks[i]))}
 	}

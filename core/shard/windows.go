@@ -245,6 +245,9 @@ func windowCoordinates(c *Call) []*Array {
 
 // correlate divides the sums among the positions, or the weights if there are more of those.
 func correlate(c *Call) []*Array {
+	if len(c.Out[0].Shape) != 1 {
+		return nil
+	}
 	signal, weights := c.Sized(c.spread(c.In[0])), c.Sized(c.In[1])
 	start, startKnown := c.Known(c.In[2])
 	count, countKnown := c.Known(c.In[3])

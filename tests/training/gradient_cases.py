@@ -384,7 +384,7 @@ for n in 4, 5, 8:
 
 # The ops that transforms issue.
 case("TwAfter", lambda x, y: raw("TwAfter", x, y) * y, real(3), real(3))
-case("TwEach", tw.vmap(np.convolve, (0, None)), real(2, 4), real(2))
+case("TwCorrelate", named("TwCorrelate", -1, 5), real(2, 1, 4), real(3, 2))
 
 
 # Variables. The argument stands for what was written.

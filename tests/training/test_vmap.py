@@ -83,6 +83,12 @@ def written(x, i):
     return out, total
 
 
+def with_rows(x, i):
+    out = x.copy()
+    out[x[:, 0] > i] = x[0]
+    return out
+
+
 FUNCTIONS = {
     "index": lambda x, i: (x[i], x[:, i], x[i, i], x[[0, 2]], x[[0, 1], [i, 2]], x[1, 2]),
     "window": lambda x, i: (x[i % 2 + tw.arange(2)], x[None, ..., ::-2], x.diagonal()),
@@ -102,6 +108,25 @@ FUNCTIONS = {
     "convolution": lambda x, i: tw.nn.max_pool(tw.nn.conv(x[None], KERNEL * i, x[0, :2]), 2),
     "checked": lambda x, i: np.average(x[0], weights=x[1] ** 2 + i + 2),
     "keys": lambda x, i: (tw.random.normal(3, key=i), tw.random.permutation(x, key=(1, i))),
+    "draws": lambda x, i: (
+        tw.random.integers((2, 3), low=i, high=9, key=5),
+        tw.random.integers(2, low=-(2**63), high=2**63, key=i),
+        tw.nn.dropout(x, 0.5, key=i),
+        tw.nn.attention(x, x, x, dropout=0.5, key=i),
+    ),
+    "segments": lambda x, i: (
+        tw.raw_op("UnsortedSegmentSum", x, (tw.arange(4) + i) % 4 - 1, 3),
+        np.add.reduceat(x, (tw.asarray([0, 2, 1]) + i) % 4),
+        np.maximum.reduceat(x, tw.stack([i % 4]), axis=1),
+        np.histogram(x, np.arange(3.0) + i)[0],
+    ),
+    "members": lambda x, i: (np.isin(tw.round(x), i), np.isin(tw.round(x) * 1j, i * 1j)),
+    "signals": lambda x, i: (
+        np.convolve(x[0], x[1, :2] * i),
+        np.interp(x, np.arange(3.0) - i, x[0, :3]),
+    ),
+    "spectra": lambda x, i: (np.linalg.eigvalsh(x @ x.T), np.linalg.svdvals(x), np.linalg.pinv(x)),
+    "filled": lambda x, i: (np.pad(x, 1, constant_values=i), tw.full_like(x, i), with_rows(x, i)),
 }
 
 
@@ -120,25 +145,66 @@ def test_it_issues_no_op_for_each_example():
 
     each = tw.vmap(tw.grad(loss), (None, 0))
     assert ops_of(each, W, X) == ops_of(each, W, np.tile(X, (40, 1)))
-    assert "TwEach" not in ops_of(each, W, X)
     products = ops_of(tw.vmap(lambda x: x @ W), X)
     assert (products["MatMul"], products["BatchMatMulV2"], products["BroadcastTo"]) == (1, 0, 0)
 
 
-@pytest.mark.covers("TwEach")
-def test_an_op_with_no_axis_for_the_batch_runs_as_one_op():
-    def f(x):
-        return np.convolve(x, x[:2])
+@pytest.mark.parametrize("groups", [1, 2])
+@pytest.mark.parametrize("size", [3, 0])
+def test_the_examples_of_a_convolution_become_groups(groups, size):
+    def loss(w, b, x):
+        return tw.sum(tw.tanh(tw.nn.conv(x, w, b, padding=1, groups=groups)))
 
-    assert ops_of(tw.vmap(f), X)["TwEach"] == 1
-    check(f, X)
-    with pytest.raises(errors.OutOfRangeError):
-        tw.vmap(lambda i: tw.raw_op("Slice", X, tw.stack([i, i]), [1, 1]).reshape(1))(PLACES).wait()
-    step = {"steps": ["Neg"], "stacked": [True], "Tout": [tw.float32]}
-    with pytest.raises(errors.DTypeError, match="Tout"):
-        tw.raw_op("TwEach", X, **step)
-    with pytest.raises(errors.InvalidArgumentError, match="lacks the rows"):
-        tw.raw_op("TwEach", np.float32(1), **step)
+    shapes = (6, 4 // groups, 3), (6,), (2, 4, 5)
+    stacks, gradients = [rng.normal(size=(size, *s)) for s in shapes], tw.grad(loss, (0, 1, 2))
+    assert [g.shape[1:] for g in tw.vmap(gradients)(*stacks)] == list(shapes)
+    for in_axes in [(0, 0, 0), (None, None, 0), (0, None, None), (None, 0, None)] * bool(size):
+        args = [x if axis == 0 else x[0] for x, axis in zip(stacks, in_axes, strict=True)]
+        check(gradients, *args, in_axes=in_axes)
+        counts = ops_of(tw.vmap(gradients, in_axes), *args)
+        assert counts["TwConv"] == counts["TwConvTranspose"] == counts["TwConvWeightGrad"] == 1
+
+
+@pytest.mark.covers("TwKeyCounters", "TwDraws", "TwPermutations")
+def test_a_batch_of_keys_gives_the_bits_that_each_gives_alone():
+    def draw(key):
+        halves = tw.random.uniform(7, dtype=tw.float16, key=key)
+        return halves, tw.random.normal((3, 201), key=key), tw.random.permutation(70, key=key)
+
+    for got, *each in zip(tw.vmap(draw)(PLACES), *map(draw, PLACES), strict=True):
+        assert_array_equal(got, np.stack(each))
+    counts = ops_of(tw.vmap(draw), PLACES)
+    assert (counts["TwKeyCounters"], counts["TwDraws"], counts["TwPermutations"]) == (3, 2, 1)
+    with pytest.raises(errors.InvalidArgumentError, match=r"no integer in \[2, 1\)"):
+        tw.vmap(lambda low: tw.random.integers(2, low=low, high=1))(PLACES).wait()
+    keys = np.zeros((3, 1), "uint64"), np.zeros((2, 2), "uint64"), np.int32(1)
+    with pytest.raises(errors.InvalidArgumentError, match="stack"):
+        tw.raw_op("TwPermutations", 4, *keys)
+
+
+def test_the_gradient_of_a_batch_through_rewritten_ops():
+    def f(x, knots):
+        smooth = np.convolve(np.interp(x, knots, knots**2), knots)
+        return tw.sum(tw.nn.layer_norm(x, 4, x * 2) ** 3) + tw.sum(smooth**2)
+
+    knots = np.sort(np.concatenate([X[:, :1], rng.normal(size=(5, 2))], axis=1))
+    together = tw.grad(lambda *xs: tw.sum(tw.vmap(f)(*xs)), (0, 1))(X, knots)
+    for got, *each in zip(together, *map(tw.grad(f, (0, 1)), X, knots), strict=True):
+        assert_allclose(got, np.stack(each), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("f", "error"),
+    [
+        (lambda i: tw.raw_op("Slice", X, tw.stack([i, i]), [1, 1]), errors.OutOfRangeError),
+        (lambda i: np.add.reduceat(X, tw.stack([i + 3])), errors.OutOfRangeError),
+        (lambda i: tw.raw_op("UnsortedSegmentSum", 1.0, i, 2), errors.Error),
+    ],
+)
+def test_no_example_reaches_into_the_next(f, error):
+    check(f, np.array([1, 0]))
+    with pytest.raises(error):
+        tw.vmap(f)(PLACES).wait()
 
 
 @dataclasses.dataclass
@@ -182,6 +248,14 @@ def test_sizes_that_depend_on_shared_data():
 
     for g in f, tw.grad(lambda x, mask: tw.sum(f(x, mask))):
         check(g, X, X[0] > 0, in_axes=(0, None), wrap=tw.function)
+
+    def pooled(x, mask):
+        images = x[mask][:, None]
+        return tw.nn.max_pool(tw.nn.conv(images, x[:2, None, :2]), 2), tw.nn.conv(
+            images, W[:, None]
+        )
+
+    check(pooled, BLOCKS, X[0] > 0, in_axes=(0, None), wrap=tw.function)
 
 
 def test_variables_and_packed_values(tw_cluster):
@@ -253,6 +327,11 @@ V, OUTSIDE = tw.Variable(np.zeros(4)), tw.zeros(4)
         (tw.vmap(lambda x: x.numpy()), errors.DTypeError, "Python cannot read"),
         (tw.vmap(lambda x: x[x > 0]), errors.UnimplementedError, "shape of its result"),
         (tw.vmap(lambda x: x[tw.argmax(x) :]), errors.UnimplementedError, "tw.arange"),
+        (
+            tw.vmap(lambda x: tw.raw_op("InvertPermutation", tw.argsort(x))),
+            errors.UnimplementedError,
+            "differ in its x",
+        ),
         (tw.vmap(lambda x: x @ X), errors.InvalidArgumentError, r"\(4,\)"),
         (tw.vmap(lambda x: np.average(x, weights=x * 0)), ZeroDivisionError, "sum to zero"),
         (tw.vmap(store(None)), errors.FailedPreconditionError, "mapped argument"),

@@ -6,7 +6,6 @@ import (
 	_ "github.com/tensorwire/tensorwire/core/ops/check"
 	_ "github.com/tensorwire/tensorwire/core/ops/conv"
 	_ "github.com/tensorwire/tensorwire/core/ops/create"
-	_ "github.com/tensorwire/tensorwire/core/ops/each"
 	_ "github.com/tensorwire/tensorwire/core/ops/elementwise"
 	_ "github.com/tensorwire/tensorwire/core/ops/fft"
 	_ "github.com/tensorwire/tensorwire/core/ops/files"

@@ -1,8 +1,11 @@
 package linalg
 
 import (
+	"slices"
+
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/ops/internal/arg"
+	"github.com/tensorwire/tensorwire/core/ops/internal/rows"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -10,27 +13,38 @@ import (
 
 // TwCorrelate gives count sums: output[k] is that of signal[start+k+j] * weights[j] over the j
 // for which both exist. It is no product with a padded or banded matrix, whose zeros would
-// carry a NaN to outputs that do not depend on it.
+// carry a NaN to outputs that do not depend on it. Axes before the last broadcast.
 func init() {
 	ops.Register(ops.Def{
 		Name: "TwCorrelate", Inputs: "signal:T, weights:T, start:int64, count:int64", Outputs: "output:T",
 		Types: map[string]tensor.DTypeSet{"T": 1<<tensor.Int64 | 1<<tensor.Float64 | 1<<tensor.Complex128},
-		Shape: correlationShape, Kernel: correlate, Slow: true, Decompose: correlateInSteps,
+		Shape: correlationShape, Kernel: correlate, Slow: true, Decompose: correlateInSteps, Axes: correlationAxes,
 	})
+}
+
+func correlationAxes(c *ops.Call) *ops.Axes {
+	axes := ops.Elementwise(c)
+	axes.Out[0][len(axes.Out[0])-1] = ops.Whole // the inputs share the labels' memory
+	return axes
 }
 
 // correlateInSteps holds every product at once.
 func correlateInSteps(b *ops.Builder, in []ops.Value) ops.Value {
 	signal, weights, zero := in[0], in[1], b.Int(0)
-	places := b.Op("AddV2", b.Op("ExpandDims", b.Op("AddV2", b.Range(in[3]), in[2]), b.Int(1)), b.Range(b.Size(weights, 0)))
-	exists := b.Op("LogicalAnd", b.Op("GreaterEqual", places, zero), b.Op("Less", places, b.Size(signal, 0)))
-	products := b.Op("Mul", b.Op("GatherV2", signal, b.Where(exists, places, zero), zero), weights)
-	return b.Op("Sum", b.Where(exists, products, b.Like(signal, 0)), b.Int(1))
+	places := b.Op("AddV2", b.Op("ExpandDims", b.Op("AddV2", b.Range(in[3]), in[2]), b.Int(1)), b.Range(b.Size(weights, -1)))
+	exists := b.Op("LogicalAnd", b.Op("GreaterEqual", places, zero), b.Op("Less", places, b.Size(signal, -1)))
+	products := b.Op("Mul", b.Op("GatherV2", signal, b.Where(exists, places, zero), b.Int(-1)), b.Op("ExpandDims", weights, b.Int(-2)))
+	return b.Op("Sum", b.Where(exists, products, b.Like(signal, 0)), b.Int(-1))
 }
 
 func correlationShape(c *ops.Call) error {
-	if a, b := c.In[0].Shape, c.In[1].Shape; len(a) != 1 || len(b) != 1 {
-		return status.Invalidf("needs two vectors, not shapes %v and %v", a, b)
+	a, b := c.In[0].Shape, c.In[1].Shape
+	if len(a) == 0 || len(b) == 0 {
+		return status.Invalidf("needs two vectors, or stacks of them, not shapes %v and %v", a, b)
+	}
+	stack, err := tensor.Broadcast(a[:len(a)-1], b[:len(b)-1])
+	if err != nil {
+		return err
 	}
 	start, _, err := arg.Int(c.In[2], "start")
 	if err != nil {
@@ -46,13 +60,13 @@ func correlationShape(c *ops.Call) error {
 	if !known {
 		count = tensor.Unknown
 	}
-	c.Out[0].Shape = tensor.Shape{count}
+	c.Out[0].Shape = slices.Concat(stack, tensor.Shape{count})
 	return nil
 }
 
 func correlate(c *ops.Call) error {
 	out, err := c.Alloc(0)
-	if err != nil {
+	if err != nil || out.Size() == 0 {
 		return err
 	}
 	switch out.DType() {
@@ -76,12 +90,17 @@ const (
 type summable interface{ int64 | float64 | complex128 }
 
 func correlateAs[T summable](c *ops.Call) {
-	signal, weights, out := tensor.Data[T](c.Args[0]), tensor.Data[T](c.Args[1]), tensor.Data[T](c.Results[0])
-	start, grain := arg.At(c.Args[2], 0), abreast*max(correlationWork/(abreast*len(weights)+1), 1)
-	parallel.For(len(out), grain, func(lo, hi int) {
-		for ; lo < hi && c.Context.Err() == nil; lo += grain {
-			for k, end := lo, min(lo+grain, hi); k < end; k += abreast {
-				slide(out[k:min(k+abreast, end)], signal, weights, start+k)
+	signals, filters, all := tensor.Data[T](c.Args[0]), tensor.Data[T](c.Args[1]), tensor.Data[T](c.Results[0])
+	a, b, shape := c.In[0].Shape, c.In[1].Shape, c.Out[0].Shape
+	n, m, stack, count := a[len(a)-1], b[len(b)-1], shape[:len(shape)-1], shape[len(shape)-1]
+	start, grain := arg.At(c.Args[2], 0), abreast*max(correlationWork/(abreast*m+1), 1)
+	parts := (count + grain - 1) / grain
+	parallel.For(stack.Size()*parts, max(grain/count, 1), func(lo, hi int) {
+		for task := lo; task < hi && c.Context.Err() == nil; task++ {
+			i, first := task/parts, task%parts*grain
+			signal, weights := signals[rows.Offset(i, stack, a, 1):][:n], filters[rows.Offset(i, stack, b, 1):][:m]
+			for k, out := first, all[i*count:][:min(first+grain, count)]; k < len(out); k += abreast {
+				slide(out[k:min(k+abreast, len(out))], signal, weights, start+k)
 			}
 		}
 	})

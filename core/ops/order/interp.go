@@ -85,12 +85,14 @@ func interpInSteps(b *ops.Builder, in []ops.Value) ops.Value {
 	lo, hi := b.Op("Maximum", b.Op("Sub", next, b.Int(1)), b.Int(0)), b.Op("Minimum", next, b.Op("Sub", b.Size(knots, 0), b.Int(1)))
 	pick := func(table, at ops.Value) ops.Value { return b.Op("GatherV2", table, at, b.Int(0)) }
 	x0, x1, y0, y1 := pick(knots, lo), pick(knots, hi), pick(values, lo), pick(values, hi)
-	slope := b.Op("RealDiv", b.Op("Sub", y1, y0), b.Op("Sub", x1, x0))
+	// Beyond the ends, nothing may be NaN even where it is not picked, since that would reach a gradient.
+	level := b.Op("Equal", lo, hi)
+	slope := b.Op("RealDiv", b.Op("Sub", y1, y0), b.Where(level, b.Like(x, 1), b.Op("Sub", x1, x0)))
 	from := func(knot, value ops.Value) ops.Value {
-		return b.Op("AddV2", b.Op("Mul", slope, b.Op("Sub", x, knot)), value)
+		return b.Op("AddV2", b.Op("Mul", slope, b.Where(level, b.Like(x, 0), b.Op("Sub", x, knot))), value)
 	}
 	forwards, backwards := from(x0, y0), from(x1, y1)
 	backwards = b.Where(b.Op("LogicalAnd", b.Op("IsNan", backwards), b.Op("Equal", y0, y1)), y0, backwards)
-	held := b.Op("LogicalOr", b.Op("Equal", lo, hi), b.Op("Equal", x, x0))
+	held := b.Op("LogicalOr", level, b.Op("LogicalAnd", b.Op("Equal", x, x0), b.Op("IsNan", forwards)))
 	return b.Where(b.Op("IsNan", x), x, b.Where(held, y0, b.Where(b.Op("IsNan", forwards), backwards, forwards)))
 }

@@ -3,9 +3,9 @@ package random
 import (
 	"math"
 
-	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/ops/internal/arg"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
+	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
@@ -18,7 +18,22 @@ const (
 )
 
 // distribution fills out with a stream's elements from first on, which is a multiple of group.
-type distribution func(c *ops.Call, out *tensor.Tensor, s stream, first int)
+type distribution func(out *tensor.Tensor, s stream, first int, within bounds)
+
+// bounds is the range [low, high) of a draw of integers.
+type bounds struct{ low, high int }
+
+// boundsOf reads element i of the inputs minval and maxval, if there are any.
+func boundsOf(given []*tensor.Tensor, i int) bounds {
+	if len(given) == 0 {
+		return bounds{}
+	}
+	return bounds{arg.At(given[0], i), arg.At(given[1], i)}
+}
+
+func (b bounds) empty() error {
+	return status.Invalidf("there is no integer in [%d, %d)", b.low, b.high)
+}
 
 // wordsPer returns how many words make one of t's elements.
 func wordsPer(t *tensor.Tensor) int { return max(t.DType().Size()/4, 1) }
@@ -44,7 +59,7 @@ func unit64(words []uint32) float64 {
 	return math.Float64frombits(0x3ff<<52|uint64(words[0]&0xfffff)<<32|uint64(words[1])) - 1
 }
 
-func uniform(_ *ops.Call, out *tensor.Tensor, s stream, first int) {
+func uniform(out *tensor.Tensor, s stream, first int, _ bounds) {
 	eachChunk(out, s, first, func(lo, hi int, words []uint32) {
 		switch out.DType() {
 		case tensor.Float32:
@@ -95,7 +110,7 @@ func store(out *tensor.Tensor, lo int, values []float64) {
 	}
 }
 
-func normal(_ *ops.Call, out *tensor.Tensor, s stream, first int) {
+func normal(out *tensor.Tensor, s stream, first int, _ bounds) {
 	per := wordsPer(out)
 	eachChunk(out, s, first, func(lo, hi int, words []uint32) {
 		var values [chunk]float64
@@ -108,7 +123,7 @@ func normal(_ *ops.Call, out *tensor.Tensor, s stream, first int) {
 
 // truncatedNormal redraws what lies beyond two standard deviations. Each run
 // of elements has a stretch of the stream to itself, 64 blocks per element.
-func truncatedNormal(_ *ops.Call, out *tensor.Tensor, s stream, first int) {
+func truncatedNormal(out *tensor.Tensor, s stream, first int, _ bounds) {
 	per := wordsPer(out)
 	run := 4 / per
 	parallel.For(out.Size(), grain, func(lo, hi int) {
@@ -131,16 +146,13 @@ func truncatedNormal(_ *ops.Call, out *tensor.Tensor, s stream, first int) {
 	})
 }
 
-func fullIntegers(_ *ops.Call, out *tensor.Tensor, s stream, first int) {
+func fullIntegers(out *tensor.Tensor, s stream, first int, _ bounds) {
 	per := wordsPer(out)
 	eachChunk(out, s, first, func(lo, hi int, words []uint32) { copy(tensor.Data[uint32](out)[lo*per:hi*per], words) })
 }
 
-// integers draws from [minval, maxval), which are the call's last two inputs.
-func integers(c *ops.Call, out *tensor.Tensor, s stream, first int) {
-	last := len(c.Args) - 1
-	low := arg.At(c.Args[last-1], 0)
-	span := uint64(arg.At(c.Args[last], 0) - low)
+func integers(out *tensor.Tensor, s stream, first int, within bounds) {
+	low, span := within.low, uint64(within.high-within.low)
 	eachChunk(out, s, first, func(lo, hi int, words []uint32) {
 		if out.DType() == tensor.Int32 {
 			for i, values := 0, tensor.Data[int32](out)[lo:hi]; i < len(values); i++ {

@@ -34,21 +34,30 @@ var distributions = map[string]distribution{
 }
 
 func partShape(c *ops.Call) error {
-	whole := ops.Call{Op: c.Nested["draw"], In: slices.Concat(c.In[:4], c.In[5:])}
 	first, _, err := arg.Int(c.In[4], "first")
 	switch {
 	case err != nil:
 		return err
-	case distributions[whole.Name] == nil || first < 0 || first > arg.MaxSize:
-		return status.Invalidf("cannot draw from %s at element %d", whole.Name, first)
+	case first < 0 || first > arg.MaxSize:
+		return status.Invalidf("cannot draw from %s at element %d", c.Nested["draw"].Name, first)
+	}
+	c.Out[0].Shape, err = nestedShape(c, slices.Concat(c.In[:4], c.In[5:]))
+	return err
+}
+
+// nestedShape returns the shape that the op "draw" gives for those inputs.
+func nestedShape(c *ops.Call, in []ops.Spec) (tensor.Shape, error) {
+	whole := ops.Call{Op: c.Nested["draw"], In: in}
+	if distributions[whole.Name] == nil {
+		return nil, status.Invalidf("cannot draw from %s", whole.Name)
 	}
 	if err := whole.Infer(); err != nil {
-		return err
+		return nil, err
 	}
-	if c.Out[0].Shape = whole.Out[0].Shape; c.Out[0].DType != whole.Out[0].DType {
-		return status.Errorf(status.DType, "%s gives %v, not %v", whole.Name, whole.Out[0].DType, c.Out[0].DType)
+	if c.Out[0].DType != whole.Out[0].DType {
+		return nil, status.Errorf(status.DType, "%s gives %v, not %v", whole.Name, whole.Out[0].DType, c.Out[0].DType)
 	}
-	return nil
+	return whole.Out[0].Shape, nil
 }
 
 // drawPart makes the elements before the first whole group apart from the rest.
@@ -57,7 +66,8 @@ func drawPart(c *ops.Call) error {
 	if err != nil {
 		return err
 	}
-	draw, first, s := distributions[c.Nested["draw"].Name], arg.At(c.Args[4], 0), keyedStream(c.Args)
+	draw, first, s := distributions[c.Nested["draw"].Name], arg.At(c.Args[4], 0), keyedStream(c.Args, 0)
+	within := boundsOf(c.Args[5:], 0)
 	head, width := min(-first&(group-1), out.Size()), out.DType().Size()
 	if head > 0 {
 		edge, err := tensor.New(out.DType(), tensor.Shape{group})
@@ -65,12 +75,12 @@ func drawPart(c *ops.Call) error {
 			return err
 		}
 		defer edge.Release()
-		draw(c, edge, s, first-first%group)
+		draw(edge, s, first-first%group, within)
 		copy(out.Bytes(), edge.Bytes()[first%group*width:])
 	}
 	rest := out.View(out.DType(), tensor.Shape{out.Size() - head}, head*width)
 	defer rest.Release()
-	draw(c, rest, s, first+head)
+	draw(rest, s, first+head, within)
 	return nil
 }
 
@@ -86,7 +96,7 @@ func shuffledRangeShape(c *ops.Call) error {
 		}
 		c.Out[0].Shape[0] = hi - lo
 	}
-	return checkKey(c)
+	return checkKey(c.In)
 }
 
 func shuffledRange(c *ops.Call) error {
@@ -94,7 +104,7 @@ func shuffledRange(c *ops.Call) error {
 	if err != nil || out.Size() == 0 {
 		return err
 	}
-	n, lo, s := arg.At(c.Args[0], 0), arg.At(c.Args[0], 1), keyedStream(c.Args)
+	n, lo, s := arg.At(c.Args[0], 0), arg.At(c.Args[0], 1), keyedStream(c.Args, 0)
 	if out.DType() == tensor.Int32 {
 		return shuffledRows(c.Context, tensor.Data[int32](out), s, n, lo)
 	}

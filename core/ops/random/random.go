@@ -63,27 +63,27 @@ func init() {
 }
 
 // drawShape is given the inputs minval and maxval, or none.
-func drawShape(c *ops.Call, bounds []ops.Spec) (err error) {
-	if c.Out[0].Shape, err = arg.Shape(c.In[0], "shape"); err != nil || len(bounds) == 0 {
+func drawShape(c *ops.Call, limits []ops.Spec) (err error) {
+	if c.Out[0].Shape, err = arg.Shape(c.In[0], "shape"); err != nil || len(limits) == 0 {
 		return err
 	}
-	low, lowKnown, err := arg.Int(bounds[0], "minval")
+	low, lowKnown, err := arg.Int(limits[0], "minval")
 	if err != nil {
 		return err
 	}
-	high, highKnown, err := arg.Int(bounds[1], "maxval")
+	high, highKnown, err := arg.Int(limits[1], "maxval")
 	if lowKnown && highKnown && low >= high && c.Out[0].Shape.Size() > 0 {
-		return status.Invalidf("there is no integer in [%d, %d)", low, high)
+		return bounds{low, high}.empty()
 	}
 	return err
 }
 
 // checkKey checks inputs 1 to 3.
-func checkKey(c *ops.Call) error {
-	if key, counter := c.In[1].Shape, c.In[2].Shape; !key.Compatible(tensor.Shape{1}) || !counter.Compatible(tensor.Shape{2}) {
+func checkKey(in []ops.Spec) error {
+	if key, counter := in[1].Shape, in[2].Shape; !key.Compatible(tensor.Shape{1}) || !counter.Compatible(tensor.Shape{2}) {
 		return status.Invalidf("the key and counter must have shapes (1,) and (2,), not %v and %v", key, counter)
 	}
-	alg, known, err := arg.Int(c.In[3], "alg")
+	alg, known, err := arg.Int(in[3], "alg")
 	if known && alg != philox && alg != autoSelect {
 		return status.Errorf(status.Unimplemented, "algorithm %d is not supported, only Philox", alg)
 	}
@@ -91,23 +91,23 @@ func checkKey(c *ops.Call) error {
 }
 
 func statelessShape(c *ops.Call) error {
-	if err := checkKey(c); err != nil {
+	if err := checkKey(c.In); err != nil {
 		return err
 	}
 	return drawShape(c, c.In[4:])
 }
 
-// keyedStream reads args 1 and 2.
-func keyedStream(args []*tensor.Tensor) stream {
+// keyedStream reads key i of args 1 and 2.
+func keyedStream(args []*tensor.Tensor, i int) stream {
 	counter := tensor.Data[uint64](args[2])
-	return stream{key: tensor.Data[uint64](args[1])[0], low: counter[0], high: counter[1]}
+	return stream{key: tensor.Data[uint64](args[1])[i], low: counter[2*i], high: counter[2*i+1]}
 }
 
 func stateless(draw distribution) func(*ops.Call) error {
 	return func(c *ops.Call) error {
 		out, err := c.Alloc(0)
 		if err == nil {
-			draw(c, out, keyedStream(c.Args), 0)
+			draw(out, keyedStream(c.Args, 0), 0, boundsOf(c.Args[4:], 0))
 		}
 		return err
 	}
@@ -127,7 +127,7 @@ func stateful(draw distribution) func(*ops.Call) error {
 			blocks := uint64(out.Size()) * 256
 			s = s.skip(blocksUsed(c.Op).Add(blocks) - blocks)
 		}
-		draw(c, out, s, 0)
+		draw(out, s, 0, boundsOf(c.Args[1:], 0))
 		return nil
 	}
 }
@@ -154,13 +154,15 @@ func keyCounterShape(c *ops.Call) error {
 }
 
 func keyCounter(c *ops.Call) error {
-	s := scrambled(uint64(arg.At(c.Args[0], 0)), uint64(arg.At(c.Args[0], 1)))
-	for i, values := range [...][]uint64{{s.key}, {s.low, s.high}} {
-		out, err := c.Alloc(i)
-		if err != nil {
+	for i := range c.Out {
+		if _, err := c.Alloc(i); err != nil {
 			return err
 		}
-		copy(tensor.Data[uint64](out), values)
+	}
+	keys, counters := tensor.Data[uint64](c.Results[0]), tensor.Data[uint64](c.Results[1])
+	for i := range keys {
+		s := scrambled(uint64(arg.At(c.Args[0], 2*i)), uint64(arg.At(c.Args[0], 2*i+1)))
+		keys[i], counters[2*i], counters[2*i+1] = s.key, s.low, s.high
 	}
 	return nil
 }
@@ -171,7 +173,7 @@ func shuffleShape(c *ops.Call) error {
 		return status.Invalidf("cannot shuffle as many as %d rows", shape[0])
 	}
 	c.Out[0].Shape = shape
-	return checkKey(c)
+	return checkKey(c.In)
 }
 
 // shuffle permutes the first axis.
@@ -185,7 +187,7 @@ func shuffle(c *ops.Call) error {
 	if err != nil {
 		return err
 	}
-	permute(tensor.Data[int](order), keyedStream(c.Args), n)
+	permute(tensor.Data[int](order), keyedStream(c.Args, 0), n)
 	c.Results[0], err = ops.Apply(c.Context, "GatherV2", nil, value.Retain(), order, tensor.Of(tensor.Shape{}, int32(0)))
 	return err
 }

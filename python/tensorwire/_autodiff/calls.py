@@ -11,11 +11,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._batching.each import step_of
-from .._batching.interpreter import Mapped
 from .._core.convert import ints
 from .._core.device import Device
-from .._core.dispatch import HERE, apply, apply_here, apply_many, op, per_call
+from .._core.dispatch import HERE, apply, apply_here, op, per_call
 from .._core.interpreters import Interpreter, Routine, issue
 from .._core.mesh import Mesh
 from .._core.op import COPY, Op
@@ -28,12 +26,11 @@ from .._function.scan import Role, Scan
 from .._function.signature import Arguments
 from .._function.staging import Call, Pure, call_as_routine, zeros
 from .._function.traced import Traced
-from .._values.batched import Batch
 from .._values.shape_only import ShapeOnly
 from .._values.variable import read_variables
 from .registry import CONSTANT, Gradients, Rule, Use, refusal
 from .registry import rule as rule_of
-from .rules.common import filled, run, zeros_like
+from .rules.common import filled, zeros_like
 from .tape import UPDATES, Tape, beside, is_inexact
 
 _NO_LOOPS = "it keeps no values of past iterations (tw.scan and Python's loops have one)"
@@ -325,24 +322,3 @@ def _pull_update(use: Use, g: Tensor) -> Gradients:
     old, *args = use.inputs
     old = zeros_like(old) if isinstance(old, ShapeOnly) else old
     return pull_back(forward, [old, *args], use.wanted, [g])
-
-
-@rule_of("TwEach")
-def _pull_each(use: Use, *gradients: Tensor | None) -> Gradients:
-    """Batches the gradient of the op that it runs."""
-    step, stacked, count = step_of(use.op), use.op.attrs["stacked"], len(use.inputs)
-
-    def backward(values: Sequence[Tensor]) -> Gradients:
-        forward = functools.partial(_apply_all, step)
-        return pull_back(forward, values[:count], use.wanted, values[count:])
-
-    marks, batch = [*stacked, *[True] * len(gradients)], Batch(use.outputs[0].shape[0])
-    pulled = Mapped(backward, batch, marks, True)([*use.inputs, *gradients])
-    return [
-        g if g is None or mark else run("Sum", g, ints((0,)))
-        for g, mark in zip(pulled, stacked, strict=True)
-    ]
-
-
-def _apply_all(step: Op, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-    return apply_many(step, *inputs)

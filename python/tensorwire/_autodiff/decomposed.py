@@ -5,31 +5,13 @@ The ops that compute first derivatives in one pass are differentiated again in t
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
-from .. import _bridge
+from .._core.decompose import decomposed
 from .._core.dispatch import apply, apply_many, op
-from .._core.dtypes import BY_CODE, CODES
-from .._core.op import COPY, Op
-from .._core.tensor import Tensor, wrap
+from .._core.op import COPY
+from .._core.tensor import Tensor
 from .registry import Gradients, Use, rule
 from .rules.common import unbroadcast
 from .tape import Tape
-
-_READERS: dict[str, Any] = {"bool": bool, "int": int, "dtype": BY_CODE.__getitem__}
-
-
-def _issue_steps(of: Op, inputs: Sequence[Tensor]) -> list[Tensor]:
-    shown = _bridge.decompose(of.id, [CODES[x.dtype] for x in inputs], [x.ndim for x in inputs])
-    values, constants = list(inputs), iter([wrap(number) for number in shown.constants])
-    for step in shown.steps:
-        if step.name == "Const":
-            values.append(next(constants))
-        else:
-            attrs = {attr.name: _READERS[attr.kind](attr.ints[0]) for attr in step.attrs}
-            values += apply_many(op(step.name, **attrs), *(values[i] for i in step.inputs))
-    return [values[i] for i in shown.results]
 
 
 @rule("TwSiluGrad", "TwGeluGrad", "TwGeluTanhGrad", "TwSoftmaxGrad")
@@ -42,7 +24,7 @@ def through_decomposition(use: Use, *gradients: Tensor | None) -> Gradients:
             inputs[i] = apply(COPY, inputs[i])  # one value may be several of the inputs
             cells[i] = tape.watch(inputs[i])
     with tape.active():
-        results = _issue_steps(use.op, inputs)
+        results = decomposed(use.op, [(x.dtype, x.ndim) for x in inputs])(inputs)
     tape.backward(results, gradients)
     return [cells[i].gradient if i in cells else None for i in range(len(inputs))]
 

@@ -13,13 +13,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .. import _bridge
-from .._core.convert import ints
 from .._core.dispatch import apply_here, apply_many
 from .._core.dtypes import kind
 from .._core.op import BROADCAST_TO, Op, bind
+from .._core.sizes import sizes_of, vector
 from .._core.tensor import Tensor
 from ..errors import Error
-from .stacks import aligned, moved, reshaped
+from .stacks import aligned, folded, moved, reshaped, unfolded
 from .use import Operand, Operands, Shape, Spec, Use, operands, shifted
 
 _WHOLE = -1
@@ -61,7 +61,7 @@ class _Fold(NamedTuple):
     #: For each operand the axis that takes the batch in, or None. It has `length` in an example.
     inputs: Sequence[int | None]
     outputs: Sequence[int]
-    length: int
+    length: int | None
     #: The bytes that are repeated, and those that are only rearranged.
     repeats: int
     moves: int
@@ -70,36 +70,37 @@ class _Fold(NamedTuple):
         inputs = list(use.inputs)
         for i, axis in enumerate(self.inputs):
             if axis is not None:
-                shape, x = _resized(use.specs[i].shape, axis, self.length), use.stack(i)
-                if shape != use.specs[i].shape:
-                    x = apply_here(BROADCAST_TO, x, ints((use.size, *shape)))
-                x = moved(x, 0, axis) if _is_inner(shape, axis) else x
-                inputs[i] = reshaped(x, _resized(shape, axis, use.size * self.length))
-        stacks = []
-        for x, axis, out in zip(use.run(*inputs), self.outputs, use.operands.outputs, strict=True):
-            at = axis if _is_inner(out.shape, axis) else 0
-            stacks.append(moved(reshaped(x, (*out.shape[:at], use.size, *out.shape[at:])), at, 0))
-        return stacks
+                x = use.stack(i)
+                if use.specs[i].shape[axis] != self.length:
+                    x = apply_here(
+                        BROADCAST_TO, x, vector(_resized(sizes_of(x), axis + 1, self.length))
+                    )
+                inputs[i] = folded(x, axis)
+        pairs = zip(use.run(*inputs), self.outputs, strict=True)
+        return [unfolded(x, axis, use.size, self.length) for x, axis in pairs]
 
 
-def _resized(shape: Shape, axis: int, size: int) -> Shape:
+def _resized(shape: Shape, axis: int, size: int | None) -> Shape:
     return *shape[:axis], size, *shape[axis + 1 :]
 
 
 def _is_inner(shape: Shape, axis: int) -> bool:
     """Whether elements change their order when the batch goes in front of this axis."""
-    return math.prod(shape[:axis]) != 1
+    return any(size != 1 for size in shape[:axis])
 
 
-def batch_by_axes(use: Use) -> Sequence[Tensor] | None:
-    """Returns the stacks of the op's outputs, or None if it has no room for a batch."""
-    plan = _plan(use.op, use.specs, use.marked, use.size)
+def batch_by_axes(use: Use, *, frugal: bool) -> Sequence[Tensor] | None:
+    """Returns the stacks of the op's outputs, or None if it has no room for a batch.
+
+    To be `frugal` is to give None too where much that the examples share would be repeated.
+    """
+    plan = _plan(use.op, use.specs, use.marked, use.size, frugal)
     return None if plan is None else plan.run(use)
 
 
 @functools.lru_cache(maxsize=4096)
 def _plan(
-    op: Op, specs: tuple[Spec, ...], marked: tuple[bool, ...], size: int
+    op: Op, specs: tuple[Spec, ...], marked: tuple[bool, ...], size: int, frugal: bool
 ) -> _NewAxis | _Fold | None:
     """Chooses the way that copies least."""
     example = operands(op, specs)
@@ -119,7 +120,7 @@ def _plan(
         return fold
     # To repeat what the examples share is worth it only while it is not most of the work.
     own = [*[x for x, mark in zip(example.inputs, marked, strict=True) if mark], *example.outputs]
-    most = max(4 * size * sum(map(_bytes, own)), 1 << 20)
+    most = max(4 * size * sum(map(_bytes, own)), 1 << 20) if frugal else math.inf
     shared = [x for x, mark, ok in zip(example.inputs, marked, data, strict=True) if ok > mark]
     if size * sum(map(_bytes, shared)) <= most and (plan := attempt(data)):
         return plan
@@ -210,6 +211,9 @@ def _folds(op: Op, specs: Sequence[Spec], marked: Sequence[bool], size: int) -> 
             for x, axis, need in zip(every, axes, needed, strict=True)
         ):
             continue
+        # Of several unknown sizes, one might turn out to be 1 and broadcast.
+        if length is None and count - axes[:count].count(None) > 1:
+            continue
         # A shared input of size 1 along the label need not be repeated, if the op broadcasts it.
         lean = [
             axis if axis is not None and (need or x.shape[axis] != 1) else None
@@ -217,7 +221,7 @@ def _folds(op: Op, specs: Sequence[Spec], marked: Sequence[bool], size: int) -> 
         ]
         for chosen in lean, axes:
             shapes = [
-                x.shape if axis is None else _resized(x.shape, axis, _SOME * length)
+                x.shape if axis is None else _resized(x.shape, axis, length and _SOME * length)
                 for x, axis in zip(every, chosen, strict=True)
             ]
             given = [
@@ -235,6 +239,4 @@ def _folds(op: Op, specs: Sequence[Spec], marked: Sequence[bool], size: int) -> 
 
 
 def _can_hold(x: Operand, axis: int, length: int | None) -> bool:
-    return (
-        None not in x.shape and x.shape[axis] in (1, length) and x.labels.count(x.labels[axis]) == 1
-    )
+    return x.shape[axis] in (1, length) and x.labels.count(x.labels[axis]) == 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from .._core.dtypes import as_dtype, int64
 from .._core.interpreters import Interpreter, Routine, issue
 from .._core.op import COPY, Op
 from .._core.parts import overwrite
+from .._core.scope import device as on_device
 from .._core.sizes import shape_vector
 from .._core.tensor import Tensor
 from .._function.custom import Custom
@@ -22,8 +24,9 @@ from .._function.staging import Pure, call_as_routine, spread_seed
 from .._function.traced import Traced
 from .._values.batched import Batch, Batched
 from ..errors import DTypeError, FailedPreconditionError, UnimplementedError
+from . import draws, groups  # noqa: F401 - for their rules
 from .by_axes import batch_by_axes
-from .each import batch_each
+from .rewrites import rewritten
 from .rules import RULES, WRITES
 from .stacks import described, repeated
 from .use import Use
@@ -178,13 +181,42 @@ def _batch_op(
         )
     use = Use(own, inputs, marked, size, device)
     stacks = RULES[own.name](use) if own.name in RULES else None
-    stacks = stacks or batch_by_axes(use) or batch_each(use)
+    stacks = stacks or batch_by_axes(use, frugal=True) or _batch_otherwise(use)
     shapes = [out.shape for out in use.operands.outputs]
     return tuple(
         [
             x if shape is None else described(x, (size, *shape))
             for x, shape in zip(stacks, shapes, strict=True)
         ]
+    )
+
+
+def _batch_otherwise(use: Use) -> Sequence[Tensor]:
+    """Batches the ops that this one stands for, or else repeats what the examples share."""
+    shapes = [out.shape for out in use.operands.outputs]
+    varies = any(shape is None or None in shape for shape in shapes)
+    vague = any(
+        None in spec.shape or (not mark and spec.values is None and spec.dtype.kind == "i")
+        for spec, mark in zip(use.specs, use.marked, strict=True)
+    )
+    if vague or not varies:
+        if (steps := rewritten(use)) is not None:
+            where = use.inputs[0].device if use.device is HERE else use.device
+            with contextlib.nullcontext() if where is None else on_device(where):
+                return Mapped(steps, Batch(use.size), use.marked, True)(use.inputs)
+        if stacks := batch_by_axes(use, frugal=False):
+            return stacks
+    if varies:
+        raise UnimplementedError(
+            f"vmap cannot batch {use.op.name} here, since the shape of its result may differ "
+            "among the examples; use tw.where in place of a mask, and x[i + tw.arange(n)] in "
+            "place of x[i : i + n]"
+        )
+    names = _bridge.op_input_names(use.op.id, len(use.inputs))
+    mapped = dict.fromkeys(name for name, mark in zip(names, use.marked, strict=True) if mark)
+    raise UnimplementedError(
+        f"vmap cannot batch {use.op.name} where the examples differ in its {', '.join(mapped)}; "
+        "use tw.scan to take them in turn"
     )
 
 

@@ -17,7 +17,7 @@ from .._core.parts import Part
 from .._core.sizes import positions, sizes_of, vector
 from .._core.slicing import slice_part
 from .._core.tensor import Tensor
-from .stacks import aligned, described, moved
+from .stacks import aligned, described, moved, repeated
 from .use import Use, operands
 
 Stacks: TypeAlias = Sequence[Tensor] | None
@@ -33,25 +33,45 @@ _CONCAT = op("ConcatV2")
 _FEW_ROWS = 8
 
 
-def _rule(*names: str) -> Callable[[Callable[[Use], Stacks]], Callable[[Use], Stacks]]:
-    def register(rule: Callable[[Use], Stacks]) -> Callable[[Use], Stacks]:
-        RULES.update(dict.fromkeys(names, rule))
-        return rule
+def rule(*names: str) -> Callable[[Callable[[Use], Stacks]], Callable[[Use], Stacks]]:
+    """Makes a function the rule of these ops."""
+
+    def register(batch: Callable[[Use], Stacks]) -> Callable[[Use], Stacks]:
+        RULES.update(dict.fromkeys(names, batch))
+        return batch
 
     return register
 
 
-@_rule("TwShard")
+@rule("TwShard")
 def _shard(use: Use) -> Stacks:
     return use.run(*use.inputs, axes=tuple([axis + (axis >= 0) for axis in use.attr("axes")]))
 
 
-@_rule("EnsureShape")
+@rule("IdentityN", "TwAsPseudoInverse")
+def _pass(use: Use) -> Stacks:
+    return use.run(*map(use.stack, range(len(use.inputs))))
+
+
+@rule("Eig", "SelfAdjointEigV2", "Svd")
+def _factorise(use: Use) -> Stacks:
+    """Vectors that were not asked for are a scalar, whatever the input."""
+    return [x if x.ndim else repeated(x, use.size) for x in use.run(*use.inputs)]
+
+
+@rule("Sum", "Mean", "Prod", "Max", "Min", "Any", "All", "TwWideSum", "TwCountNonzero")
+@rule("EuclideanNorm", "Cumsum", "Cumprod", "ReverseV2", "ExpandDims")
+def _along_unknown_axes(use: Use) -> Stacks:
+    unknown = use.only(0) and use.specs[1].values is None
+    return use.run(use.inputs[0], use.shifted(1)) if unknown else None
+
+
+@rule("EnsureShape")
 def _ensure_shape(use: Use) -> Stacks:
     return use.run(*use.inputs, shape=(use.size, *use.attr("shape")))
 
 
-@_rule("Reshape")
+@rule("Reshape")
 def _reshape(use: Use) -> Stacks:
     if not use.only(0):
         return None
@@ -61,7 +81,7 @@ def _reshape(use: Use) -> Stacks:
     )
 
 
-@_rule("Squeeze")
+@rule("Squeeze")
 def _squeeze(use: Use) -> Stacks:
     ones = [axis for axis, size in enumerate(use.specs[0].shape) if size == 1]
     if not (axes := use.attr("squeeze_dims", ()) or ones):
@@ -69,7 +89,7 @@ def _squeeze(use: Use) -> Stacks:
     return use.run(*use.inputs, squeeze_dims=tuple([axis + (axis >= 0) for axis in axes]))
 
 
-@_rule("BroadcastTo", "Fill")
+@rule("BroadcastTo", "Fill")
 def _broadcast(use: Use) -> Stacks:
     value, shape = (1, 0) if use.op.name == "Fill" else (0, 1)
     if not use.only(value) or use.shape is None:
@@ -78,19 +98,19 @@ def _broadcast(use: Use) -> Stacks:
     return [apply(BROADCAST_TO, x, use.preceded(shape, use.size), device=use.device)]
 
 
-@_rule("Tile")
+@rule("Tile")
 def _tile(use: Use) -> Stacks:
     return use.run(use.inputs[0], use.preceded(1, 1)) if use.only(0) else None
 
 
-@_rule("Transpose", "ConjugateTranspose")
+@rule("Transpose", "ConjugateTranspose")
 def _transpose(use: Use) -> Stacks:
     if not use.only(0) or (order := use.specs[1].values) is None:
         return None
     return use.run(use.inputs[0], ints([0, *[axis % len(order) + 1 for axis in order]]))
 
 
-@_rule("Pad", "PadV2")
+@rule("Pad", "PadV2")
 def _pad(use: Use) -> Stacks:
     if not use.only(0):
         return None
@@ -103,29 +123,29 @@ def _pad(use: Use) -> Stacks:
     return use.run(x, widths, *rest)
 
 
-@_rule("ConcatV2")
+@rule("ConcatV2")
 def _concat(use: Use) -> Stacks:
     last = len(use.inputs) - 1
     return None if use.marked[last] else use.run(*map(use.stack, range(last)), use.shifted(last))
 
 
-@_rule("Unpack")
+@rule("Unpack")
 def _unpack(use: Use) -> Stacks:
     axis = use.attr("axis")
     return use.run(*use.inputs, axis=axis + (axis >= 0))
 
 
-@_rule("Split")
+@rule("Split")
 def _split(use: Use) -> Stacks:
     return use.run(use.shifted(0), use.inputs[1]) if use.only(1) else None
 
 
-@_rule("SplitV")
+@rule("SplitV")
 def _split_unevenly(use: Use) -> Stacks:
     return use.run(*use.inputs[:2], use.shifted(2)) if use.only(0) else None
 
 
-@_rule("Slice")
+@rule("Slice")
 def _block(use: Use) -> Stacks:
     if not use.only(0):
         return None
@@ -141,12 +161,12 @@ def _sliced(use: Use, first: Tensor, *rest: Tensor) -> Stacks:
     )
 
 
-@_rule("StridedSlice")
+@rule("StridedSlice")
 def _slice(use: Use) -> Stacks:
     return _sliced(use, use.inputs[0]) if use.only(0) else None
 
 
-@_rule("StridedSliceGrad")
+@rule("StridedSliceGrad")
 def _unslice(use: Use) -> Stacks:
     return _sliced(use, use.preceded(0, use.size), use.inputs[4]) if use.only(4) else None
 
@@ -156,7 +176,7 @@ def _stored(use: Use, rank: int) -> Tensor:
     return aligned(use.inputs[4], rank) if use.marked[4] else use.inputs[4]
 
 
-@_rule("TensorStridedSliceUpdate")
+@rule("TensorStridedSliceUpdate")
 def _update_slice(use: Use) -> Stacks:
     if not use.only(0, 4):
         return None
@@ -164,7 +184,7 @@ def _update_slice(use: Use) -> Stacks:
     return _sliced(use, use.stack(0), _stored(use, len(picked.shape)))
 
 
-@_rule("TwWindowGather", "TwWindowScatter")
+@rule("TwWindowGather", "TwWindowScatter")
 def _window(use: Use) -> Stacks:
     shape = use.specs[0].shape
     if not use.only(0, 4) or None in shape:
@@ -174,7 +194,7 @@ def _window(use: Use) -> Stacks:
     return use.run(use.stack(0), *window, *value)
 
 
-@_rule("GatherV2")
+@rule("GatherV2")
 def _gather(use: Use) -> Stacks:
     (table, indices, along), shared = use.inputs, use.attr("batch_dims")
     if (given := use.specs[2].values) is None:
@@ -208,7 +228,7 @@ def _position(use: Use, i: int) -> Part | None:
     return slice_part([slice(None), *(spec.values or ())]) if known else None
 
 
-@_rule("GatherNd")
+@rule("GatherNd")
 def _gather_at(use: Use) -> Stacks:
     table = use.inputs[0]
     if use.only(1):
@@ -218,7 +238,7 @@ def _gather_at(use: Use) -> Stacks:
     return use.run(table, _numbered(use, 1))
 
 
-@_rule("TensorScatterUpdate", "TensorScatterAdd", "TwScatterMax", "TwScatterMin")
+@rule("TensorScatterUpdate", "TensorScatterAdd", "TwScatterMax", "TwScatterMin")
 def _scatter(use: Use) -> Stacks:
     table = use.stack(0)
     if use.op.name.startswith("Tensor") and (part := _position(use, 1)):
@@ -229,7 +249,7 @@ def _scatter(use: Use) -> Stacks:
     return use.run(table, _numbered(use, 1), use.stack(2))
 
 
-@_rule("ScatterNd")
+@rule("ScatterNd")
 def _scatter_into_zeros(use: Use) -> Stacks:
     if use.marked[2]:
         return None
@@ -240,7 +260,18 @@ def _scatter_into_zeros(use: Use) -> Stacks:
     return use.run(_numbered(use, 0), use.stack(1), shape)
 
 
-@_rule("MatMul")
+@rule("DynamicStitch")
+def _stitch(use: Use) -> Stacks:
+    """The batch becomes the last axis of the rows."""
+    count = len(use.inputs) // 2
+    if any(use.marked[:count]):
+        return None
+    data = [moved(x, 0, x.ndim - 1) for x in map(use.stack, range(count, 2 * count))]
+    (stitched,) = use.run(*use.inputs[:count], *data)
+    return [moved(stitched, stitched.ndim - 1, 0)]
+
+
+@rule("MatMul")
 def _product(use: Use) -> Stacks:
     """The general way makes one product of all, which is better if one operand is shared."""
     if not all(use.marked) and (use.shape[use.marked[0]] or _FEW_ROWS) >= _FEW_ROWS:

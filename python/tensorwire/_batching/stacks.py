@@ -31,6 +31,30 @@ def reshaped(x: Tensor, sizes: Sequence[Size]) -> Tensor:
     return x if known and tuple(sizes) == x._static_shape else apply_here(RESHAPE, x, vector(sizes))
 
 
+def _place(sizes: Sequence[Size], axis: int) -> int:
+    """Where the batch stands when it joins an axis. Before axes of size 1 no element need move."""
+    return 0 if all(type(size) is int and size == 1 for size in sizes[:axis]) else axis
+
+
+def folded(stack: Tensor, axis: int) -> Tensor:
+    """Joins the examples along one of their axes."""
+    count, *sizes = sizes_of(stack)
+    sizes[axis] = sizes[axis] * count
+    return _sized(moved(stack, 0, _place(sizes, axis)), sizes)
+
+
+def unfolded(x: Tensor, axis: int, count: int, length: Size | None) -> Tensor:
+    """Undoes `folded` for `count` examples, each of which has that `length` if it is known."""
+    sizes = list(sizes_of(x))
+    sizes[axis] = sizes[axis] // max(count, 1) if length is None else length
+    at = _place(sizes, axis)
+    return moved(_sized(x, [*sizes[:at], count, *sizes[at:]]), at, 0)
+
+
+def _sized(x: Tensor, sizes: Sequence[Size]) -> Tensor:
+    return described(reshaped(x, sizes), tuple([n if type(n) is int else None for n in sizes]))
+
+
 def aligned(stack: Tensor, rank: int) -> Tensor:
     """Gives each example a rank, by axes of size 1 in front, so that it broadcasts as it would."""
     extra = rank + 1 - stack.ndim

@@ -14,7 +14,7 @@ from .._core.device import Device
 from .._core.dispatch import HERE, apply, apply_in_place, apply_many, op
 from .._core.dtypes import BY_CODE, CODES, DType, int64
 from .._core.handoff import copy_out
-from .._core.op import Op
+from .._core.op import Op, bind
 from .._core.scope import current_scope
 from .._core.tensor import Tensor
 from .._function.staging import known_integers
@@ -111,7 +111,7 @@ class Use:
 
     def run(self, *inputs: Tensor, **changed: Any) -> tuple[Tensor, ...]:
         """Issues the op on other inputs, and perhaps with other attributes."""
-        own = op(self.op.name, **{**self.op.attrs, **changed}) if changed else self.op
+        own = bind(self.op.name, {**self.op.attrs, **changed}) if changed else self.op
         return self.issue(own, *inputs)
 
     def issue(self, own: Op, *inputs: Tensor) -> tuple[Tensor, ...]:

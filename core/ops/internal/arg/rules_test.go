@@ -36,6 +36,7 @@ func randomAttrs(rng *rand.Rand) ops.Attrs {
 
 // fixedAttrs is by op.
 var fixedAttrs = map[string]ops.Attrs{
+	"TwDraws":    {"draw": "StatelessRandomNormalV2"},
 	"TwDrawPart": {"draw": "StatelessRandomNormalV2"}, "TwRecut": {"N": int64(1)}, "TwRoute": {"N": int64(1)},
 	"TwShard": {"axes": []int64{0}},
 }

@@ -274,11 +274,13 @@ def _qr(use: Use, of_q: Tensor | None, of_r: Tensor | None) -> Gradients:
 @rule("TwCorrelate")
 def _correlate(use: Use, g: Tensor) -> Gradients:
     signal, weights, start, _ = use.inputs
-    (length,), (width,) = sizes_of(signal), sizes_of(weights)
+    length, width = sizes_of(signal)[-1], sizes_of(weights)[-1]
     of_signal = of_weights = None
     if use.wanted[0]:
-        flipped = xp.flip(conjugated(weights))
+        flipped = xp.flip(conjugated(weights), axis=-1)
         of_signal = run("TwCorrelate", g, flipped, 1 - start - width, size_tensor(length))
+        of_signal = unbroadcast(of_signal, signal)
     if use.wanted[1]:
         of_weights = run("TwCorrelate", conjugated(signal), g, start, size_tensor(width))
+        of_weights = unbroadcast(of_weights, weights)
     return of_signal, of_weights

@@ -4,7 +4,7 @@ from ... import _bridge
 from ..registry import CONSTANT, REFUSED
 
 _STEPS = "Ceil Floor FloorDiv Round"
-_FILLS = "OnesLike StopGradient ZerosLike"
+_FILLS = "OnesLike StopGradient TwDraws ZerosLike"
 _EFFECTS = "Assert DestroyResourceOp DisableCopyOnRead TwMarkVariable TwVariableLike"
 _ON_HANDLES = """
     OptionalFromValue OptionalGetValue ResourceGather ResourceGatherNd ResourceScatterAdd
