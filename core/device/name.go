@@ -128,6 +128,9 @@ func (n Name) Full() bool {
 	return n.Job != "" && n.Type != "" && n.Replica != Unset && n.Task != Unset && n.Index != Unset
 }
 
+// Accelerator reports whether n names a device with memory of its own.
+func (n Name) Accelerator() bool { return n.Type != "CPU" && n.Type != "" }
+
 // TaskName returns n without its device part: the name of a process.
 func (n Name) TaskName() Name {
 	n.Type, n.Index = "", Unset

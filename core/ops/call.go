@@ -23,7 +23,10 @@ type Describer interface{ Describe() *Spec }
 
 // SpecOf describes an existing tensor.
 func SpecOf(t *tensor.Tensor) Spec {
-	spec := Spec{DType: t.DType(), Shape: t.Shape(), Value: t}
+	spec := Spec{DType: t.DType(), Shape: t.Shape()}
+	if t.Resident() == nil {
+		spec.Value = t
+	}
 	if spec.DType == tensor.Resource {
 		if resource, ok := t.Object().(Describer); ok {
 			spec.Holds = resource.Describe()
@@ -91,8 +94,16 @@ func (c *Call) Infer() (err error) {
 	return nil
 }
 
-// Prepare is Infer for the tensors in c.Args. It must precede Run.
+// Prepare is Describe for a kernel, which can read only the host's memory. It must precede Run.
 func (c *Call) Prepare() error {
+	if tensor.AnyResident(c.Args) && !c.opaque {
+		return status.Errorf(status.FailedPrecondition, "cannot run on the CPU with a value that is on an accelerator")
+	}
+	return c.Describe()
+}
+
+// Describe is Infer for the tensors in c.Args.
+func (c *Call) Describe() error {
 	c.In = c.In[:0]
 	for _, t := range c.Args {
 		c.In = append(c.In, SpecOf(t))

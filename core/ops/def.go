@@ -75,6 +75,7 @@ type Def struct {
 	// Access applies to the op's resource inputs, and to its first input when it runs in place.
 	Access Access
 
+	opaque    bool // see Opaque
 	in, out   []Arg
 	typeVars  []typeVar
 	attrTypes map[string]reflect.Type

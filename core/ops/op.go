@@ -124,6 +124,20 @@ func Foreign(name string, attrs Attrs, results []tensor.DType) *Op {
 	return &Op{Def: def, Attrs: attrs, bound: attrs}
 }
 
+// Opaque makes an op of a function that takes tensors from any memory, and takes none of the host's pool
+// for its results. So to an executor those look like scalars.
+func Opaque(name string, results []tensor.DType, kernel func(c *Call) error) *Op {
+	op := Foreign(name, nil, results)
+	op.Kernel, op.Slow, op.opaque = kernel, true, true
+	op.Shape = func(c *Call) error {
+		for i := range c.Out {
+			c.Out[i].Shape = nil
+		}
+		return nil
+	}
+	return op
+}
+
 // Given returns the attributes without the defaults, which bind the same op again.
 func (op *Op) Given() Attrs { return op.bound }
 

@@ -77,15 +77,16 @@ func chargeAfterCollecting(size int) error {
 	return shortage(size, fmt.Errorf("%d of the memory limit of %d are in use", LiveBytes(), Limit()))
 }
 
-const shortagePrefix = "cannot allocate "
+// ShortagePrefix starts the message of the errors for which IsShortage holds.
+const ShortagePrefix = "cannot allocate "
 
 func shortage(size int, reason error) error {
-	return status.Errorf(status.ResourceExhausted, shortagePrefix+"%d bytes: %v", size, reason)
+	return status.Errorf(status.ResourceExhausted, ShortagePrefix+"%d bytes: %v", size, reason)
 }
 
 // IsShortage reports whether err is that of an allocation which may succeed once other memory is freed.
 func IsShortage(err error) bool {
-	return status.CodeOf(err) == status.ResourceExhausted && strings.Contains(status.Convert(err).Msg, shortagePrefix)
+	return status.CodeOf(err) == status.ResourceExhausted && strings.Contains(status.Convert(err).Msg, ShortagePrefix)
 }
 
 var errCeiling = errors.New("with all else that the process and its cgroup hold, that is over the memory limit")

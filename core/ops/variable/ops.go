@@ -120,3 +120,8 @@ func updateBy(name string) func(*ops.Call, *Variable) error {
 		return v.UpdateWith(c, op, c.Args[1])
 	}
 }
+
+// TouchesNoElements reports whether op only makes, clears or asks about a variable, and so can run in any memory.
+func TouchesNoElements(op *ops.Op) bool {
+	return op.Name == "VarHandleOp" || op.Name == "VarIsInitializedOp" || op.Name == "DestroyResourceOp"
+}
