@@ -72,6 +72,9 @@ type Node struct {
 	Device  device.Name
 	Members device.Set
 
+	// Group, unless 0, is shared by the nodes that an accelerator runs as one program.
+	Group int
+
 	// Keep marks a node that must run although it is pure and may be unused.
 	Keep bool
 	// Conditional marks a node that was inlined from a branch or a loop.

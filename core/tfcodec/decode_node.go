@@ -20,6 +20,7 @@ func (b *body) addNode(message *tfpb.NodeDef) error {
 	d, err := b.node(message)
 	if err == nil {
 		d.node.Name, d.node.Function, d.node.Site = name, function, notes[siteAttr].GetI()
+		d.node.Group = int(notes[groupAttr].GetI())
 		err = b.define(message.GetName(), d)
 	}
 	if err == nil {

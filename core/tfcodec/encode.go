@@ -17,6 +17,7 @@ const (
 	siteAttr       = "_tw_site"
 	functionAttr   = "_tw_function"
 	nodeAttr       = "_tw_node"
+	groupAttr      = "_tw_group"
 	colocationAttr = "_class"
 	colocationMark = "loc:@"
 )
@@ -145,6 +146,9 @@ func (names nodeNames) encodeNode(n *graph.Node) (message *tfpb.NodeDef, err err
 		return nil, err
 	}
 	notes := ops.Attrs{siteAttr: n.Site, functionAttr: n.Function, nodeAttr: n.Name}
+	if n.Group != 0 {
+		notes[groupAttr] = int64(n.Group)
+	}
 	if n.With.Node != nil {
 		notes[colocationAttr] = []string{colocationMark + names[n.With.Node.ID]}
 	}

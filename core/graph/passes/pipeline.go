@@ -4,6 +4,7 @@ package passes
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/graph"
@@ -101,6 +102,9 @@ func MakePlan(f *graph.Function, config *Config) (plan *Plan, err error) {
 	if err := p.require("expand", func() error { Expand(p.graph); Localize(p.graph); return nil }); err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(p.graph.Nodes, onAccelerator) {
+		p.optimize([]Pass{{"group for accelerators", Group}})
+	}
 	if err := p.partition(optimizations.AfterPartitioning); err != nil {
 		return nil, err
 	}
@@ -178,7 +182,7 @@ func (p *pipeline) partition(optimizations []Pass) (err error) {
 		if err := p.require(Partitioning, func() error { return p.checkSupported(part.Graph, can) }); err != nil {
 			return err
 		}
-		if can.FusedOps {
+		if can.FusedOps && !slices.ContainsFunc(p.graph.Nodes, onAccelerator) { // whose compiler fuses
 			p.optimize(optimizations)
 		}
 		p.plan.Parts[i].Graph = p.graph
