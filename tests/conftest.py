@@ -55,6 +55,27 @@ def grid(four_workers):
     return tw.Mesh([[a, b], [c, d]], ("data", "model"), min_split_bytes=0)
 
 
+@pytest.fixture(scope="session")
+def plugin():
+    """What `accelerator=` is given: XLA's CPU plugin, unless the environment names another."""
+    if named := os.environ.get("TENSORWIRE_TEST_ACCELERATOR"):
+        return named
+    package = pytest.importorskip("xla_plugins.xla_cpu_pjrt")
+    return os.path.join(os.path.dirname(package.__file__), "xla_cpu_pjrt.so")
+
+
+@pytest.fixture(scope="session")
+def accelerated(plugin):
+    """Two workers with an accelerator each."""
+    with tw.LocalCluster(2, accelerator=plugin) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def accelerator(accelerated):
+    return accelerated.accelerators[0]
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item, call):
     """Skips a test whose own code calls a function that the oldest NumPy lacks."""

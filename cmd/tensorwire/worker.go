@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/tensorwire/tensorwire/core/accel"
 	"github.com/tensorwire/tensorwire/core/device"
 	_ "github.com/tensorwire/tensorwire/core/ops/all" // registers the ops
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
@@ -36,6 +37,7 @@ type workerOptions struct {
 	metrics     string
 	memoryLimit int64 // 0 for the default
 	threads     int
+	accelerator accel.Config
 }
 
 // parseWorker reads the command line and then, unless a launcher wrote that, the environment.
@@ -55,6 +57,7 @@ func parseWorker(args []string, getenv func(string) string) (o workerOptions, er
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "log from `LEVEL` up: debug, info, warn or error (default info)")
 	format := flags.String("log-format", "text", "log in `FORMAT`: text or json (default text)")
 	memoryLimit := flags.String("memory-limit", "", "hold at most `SIZE`, such as 8GiB (default: 80% of the memory, or of this worker's share of its cgroup's)")
+	flags.StringVar(&o.accelerator.Plugin, "accelerator", "", "also offer the devices of the PJRT plugin at `PATH`")
 	flags.BoolVar(&o.launched, "launched", false, "")
 	flags.BoolVar(&o.linger, "linger", false, "")
 	flags.BoolVar(&o.removeCredentials, "remove-credentials", false, "")
@@ -144,6 +147,11 @@ func runWorker(args []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	signal.Ignore(syscall.SIGPIPE) // a log whose reader is gone must not end the worker
+	if o.accelerator.Log, o.accelerator.CPUs = o.Log, o.Devices; o.accelerator.Plugin != "" {
+		if o.Accelerators, err = accel.Open(o.accelerator); err != nil {
+			return fmt.Errorf("--accelerator: %w", err)
+		}
+	}
 	o.Adapter = tfserver.New()
 	server, err := worker.Start(o.Config)
 	if err != nil {

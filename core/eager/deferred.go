@@ -187,7 +187,7 @@ func (d *Device) fuses() bool {
 	if d.mesh != nil {
 		return !slices.ContainsFunc(d.members, func(member *Device) bool { return !member.fuses() })
 	}
-	return d.Cluster == nil || d.can.FusedOps
+	return d.Cluster == nil || d.can.FusedOps && !d.Name.Accelerator()
 }
 
 // awaitRoom does the waiting that issuing an op on d would.

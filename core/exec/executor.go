@@ -28,6 +28,7 @@ type Executor struct {
 	unfinished Tracker
 	chainMu    sync.Mutex
 	room       room
+	lane       lane
 
 	mu       sync.Mutex
 	ready    jobHeap
@@ -83,7 +84,9 @@ func (e *Executor) Submit(j *Job) {
 	if len(j.Uses) > 0 {
 		e.joinChains(j)
 	}
-	if j.missing.Load() == 1 && j.attempt(true, true) == handled {
+	if j.On != nil {
+		e.lane.enter(j)
+	} else if j.missing.Load() == 1 && j.attempt(true, true) == handled {
 		return
 	}
 	e.track(j)

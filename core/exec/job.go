@@ -20,6 +20,10 @@ type Job struct {
 	// block, and calls done once, with owned results.
 	Op    *ops.Op
 	Start func(args []*tensor.Tensor, done func([]*tensor.Tensor, error))
+	// On, unless nil, runs Op in place of its kernel.
+	On Accelerator
+	// TakesResident says that Start can use arguments in an accelerator's memory, which are else copied to the host.
+	TakesResident bool
 	// Inputs are owned by the job, which gives them up as it starts. An input
 	// without other owners may then be overwritten.
 	Inputs  []*Future
@@ -45,6 +49,7 @@ type Job struct {
 	argSpace [3]*tensor.Tensor
 	turns    []turn
 	ended    *Future
+	lane     *laneState
 }
 
 // Reporter hears of a failure before the job's outputs fail, so that a root
@@ -64,6 +69,8 @@ func (j *Job) await(f *Future) {
 func (j *Job) futureDone() {
 	switch {
 	case j.missing.Add(-1) != 0:
+	case j.On != nil:
+		j.executor.lane.add(j)
 	case j.Start != nil && len(j.Outputs) == 0 && len(j.Uses) == 0:
 		j.attempt(true, false) // it does not block and readies no other job, so it needs no goroutine
 	default:
@@ -123,6 +130,11 @@ func (j *Job) attempt(quickOnly, mayRetry bool) outcome {
 		j.finish(nil, err)
 		return handled
 	}
+	if !j.TakesResident && tensor.AnyResident(j.args) {
+		j.executor.track(j)
+		go j.download()
+		return handled
+	}
 	if j.Start != nil {
 		j.executor.track(j)
 		if !j.admitCall() {
@@ -170,7 +182,7 @@ func (j *Job) finish(results []*tensor.Tensor, err error) {
 	}
 	var old *tensor.Tensor
 	if err != nil && j.hasOld && len(j.args) > 0 && len(j.Outputs) == 1 {
-		old = j.args[0].Retain()
+		old = j.args[0].RetainIfAny()
 	}
 	tensor.ReleaseAll(j.args)
 	if err != nil {

@@ -35,6 +35,8 @@ type Component struct {
 	HasEffects bool
 	// HasLoop is set if it takes part in a while loop, and so may never end.
 	HasLoop bool
+	// OnAccelerator is set if some node is.
+	OnAccelerator bool
 	// SmallReceived is the size of the values of up to rendezvous.SmallValue bytes that a run receives, as far as it is known.
 	SmallReceived int
 
@@ -74,6 +76,7 @@ func newComponent(name string, task device.Name, g *graph.Graph) *Component {
 	}
 	for _, n := range g.Nodes {
 		c.countOutputs(n)
+		c.OnAccelerator = c.OnAccelerator || n.Device.Accelerator()
 		switch n.Kind {
 		case graph.Send:
 			c.SendsTo = withTask(c.SendsTo, n.Op.Attrs.Str("recv_device"))
@@ -88,7 +91,7 @@ func newComponent(name string, task device.Name, g *graph.Graph) *Component {
 }
 
 func (c *Component) countOutputs(n *graph.Node) {
-	if n.Kind != graph.Recv && (n.Kind != graph.Compute || n.UsesVariable()) {
+	if n.Kind != graph.Recv && (n.Kind != graph.Compute || n.UsesVariable() || n.Device.Accelerator()) {
 		return
 	}
 	for _, out := range n.Out {
@@ -174,13 +177,23 @@ func (c *Component) Marshal() ([]byte, error) {
 }
 
 // Load is the inverse of Marshal, except that results' shapes may be less
-// known. home is the device of whatever names none.
-func Load(data []byte, home device.Name) (*Component, error) {
+// known. home is the device of whatever names none. rewrite, unless nil, gives the graph that runs.
+func Load(data []byte, home device.Name, rewrite func(*graph.Graph) (*graph.Graph, error)) (*Component, error) {
 	def := &tfpb.FunctionDef{}
 	if err := proto.Unmarshal(data, def); err != nil {
 		return nil, status.Invalidf("not a function definition: %v", err)
 	}
-	return LoadDef(def, nil, home, nil)
+	c, err := LoadDef(def, nil, home, nil)
+	if err != nil || !c.OnAccelerator || rewrite == nil {
+		return c, err
+	}
+	g, err := rewrite(c.graph)
+	if err != nil {
+		return nil, err
+	}
+	program, err := graphrun.Compile(g)
+	c.program = func() (*graphrun.Program, error) { return program, nil }
+	return c, err
 }
 
 // LoadDef makes a component of a function that has been partitioned already,

@@ -163,7 +163,7 @@ func overTheWire(in *function.Instance) *function.Instance {
 	sent := *in
 	sent.Components = nil
 	for _, c := range in.Components {
-		sent.Components = append(sent.Components, must(function.Load(must(c.Marshal()), c.Task.Over(w0))))
+		sent.Components = append(sent.Components, must(function.Load(must(c.Marshal()), c.Task.Over(w0), nil)))
 	}
 	return &sent
 }

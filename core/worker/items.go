@@ -1,7 +1,9 @@
 package worker
 
 import (
+	"github.com/tensorwire/tensorwire/core/accel"
 	"github.com/tensorwire/tensorwire/core/exec"
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/remote/link"
 	"github.com/tensorwire/tensorwire/core/remote/wire"
@@ -98,7 +100,9 @@ type item struct {
 	exec.Job
 	session    *session
 	wantShapes bool
-	space      [4]*exec.Future // for the inputs and outputs of most ops
+	// launches, unless nil, is work on accelerators that must end before the item has.
+	launches *accel.Launches
+	space    [4]*exec.Future // for the inputs and outputs of most ops
 }
 
 // readItem reads a head, and returns nil if it is malformed.
@@ -166,15 +170,32 @@ func (it *item) Report(_ *exec.Job, results []*tensor.Tensor, err error) {
 	if it.Step != nil {
 		it.Step.End()
 	}
+	var shapes []tensor.Shape
+	if it.wantShapes {
+		shapes = lists.Map(results, (*tensor.Tensor).Shape)
+	}
+	if it.launches == nil || err != nil {
+		it.answer(shapes, err)
+		return
+	}
+	it.launches.Then(func(err error) {
+		if err != nil {
+			err = status.From(status.At(err, "", it.Device, it.Site), it.ID)
+		}
+		it.answer(shapes, err)
+	})
+}
+
+func (it *item) answer(shapes []tensor.Shape, err error) {
 	client := it.session.client
 	b := client.Begin()
 	switch {
 	case err != nil:
 		b = wire.AppendError(wire.AppendUint(append(b, byte(wire.Failed)), it.ID), err)
 	case it.wantShapes:
-		b = wire.AppendUint(wire.AppendUint(append(b, byte(wire.Shaped)), it.ID), len(results))
-		for _, result := range results {
-			b = wire.AppendShape(b, result.Shape())
+		b = wire.AppendUint(wire.AppendUint(append(b, byte(wire.Shaped)), it.ID), len(shapes))
+		for _, shape := range shapes {
+			b = wire.AppendShape(b, shape)
 		}
 	default:
 		b = wire.AppendUint(append(b, byte(wire.Done)), it.ID)
@@ -196,6 +217,8 @@ func (s *session) execute(d *wire.Decoder) {
 		sig := s.signatures[number]
 		if it.Op, it.Uses, it.Device = sig.op, sig.uses, s.devices[index]; sig.err != nil {
 			it.refuse(sig.err)
+		} else if index >= uint64(s.server.config.Devices) {
+			it.runOnDevice()
 		}
 	}
 	s.executor.Submit(&it.Job)
@@ -212,7 +235,9 @@ func (s *session) transfer(kind wire.Kind, d *wire.Decoder) {
 	case kind == wire.Send && len(it.Inputs) == 1:
 		it.Device, it.Start = edge.From, it.Step.Sending(edge)
 	case kind == wire.Receive && len(it.Inputs) == 0:
-		it.Device, it.Start = edge.To, it.Step.Receiving(edge)
+		if it.Device, it.Start = edge.To, it.Step.Receiving(edge); s.accelerators[edge.To] != nil {
+			it.receiveOnAccelerator()
+		}
 	default:
 		it.refuse(status.Invalidf("half of a copy cannot take %d inputs", len(it.Inputs)))
 	}
@@ -230,7 +255,12 @@ func (s *session) call(d *wire.Decoder) {
 	case len(component.Args) != len(it.Inputs):
 		it.refuse(status.Invalidf("the function takes %d arguments, not %d", len(component.Args), len(it.Inputs)))
 	default:
-		it.Step = s.steps.Declare(s.executor.Context(), it.ID, s.routes)
+		ctx := s.executor.Context()
+		if it.TakesResident = component.OnAccelerator; it.TakesResident {
+			it.launches = new(accel.Launches)
+			ctx = accel.WithLaunches(ctx, it.launches)
+		}
+		it.Step = s.steps.Declare(ctx, it.ID, s.routes)
 		it.Start, it.Uses = it.Step.Running(component), component.Uses()
 	}
 	s.executor.Submit(&it.Job)

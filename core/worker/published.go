@@ -100,7 +100,7 @@ func (s *session) publish(id uint64, request *wirepb.Request_Publish) {
 		s.chains[value.Object()] = s.executor.ChainOf(future)
 	}
 	s.executor.Submit(&exec.Job{
-		ID: id, Device: s.devices[0], Reporter: publication{s, id},
+		ID: id, Device: s.devices[0], TakesResident: true, Reporter: publication{s, id},
 		Inputs: []*exec.Future{future.Retain()}, Uses: []exec.Use{{Access: ops.Read}},
 		Start: func(args []*tensor.Tensor, done func([]*tensor.Tensor, error)) {
 			done(nil, s.server.published.put(request.GetName(), args[0], request.GetNote(), request.GetReplace()))

@@ -23,7 +23,7 @@ func (s *session) request(d *wire.Decoder) {
 	}
 	switch kind := request.GetKind().(type) {
 	case *wirepb.Request_Register_:
-		component, err := function.Load(kind.Register.GetComponent(), s.home)
+		component, err := function.Load(kind.Register.GetComponent(), s.home, s.rewriteForAccelerators)
 		if err == nil {
 			s.components[kind.Register.GetName()] = component
 		}
@@ -91,11 +91,13 @@ func (s *session) stats() map[string]int64 {
 	}
 	toClient, fromClient := s.client.BytesSent.Load(), s.client.BytesReceived.Load()
 	toPeers, fromPeers := s.peers.bytes()
-	return map[string]int64{
+	stats := map[string]int64{
 		"live_tensors": int64(len(s.handles)), "live_bytes": int64(liveBytes),
 		"functions": int64(len(s.components)), "steps": int64(s.steps.Len()), "ops_run": s.executor.OpsRun.Load(),
 		"bytes_sent": toClient + toPeers, "bytes_received": fromClient + fromPeers,
 		"bytes_to_client": toClient, "bytes_from_client": fromClient,
 		"worker_bytes": tensor.LiveBytes(), "memory_limit": tensor.Limit(), "goroutines": int64(runtime.NumGoroutine()),
 	}
+	s.server.addAcceleratorStats(stats)
+	return stats
 }

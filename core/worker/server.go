@@ -17,6 +17,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/tensorwire/tensorwire/core/accel"
 	"github.com/tensorwire/tensorwire/core/ops/files"
 	"github.com/tensorwire/tensorwire/core/remote/auth"
 	"github.com/tensorwire/tensorwire/core/status"
@@ -28,9 +29,11 @@ type Config struct {
 	Listen string
 	// Advertise is the address that other workers should dial, if not the one that the client uses.
 	// Port 0 stands for the one that the worker listens on.
-	Advertise   string
-	Devices     int
-	Credentials *auth.Credentials
+	Advertise string
+	Devices   int
+	// Accelerators, unless nil, are offered after so many CPU devices.
+	Accelerators *accel.Set
+	Credentials  *auth.Credentials
 	// Insecure lets anyone in if there are no credentials. Otherwise only our own user is served then.
 	Insecure bool
 	// DataDir, unless empty, is the one directory whose files clients may use.

@@ -79,6 +79,7 @@ func (e extension) Status(context.Context, *wirepb.StatusRequest) (*wirepb.Statu
 func (s *Server) describe() *wirepb.DescribeResponse {
 	return &wirepb.DescribeResponse{
 		Protocol: wire.Protocol, Version: wire.Version, Incarnation: s.incarnation, Devices: uint32(s.config.Devices),
+		Accelerators: s.describeAccelerators(),
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tensorwire/tensorwire/core/accel"
 	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/function"
@@ -21,6 +22,7 @@ type session struct {
 	// devices holds this worker's names in the client's cluster, and home the first, parsed.
 	devices      []string
 	home         device.Name
+	accelerators map[string]*accel.Eager // by name
 	timeout      time.Duration
 	sharedMemory bool
 
@@ -59,6 +61,7 @@ func newSession(server *Server, hello *wirepb.Hello, from net.Addr) (*session, e
 	for name := s.home; name.Index < server.config.Devices; name.Index++ {
 		s.devices = append(s.devices, name.String())
 	}
+	s.addAccelerators()
 	s.foreign = server.config.Adapter.NewPeers(s.home.TaskName().String())
 	s.client = &link.Accepted{Link: link.New(s, s.timeout)}
 	s.routes = exec.Routes{device.Client.TaskName().String(): s.client}

@@ -111,11 +111,13 @@ func (*DescribeRequest) Descriptor() ([]byte, []int) {
 }
 
 type DescribeResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Protocol      uint32                 `protobuf:"varint,1,opt,name=protocol,proto3" json:"protocol,omitempty"`
-	Version       string                 `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
-	Incarnation   uint64                 `protobuf:"fixed64,3,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
-	Devices       uint32                 `protobuf:"varint,4,opt,name=devices,proto3" json:"devices,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Protocol    uint32                 `protobuf:"varint,1,opt,name=protocol,proto3" json:"protocol,omitempty"`
+	Version     string                 `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	Incarnation uint64                 `protobuf:"fixed64,3,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	// How many CPU devices it offers. Its accelerators follow them.
+	Devices       uint32                          `protobuf:"varint,4,opt,name=devices,proto3" json:"devices,omitempty"`
+	Accelerators  []*DescribeResponse_Accelerator `protobuf:"bytes,5,rep,name=accelerators,proto3" json:"accelerators,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -176,6 +178,13 @@ func (x *DescribeResponse) GetDevices() uint32 {
 		return x.Devices
 	}
 	return 0
+}
+
+func (x *DescribeResponse) GetAccelerators() []*DescribeResponse_Accelerator {
+	if x != nil {
+		return x.Accelerators
+	}
+	return nil
 }
 
 type StatusRequest struct {
@@ -1147,6 +1156,67 @@ func (x *Recording) GetDropped() int64 {
 	return 0
 }
 
+type DescribeResponse_Accelerator struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in a device's name, such as GPU.
+	Type          string `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	Model         string `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	MemoryLimit   int64  `protobuf:"varint,3,opt,name=memory_limit,json=memoryLimit,proto3" json:"memory_limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeResponse_Accelerator) Reset() {
+	*x = DescribeResponse_Accelerator{}
+	mi := &file_proto_wirepb_wire_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeResponse_Accelerator) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeResponse_Accelerator) ProtoMessage() {}
+
+func (x *DescribeResponse_Accelerator) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_wirepb_wire_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeResponse_Accelerator.ProtoReflect.Descriptor instead.
+func (*DescribeResponse_Accelerator) Descriptor() ([]byte, []int) {
+	return file_proto_wirepb_wire_proto_rawDescGZIP(), []int{2, 0}
+}
+
+func (x *DescribeResponse_Accelerator) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *DescribeResponse_Accelerator) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *DescribeResponse_Accelerator) GetMemoryLimit() int64 {
+	if x != nil {
+		return x.MemoryLimit
+	}
+	return 0
+}
+
 type Peer_Stock struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// TensorFlow's id for a step is the client's plus this.
@@ -1159,7 +1229,7 @@ type Peer_Stock struct {
 
 func (x *Peer_Stock) Reset() {
 	*x = Peer_Stock{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[14]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1241,7 @@ func (x *Peer_Stock) String() string {
 func (*Peer_Stock) ProtoMessage() {}
 
 func (x *Peer_Stock) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[14]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1211,7 +1281,7 @@ type Request_Register struct {
 
 func (x *Request_Register) Reset() {
 	*x = Request_Register{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[16]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1223,7 +1293,7 @@ func (x *Request_Register) String() string {
 func (*Request_Register) ProtoMessage() {}
 
 func (x *Request_Register) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[16]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1263,7 +1333,7 @@ type Request_Stats struct {
 
 func (x *Request_Stats) Reset() {
 	*x = Request_Stats{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[17]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1275,7 +1345,7 @@ func (x *Request_Stats) String() string {
 func (*Request_Stats) ProtoMessage() {}
 
 func (x *Request_Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[17]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1311,7 +1381,7 @@ type Request_Publish struct {
 
 func (x *Request_Publish) Reset() {
 	*x = Request_Publish{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[18]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1323,7 +1393,7 @@ func (x *Request_Publish) String() string {
 func (*Request_Publish) ProtoMessage() {}
 
 func (x *Request_Publish) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[18]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1378,7 +1448,7 @@ type Request_Lookup struct {
 
 func (x *Request_Lookup) Reset() {
 	*x = Request_Lookup{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[19]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1390,7 +1460,7 @@ func (x *Request_Lookup) String() string {
 func (*Request_Lookup) ProtoMessage() {}
 
 func (x *Request_Lookup) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[19]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1428,7 +1498,7 @@ type Request_List struct {
 
 func (x *Request_List) Reset() {
 	*x = Request_List{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[20]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1440,7 +1510,7 @@ func (x *Request_List) String() string {
 func (*Request_List) ProtoMessage() {}
 
 func (x *Request_List) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[20]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1464,7 +1534,7 @@ type Request_Close struct {
 
 func (x *Request_Close) Reset() {
 	*x = Request_Close{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[21]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1476,7 +1546,7 @@ func (x *Request_Close) String() string {
 func (*Request_Close) ProtoMessage() {}
 
 func (x *Request_Close) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[21]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1504,7 +1574,7 @@ type Request_Hold struct {
 
 func (x *Request_Hold) Reset() {
 	*x = Request_Hold{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[22]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1516,7 +1586,7 @@ func (x *Request_Hold) String() string {
 func (*Request_Hold) ProtoMessage() {}
 
 func (x *Request_Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[22]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1559,7 +1629,7 @@ type Request_Profile struct {
 
 func (x *Request_Profile) Reset() {
 	*x = Request_Profile{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[23]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +1641,7 @@ func (x *Request_Profile) String() string {
 func (*Request_Profile) ProtoMessage() {}
 
 func (x *Request_Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[23]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1613,7 +1683,7 @@ type Response_Found struct {
 
 func (x *Response_Found) Reset() {
 	*x = Response_Found{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[25]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1625,7 +1695,7 @@ func (x *Response_Found) String() string {
 func (*Response_Found) ProtoMessage() {}
 
 func (x *Response_Found) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[25]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1687,7 +1757,7 @@ type Recording_Series struct {
 
 func (x *Recording_Series) Reset() {
 	*x = Recording_Series{}
-	mi := &file_proto_wirepb_wire_proto_msgTypes[26]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1699,7 +1769,7 @@ func (x *Recording_Series) String() string {
 func (*Recording_Series) ProtoMessage() {}
 
 func (x *Recording_Series) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_wirepb_wire_proto_msgTypes[26]
+	mi := &file_proto_wirepb_wire_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1787,12 +1857,17 @@ const file_proto_wirepb_wire_proto_rawDesc = "" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"\x11\n" +
-	"\x0fDescribeRequest\"\x84\x01\n" +
+	"\x0fDescribeRequest\"\xae\x02\n" +
 	"\x10DescribeResponse\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12 \n" +
 	"\vincarnation\x18\x03 \x01(\x06R\vincarnation\x12\x18\n" +
-	"\adevices\x18\x04 \x01(\rR\adevices\"\x0f\n" +
+	"\adevices\x18\x04 \x01(\rR\adevices\x12L\n" +
+	"\faccelerators\x18\x05 \x03(\v2(.tensorwire.DescribeResponse.AcceleratorR\faccelerators\x1aZ\n" +
+	"\vAccelerator\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12\x14\n" +
+	"\x05model\x18\x02 \x01(\tR\x05model\x12!\n" +
+	"\fmemory_limit\x18\x03 \x01(\x03R\vmemoryLimit\"\x0f\n" +
 	"\rStatusRequest\"\x81\x02\n" +
 	"\x0eStatusResponse\x124\n" +
 	"\x06worker\x18\x01 \x01(\v2\x1c.tensorwire.DescribeResponseR\x06worker\x12\x1d\n" +
@@ -1931,62 +2006,64 @@ func file_proto_wirepb_wire_proto_rawDescGZIP() []byte {
 	return file_proto_wirepb_wire_proto_rawDescData
 }
 
-var file_proto_wirepb_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_proto_wirepb_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_proto_wirepb_wire_proto_goTypes = []any{
-	(*Error)(nil),            // 0: tensorwire.Error
-	(*DescribeRequest)(nil),  // 1: tensorwire.DescribeRequest
-	(*DescribeResponse)(nil), // 2: tensorwire.DescribeResponse
-	(*StatusRequest)(nil),    // 3: tensorwire.StatusRequest
-	(*StatusResponse)(nil),   // 4: tensorwire.StatusResponse
-	(*ClientStatus)(nil),     // 5: tensorwire.ClientStatus
-	(*Hello)(nil),            // 6: tensorwire.Hello
-	(*OpenSession)(nil),      // 7: tensorwire.OpenSession
-	(*Position)(nil),         // 8: tensorwire.Position
-	(*Welcome)(nil),          // 9: tensorwire.Welcome
-	(*Peer)(nil),             // 10: tensorwire.Peer
-	(*Request)(nil),          // 11: tensorwire.Request
-	(*Response)(nil),         // 12: tensorwire.Response
-	(*Recording)(nil),        // 13: tensorwire.Recording
-	(*Peer_Stock)(nil),       // 14: tensorwire.Peer.Stock
-	nil,                      // 15: tensorwire.Peer.Stock.IncarnationsEntry
-	(*Request_Register)(nil), // 16: tensorwire.Request.Register
-	(*Request_Stats)(nil),    // 17: tensorwire.Request.Stats
-	(*Request_Publish)(nil),  // 18: tensorwire.Request.Publish
-	(*Request_Lookup)(nil),   // 19: tensorwire.Request.Lookup
-	(*Request_List)(nil),     // 20: tensorwire.Request.List
-	(*Request_Close)(nil),    // 21: tensorwire.Request.Close
-	(*Request_Hold)(nil),     // 22: tensorwire.Request.Hold
-	(*Request_Profile)(nil),  // 23: tensorwire.Request.Profile
-	nil,                      // 24: tensorwire.Response.StatsEntry
-	(*Response_Found)(nil),   // 25: tensorwire.Response.Found
-	(*Recording_Series)(nil), // 26: tensorwire.Recording.Series
+	(*Error)(nil),                        // 0: tensorwire.Error
+	(*DescribeRequest)(nil),              // 1: tensorwire.DescribeRequest
+	(*DescribeResponse)(nil),             // 2: tensorwire.DescribeResponse
+	(*StatusRequest)(nil),                // 3: tensorwire.StatusRequest
+	(*StatusResponse)(nil),               // 4: tensorwire.StatusResponse
+	(*ClientStatus)(nil),                 // 5: tensorwire.ClientStatus
+	(*Hello)(nil),                        // 6: tensorwire.Hello
+	(*OpenSession)(nil),                  // 7: tensorwire.OpenSession
+	(*Position)(nil),                     // 8: tensorwire.Position
+	(*Welcome)(nil),                      // 9: tensorwire.Welcome
+	(*Peer)(nil),                         // 10: tensorwire.Peer
+	(*Request)(nil),                      // 11: tensorwire.Request
+	(*Response)(nil),                     // 12: tensorwire.Response
+	(*Recording)(nil),                    // 13: tensorwire.Recording
+	(*DescribeResponse_Accelerator)(nil), // 14: tensorwire.DescribeResponse.Accelerator
+	(*Peer_Stock)(nil),                   // 15: tensorwire.Peer.Stock
+	nil,                                  // 16: tensorwire.Peer.Stock.IncarnationsEntry
+	(*Request_Register)(nil),             // 17: tensorwire.Request.Register
+	(*Request_Stats)(nil),                // 18: tensorwire.Request.Stats
+	(*Request_Publish)(nil),              // 19: tensorwire.Request.Publish
+	(*Request_Lookup)(nil),               // 20: tensorwire.Request.Lookup
+	(*Request_List)(nil),                 // 21: tensorwire.Request.List
+	(*Request_Close)(nil),                // 22: tensorwire.Request.Close
+	(*Request_Hold)(nil),                 // 23: tensorwire.Request.Hold
+	(*Request_Profile)(nil),              // 24: tensorwire.Request.Profile
+	nil,                                  // 25: tensorwire.Response.StatsEntry
+	(*Response_Found)(nil),               // 26: tensorwire.Response.Found
+	(*Recording_Series)(nil),             // 27: tensorwire.Recording.Series
 }
 var file_proto_wirepb_wire_proto_depIdxs = []int32{
-	2,  // 0: tensorwire.StatusResponse.worker:type_name -> tensorwire.DescribeResponse
-	5,  // 1: tensorwire.StatusResponse.clients:type_name -> tensorwire.ClientStatus
-	8,  // 2: tensorwire.Hello.received:type_name -> tensorwire.Position
-	7,  // 3: tensorwire.Hello.open:type_name -> tensorwire.OpenSession
-	0,  // 4: tensorwire.Welcome.error:type_name -> tensorwire.Error
-	8,  // 5: tensorwire.Welcome.received:type_name -> tensorwire.Position
-	14, // 6: tensorwire.Peer.stock:type_name -> tensorwire.Peer.Stock
-	16, // 7: tensorwire.Request.register:type_name -> tensorwire.Request.Register
-	17, // 8: tensorwire.Request.stats:type_name -> tensorwire.Request.Stats
-	18, // 9: tensorwire.Request.publish:type_name -> tensorwire.Request.Publish
-	19, // 10: tensorwire.Request.lookup:type_name -> tensorwire.Request.Lookup
-	20, // 11: tensorwire.Request.list:type_name -> tensorwire.Request.List
-	21, // 12: tensorwire.Request.close:type_name -> tensorwire.Request.Close
-	22, // 13: tensorwire.Request.hold:type_name -> tensorwire.Request.Hold
-	23, // 14: tensorwire.Request.profile:type_name -> tensorwire.Request.Profile
-	24, // 15: tensorwire.Response.stats:type_name -> tensorwire.Response.StatsEntry
-	25, // 16: tensorwire.Response.found:type_name -> tensorwire.Response.Found
-	13, // 17: tensorwire.Response.recording:type_name -> tensorwire.Recording
-	26, // 18: tensorwire.Recording.series:type_name -> tensorwire.Recording.Series
-	15, // 19: tensorwire.Peer.Stock.incarnations:type_name -> tensorwire.Peer.Stock.IncarnationsEntry
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	14, // 0: tensorwire.DescribeResponse.accelerators:type_name -> tensorwire.DescribeResponse.Accelerator
+	2,  // 1: tensorwire.StatusResponse.worker:type_name -> tensorwire.DescribeResponse
+	5,  // 2: tensorwire.StatusResponse.clients:type_name -> tensorwire.ClientStatus
+	8,  // 3: tensorwire.Hello.received:type_name -> tensorwire.Position
+	7,  // 4: tensorwire.Hello.open:type_name -> tensorwire.OpenSession
+	0,  // 5: tensorwire.Welcome.error:type_name -> tensorwire.Error
+	8,  // 6: tensorwire.Welcome.received:type_name -> tensorwire.Position
+	15, // 7: tensorwire.Peer.stock:type_name -> tensorwire.Peer.Stock
+	17, // 8: tensorwire.Request.register:type_name -> tensorwire.Request.Register
+	18, // 9: tensorwire.Request.stats:type_name -> tensorwire.Request.Stats
+	19, // 10: tensorwire.Request.publish:type_name -> tensorwire.Request.Publish
+	20, // 11: tensorwire.Request.lookup:type_name -> tensorwire.Request.Lookup
+	21, // 12: tensorwire.Request.list:type_name -> tensorwire.Request.List
+	22, // 13: tensorwire.Request.close:type_name -> tensorwire.Request.Close
+	23, // 14: tensorwire.Request.hold:type_name -> tensorwire.Request.Hold
+	24, // 15: tensorwire.Request.profile:type_name -> tensorwire.Request.Profile
+	25, // 16: tensorwire.Response.stats:type_name -> tensorwire.Response.StatsEntry
+	26, // 17: tensorwire.Response.found:type_name -> tensorwire.Response.Found
+	13, // 18: tensorwire.Response.recording:type_name -> tensorwire.Recording
+	27, // 19: tensorwire.Recording.series:type_name -> tensorwire.Recording.Series
+	16, // 20: tensorwire.Peer.Stock.incarnations:type_name -> tensorwire.Peer.Stock.IncarnationsEntry
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_proto_wirepb_wire_proto_init() }
@@ -2012,7 +2089,7 @@ func file_proto_wirepb_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_wirepb_wire_proto_rawDesc), len(file_proto_wirepb_wire_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -35,7 +35,8 @@ func (r *run) runKernel(s *step, call *ops.Call) error {
 	if r.monitor.Profile == nil {
 		return call.Run()
 	}
-	if recorder := r.monitor.Profile.Load(); recorder != nil {
+	// An accelerator's op records what it does, since that may be several things.
+	if recorder := r.monitor.Profile.Load(); recorder != nil && !s.node.Device.Accelerator() {
 		n := s.node
 		defer recorder.Span(profile.Series{Kind: profile.Op, Name: n.Op.Name, Device: s.device, Function: n.Function, Site: n.Site}, time.Now())
 	}

@@ -26,3 +26,11 @@ func monitorOf(ctx context.Context) Monitor {
 	m, _ := ctx.Value(monitorKey{}).(Monitor)
 	return m
 }
+
+// RecorderOf returns the recorder of a context's runs, while there is one.
+func RecorderOf(ctx context.Context) *profile.Recorder {
+	if tap := monitorOf(ctx).Profile; tap != nil {
+		return tap.Load()
+	}
+	return nil
+}

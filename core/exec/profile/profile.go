@@ -19,6 +19,8 @@ const (
 	Send    = "send"
 	Arrival = "arrival"
 	Wait    = "wait"
+	// Compile is the wait for an accelerator's compiler. An op that ran on the CPU in an accelerator's place has that as its Peer.
+	Compile = "compile"
 	// Layout is a change of layout on a mesh, as it is issued. Its Function is the op that needs it.
 	Layout = "layout"
 )

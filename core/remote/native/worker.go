@@ -51,6 +51,10 @@ func Dial(ctx context.Context, address string, task device.Name, options remote.
 		task.Type, task.Index = "CPU", i
 		w.devices = append(w.devices, task)
 	}
+	for i, accelerator := range about.GetAccelerators()[:min(len(about.GetAccelerators()), maxDevices)] {
+		task.Type, task.Index = accelerator.GetType(), i
+		w.devices = append(w.devices, task)
+	}
 	s := newSession(w, nil)
 	w.current.Store(s)
 	for !s.link.Connected() {

@@ -96,6 +96,11 @@ class Cluster:
         return [device for devices in self._members.values() for device in devices]
 
     @property
+    def accelerators(self) -> list[Device]:
+        """Those of the devices that are not CPUs."""
+        return [device for device in self.devices if "/device:CPU:" not in str(device)]
+
+    @property
     def mesh(self) -> Mesh:
         """The mesh of the cluster's CPU devices, in one axis that is named "workers"."""
         return Mesh([device for device in self.devices if "/device:CPU:" in str(device)])

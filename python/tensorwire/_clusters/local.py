@@ -91,6 +91,7 @@ class LocalCluster(Cluster):
         devices_per_worker: int = 1,
         memory_limit: int | str | None = None,
         data_dir: str | os.PathLike[str] | None = None,
+        accelerator: str | os.PathLike[str] | None = None,
         shared_memory: bool = True,
         credentials: str | os.PathLike[str] | None = None,
         timeout: float = 10,
@@ -101,6 +102,8 @@ class LocalCluster(Cluster):
         workers, timeout = count("workers", workers), connection["timeout"]
         data_dir = None if data_dir is None else os.path.abspath(data_dir)
         options = worker_options(devices_per_worker, memory_limit, data_dir)
+        if accelerator is not None:
+            options.append(f"--accelerator={os.fspath(accelerator)}")
 
         teardown = Teardown()
         started: list[LocalWorker] = []
