@@ -29,7 +29,7 @@ GOLANGCI_OURS := build/_tools/$(GOLANGCI_VERSION)/golangci-lint
 GOLANGCI ?= $(or $(shell command -v golangci-lint),$(GOLANGCI_OURS))
 
 .PHONY: build demo test test-go test-python test-mesh test-formats test-models test-huge test-packaging test-lowest \
-	test-launchers test-array-api lint lint-go lint-python bench bench-peers bench-models generate check-generated
+	test-launchers test-spill test-array-api lint lint-go lint-python bench bench-peers bench-models generate check-generated
 
 build: $(DEMO_ENV)
 	@$(BIN)/python -m tools.native
@@ -58,6 +58,10 @@ endif
 test-mesh: build $(DEV_ENV)
 	$(BIN)/python -m pytest -n 2 --dist loadfile tests/mesh
 	TENSORWIRE_TEST_MESHES='line grid' $(BIN)/python -m pytest -n 2 tests/ops
+
+test-spill: build $(DEV_ENV)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(or $(ARGS),tests/spill)
+	TENSORWIRE_TEST_MESHES=spilled $(BIN)/python -m pytest -n 2 tests/ops/test_order.py -k "long_sorts or (test_sort and float32)"
 
 test-formats: build $(DEV_ENV)
 	$(GO_ENV) go test ./core/ops/files/parquet

@@ -76,6 +76,14 @@ def accelerator(accelerated):
     return accelerated.accelerators[0]
 
 
+@pytest.fixture(scope="session")
+def spilled(data_dir, tmp_path_factory):
+    """A mesh like `line`, whose workers spill every tensor."""
+    spill_dir = tmp_path_factory.mktemp("spill")
+    with tw.LocalCluster(3, memory_limit=1, data_dir=data_dir, spill_dir=spill_dir) as cluster:
+        yield tw.Mesh(cluster.devices, min_split_bytes=0)
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item, call):
     """Skips a test whose own code calls a function that the oldest NumPy lacks."""

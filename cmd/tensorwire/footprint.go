@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tensorwire/tensorwire/core/spill"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
@@ -28,6 +29,7 @@ const (
 // limit, and what other processes leave of the cgroups.
 type footprint struct {
 	groups  []cgroup
+	area    *spill.Area // nil unless tensors may spill
 	statm   *os.File
 	samples []metrics.Sample
 
@@ -36,10 +38,12 @@ type footprint struct {
 	rest, granted int64
 	// heap is all that Go holds, and reclaimedHeap what it held after the latest Reclaim.
 	heap, reclaimedHeap, heapLimit int64
+	// shared is the most that was seen of files and shared memory beside the area's pages.
+	shared int64
 }
 
-func watchFootprint(groups []cgroup) {
-	f := &footprint{groups: groups, heapLimit: math.MaxInt64, samples: []metrics.Sample{
+func watchFootprint(groups []cgroup, area *spill.Area) {
+	f := &footprint{groups: groups, area: area, heapLimit: math.MaxInt64, samples: []metrics.Sample{
 		{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}, {Name: "/gc/heap/live:bytes"},
 	}}
 	f.statm, _ = os.Open("/proc/self/statm") // without it, only Go's own memory is known
@@ -74,9 +78,13 @@ func (f *footprint) measureHeap() (live int64) {
 func (f *footprint) look(mapped, more int64) {
 	liveHeap := f.measureHeap()
 	heap := f.heap
-	resident, shared := f.resident()
+	resident, shared := f.residentBesideSpilled()
 	// Pages of the pool that are not touched yet hide as much from the kernel's figure.
 	f.rest = max(resident-mapped, heap+shared)
+	if f.area != nil {
+		f.rest += spill.LeastRoom
+		more += f.area.Room() - spill.LeastRoom
+	}
 	f.granted, f.looked = math.MaxInt64, time.Now()
 	for _, group := range f.groups {
 		others := max(group.held()-(resident-shared), 0)
@@ -93,6 +101,19 @@ func (f *footprint) look(mapped, more int64) {
 		f.heapLimit = room
 		debug.SetMemoryLimit(room)
 	}
+}
+
+// residentBesideSpilled is resident without the pages of spilled tensors. Those are known only by a
+// bound, which may hide some of the rest from one look.
+func (f *footprint) residentBesideSpilled() (all, shared int64) {
+	if f.area == nil {
+		return f.resident()
+	}
+	spilled := f.area.ResidentDuring(func() { all, shared = f.resident() })
+	if f.shared = max(f.shared, shared-spilled); spilled == 0 {
+		f.shared = shared
+	}
+	return all - shared + f.shared, f.shared
 }
 
 // resident returns the process's bytes in memory, and how many of them are files or shared.
@@ -114,6 +135,7 @@ func (f *footprint) Reclaim() {
 		runtime.GC() // pools keep their buffers through one collection
 		debug.FreeOSMemory()
 		unmapCode()
+		f.shared = 0
 		f.measureHeap()
 		f.reclaimed, f.reclaimedHeap = time.Now(), f.heap
 	}

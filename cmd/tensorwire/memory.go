@@ -10,6 +10,7 @@ import (
 	"github.com/docker/go-units"
 	"golang.org/x/sys/unix"
 
+	"github.com/tensorwire/tensorwire/core/spill"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
@@ -27,9 +28,21 @@ func parseSize(text string) (int64, error) {
 	return 0, fmt.Errorf("%q is not a size such as 512MiB or 2GB", text)
 }
 
+// startSpilling lets tensors spill to a directory. Without one it returns nil.
+func startSpilling(dir string) (*spill.Area, error) {
+	if dir == "" {
+		return nil, nil
+	}
+	area, err := spill.Open(dir)
+	if err == nil {
+		tensor.SetOverflow(area)
+	}
+	return area, err
+}
+
 // limitMemory sets the memory limit, and holds the process to it. Without a given one, that is the
 // machine's memory, or an equal share of a cgroup's among the workers in it, less a fifth.
-func limitMemory(given int64, changed func(workers int)) {
+func limitMemory(given int64, area *spill.Area, changed func(workers int)) {
 	var info unix.Sysinfo_t
 	machine := int64(math.MaxInt64)
 	if unix.Sysinfo(&info) == nil {
@@ -46,7 +59,7 @@ func limitMemory(given int64, changed func(workers int)) {
 	for _, group := range groups {
 		least.divide("memory-"+group.id(), group.amount)
 	}
-	watchFootprint(groups)
+	watchFootprint(groups, area)
 }
 
 func formatSize(bytes int64) string {

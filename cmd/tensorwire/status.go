@@ -72,6 +72,9 @@ func writeStatus(w io.Writer, address string, status *wirepb.StatusResponse) {
 	fmt.Fprintf(w, "%s  tensorwire %s, up %v\n", address, printable(status.GetWorker().GetVersion()), time.Duration(status.GetUptimeSeconds())*time.Second)
 	fmt.Fprintf(w, "  devices    %d\n", status.GetWorker().GetDevices())
 	fmt.Fprintf(w, "  memory     %s of %s\n", formatSize(status.GetLiveBytes()), formatSize(status.GetMemoryLimit()))
+	if spilled := status.GetSpilledBytes(); spilled > 0 {
+		fmt.Fprintf(w, "  spilled    %s\n", formatSize(spilled))
+	}
 	if names := publishedNames(status.GetPublished()); len(names) > 0 {
 		fmt.Fprintf(w, "  published  %s\n", printable(strings.Join(names, ", ")))
 	}

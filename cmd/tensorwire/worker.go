@@ -36,6 +36,7 @@ type workerOptions struct {
 	credentials string
 	metrics     string
 	memoryLimit int64 // 0 for the default
+	spillDir    string
 	threads     int
 	accelerator accel.Config
 }
@@ -48,6 +49,7 @@ func parseWorker(args []string, getenv func(string) string) (o workerOptions, er
 	flags.StringVar(&o.Advertise, "advertise", "", "the `HOST[:PORT]` that other workers dial (default: the one that the client uses)")
 	flags.IntVar(&o.Devices, "devices", 1, "offer `N` devices, which share the cores (default 1)")
 	flags.StringVar(&o.DataDir, "data-dir", "", "let clients read and write files beneath `DIR`")
+	flags.StringVar(&o.spillDir, "spill-dir", "", "keep the tensors that do not fit the memory limit in an unnamed file in `DIR`")
 	flags.BoolVar(&o.Insecure, "insecure", false, "without credentials, serve anyone, even beyond loopback (default: this user only)")
 	flags.StringVar(&o.Job, "job", "worker", "the job `NAME` that stock TensorFlow clients see (default: from $TF_CONFIG, else worker)")
 	flags.IntVar(&o.Task, "task", 0, "the task number `N` that stock TensorFlow clients see (default: from $TF_CONFIG, else 0)")
@@ -132,8 +134,12 @@ func runWorker(args []string) error {
 	if err != nil {
 		return err
 	}
+	area, err := startSpilling(o.spillDir)
+	if err != nil {
+		return fmt.Errorf("--spill-dir: %w", err)
+	}
 	var serving atomic.Bool
-	limitMemory(o.memoryLimit, func(workers int) {
+	limitMemory(o.memoryLimit, area, func(workers int) {
 		if serving.Load() {
 			o.Log.Info("sharing the cgroup's memory", "workers", workers, "memory_limit", tensor.Limit())
 		}
@@ -171,6 +177,9 @@ func runWorker(args []string) error {
 		"devices", o.Devices, "memory_limit", tensor.Limit(), "tls", o.Credentials.HasTLS())
 	if metrics != nil {
 		o.Log.Info("serving metrics", "url", metrics.URL)
+	}
+	if area != nil && area.InMemory() {
+		o.Log.Warn("the spill directory is on tmpfs, so what is spilled still takes this host's memory", "dir", o.spillDir)
 	}
 	joinOthers()
 	if o.launched {

@@ -36,7 +36,7 @@ func (j *Job) admitOp(call *ops.Call) bool {
 		return true
 	}
 	r, need := &j.executor.room, needOf(call)
-	if r.farFromLimit(need) || need > tensor.Limit() {
+	if r.farFromLimit(need) || tensor.NeverFits(need) {
 		return true
 	}
 	if !j.tracked {
@@ -121,7 +121,7 @@ func (j *Job) abandoned() bool { return j.ctx.Err() != nil || j.Step != nil && j
 // reservation runs out if it loops, or if sizes were not known in advance.
 func (j *Job) covers(need int64) bool {
 	reserved := j.claim.reserved.Load()
-	return reserved > 0 && j.claim.spent.Add(need) <= reserved || need > tensor.Limit() || j.executor.room.farFromLimit(need)
+	return reserved > 0 && j.claim.spent.Add(need) <= reserved || tensor.NeverFits(need) || j.executor.room.farFromLimit(need)
 }
 
 // Compute implements graphrun.Scheduler.

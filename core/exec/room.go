@@ -28,6 +28,7 @@ const (
 // and then waits its turn. Work whose allocation fails waits until memory is freed, and fails only
 // when it is the oldest. So work waits only for older work, here or on another worker, and waits
 // cannot form a circle. A value that this process has sent counts as unfinished until it has arrived.
+// The disk of a worker that spills is not counted as free, so running ahead does not fill it.
 type room struct {
 	executor *Executor
 	// reserved sums the needs of admitted, unfinished jobs, and looping those of calls that may never end.
@@ -168,7 +169,7 @@ func (r *room) retry(w *waiter) bool {
 	if !w.short {
 		w.short, w.live = true, math.MaxInt64
 	}
-	w.live, w.since = min(w.live, tensor.LiveBytes()), time.Now()
+	w.live, w.since = min(w.live, tensor.HeldBytes()), time.Now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.enqueueLocked(w)
@@ -267,7 +268,7 @@ func (r *room) dueLocked(w *waiter, oldest uint64, moved time.Time) bool {
 		return true
 	case !w.short:
 		return j.order <= oldest || j.claim.urgent || r.fitsAheadLocked(w.need)
-	case tensor.LiveBytes() < w.live:
+	case tensor.HeldBytes() < w.live:
 		return true
 	case j.order > oldest || !r.idle() || j.Step != nil && j.Step.kernels.Load() > 0:
 		return false

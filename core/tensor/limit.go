@@ -52,7 +52,7 @@ func Limit() int64 { return limit.Load() }
 // Capacity estimates what tensors can hold in all: the limit, or less under a low ceiling.
 func Capacity() int64 { return Limit() - withheld.Load() }
 
-// LiveBytes returns the bytes that this process's tensors hold, borrowed ones aside.
+// LiveBytes returns the bytes that this process's tensors hold, borrowed and spilled ones aside.
 func LiveBytes() int64 { return liveBytes.Load() }
 
 func charge(size int) bool {
@@ -133,7 +133,11 @@ func fitLocked(more, leeway int) bool {
 	if excess() > 0 {
 		dropFreeSlabs()
 	}
-	return excess() <= int64(leeway)
+	fits := excess() <= int64(leeway)
+	if fits || more == 0 {
+		leaveRoomLocked(mappedBytes.Load()+int64(more), most)
+	}
+	return fits
 }
 
 // collected counts the tensors that only Go's collector frees. Their memory is

@@ -28,6 +28,7 @@ const (
 
 	unpooled = -1
 	large    = smallClasses
+	spilled  = smallClasses + 1
 )
 
 type buffer struct {
@@ -64,6 +65,13 @@ var (
 )
 
 func allocate(size int) (*buffer, error) {
+	if o := overflow.Load(); o != nil {
+		return allocateOrSpill(*o, size)
+	}
+	return allocateInMemory(size)
+}
+
+func allocateInMemory(size int) (*buffer, error) {
 	if !charge(size) {
 		if err := chargeAfterCollecting(size); err != nil {
 			return nil, err
@@ -223,6 +231,10 @@ func (b *buffer) unref() {
 		return
 	}
 	scribble(b.memory[:b.charged])
+	if b.class == spilled {
+		putSpilled(b)
+		return
+	}
 	// Whoever sees the count fall must find the memory free.
 	defer liveBytes.Add(-int64(b.charged))
 	if b.class == large {
@@ -268,5 +280,8 @@ func trim() {
 	idle.Unlock()
 	for _, buf := range buffers {
 		shrink(buf.memory)
+	}
+	if SpilledBytes() > 0 {
+		Trim() // so that spilled pages get the room
 	}
 }

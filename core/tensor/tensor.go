@@ -50,7 +50,7 @@ func ByteSize(dtype DType, shape Shape) (int, error) {
 func Zeros(dtype DType, shape Shape) (*Tensor, error) {
 	t, err := New(dtype, shape)
 	if err == nil {
-		clear(t.data)
+		Clear(t.data)
 	}
 	return t, err
 }
@@ -62,7 +62,7 @@ func FromBytes(dtype DType, shape Shape, data []byte) (*Tensor, error) {
 	}
 	t, err := New(dtype, shape)
 	if err == nil {
-		copy(t.data, data)
+		Copy(t.data, data)
 	}
 	return t, err
 }

@@ -124,6 +124,7 @@ func (s *Server) writeMetrics(w io.Writer) {
 	write("gauge", "devices", "", "Devices offered.", int64(s.config.Devices))
 	write("gauge", "memory_bytes", "", "Memory that tensors hold.", tensor.LiveBytes())
 	write("gauge", "memory_limit_bytes", "", "Memory that tensors may hold.", tensor.Limit())
+	write("gauge", "spilled_bytes", "", "Disk space that spilled tensors hold.", tensor.SpilledBytes())
 	write("gauge", "clients", "", "Tensorwire clients whose lease has not ended.", int64(len(sessions)))
 	write("gauge", "connected_clients", "", "Tensorwire clients that are connected.", connected)
 	write("gauge", "tensors", "", "Tensors and variables that Tensorwire clients hold.", tensors)

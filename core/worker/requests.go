@@ -97,6 +97,7 @@ func (s *session) stats() map[string]int64 {
 		"bytes_sent": toClient + toPeers, "bytes_received": fromClient + fromPeers,
 		"bytes_to_client": toClient, "bytes_from_client": fromClient,
 		"worker_bytes": tensor.LiveBytes(), "memory_limit": tensor.Limit(), "goroutines": int64(runtime.NumGoroutine()),
+		"spilled_bytes": tensor.SpilledBytes(),
 	}
 	s.server.addAcceleratorStats(stats)
 	return stats

@@ -86,7 +86,7 @@ func (s *Server) describe() *wirepb.DescribeResponse {
 // Status reports the worker's memory and clients.
 func (s *Server) Status() *wirepb.StatusResponse {
 	response := &wirepb.StatusResponse{
-		Worker: s.describe(), LiveBytes: tensor.LiveBytes(), MemoryLimit: tensor.Limit(),
+		Worker: s.describe(), LiveBytes: tensor.LiveBytes(), MemoryLimit: tensor.Limit(), SpilledBytes: tensor.SpilledBytes(),
 		UptimeSeconds: int64(time.Since(s.started).Seconds()), Published: s.published.names(),
 	}
 	for _, session := range s.allSessions() {

@@ -231,6 +231,7 @@ type StatusResponse struct {
 	UptimeSeconds int64                  `protobuf:"varint,4,opt,name=uptime_seconds,json=uptimeSeconds,proto3" json:"uptime_seconds,omitempty"`
 	Clients       []*ClientStatus        `protobuf:"bytes,5,rep,name=clients,proto3" json:"clients,omitempty"`
 	Published     []string               `protobuf:"bytes,6,rep,name=published,proto3" json:"published,omitempty"`
+	SpilledBytes  int64                  `protobuf:"varint,7,opt,name=spilled_bytes,json=spilledBytes,proto3" json:"spilled_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -305,6 +306,13 @@ func (x *StatusResponse) GetPublished() []string {
 		return x.Published
 	}
 	return nil
+}
+
+func (x *StatusResponse) GetSpilledBytes() int64 {
+	if x != nil {
+		return x.SpilledBytes
+	}
+	return 0
 }
 
 type ClientStatus struct {
@@ -1868,7 +1876,7 @@ const file_proto_wirepb_wire_proto_rawDesc = "" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12!\n" +
 	"\fmemory_limit\x18\x03 \x01(\x03R\vmemoryLimit\"\x0f\n" +
-	"\rStatusRequest\"\x81\x02\n" +
+	"\rStatusRequest\"\xa6\x02\n" +
 	"\x0eStatusResponse\x124\n" +
 	"\x06worker\x18\x01 \x01(\v2\x1c.tensorwire.DescribeResponseR\x06worker\x12\x1d\n" +
 	"\n" +
@@ -1876,7 +1884,8 @@ const file_proto_wirepb_wire_proto_rawDesc = "" +
 	"\fmemory_limit\x18\x03 \x01(\x03R\vmemoryLimit\x12%\n" +
 	"\x0euptime_seconds\x18\x04 \x01(\x03R\ruptimeSeconds\x122\n" +
 	"\aclients\x18\x05 \x03(\v2\x18.tensorwire.ClientStatusR\aclients\x12\x1c\n" +
-	"\tpublished\x18\x06 \x03(\tR\tpublished\"\xa1\x01\n" +
+	"\tpublished\x18\x06 \x03(\tR\tpublished\x12#\n" +
+	"\rspilled_bytes\x18\a \x01(\x03R\fspilledBytes\"\xa1\x01\n" +
 	"\fClientStatus\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1c\n" +
 	"\tconnected\x18\x02 \x01(\bR\tconnected\x12!\n" +

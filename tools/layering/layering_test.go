@@ -31,7 +31,7 @@ const (
 // layers lists the packages, lowest first. Each may import only those before it, and a subpackage
 // counts as its parent.
 var layers = []string{
-	"proto", "core/lists", "core/status", "core/tensor", "core/device", "core/pjrt", "core/ops", "core/hlo", "core/shard", "core/rendezvous",
+	"proto", "core/lists", "core/status", "core/spill", "core/tensor", "core/device", "core/pjrt", "core/ops", "core/hlo", "core/shard", "core/rendezvous",
 	"core/graph", "core/tfcodec", "core/exec", "core/accel", "core/function", "core/remote", "core/eager", "core/worker",
 	"arrowio", adapters, "pybridge", "cmd",
 }

@@ -175,6 +175,7 @@ static int start_thread(pthread_t *thread, void *(*body)(void *), void *argument
 	pthread_attr_setstacksize(&attributes, OWN_STACK);
 	sigset_t all, before;
 	sigfillset(&all);
+	sigdelset(&all, SIGSEGV); // which brings in the pages of spilled tensors
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	failure = pthread_create(thread, &attributes, body, argument);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);

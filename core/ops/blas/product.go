@@ -94,7 +94,7 @@ func (p *Product) Run(ctx context.Context, threads int) error {
 	whole := *p // keeps p itself off the heap
 	parallel.For(tiles, (tiles+threads-1)/threads, func(lo, hi int) {
 		for i := lo; i < hi && ctx.Err() == nil; i++ {
-			tile := whole.tile(i/across*height, i%across*width, height, width)
+			tile := whole.Tile(i/across*height, i%across*width, height, width)
 			tile.runTile()
 		}
 	})
@@ -124,7 +124,8 @@ func (m *Matrix) steps() (down, across int) {
 	return 1, m.Stride
 }
 
-func (p *Product) tile(row, column, height, width int) Product {
+// Tile returns the product that gives at most height×width of the result, from a row and a column on.
+func (p *Product) Tile(row, column, height, width int) Product {
 	t, size := *p, p.DType.Size()
 	t.M, t.N = min(height, p.M-row), min(width, p.N-column)
 	down, _ := p.A.steps()

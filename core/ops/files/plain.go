@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/tensorwire/tensorwire/core/lists"
+	"github.com/tensorwire/tensorwire/core/spill"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -208,7 +209,7 @@ func writePlain(job *Job, target Target, plan *Plan, shares []Share) error {
 					if err := job.Err(); err != nil {
 						return err
 					}
-					if _, err := file.WriteAt(chunk, offset); err != nil {
+					if _, err := (spill.Writer{To: io.NewOffsetWriter(file, offset)}).Write(chunk); err != nil {
 						return err
 					}
 					offset += int64(len(chunk))

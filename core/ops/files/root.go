@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/spill"
 	"github.com/tensorwire/tensorwire/core/status"
 )
 
@@ -98,7 +99,7 @@ func (r *Root) OpenRegular(path string) (File, error) {
 		file.Close()
 		return File{}, err
 	}
-	return File{io.NewSectionReader(file, 0, info.Size()), file}, nil
+	return File{io.NewSectionReader(spill.ReaderAt{From: file}, 0, info.Size()), file}, nil
 }
 
 // Names lists a directory in natural order.

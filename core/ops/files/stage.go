@@ -3,11 +3,13 @@ package files
 import (
 	"crypto/rand"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
 
+	"github.com/tensorwire/tensorwire/core/spill"
 	"github.com/tensorwire/tensorwire/core/status"
 )
 
@@ -170,12 +172,12 @@ func syncDirectory(folder *os.Root, name string) {
 }
 
 // Create writes a file, by a name beneath a target's folder, and flushes it to the disk.
-func (t Target) Create(name string, write func(*os.File) error) error {
+func (t Target) Create(name string, write func(io.Writer) error) error {
 	file, err := t.Folder.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
 	if err != nil {
 		return err
 	}
-	if err = write(file); err == nil {
+	if err = write(spill.Writer{To: file}); err == nil {
 		err = file.Sync()
 	}
 	return errors.Join(err, file.Close())

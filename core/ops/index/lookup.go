@@ -41,7 +41,7 @@ func resolve[I int32 | int64](l *lookup, rows []int, indices []I) error {
 		}
 		return nil
 	}
-	clear(rows)
+	tensor.Clear(rows)
 	for axis, n := range l.sizes {
 		for i := range rows {
 			index := int(indices[i*len(l.sizes)+axis])

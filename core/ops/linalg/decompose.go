@@ -85,7 +85,7 @@ func decompose(c *ops.Call, body func(i int, b backend, s *scratch) (fault strin
 	empty := c.Args[0].Size() == 0
 	for _, out := range c.Results {
 		if len(out.Shape()) == 0 {
-			clear(out.Bytes())
+			tensor.Clear(out.Bytes())
 		} else if empty && out.Size() > 0 {
 			for i := range stack.Size() {
 				item(out, i).setIdentity()

@@ -114,7 +114,7 @@ func product(c *ops.Call, formA, formB blas.Form) error {
 	}
 	a, b := c.Args[0], c.Args[1]
 	if out.Size() == 0 || a.Size() == 0 {
-		clear(out.Bytes())
+		tensor.Clear(out.Bytes())
 		return nil
 	}
 	return multiply(c.Context, a, b, out, formA, formB, nil)
@@ -139,7 +139,7 @@ func multiply(ctx context.Context, a, b, out *tensor.Tensor, formA, formB blas.F
 	}
 	if count == 1 || (stackB.Size() == 1 && formA == blas.AsStored) {
 		first.M *= count // a stack times one matrix is one tall product
-		return first.Run(ctx, parallel.Threads())
+		return run(ctx, &first, parallel.Threads())
 	}
 	each, size := first, out.DType().Size()
 	if m == 1 && n == 1 && bias == nil && stepsEvenly(stackA, count) && stepsEvenly(stackB, count) {
@@ -153,7 +153,7 @@ func multiply(ctx context.Context, a, b, out *tensor.Tensor, formA, formB blas.F
 			p.A.Data = p.A.Data[broadcastIndex(i, stack, stackA)*rowsA*strideA*size:]
 			p.B.Data = p.B.Data[broadcastIndex(i, stack, stackB)*rowsB*strideB*size:]
 			p.C.Data = p.C.Data[i*m*n*size:]
-			if err := p.Run(ctx, threads); err != nil {
+			if err := run(ctx, &p, threads); err != nil {
 				return err
 			}
 		}

@@ -143,7 +143,7 @@ func weightGradRows[T vec.Float](c *ops.Call) error {
 	if err != nil {
 		return err
 	}
-	clear(result.Bytes())
+	tensor.Clear(result.Bytes())
 	count, n := lastAxis(c.Args[0])
 	height := max(int(math.Sqrt(float64(count))), 32, grainElements/n)
 	parts := (count + height - 1) / height

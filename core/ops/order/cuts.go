@@ -32,7 +32,7 @@ func init() {
 		Name: "TwCutRun", Inputs: "run:T, cuts:int64", Outputs: "parts:N*T",
 		// With "whole", the part at the run's own index is all of the run, as TwMerge then takes it.
 		Defaults: ops.Attrs{"axis": int64(-1), "index": int64(0), "whole": false},
-		Shape:    cutShape, Kernel: cutRun,
+		Shape:    cutShape, Kernel: laned{input: true}.denseIfUnwieldy(cutRun),
 	})
 }
 
@@ -185,7 +185,7 @@ func joined(dtype tensor.DType, parts [][]byte) (*tensor.Tensor, error) {
 	if err == nil {
 		rest := all.Bytes()
 		for _, part := range parts {
-			rest = rest[copy(rest, part):]
+			rest = rest[tensor.Copy(rest, part):]
 		}
 	}
 	return all, err

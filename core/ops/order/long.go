@@ -8,6 +8,7 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/ops/internal/cache"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
+	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
 // A long lane is sorted in its output, with no second array. Its keys are made twice, to count the
@@ -18,6 +19,7 @@ const (
 	// A bucket and its spare should fit the second cache, as should a stage for each bucket.
 	longBucketLength, fewestLongBuckets, mostLongBuckets = 1 << 15, 1 << 8, 1 << 11
 	samplesInBucket                                      = 32
+	mostUnwieldyParts                                    = 8
 	// stageLength keys gather for a bucket before they go to memory, in whole lines.
 	stageLength = 1 << 6
 )
@@ -70,6 +72,10 @@ func (fill source[K]) sortInto(keys []K, finish func(lo, hi int)) error {
 func (fill source[K]) distribute(keys []K) ([]int, error) {
 	n := len(keys)
 	buckets := min(max(n/longBucketLength, fewestLongBuckets), mostLongBuckets)
+	parts := min(parallel.Threads(), n/grain)
+	if tensor.Unwieldy(n * int(unsafe.Sizeof(K(0)))) { // each part keeps pages of each bucket resident
+		buckets, parts = fewestLongBuckets, min(parts, mostUnwieldyParts)
+	}
 	sample := make([]K, min(n/sampleStep, buckets*samplesInBucket))
 	for i := range sample { // by steps of the golden ratio, which fall in with no period
 		at, _ := bits.Mul64(uint64(i)*0x9e3779b97f4a7c15, uint64(n))
@@ -78,7 +84,7 @@ func (fill source[K]) distribute(keys []K) ([]int, error) {
 	s := newClamped(sample, n, buckets)
 	var w workspace
 	defer w.release()
-	next := make([][]int, min(parallel.Threads(), n/grain))
+	next := make([][]int, parts)
 	stages := borrow[[stageLength]K](&w, len(next)*s.buckets)
 	if w.err != nil {
 		return nil, w.err

@@ -21,7 +21,7 @@ func init() {
 	ops.Register(ops.Def{
 		Name: "TwMerge", Inputs: "cuts:int64, shape:int64, parts:N*T", Outputs: "merged:T",
 		Defaults: ops.Attrs{"axis": int64(-1), "index": int64(0), "descending": false, "nans_first": false, "whole": false},
-		Shape:    mergeShape, Kernel: merge,
+		Shape:    mergeShape, Kernel: laned{output: true}.denseIfUnwieldy(merge),
 	})
 	ops.Register(ops.Def{
 		Name: "TwMergeOrigins", Inputs: "cuts:int64, shape:int64, parts:N*T", Outputs: "origins:out_type",
@@ -29,7 +29,7 @@ func init() {
 		Defaults: ops.Attrs{
 			"axis": int64(-1), "index": int64(0), "descending": false, "nans_first": false, "whole": false, "out_type": tensor.Uint8,
 		},
-		Shape: mergeShape, Kernel: merge,
+		Shape: mergeShape, Kernel: laned{output: true}.denseIfUnwieldy(merge),
 	})
 }
 
@@ -264,7 +264,7 @@ func makeWay[W word, K key](memory []W, part int, threads []mergeThread[W, K]) {
 		}
 		lo, hi := t.blocks[0].lo[part], t.blocks[len(t.blocks)-1].hi[part]
 		if t.moved = end - hi; t.moved != 0 && t.moved > 0 == forwards {
-			copy(memory[lo+t.moved:], memory[lo:hi])
+			tensor.Copy(memory[lo+t.moved:], memory[lo:hi])
 		}
 	}
 	for i := range threads {

@@ -20,12 +20,12 @@ func init() {
 			}
 			return checkVectors(c.In[1:])
 		},
-		Kernel: func(c *ops.Call) error {
+		Kernel: laned{input: true, output: true}.denseIfUnwieldy(func(c *ops.Call) error {
 			if c.In[0].DType == tensor.Uint8 {
 				return interleave[uint8](c)
 			}
 			return interleave[int32](c)
-		},
+		}),
 	})
 }
 

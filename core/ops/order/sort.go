@@ -30,7 +30,7 @@ func init() {
 				_, err := ops.Axis(c.Attrs.Int("axis"), len(c.In[0].Shape))
 				return err
 			},
-			Kernel: sortKernel, Decompose: sortInSteps,
+			Kernel: laned{input: true, output: true}.denseIfUnwieldy(sortKernel), Decompose: sortInSteps,
 			Axes: func(c *ops.Call) *ops.Axes { return ops.Along(c, c.Attrs.Int("axis")) },
 		})
 	}

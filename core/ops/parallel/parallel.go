@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
 var threads atomic.Int32
@@ -24,6 +25,16 @@ func Threads() int {
 
 func always() bool { return true }
 
+// alone runs a whole loop on this thread. Over spilled memory it pauses: see tensor.Copy.
+func alone(n, grain int, body func(lo, hi int)) {
+	const grainsAtOnce = 64
+	lo := 0
+	for ; (n-lo)/grainsAtOnce > grain && tensor.SpilledBytes() > 0; lo += grainsAtOnce * grain {
+		body(lo, lo+grainsAtOnce*grain)
+	}
+	body(lo, n)
+}
+
 // For calls body on disjoint ranges that cover [0, n), each a multiple of grain
 // long except the last, and returns when all are done. grain should be some
 // tens of microseconds of work. A panic in body reaches the caller.
@@ -32,7 +43,7 @@ func For(n, grain int, body func(lo, hi int)) {
 	pieces := (n + grain - 1) / grain
 	borrows := pieces >= borrowPieces && lending.Load() != nil && Threads() < runtime.GOMAXPROCS(0)
 	if pieces < 2 || Threads() < 2 && !borrows {
-		body(0, n)
+		alone(n, grain, body)
 		return
 	}
 	var (

@@ -134,7 +134,7 @@ func reduce(c *ops.Call, folderOf func(tensor.DType) *folder, finish func(*tenso
 	dtype := accumulator(x.DType(), finish != nil)
 	return computeAs(c, dtype, dtype, func(out, wide *tensor.Tensor) error {
 		if x.Size() == out.Size() {
-			copy(out.Bytes(), wide.Bytes())
+			tensor.Copy(out.Bytes(), wide.Bytes())
 		} else if err := folderOf(dtype).foldAxes(out.Bytes(), wide.Bytes(), x.Shape(), set); err != nil {
 			return err
 		}

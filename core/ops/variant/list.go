@@ -268,9 +268,9 @@ func stack(c *ops.Call, v *Value) error {
 	for i, item := range v.Items {
 		switch row := out.Bytes()[i*width:][:width]; {
 		case item == nil:
-			clear(row)
+			tensor.Clear(row)
 		case item.Shape().Equal(shape):
-			copy(row, item.Bytes())
+			tensor.Copy(row, item.Bytes())
 		default:
 			return status.Invalidf("cannot stack elements of shapes %v and %v", shape, item.Shape())
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/remote/wire"
+	"github.com/tensorwire/tensorwire/core/spill"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
 	"github.com/tensorwire/tensorwire/proto/wirepb"
@@ -146,7 +147,7 @@ func (l *Link) writeBulk(s *socket) {
 				continue
 			}
 		}
-		err := message.writeTo(s.conn, from)
+		err := message.writeTo(spill.Writer{To: s.conn}, from)
 		message.tensor.Release()
 		if err != nil {
 			return
@@ -184,7 +185,7 @@ func (m bulkMessage) writeTo(w io.Writer, from int) error {
 
 // readBulk returns nil when only the socket has failed, and an error when the link has.
 func (l *Link) readBulk(s *socket) error {
-	reader := listening{s.conn, &l.heard}
+	reader := listening{spill.Reader{From: s.conn}, &l.heard}
 	b, in := &l.bulk, &l.bulk.incoming
 	for s.alive() {
 		// Only this goroutine writes the counts, so it may read them unlocked.

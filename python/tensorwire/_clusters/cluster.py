@@ -20,7 +20,7 @@ from .spec import Spec, Task, parse_address, parse_spec
 _NO_COUNTS = dict.fromkeys(
     ["live_tensors", "live_bytes", "functions", "steps", "ops_run", "bytes_sent", "bytes_received"],
     0,
-)
+) | {"spilled_bytes": 0}
 
 
 def seconds(name: str, value: object) -> float:
@@ -145,7 +145,8 @@ class Cluster:
         """Waits for this client's work and releases, then gives a dict for each worker.
 
         `live_tensors`, `live_bytes`, `functions`, `ops_run`, and the tensor data in `bytes_sent`
-        and `bytes_received` count this client only. They are 0 where `alive` is false.
+        and `bytes_received` count this client only, and `spilled_bytes` all clients. They are 0
+        where `alive` is false.
         """
         return [
             _NO_COUNTS | {"task": task, "address": address, "alive": not failure} | counts

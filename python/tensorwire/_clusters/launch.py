@@ -42,7 +42,10 @@ def program(name: str, launcher: str) -> str:
 
 
 def worker_options(
-    devices: int, memory_limit: int | str | None, data_dir: str | os.PathLike[str] | None
+    devices: int,
+    memory_limit: int | str | None,
+    data_dir: str | os.PathLike[str] | None,
+    spill_dir: str | os.PathLike[str] | None,
 ) -> list[str]:
     """Returns the arguments of `tensorwire worker` that every launcher passes."""
     options = ["--launched", f"--devices={count('devices_per_worker', devices)}"]
@@ -50,6 +53,8 @@ def worker_options(
         options.append(f"--memory-limit={memory_limit or 'zero'}")
     if data_dir is not None:
         options.append(f"--data-dir={os.fspath(data_dir)}")
+    if spill_dir is not None:
+        options.append(f"--spill-dir={os.fspath(spill_dir) or '.'}")
     return options
 
 

@@ -81,7 +81,8 @@ class LocalCluster(Cluster):
 
     The workers share this machine's cores, and end with the client. `memory_limit` is for each,
     in bytes or as text such as `"2GiB"`. `data_dir` is the directory that `read` and `write` may
-    use. The other options are `connect`'s.
+    use. Tensors that do not fit the limit go to an unnamed file in `spill_dir`. The other options
+    are `connect`'s.
     """
 
     def __init__(
@@ -91,6 +92,7 @@ class LocalCluster(Cluster):
         devices_per_worker: int = 1,
         memory_limit: int | str | None = None,
         data_dir: str | os.PathLike[str] | None = None,
+        spill_dir: str | os.PathLike[str] | None = None,
         accelerator: str | os.PathLike[str] | None = None,
         shared_memory: bool = True,
         credentials: str | os.PathLike[str] | None = None,
@@ -101,7 +103,8 @@ class LocalCluster(Cluster):
         connection = connection_options(timeout, failure_timeout, lease, shared_memory)
         workers, timeout = count("workers", workers), connection["timeout"]
         data_dir = None if data_dir is None else os.path.abspath(data_dir)
-        options = worker_options(devices_per_worker, memory_limit, data_dir)
+        spill_dir = None if spill_dir is None else os.path.abspath(spill_dir)
+        options = worker_options(devices_per_worker, memory_limit, data_dir, spill_dir)
         if accelerator is not None:
             options.append(f"--accelerator={os.fspath(accelerator)}")
 

@@ -136,6 +136,7 @@ class SlurmCluster(Cluster):
         devices_per_worker: int = 1,
         memory_limit: int | str | None = None,
         data_dir: str | os.PathLike[str] | None = None,
+        spill_dir: str | os.PathLike[str] | None = None,
         shared_memory: bool = True,
         credentials: str | os.PathLike[str] | None = None,
         timeout: float = 10,
@@ -145,7 +146,8 @@ class SlurmCluster(Cluster):
         workers, srun_options = count("workers", workers), words("srun_options", srun_options)
         wait = math.inf if queue_timeout is None else seconds("queue_timeout", queue_timeout)
         connection = connection_options(timeout, failure_timeout, lease, shared_memory)
-        options = [*worker_options(devices_per_worker, memory_limit, data_dir), "--credentials=-"]
+        options = worker_options(devices_per_worker, memory_limit, data_dir, spill_dir)
+        options.append("--credentials=-")
 
         teardown = Teardown()
         try:

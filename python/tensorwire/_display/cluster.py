@@ -35,6 +35,8 @@ class _Worker(NamedTuple):
         memory = style.format_bytes(count("worker_bytes", 0))
         if limit := count("memory_limit", 0):
             memory += f" of {style.format_bytes(limit)}"
+        if spilled := count("spilled_bytes", 0):
+            memory += f", {style.format_bytes(spilled)} spilled"
         held = f"{count('live_tensors', 0):,} ({style.format_bytes(count('live_bytes', 0))})"
         return [*cells, memory, held, f"{count('ops_run', 0):,}"]
 

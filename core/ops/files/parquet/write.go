@@ -5,7 +5,7 @@ package parquet
 import (
 	"bufio"
 	"fmt"
-	"os"
+	"io"
 	"slices"
 
 	pq "github.com/apache/arrow-go/v18/parquet"
@@ -80,7 +80,7 @@ func write(job *files.Job, target files.Target, plan *files.Plan, shares []files
 	if plan.Directory {
 		name += fmt.Sprintf("/part-%012d.parquet", shares[0].First)
 	}
-	return target.Create(name, func(out *os.File) error {
+	return target.Create(name, func(out io.Writer) error {
 		sink := bufio.NewWriterSize(out, 1<<18)
 		err := guarded(func() error { return writeGroups(job, sink, root, plan, shares) })
 		// Arrow does not pass on every failure to write, and a buffer remembers the first.

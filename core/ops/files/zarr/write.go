@@ -3,7 +3,7 @@ package zarr
 import (
 	"encoding/json"
 	"fmt"
-	"os"
+	"io"
 	"path"
 	"slices"
 	"strings"
@@ -140,7 +140,7 @@ func documents(plan *files.Plan) map[string]object {
 	return all
 }
 
-func create(target files.Target, name string, write func(*os.File) error) error {
+func create(target files.Target, name string, write func(io.Writer) error) error {
 	store, err := target.Folder.OpenRoot(target.Name) // a write that was discarded must not make it again
 	if err != nil {
 		return err
@@ -158,7 +158,7 @@ func begin(target files.Target, plan *files.Plan) error {
 		return err
 	}
 	for name, document := range documents(plan) {
-		if err := create(target, name, func(file *os.File) error { return json.NewEncoder(file).Encode(document) }); err != nil {
+		if err := create(target, name, func(file io.Writer) error { return json.NewEncoder(file).Encode(document) }); err != nil {
 			return err
 		}
 	}
@@ -186,13 +186,13 @@ func write(job *files.Job, target files.Target, plan *files.Plan, shares []files
 		return w.eachChunk(job, chunk, func(index []int, w window) error {
 			size, filled := chunk.Size()*a.DType.Size(), w.count()*a.DType.Size()
 			defer job.Advance(filled)
-			return create(target, a.Name+"/"+a.key(index), func(file *os.File) error { return compress(file, share, w.at, filled, size) })
+			return create(target, a.Name+"/"+a.key(index), func(file io.Writer) error { return compress(file, share, w.at, filled, size) })
 		})
 	})
 }
 
 // compress writes a chunk of a size: filled bytes of a share from an offset on, and then zeros.
-func compress(file *os.File, share files.Share, offset, filled, size int) error {
+func compress(file io.Writer, share files.Share, offset, filled, size int) error {
 	e := encoders.Get().(*encoder)
 	defer encoders.Put(e)
 	e.ResetContentSize(file, int64(size))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/ops/internal/cache"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
+	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
 const (
@@ -15,6 +16,8 @@ const (
 	tileRun   = 64
 	// shortLoop is the length below which a loop costs more to start than to run.
 	shortLoop = 8
+	// bandRun source rows of an unwieldy transposition are finished while their pages are resident.
+	bandRun = 1024
 )
 
 // tiling cuts a copy into two-dimensional tiles, which threads share.
@@ -24,6 +27,8 @@ type tiling struct {
 	outer              []axis
 	rows, cols         axis
 	tileRows, tileCols int
+	// band is how many columns are copied before the next are begun.
+	band int
 }
 
 func newTiling(dst, src unsafe.Pointer, width int, axes []axis) *tiling {
@@ -46,10 +51,23 @@ func newTiling(dst, src unsafe.Pointer, width int, axes []axis) *tiling {
 		t.tileCols = min(t.cols.n, max(tileRun, elements/min(t.rows.n, tileBytes/width)))
 	}
 	t.tileRows = min(t.rows.n, max(elements/t.tileCols, 1))
+	if t.band = t.cols.n; transposing && t.rows.n > t.tileRows && tensor.Unwieldy(t.cols.n*max(t.cols.src, -t.cols.src)) {
+		t.band = bandRun
+	}
 	return t
 }
 
 func (t *tiling) run() {
+	for left := t.cols.n; ; left -= t.band {
+		t.cols.n = min(left, t.band)
+		if t.runBand(); left <= t.band {
+			return
+		}
+		t.dst, t.src = unsafe.Add(t.dst, t.band*t.cols.dst), unsafe.Add(t.src, t.band*t.cols.src)
+	}
+}
+
+func (t *tiling) runBand() {
 	tiles := ceilDiv(t.rows.n, t.tileRows) * ceilDiv(t.cols.n, t.tileCols)
 	for _, a := range t.outer {
 		tiles *= a.n

@@ -85,6 +85,7 @@ class DaskCluster(HostedCluster):
         devices_per_worker: int = 1,
         memory_limit: int | str | None = None,
         data_dir: str | os.PathLike[str] | None = None,
+        spill_dir: str | os.PathLike[str] | None = None,
         shared_memory: bool = True,
         credentials: str | os.PathLike[str] | None = None,
         timeout: float = 10,
@@ -92,7 +93,8 @@ class DaskCluster(HostedCluster):
         lease: float = 3600,
     ) -> None:
         connection = connection_options(timeout, failure_timeout, lease, shared_memory)
-        options = [*worker_options(devices_per_worker, memory_limit, data_dir), "--credentials=-"]
+        options = worker_options(devices_per_worker, memory_limit, data_dir, spill_dir)
+        options.append("--credentials=-")
         _check(client)
         start = functools.partial(_install, client, options, connection["timeout"])
         super().__init__(start, queue_timeout, credentials, connection)

@@ -168,6 +168,7 @@ class RayCluster(HostedCluster):
         devices_per_worker: int = 1,
         memory_limit: int | str | None = None,
         data_dir: str | os.PathLike[str] | None = None,
+        spill_dir: str | os.PathLike[str] | None = None,
         shared_memory: bool = True,
         credentials: str | os.PathLike[str] | None = None,
         timeout: float = 10,
@@ -176,7 +177,8 @@ class RayCluster(HostedCluster):
     ) -> None:
         workers = count("workers", workers)
         connection = connection_options(timeout, failure_timeout, lease, shared_memory)
-        options = [*worker_options(devices_per_worker, memory_limit, data_dir), "--credentials=-"]
+        options = worker_options(devices_per_worker, memory_limit, data_dir, spill_dir)
+        options.append("--credentials=-")
         ray = optional("ray", "ray", "RayCluster")
         actor_class = _actor_class(ray, actor_options)
         if not ray.is_initialized():

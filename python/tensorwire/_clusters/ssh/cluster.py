@@ -90,7 +90,7 @@ class SSHCluster(Cluster):
     SSH arrived on, or at those in `advertise`, one for each host. They end with the client.
 
     `ssh_options` are more arguments for `ssh`. `timeout` bounds each login and each stall of a
-    copy. The other options are `LocalCluster`'s, with `data_dir` on the hosts.
+    copy. The other options are `LocalCluster`'s, with `data_dir` and `spill_dir` on the hosts.
     """
 
     def __init__(
@@ -103,6 +103,7 @@ class SSHCluster(Cluster):
         devices_per_worker: int = 1,
         memory_limit: int | str | None = None,
         data_dir: str | os.PathLike[str] | None = None,
+        spill_dir: str | os.PathLike[str] | None = None,
         shared_memory: bool = True,
         credentials: str | os.PathLike[str] | None = None,
         timeout: float = 10,
@@ -116,7 +117,7 @@ class SSHCluster(Cluster):
         connection = connection_options(timeout, failure_timeout, lease, shared_memory)
         timeout, max_silence = connection["timeout"], connection["failure_timeout"]
         cache = None if cache_dir is None else os.fspath(cache_dir)
-        options = worker_options(devices_per_worker, memory_limit, data_dir)
+        options = worker_options(devices_per_worker, memory_limit, data_dir, spill_dir)
         if any(character in "".join([*options, cache or ""]) for character in "\n\0"):
             raise InvalidArgumentError("an option for another host cannot hold a line break or NUL")
         options += ["--linger", "--credentials=-"]
