@@ -64,6 +64,7 @@ type Value struct {
 	base    *Value
 	updated bool
 	onlyIf  *Value
+	origin
 }
 
 // Builder returns the builder that made the value.
@@ -151,6 +152,7 @@ func (b *Builder) EmitAll(op string, results []Type, attrs string, operands []*V
 		op = "stablehlo." + op
 	}
 	values := b.newValues(results)
+	noteOrigin(values, op, operands)
 	fmt.Fprintf(b.text, "%s = %q(%s)", b.nameList(values), op, b.nameList(operands))
 	if len(regions) > 0 {
 		fmt.Fprintf(b.text, " (%s)", strings.Join(lists.Map(regions, func(r Region) string { return string(r) }), ", "))
@@ -188,6 +190,7 @@ func (b *Builder) closeRegion(args []*Value, text []byte, results []*Value) Regi
 // constant writes a value from the bytes of all its elements, or of one that they all equal.
 func (b *Builder) constant(to *bytes.Buffer, t Type, data []byte) *Value {
 	v, elements := b.newValue(t), `"0x`+hex.EncodeToString(data)+`"`
+	v.fixed = true
 	switch {
 	case t.Bytes() == 0:
 		elements = ""

@@ -1,0 +1,146 @@
+package hlo
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
+)
+
+// XLA simplifies floats as if they were real numbers, and has no switch for that alone. It makes 49/49
+// less than 1, by a reciprocal; drops the rounding of (x + c) - c; and gives 0 for false * NaN.
+//
+// So where it would find such a pattern, an operand goes through a select that changes nothing but a
+// NaN's payload. That fuses with its neighbours, which a barrier would keep apart.
+
+// origin says how a value was made.
+type origin struct {
+	op       string
+	operands []*Value
+	// fixed says that the compiler could work out the elements, and repeated that they come from a broadcast.
+	fixed, repeated bool
+}
+
+func noteOrigin(results []*Value, op string, operands []*Value) {
+	o := origin{op: strings.TrimPrefix(op, "stablehlo."), operands: operands}
+	if len(operands) > 0 && o.op != "if" && o.op != "while" && o.op != "optimization_barrier" {
+		o.fixed = !slices.ContainsFunc(operands, func(v *Value) bool { return !v.fixed })
+		o.repeated = o.op == "broadcast_in_dim" || !slices.ContainsFunc(operands, func(v *Value) bool { return !v.uniform() })
+	}
+	for _, v := range results {
+		v.origin = o
+	}
+}
+
+// uniform reports whether the compiler may gather x with other such factors.
+func (x *Value) uniform() bool { return x.fixed || x.repeated || x.Rank() == 0 }
+
+// passes reports whether x only hands on the elements of its operand, so that the compiler may see through it.
+func (x *Value) passes() bool {
+	switch x.op {
+	case "reshape", "transpose", "broadcast_in_dim", "slice", "reverse":
+		return true
+	}
+	return x.op == "convert" && x.operands[0].DType != tensor.Bool
+}
+
+func (x *Value) source() *Value {
+	for x.passes() {
+		x = x.operands[0]
+	}
+	return x
+}
+
+func (x *Value) madeBy(names ...string) bool { return slices.Contains(names, x.source().op) }
+
+// hasOperand reports whether one of the named ops made x, from an operand of that kind.
+func (x *Value) hasOperand(kind func(*Value) bool, names ...string) bool {
+	return x.madeBy(names...) && slices.ContainsFunc(x.source().operands, kind)
+}
+
+func (x *Value) isFixed() bool { return x.fixed }
+
+// mayBeZero is for a fixed value.
+func (x *Value) mayBeZero() bool {
+	for x.recipe == nil && x.passes() {
+		x = x.operands[0]
+	}
+	if x.recipe == nil || !x.recipe.fixed || x.Bytes() == 0 {
+		return true
+	}
+	truths := status.Must(ops.Apply(context.Background(), "Cast", ops.Attrs{"DstT": tensor.Bool}, x.b.fix(x).Retain()))
+	defer truths.Release()
+	return slices.Contains(truths.Bytes(), 0)
+}
+
+func (x *Value) hidden() *Value { return x.IsNaN().Pick(x.Like(math.NaN()), x) }
+
+// HiddenIf keeps the compiler from seeing that one of the named ops made the floats x.
+func (x *Value) HiddenIf(names ...string) *Value {
+	if !x.madeBy(names...) {
+		return x
+	}
+	return x.hidden()
+}
+
+// tiedTo returns x wherever other is not NaN, so it is neither a constant nor a broadcast.
+func (x *Value) tiedTo(other *Value) *Value { return other.IsNaN().Pick(other, x) }
+
+// Plus is Add as IEEE 754 has it.
+func (x *Value) Plus(y *Value) *Value { return x.sum("add", y) }
+
+// Minus is Sub as IEEE 754 has it.
+func (x *Value) Minus(y *Value) *Value { return x.sum("subtract", y) }
+
+func (x *Value) sum(op string, y *Value) *Value {
+	if !tensor.Floats.Has(x.DType) {
+		return x.Binary(op, y)
+	}
+	folds := func(constant, other *Value) bool {
+		return constant.fixed && !other.fixed && (other.hasOperand((*Value).isFixed, "add", "subtract") || constant.mayBeZero())
+	}
+	switch {
+	case folds(y, x):
+		y = y.tiedTo(x)
+	case folds(x, y):
+		x = x.tiedTo(y)
+	case x.hasOperand((*Value).isFixed, "multiply") && y.hasOperand((*Value).isFixed, "multiply"): // x/2 + y/2 must not overflow
+		y = y.hidden()
+	}
+	return x.Binary(op, y)
+}
+
+// Times is Mul as IEEE 754 has it.
+func (x *Value) Times(y *Value) *Value {
+	if !tensor.Floats.Has(x.DType) {
+		return x.Mul(y)
+	}
+	scaled := func(v *Value) bool { return v.hasOperand((*Value).uniform, "multiply") }
+	guarded := func(v, other *Value) *Value {
+		merges := func(op string) bool { return v.madeBy(op) && other.madeBy(op) }
+		if v.madeBy("convert") || merges("exponential") || merges("rsqrt") || scaled(v) && (other.uniform() || scaled(other)) {
+			return v.hidden()
+		}
+		return v
+	}
+	x = guarded(x, y)
+	return x.Mul(guarded(y, x))
+}
+
+// Over is Div as IEEE 754 has it.
+func (x *Value) Over(y *Value) *Value {
+	switch {
+	case !tensor.Floats.Has(x.DType):
+	case x.fixed && y.fixed:
+		y = y.b.Emit("optimization_barrier", y.Type, "", y)
+	case x.fixed:
+		y = y.hidden()
+	default:
+		x, y = x.HiddenIf("divide"), y.tiedTo(x)
+	}
+	return x.Div(y)
+}
