@@ -30,15 +30,17 @@ func messageField(number protowire.Number, parts ...[]byte) []byte {
 }
 
 // compileOptions is XLA's CompileOptionsProto. It asks for one replica that is bound to no device,
-// and for every rounding to a narrow float that the program spells out.
+// for every rounding to a narrow float that the program spells out, and for extremes that keep NaNs.
 var compileOptions = func() []byte {
 	const build, anyDevice, overrides = 3, 4, 7
 	const ordinal, replicas, partitions = 1, 4, 5
 	const name, value, flag = 1, 2, 2
 	options := messageField(build, numberField(ordinal, -1), numberField(replicas, 1), numberField(partitions, 1))
 	options = append(options, numberField(anyDevice, 1)...)
-	return append(options, messageField(overrides,
-		messageField(name, []byte("xla_allow_excess_precision")), messageField(value, numberField(flag, 0)))...)
+	for _, off := range []string{"xla_allow_excess_precision", "xla_cpu_enable_fast_min_max", "xla_gpu_enable_fast_min_max"} {
+		options = append(options, messageField(overrides, messageField(name, []byte(off)), messageField(value, numberField(flag, 0)))...)
+	}
+	return options
 }()
 
 // program returns the address of the struct that holds StableHLO text.

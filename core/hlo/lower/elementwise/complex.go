@@ -89,14 +89,14 @@ func hyperbolic(x, c, s num) (timesCosh, timesSinh num) {
 func complexSinh(z cplx) cplx {
 	x, y := z.re, z.im
 	im, re := hyperbolic(x, sin(y), cos(y))
-	return cplx{re, im.unless(y.eq(0), y)}.unless(y.finite().not().and(x.eq(0).or(x.infinite())), x, nan)
+	return cplx{re, im}.unless(y.eq(0), sinh(x), y).unless(y.finite().not().and(x.eq(0).or(x.infinite())), x, nan)
 }
 
 func complexCosh(z cplx) cplx {
 	x, y := z.re, z.im
 	re, im := hyperbolic(x, cos(y), sin(y))
 	wild := y.finite().not()
-	return cplx{re, im.unless(y.eq(0), y.mul(unit(x)))}.unless(wild.and(x.infinite()), inf, nan).unless(wild.and(x.eq(0)), nan, 0)
+	return cplx{re, im}.unless(y.eq(0), cosh(x), y.mul(unit(x))).unless(wild.and(x.infinite()), inf, nan).unless(wild.and(x.eq(0)), nan, 0)
 }
 
 func complexTanh(z cplx) cplx {

@@ -52,7 +52,6 @@ func sqrt(x num) num     { return num{x.HiddenIf("multiply", "power")}.unary("sq
 func exp(x num) num      { return num{x.HiddenIf("log")}.unary("exponential") }
 func expm1(x num) num    { return x.unary("exponential_minus_one") }
 func log(x num) num      { return num{x.HiddenIf("exponential", "power", "sqrt", "rsqrt")}.unary("log") }
-func log1p(x num) num    { return x.unary("log_plus_one") }
 func sin(x num) num      { return x.unary("sine") }
 func cos(x num) num      { return x.unary("cosine") }
 func tan(x num) num      { return x.unary("tan") }
@@ -60,6 +59,16 @@ func tanh(x num) num     { return x.unary("tanh") }
 func erfc(x num) num     { return x.unary("chlo.erfc") }
 func atan(x num) num     { return atan2(x, x.like(1)) }
 func atan2(y, x num) num { return y.binary("atan2", x) }
+
+// log1p adds what rounding 1 + x has lost. For float64, the CPU backend's own is off by 50 ULPs.
+func log1p(x num) num {
+	if x.DType != tensor.Float64 {
+		return x.unary("log_plus_one")
+	}
+	sum := x.add(1)
+	lost := x.sub(sum.sub(1)).div(sum)
+	return log(sum).add(lost.unless(lost.isNaN(), 0)).unless(sum.eq(1), x)
+}
 
 // otherLeg is √(1 - x²).
 func otherLeg(x num) num { return sqrt(x.from(1).mul(x.add(1))) }

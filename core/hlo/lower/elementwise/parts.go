@@ -7,7 +7,9 @@ import (
 )
 
 func init() {
-	ofParts := func(name string, formula func(z cplx) num) { unary(name, func(x num) num { return formula(x.parts()) }) }
+	ofParts := func(name string, formula func(z cplx) num) {
+		unary(name, func(x num) num { return formula(x.parts()) })
+	}
 	ofParts("Real", func(z cplx) num { return z.re })
 	ofParts("Imag", func(z cplx) num { return z.im })
 	ofParts("ComplexAbs", func(z cplx) num { return hypot(z.re, z.im) })
