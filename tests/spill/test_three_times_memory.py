@@ -126,4 +126,4 @@ def test_many_tensors(cluster, size):
         tw.full(shape, i, dtype=tw.int32, device=cluster.devices[0])
         for i in range(3 * LIMIT // size)
     ]
-    assert (tw.stack(many).numpy().T == np.arange(len(many))).all()
+    assert np.equal(tw.stack(many).numpy().T, range(len(many))).all()
