@@ -88,6 +88,8 @@ type Builder struct {
 	variables []*variable
 	guards    []guard
 	failures  []Failure
+	// arithmetic holds the call that made a small integer value, by the value's name.
+	arithmetic map[string]*Call
 	state
 	hasLoop bool
 }

@@ -80,14 +80,7 @@ func (b *Builder) Apply(name string, attrs ops.Attrs, in ...*Value) *Value {
 
 // Lower writes an op by its lowering, or else by its decomposition.
 func (b *Builder) Lower(op *ops.Op, in ...*Value) []*Value {
-	c := &Call{Builder: b, Op: op, Attrs: op.Attrs, In: in, inferred: ops.Call{Op: op, In: lists.Map(in, (*Value).spec)}}
-	for i, v := range in {
-		if tensor.Indices.Has(v.DType) {
-			c.inferred.In[i].Value = c.Constant(i)
-		}
-	}
-	c.infer()
-	lowering := lowerings[op.Name]
+	c, lowering := b.call(op, in), lowerings[op.Name]
 	if lowering == nil {
 		lowering = (*Call).Decomposed
 	}
@@ -96,7 +89,24 @@ func (b *Builder) Lower(op *ops.Op, in ...*Value) []*Value {
 		panic(status.Convert(status.Errorf(status.Internal, "the lowering of %s gives %v, not %v", op.Name, Types(results), c.inferred.Out)))
 	}
 	c.addRecipes(results)
+	c.noteArithmetic(results)
 	return results
+}
+
+// Foresee returns the type that Apply would give, and writes nothing.
+func (b *Builder) Foresee(name string, attrs ops.Attrs, in ...*Value) Type {
+	return b.call(status.Must(ops.Bind(name, attrs)), in).Out(0)
+}
+
+func (b *Builder) call(op *ops.Op, in []*Value) *Call {
+	c := &Call{Builder: b, Op: op, Attrs: op.Attrs, In: in, inferred: ops.Call{Op: op, In: lists.Map(in, (*Value).spec)}}
+	for i, v := range in {
+		if tensor.Indices.Has(v.DType) {
+			c.inferred.In[i].Value = c.Constant(i)
+		}
+	}
+	c.infer()
+	return c
 }
 
 func (c *Call) infer() {
@@ -125,7 +135,16 @@ func (c *Call) Decomposed() []*Value {
 	if c.Op.Decompose == nil {
 		Decline("%s has no lowering", c.Op.Name)
 	}
-	steps, values := status.Must(ops.Build(c.Op, c.Op.Decompose, c.inferred.In)), slices.Clone(c.In)
+	return c.follow(c.Op.Decompose, c.inferred.In, c.In)
+}
+
+// Compose writes a part of the op, which f computes from in.
+func (c *Call) Compose(f ops.Decomposition, in ...*Value) *Value {
+	return c.follow(f, lists.Map(in, (*Value).spec), in)[0]
+}
+
+func (c *Call) follow(f ops.Decomposition, specs []ops.Spec, in []*Value) []*Value {
+	steps, values := status.Must(ops.Build(c.Op, f, specs)), slices.Clone(in)
 	pick := func(v ops.Value) *Value { return values[v.Index] }
 	for _, step := range steps.Steps {
 		values = append(values, c.Lower(step.Op, lists.Map(step.In, pick)...)...)

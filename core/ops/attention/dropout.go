@@ -41,6 +41,11 @@ func (d dropout) draw(kept *[keyBlock]byte, seed uint64, first, n int) {
 	}
 }
 
+// DropoutFactors is what an op of this package multiplies its weights by. It takes the seeds, the keys' positions, and the weights.
+func DropoutFactors(b *ops.Builder, in []ops.Value) ops.Value {
+	return dropoutOf(b.Of).factors(b, in[0], in[1], in[2])
+}
+
 // factors is draw in ops: it gives 0 or the gain, in the dtype of like, for the keys at those positions.
 func (d dropout) factors(b *ops.Builder, seeds, positions, like ops.Value) ops.Value {
 	unsigned := func(x ops.Value) ops.Value { return b.Cast(x, tensor.Uint64) }

@@ -35,7 +35,7 @@ func resolve[I int32 | int64](l *lookup, rows []int, indices []I) error {
 		for i, index := range indices[:len(rows)] {
 			row := int(index) + int(index)>>63&n
 			if uint(row) >= uint(n) {
-				return outOfRange(int(index), l.firstAxis, n)
+				return OutOfRange(int(index), l.firstAxis, n)
 			}
 			rows[i] = row
 		}
@@ -47,7 +47,7 @@ func resolve[I int32 | int64](l *lookup, rows []int, indices []I) error {
 			index := int(indices[i*len(l.sizes)+axis])
 			at := index + index>>63&n
 			if uint(at) >= uint(n) {
-				return outOfRange(index, l.firstAxis+axis, n)
+				return OutOfRange(index, l.firstAxis+axis, n)
 			}
 			rows[i] = rows[i]*n + at
 		}

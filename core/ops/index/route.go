@@ -90,7 +90,7 @@ func routeAs[I, O int32 | int64](c *ops.Call) error {
 		for i := k; i < len(indices); i += depth {
 			at := int(indices[i]) + int(indices[i])>>63&size
 			if uint(at) >= uint(size) {
-				return outOfRange(int(indices[i]), c.Attrs.Int("first_axis")+k, size)
+				return OutOfRange(int(indices[i]), c.Attrs.Int("first_axis")+k, size)
 			}
 			if k == axis {
 				counts[pieceOf(edges, at)]++

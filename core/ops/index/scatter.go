@@ -144,7 +144,7 @@ func segmentSum(c *ops.Call) error {
 	return accumulate(out, c.Args[0], ids.Size(), func(rows []int, first int) error {
 		for i := range rows {
 			if rows[i] = arg.At(ids, first+i); rows[i] >= segments {
-				return outOfRange(rows[i], 0, segments)
+				return OutOfRange(rows[i], 0, segments)
 			}
 		}
 		return nil

@@ -98,7 +98,7 @@ func (l *sliceList) pick(shape tensor.Shape) (selection, error) {
 			if n := shape[axis]; l.Begin != nil && n != tensor.Unknown {
 				at := l.Begin[i]
 				if at < -n || at >= n {
-					return selection{}, outOfRange(at, axis, n)
+					return selection{}, OutOfRange(at, axis, n)
 				}
 				picked.offset += (at + at>>63&n) * stride()
 			}
@@ -149,6 +149,7 @@ func (l *sliceList) span(i, n int) (start, count, step int, err error) {
 	return start, max((stop-start+step+1)/step, 0), step, nil
 }
 
-func outOfRange(index, axis, size int) error {
+// OutOfRange is the error for an index that an axis of that size lacks.
+func OutOfRange(index, axis, size int) error {
 	return status.Errorf(status.OutOfRange, "index %d is out of range for axis %d of size %d", index, axis, size)
 }

@@ -78,15 +78,23 @@ func forEachMatrix(c *ops.Call, stack tensor.Shape, body func(i int, b backend, 
 	})
 }
 
-// badMatrix says what is wrong with matrix i of a stack.
-func badMatrix(c *ops.Call, stack tensor.Shape, i int, fault string) error {
+// Some faults of a matrix.
+const (
+	Singular    = "is singular, so it has no inverse"
+	NotDefinite = "is not positive definite"
+	// LAPACK's iterations may print or never end on such input, so they do not see it.
+	NotFinite = "contains NaN or infinity"
+)
+
+// BadMatrix is the error of an op with those attributes for matrix i of a stack.
+func BadMatrix(attrs ops.Attrs, stack tensor.Shape, i int, fault string) error {
 	where := ""
 	if len(stack) > 0 {
 		index := make(tensor.Shape, len(stack))
 		for d := len(stack) - 1; d >= 0; d-- {
 			index[d], i = i%stack[d], i/stack[d]
 		}
-		for d, start := range c.Attrs.Shape(ops.OriginAttr) {
+		for d, start := range attrs.Shape(ops.OriginAttr) {
 			if d < len(index) {
 				index[d] += start
 			}

@@ -30,11 +30,7 @@ func init() {
 	})
 }
 
-const (
-	// LAPACK's iterations may print or never end on such input, so they do not see it.
-	notFinite    = "contains NaN or infinity"
-	notConverged = "has a decomposition that did not converge"
-)
+const notConverged = "has a decomposition that did not converge"
 
 // The sizes below take the min of two, which is Unknown if either is.
 
@@ -97,7 +93,7 @@ func decompose(c *ops.Call, body func(i int, b backend, s *scratch) (fault strin
 	}
 	return forEachMatrix(c, stack, func(i int, b backend, s *scratch) error {
 		if fault := body(i, b, s); fault != "" {
-			return badMatrix(c, stack, i, fault)
+			return BadMatrix(c.Attrs, stack, i, fault)
 		}
 		return nil
 	})
@@ -130,7 +126,7 @@ func svd(c *ops.Call) error {
 			u, vh = s.like(c.Results[1]), item(c.Results[2], i)
 		}
 		if !a.finite() {
-			return notFinite
+			return NotFinite
 		}
 		if !b.svd(a, values, u, vh) {
 			return notConverged
@@ -151,7 +147,7 @@ func eigh(c *ops.Call) error {
 		a := s.load(c.Args[0], i)
 		values := s.matrix(a.dtype.Real(), a.rows, 1)
 		if a.keepLower(); !a.finite() {
-			return notFinite
+			return NotFinite
 		}
 		if upper {
 			lower := a
@@ -183,7 +179,7 @@ func eig(c *ops.Call) error {
 			values = s.matrix(a.dtype, a.rows, 2)
 		}
 		if !a.finite() {
-			return notFinite
+			return NotFinite
 		}
 		if !b.eig(a, values, vectors) {
 			return notConverged

@@ -33,8 +33,6 @@ func init() {
 	})
 }
 
-const singular = "is singular, so it has no inverse"
-
 func squareShape(c *ops.Call) error {
 	stack, n, err := squareMatrices(c.In[0].Shape)
 	c.Out[0].Shape = stacked(stack, n, n)
@@ -84,10 +82,10 @@ func cholesky(c *ops.Call) error {
 		a := s.load(c.Args[0], i)
 		a.keepLower()
 		if !a.finite() {
-			return badMatrix(c, stack, i, notFinite)
+			return BadMatrix(c.Attrs, stack, i, NotFinite)
 		}
 		if !b.cholesky(a) {
-			return badMatrix(c, stack, i, "is not positive definite")
+			return BadMatrix(c.Attrs, stack, i, NotDefinite)
 		}
 		store(out, i, a)
 		return nil
@@ -123,7 +121,7 @@ func solve(c *ops.Call) error {
 		swaps := s.swaps(n)
 		// A NaN can pass for a missing pivot. It goes on into the result, as it does elsewhere.
 		if !b.lu(a, swaps) && item(c.Args[0], indexA).finite() {
-			return badMatrix(c, stackA, indexA, singular)
+			return BadMatrix(c.Attrs, stackA, indexA, Singular)
 		}
 		if len(c.Args) == 2 {
 			_, indexB := indexIn(c.Args[1], stack, i)
@@ -151,7 +149,7 @@ func solveTriangular(c *ops.Call) error {
 		a, x := s.load(c.Args[0], indexA), s.load(c.Args[1], indexB)
 		for j := range n {
 			if a.at(j, j) == 0 {
-				return badMatrix(c, stackA, indexA, singular)
+				return BadMatrix(c.Attrs, stackA, indexA, Singular)
 			}
 		}
 		b.solveTriangular(a, x, lower, adjoint)
