@@ -60,6 +60,7 @@ func limitMemory(given int64, area *spill.Area, changed func(workers int)) {
 		least.divide("memory-"+group.id(), group.amount)
 	}
 	watchFootprint(groups, area)
+	paceCollections()
 }
 
 func formatSize(bytes int64) string {

@@ -179,8 +179,8 @@ func (c *Component) Marshal() ([]byte, error) {
 // Load is the inverse of Marshal, except that results' shapes may be less
 // known. home is the device of whatever names none. rewrite, unless nil, gives the graph that runs.
 func Load(data []byte, home device.Name, rewrite func(*graph.Graph) (*graph.Graph, error)) (*Component, error) {
-	def := &tfpb.FunctionDef{}
-	if err := proto.Unmarshal(data, def); err != nil {
+	def, err := tfcodec.UnmarshalOutline(data)
+	if err != nil {
 		return nil, status.Invalidf("not a function definition: %v", err)
 	}
 	c, err := LoadDef(def, nil, home, nil)

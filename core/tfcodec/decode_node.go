@@ -13,7 +13,11 @@ import (
 	"github.com/tensorwire/tensorwire/proto/tfpb"
 )
 
-func (b *body) addNode(message *tfpb.NodeDef) error {
+func (b *body) addNode(outline *tfpb.NodeDef) error {
+	message, err := withAttrs(outline)
+	if err != nil {
+		return status.Invalidf("in function %s, node %s has malformed attributes: %v", b.name, outline.GetName(), err)
+	}
 	notes := message.GetAttr()
 	name := cmp.Or(string(notes[nodeAttr].GetS()), message.GetName())
 	function := cmp.Or(string(notes[functionAttr].GetS()), b.name)
