@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,6 +22,8 @@ const (
 	slotBytes = 512 << 10
 	slots     = 6
 	ringBytes = slots * slotBytes
+	// A ring's pages are given back once nothing has been written for this long.
+	retention = time.Second
 )
 
 // Conn supports one reader and one writer at a time.
@@ -29,8 +32,12 @@ type Conn struct {
 	memory  []byte
 	in, out ring
 
-	free       int // slots that may be written
 	start, end int // what is left of the slot being read
+
+	writing sync.Mutex // guards out and all below
+	free    int        // slots that may be written
+	written time.Time
+	trimmer *time.Timer // nil while the ring has no pages
 }
 
 type ring struct {
@@ -144,6 +151,11 @@ func open(first net.Conn, memory, second int, offered bool) (io.ReadWriteCloser,
 
 // Write implements io.Writer.
 func (c *Conn) Write(data []byte) (written int, err error) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	if c.written = time.Now(); c.trimmer == nil {
+		c.trimmer = time.AfterFunc(retention, c.trim)
+	}
 	var message [max(slots, 4)]byte
 	for written < len(data) {
 		if c.free == 0 {
@@ -162,6 +174,34 @@ func (c *Conn) Write(data []byte) (written int, err error) {
 		written += n
 	}
 	return written, nil
+}
+
+// trim frees the pages of a ring that has been idle, in both processes.
+func (c *Conn) trim() {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	if left := retention - time.Since(c.written); left > 0 {
+		c.trimmer.Reset(left)
+		return
+	}
+	switch err := c.awaitFreeLocked(); {
+	case err == nil:
+		c.trimmer = nil
+		c.withMemory(func() { _ = unix.Madvise(c.memory[c.out.offset:][:ringBytes], unix.MADV_REMOVE) }) // only a saving
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		c.trimmer.Reset(retention)
+	}
+}
+
+// awaitFreeLocked waits briefly until the reader has emptied every slot.
+func (c *Conn) awaitFreeLocked() error {
+	err := c.out.socket.SetReadDeadline(time.Now().Add(5 * time.Millisecond))
+	for err == nil && c.free < slots {
+		var emptied int
+		emptied, err = c.out.socket.Read(make([]byte, slots-c.free))
+		c.free += emptied
+	}
+	return errors.Join(err, c.out.socket.SetReadDeadline(time.Time{}))
 }
 
 // Read implements io.Reader.
