@@ -312,3 +312,24 @@ def test_draws(four_workers):
         assert (drawn.dtype, drawn.shape) == (theirs.numpy().dtype, theirs.shape), case
         np.testing.assert_allclose([drawn.mean(), drawn.std()], DRAWS[case], 0, 0.05, err_msg=case)
         assert not np.array_equal(drawn, second), case
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_nearest_samples_at_fractional_scales(mode, dtype):
+    shapes = (1, 4, 90), (1, 4, 7, 9), (1, 3, 130, 50), (1, 2, 3, 7, 90)
+    images = [torch.arange(np.prod(shape), dtype=dtype).reshape(shape) for shape in shapes]
+    scales = 0.7, 1.005, 1.1, 1.3, 2.005, 2.1, 3.3
+    module = Calling(
+        lambda *xs: [
+            functional.interpolate(x, scale_factor=s, mode=mode) for x in xs for s in scales
+        ]
+    )
+    assert_same_results(tw.from_torch(module)(*images), module(*images), 0)
+
+
+def test_nearest_samples_that_depend_on_the_memory_format_are_refused():
+    module, x = torch.nn.Upsample(scale_factor=2.005), torch.randn(1, 4, 70, 70)
+    assert not torch.equal(module(x), module(x.contiguous(memory_format=torch.channels_last)))
+    with pytest.raises(tw.errors.UnimplementedError, match="depends on the memory format"):
+        tw.from_torch(module)(x)
