@@ -7,8 +7,7 @@ import torch
 import transformers
 
 import tensorwire as tw
-from tensorwire._torch import model as internals
-from tests.models.torch_oracle import assert_close, assert_same_results
+from tests.models.torch_oracle import assert_close, assert_same_results, counting_exports
 
 PROMPT = torch.tensor([[5, 17, 3, 40]])
 
@@ -30,10 +29,9 @@ def module():
 
 
 @pytest.fixture
-def exports(monkeypatch):
-    made, export = [], internals.export
-    monkeypatch.setattr(internals, "export", lambda *args: made.append(0) or export(*args))
-    return made
+def exports():
+    with counting_exports() as made:
+        yield made
 
 
 def decode(model, cache, count):

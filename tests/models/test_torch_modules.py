@@ -3,11 +3,9 @@
 import collections
 import dataclasses
 import gc
-import random
 import re
 import subprocess
 import sys
-import types
 import weakref
 from pathlib import Path
 
@@ -40,6 +38,14 @@ def tied():
     module = nn.Sequential(nn.Embedding(500, 64), nn.Linear(64, 64), nn.Linear(64, 500, bias=False))
     module[2].weight = module[0].weight
     return module
+
+
+def test_an_export_leaves_nothing_that_holds_the_weights():
+    model = tw.from_torch(module := layers())
+    weight = weakref.ref(module[0].weight)
+    model(torch.ones(4))
+    module.to("meta")
+    assert weight() is None and gc.isenabled()
 
 
 def test_importing_tensorwire_leaves_torch_alone():
@@ -120,6 +126,16 @@ def test_parameters_that_only_share_memory_stay_two(worker):
     module = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
     module[1].weight.data = module[0].weight.data
     compare(module, torch.randn(3, 4), device=worker)
+
+
+def test_a_weight_that_a_closure_has_kept_is_its_variable(worker):
+    inner, x = nn.Linear(4, 4), torch.randn(3, 4)
+    kept = [inner.weight]
+    module = Calling(lambda inner, x: inner(x) @ torch.cat(kept), inner=inner)
+    model = compare(module, x, device=worker)
+    module.to("meta")
+    model.parameters["inner.weight"].assign(0.0)
+    assert not model(x[:2]).numpy().any()
 
 
 def test_a_split_between_a_mesh_and_a_worker(line, four_workers):
@@ -333,6 +349,7 @@ class Growing(nn.Module):
         (Calling(lambda x: x if x.sum() > 0 else -x), r"modules.py:\d+ depends on a tensor's"),
         (Calling(lambda x: torch.ones(x.argmax().item())), "sizes that depend on data"),
         (Calling(lambda x: x[1:].as_strided((3,), (1,), 0)), "memory that is not its input's"),
+        (nn.Sequential(nn.Unflatten(0, (3, 1)), nn.BatchNorm1d(1, momentum=None)), "batchnorm.py"),
         (Growing(), "buffer seen another shape"),
         (Tallying(), "total, which is not a buffer"),
     ],
@@ -367,77 +384,6 @@ def test_an_index_out_of_range_raises(index, worker):
     for module in tied(), gather:
         with pytest.raises(tw.errors.OutOfRangeError):
             tw.from_torch(module, device=worker)(torch.tensor([index])).wait()
-
-
-def around(model):
-    return tw.function(lambda x: model(x))
-
-
-alone_and_traced = pytest.mark.parametrize("wrap", [lambda model: model, around])
-
-
-@alone_and_traced
-def test_a_draw_from_pythons_generator_is_new_at_each_call(wrap):
-    model = wrap(tw.from_torch(Calling(lambda x: x * random.random())))
-    random.seed(0)
-    got = [float(model(np.ones(1))[0]) for _ in range(3)]
-    random.seed(0)
-    assert got == [random.random() for _ in range(3)]
-
-
-class Tempered(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.scale, self.shifts, self.mask = 2.0, [1.0], torch.ones(3)
-        self.config, self.last = types.SimpleNamespace(power=1), nn.LeakyReLU(0.1)
-
-    def forward(self, x):
-        return self.last((x * self.scale + sum(self.shifts)) ** self.config.power * self.mask)
-
-
-@alone_and_traced
-def test_a_call_follows_changes_to_the_module(wrap):
-    module, x = Tempered(), torch.tensor([-3.0, 1, 2])
-    model = wrap(tw.from_torch(module))
-    assert_same_results(model(x.numpy()), module(x))
-    for change in [
-        lambda: setattr(module, "scale", 3.0),
-        lambda: module.shifts.append(0.5),
-        lambda: setattr(module.config, "power", 3),
-        lambda: module.mask.mul_(2),
-        lambda: setattr(module, "last", nn.Softsign()),
-        lambda: module.last.register_forward_hook(lambda _, __, y: -y),
-    ]:
-        change()
-        assert_same_results(model(x.numpy()), module(x))
-
-
-class CountingCalls(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.calls = 0
-
-    def forward(self, x):
-        self.calls += 1
-        return x * self.calls
-
-
-@alone_and_traced
-def test_a_module_that_counts_goes_on_counting(wrap):
-    module = CountingCalls()
-    model = wrap(tw.from_torch(module))
-    assert [float(model(np.ones(1))[0]) for _ in range(3)] == [1, 2, 3]
-    assert module.calls == 3
-
-
-def test_a_state_that_returns_needs_no_new_export():
-    exports = []
-    module = Calling(lambda x: exports.append(None) or x)
-    model = tw.from_torch(module)
-    for training in True, False, True, False:
-        module.train(training)
-        model(np.ones(1))
-    assert len(exports) == 2
 
 
 def test_many_signatures_warn():

@@ -1,10 +1,14 @@
 """Comparing a module's results and gradients under `tw.from_torch` with PyTorch's own."""
 
+import contextlib
+from unittest import mock
+
 import numpy as np
 import torch
 from torch.utils import _pytree
 
 import tensorwire as tw
+from tensorwire._torch import model as internals
 
 torch.set_num_threads(1)
 
@@ -20,6 +24,14 @@ class Calling(torch.nn.Module):
 
     def forward(self, *args):
         return self.function(*self.children(), *args)
+
+
+@contextlib.contextmanager
+def counting_exports():
+    """Gives a list that gains an item at each export."""
+    made, export = [], internals.export
+    with mock.patch.object(internals, "export", lambda *args: made.append(0) or export(*args)):
+        yield made
 
 
 def array(x):

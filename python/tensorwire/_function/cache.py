@@ -13,7 +13,7 @@ from .._core.scope import current_scope
 from . import retracing
 from .edits import Shared
 from .feeds import Feeds
-from .reach import Reach, Vocabulary, Walk
+from .reach import Reach, Vocabulary, Walk, draws_of
 from .signature import Arguments
 from .traced import Traced
 
@@ -104,7 +104,7 @@ class Cache:
             else:
                 varying.update(entry.varying)
 
-        feeds, draws = Feeds(found, varying), walk.draws()
+        feeds, draws = Feeds(found, varying), draws_of(walk.generators)
         shared = Shared(arguments, walk.reaches)
         entry = Entry(trace(arguments, feeds), reach, feeds)
         shared.check(self._name, entry.traced.edits)
@@ -137,6 +137,6 @@ def _effect(before: Walk, after: Walk, entry: Entry, draws: list[str]) -> str | 
         return f"it changes {changed}"
     if not all(map(operator.is_, before.found, after.found)) or not entry.is_pinned(after.found):
         return "it changes a tensor that it captures"
-    if draws != before.draws():
+    if draws != draws_of(before.generators):
         return "it draws from NumPy's or Python's random generator, and not from tw.random"
     return None

@@ -19,7 +19,7 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -36,6 +36,8 @@ from . import checks, names
 from .checks import ATTRIBUTE, CONSTANT, INDEX, ITEM, MISSING
 
 DTYPE_AND_DEVICE = DEVICE_MASK << DEVICE_SHIFT | DTYPE_MASK
+#: Given an object and its step, it sees to what that leads to.
+Expansion: TypeAlias = Callable[[int, Any], None]
 
 _TREE = f"{names.package_of(__name__)}.tree"
 _ATOMS = frozenset([int, float, complex, bool, str, bytes, type(None), type(...)])
@@ -123,7 +125,7 @@ class Walk:
     def _walk(self, roots: Sequence[Any]) -> None:
         #: The plain and packed tensors, as the program collects them.
         self.found: list[Tensor] = []
-        self._generators: list[Any] = []
+        self.generators: list[Any] = []
         self._steps, self._places = checks.Steps(), array.array("i")
         self._key: list[tuple[int, object, object]] = []
         self._contents: list[bytes] = []
@@ -135,16 +137,23 @@ class Walk:
         self._named: set[str] = set()
         self._compared: set[type] = set()
         self._globals: dict[int, int] = {}
-        self._pending: list[tuple[Callable[[int, Any], None], int, Any]] = []
-        for i, root in enumerate(roots):
-            self._visit(checks.ROOT, 0, i, root)
+        self._pending: list[tuple[Expansion, int, Any]] = []
+        self._start(roots)
         for expand, step, x in self._pending:
             expand(step, x)
         del self._pending
 
-    def draws(self) -> list[str]:
-        """Returns the states of the random generators found."""
-        return [_state_text(_state_of(x)) for x in self._generators]
+    def _start(self, roots: Sequence[Any]) -> None:
+        for i, root in enumerate(roots):
+            self._visit(checks.ROOT, 0, i, root)
+
+    def _names_in(self, code: types.CodeType, module: object) -> names.Names | None:
+        """Reads a function of the module of that name, unless it is a library's."""
+        return names.names_in(code) if names.is_read(code, module, self._home) else None
+
+    def _is_read(self, module: object) -> bool:
+        """Whether the attributes of a module and of its classes count."""
+        return names.is_read_module(module, self._home)
 
     def reaches(self, x: object) -> bool:
         """Whether the walk came by a mutable object."""
@@ -174,10 +183,10 @@ class Walk:
         if expand is not None:
             self._pending.append((expand, step, x))
 
-    def _classify(self, x: Any) -> tuple[int, object, object, Callable[[int, Any], None] | None]:
+    def _classify(self, x: Any) -> tuple[int, object, object, Expansion | None]:
         """Returns the test of `x`, what that expects, its part of the key, and what expands it."""
         kind = type(x)
-        expand: Callable[[int, Any], None] | None
+        expand: Expansion | None
         self._see_nesting(x)
         if kind is Tensor:
             with contextlib.suppress(Error):  # one that has failed may have no shape
@@ -205,11 +214,9 @@ class Walk:
         elif issubclass(kind, type):
             expand = self._class
         elif issubclass(kind, types.ModuleType):
-            expand = (
-                self._module if names.is_read_module(vars(x).get("__name__"), self._home) else None
-            )
+            expand = self._module if self._is_read(vars(x).get("__name__")) else None
             if x is random or x is sys.modules.get("numpy.random"):
-                self._generators.append(x)
+                self.generators.append(x)
         elif issubclass(kind, Traceable):
             return checks.TYPE, kind, kind, self._traceable
         elif names.is_tensorwires(kind):
@@ -311,30 +318,33 @@ class Walk:
 
     def _function(self, step: int, f: types.FunctionType) -> None:
         code = f.__code__
-        if not names.is_read(code, f.__globals__.get("__name__"), self._home):
+        if (read := self._names_in(code, f.__globals__.get("__name__"))) is None:
             # It may be a decorator's wrapper, as `tw.grad` gives.
             self._closure(step, f, lambda _, x: callable(x))
             return
-        read = names.names_in(code)
-        self._read.append(read)
         self._note(self._steps.add(ATTRIBUTE, step, "__code__", checks.IS, code), step, None, code)
         self._follow(
             step, f, [name for name in ("__defaults__", "__kwdefaults__") if getattr(f, name)]
         )
         self._closure(step, f, lambda name, x: name != "__class__" and not _is_tally(read, name, x))
+        self._variables(read, f.__globals__)
+        if vars(f):
+            self._instance_attributes(step, f, self._is_named)
+
+    def _variables(self, read: names.Names, variables: dict[str, Any]) -> None:
+        """Sees to the globals and the modules that a function names."""
+        self._read.append(read)
         for name in read.globals:
-            if not _is_tally(read, name, x := f.__globals__.get(name, MISSING)):
-                self._visit(ITEM, self._namespace(f.__globals__), name, x)
-        if any(f.__globals__.get(name) is np for name in read.randoms):
-            self._generators.append(np.random)
+            if not _is_tally(read, name, x := variables.get(name, MISSING)):
+                self._visit(ITEM, self._namespace(variables), name, x)
+        if any(variables.get(name) is np for name in read.randoms):
+            self.generators.append(np.random)
         for name in read.modules:
             with contextlib.suppress(ImportError):
-                full = importlib.util.resolve_name(name, f.__globals__.get("__package__"))
+                full = importlib.util.resolve_name(name, variables.get("__package__"))
                 for each in dict.fromkeys([full, names.package_of(full)]):
                     if each in sys.modules and names.is_read_module(each, self._home):
                         self._visit(ITEM, self._namespace(sys.modules), each, sys.modules[each])
-        if vars(f):
-            self._instance_attributes(step, f, self._is_named)
 
     def _namespace(self, variables: dict[str, Any]) -> int:
         if id(variables) not in self._globals:
@@ -374,7 +384,7 @@ class Walk:
         for base in kind.__mro__:
             if (base, called) not in self._classes:
                 self._classes.add((base, called))
-                if names.is_read_module(base.__module__, self._home):
+                if self._is_read(base.__module__):
                     holder = self._steps.add(
                         CONSTANT, 0, vars(base), checks.LENGTH, len(vars(base))
                     )
@@ -409,7 +419,7 @@ class Walk:
             self._follow(step, x, ("__self__",))
             return
         if _is_generator(x):
-            self._generators.append(x)
+            self.generators.append(x)
         read = self._read_bases(kind)
         if any(read):
             if not kind.__weakrefoffset__:  # otherwise the test of its identity sees to that
@@ -471,6 +481,11 @@ def _is_generator(x: object) -> bool:
     numpys = sys.modules.get("numpy.random")
     kinds = () if numpys is None else (numpys.Generator, numpys.RandomState)
     return type(x) is random.Random or issubclass(type(x), kinds)
+
+
+def draws_of(generators: Iterable[Any]) -> list[str]:
+    """Returns the states of random generators."""
+    return [_state_text(_state_of(x)) for x in generators]
 
 
 def _state_of(generator: Any) -> Any:

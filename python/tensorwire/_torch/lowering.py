@@ -23,6 +23,7 @@ from . import control, patterns
 from .aliasing import Builder, Slot, like
 from .decomposing import decomposed, traced
 from .functions import MARKER, Use
+from .leftovers import Leftover, varies
 from .ops import state, table
 from .placement import some
 from .program import Graph
@@ -38,8 +39,17 @@ _BATCH_NORMS = frozenset(["batch_norm", "native_batch_norm", "_native_batch_norm
 _MAX_DEPTH = 12
 
 
-def lower(program: Any, name: str, uses: Sequence[Use], first_names: dict[str, str]) -> Graph:
-    """Returns the steps of an exported program, or raises with all that it cannot run."""
+def lower(
+    program: Any,
+    name: str,
+    uses: Sequence[Use],
+    first_names: dict[str, str],
+    cached: Sequence[Leftover],
+) -> Graph:
+    """Returns the steps of an exported program, or raises with all that it cannot run.
+
+    Its last outputs are the `cached` tensors, which must be alike in every call.
+    """
     lowering, graph = _Lowering(uses), Graph([], [], {}, {}, [], {})
     nodes = [node for node in program.graph.nodes if node.op == "placeholder"]
     holders = [_described(node.meta["val"]) for node in nodes]
@@ -59,6 +69,9 @@ def lower(program: Any, name: str, uses: Sequence[Use], first_names: dict[str, s
     inputs = [slots.setdefault(graph.state.get(x, x), Slot(None, x)) for x in holders]
     outputs = lowering.inline(program.graph_module, inputs)
     graph.outputs = [lowering.read(slot) for slot in outputs]
+    for leftover in reversed(cached):
+        if varies(graph.outputs.pop(), {*graph.arguments, *lowering.written}):
+            raise leftover.refusal()
     graph.constants |= lowering.constants
     for holder in lowering.written.keys() & graph.constants.keys():
         lowering.module = lowering.written[holder]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .._core.device import CPU, DeviceLike
@@ -19,10 +19,13 @@ from .._values.variable import Variable
 from ..errors import InvalidArgumentError
 from .exporting import Export, export
 from .nesting import Nest
-from .placement import Placement, some
+from .placement import Placement
 from .program import Program
-from .settings import Settings, assign
+from .reach import Sources
+from .recent import Recent
+from .settings import Settings
 from .tensors import ours, write_back
+from .weights import Weights
 
 _WARNED_EXPORT = 8
 
@@ -38,51 +41,31 @@ class Model(Traceable):
 
     def __init__(self, module: Any, device: DeviceLike | Mapping[str, DeviceLike] | None) -> None:
         self._module, self._name = module, type(module).__name__
-        self._states = Settings(module)
-        parameters = dict(module.named_parameters(remove_duplicate=False))
-        buffers = dict(module.named_buffers(remove_duplicate=False))
+        self._sources = Sources()
+        self._own, self._given = Settings(module, self._sources), Settings(module, self._sources)
+        self._weights = Weights(module)
         names = [name for name, _ in module.named_modules(remove_duplicate=False)]
-        self._placement = Placement(device, {*names, *parameters, *buffers})
-        #: For each name of a parameter or a buffer, the first one that it has.
-        self._first_names: dict[str, str] = {}
-        state = self._upload((parameters | buffers).items())
+        self._placement = Placement(device, {*names, *self._weights.first_names})
+        state, parameters = self._weights.upload(self._placement), dict(module.named_parameters())
         #: The variables under PyTorch's names. A tied one has only its first name.
         self.parameters = {name: x for name, x in state.items() if name in parameters}
         self.buffers = {name: x for name, x in state.items() if name not in parameters}
         self._roots = self.parameters, self.buffers
-        self._entries: dict[tuple[Any, ...], _Entry] = {}
+        self._entries = Recent[_Entry](KEPT_TRACES)
         self._exports, self._lock = 0, threading.RLock()
-
-    def _upload(self, state: Iterable[tuple[str, Any]]) -> dict[str, Variable]:
-        aliases: dict[int, tuple[Any, list[str]]] = {}
-        for name, x in state:
-            aliases.setdefault(id(x), (x, []))[1].append(name)
-        devices = {}
-        for _, names in aliases.values():
-            self._first_names |= dict.fromkeys(names, names[0])
-            devices[names[0]] = next(filter(None, map(self._placement.of, names)), None)
-        if homeless := [name for name, device in devices.items() if device is None]:
-            raise InvalidArgumentError(
-                f'device leaves out {some(homeless)}; name their submodules, or "" for all the rest'
-            )
-        variables = {
-            names[0]: Variable(ours(x), device=devices[names[0]]) for x, names in aliases.values()
-        }
-        for variable in variables.values():
-            variable.wait()  # so that a worker without room says so here
-        return variables
 
     @property
     def _settings(self) -> int:
         """Tells a traced function around this, too, when the module has changed."""
         with self._lock:  # an export in another thread changes it for a while
-            return self._states.number()
+            return self._own.state(self._module).number
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Starts a call, and returns its results at once."""
         nest, inputs, entry = self._prepare(args, kwargs)
-        graph, edits, results, assignments, _ = entry.export
-        assign(assignments)
+        graph, edits, results, changes, *_ = entry.export
+        for change in changes:
+            change.repeat()
         if any(not isinstance(inputs[place], Variable) for place in graph.written):
             self._keep_in_variables(nest, inputs, graph.written)
         # In a trace its ops join the caller's, so that a gradient computes nothing twice.
@@ -105,14 +88,23 @@ class Model(Traceable):
         nest = Nest()
         template = nest.describe((args, kwargs))
         inputs = [ours(x) for x in nest.tensors]
-        key = template, self._settings, *[(x.dtype, x.shape) for x in inputs]
+        roots = (self._own, self._module), (self._given, tuple(nest.opaque.values()))
         with self._lock:
-            entry = self._entries.pop(key, None) or self._export(template, inputs)
-            if entry.export.draws:
-                self._states.forget()
-            self._entries[key] = entry
-            if len(self._entries) > KEPT_TRACES:
-                del self._entries[next(iter(self._entries))]
+            states = [settings.state(root) for settings, root in roots]
+            key = template, *[s.number for s in states], *[(x.dtype, x.shape) for x in inputs]
+            if (entry := self._entries.take(key)) is None:
+                draws = [state.draws() for state in states]
+                entry = self._export(template, inputs)
+                after = [settings.state(root) for settings, root in roots]
+                if entry.export.draws or draws != [state.draws() for state in states]:
+                    self._own.forget(states[0])
+                    return nest, inputs, _once(entry)
+                if [s.number for s in after] != [s.number for s in states]:
+                    return nest, inputs, _once(entry)
+                self._sources.registered.clear()
+                for (settings, root), state in zip(roots, states, strict=True):
+                    settings.refine(state, root)
+            self._entries.put(key, entry)
         return nest, inputs, entry
 
     def _export(self, template: Any, inputs: list[Tensor]) -> _Entry:
@@ -121,7 +113,7 @@ class Model(Traceable):
                 f"{self._name} needs inputs of known sizes, and takes arrays on a mesh but no "
                 "packed values"
             )
-        exported = export(self._module, template, inputs, self._first_names)
+        exported = export(self._module, template, inputs, self._weights, self._sources)
         self._exports += 1
         if self._exports == _WARNED_EXPORT:
             warn(
@@ -151,3 +143,12 @@ class Model(Traceable):
 
     def __repr__(self) -> str:
         return f"<tensorwire.from_torch {self._name}>"
+
+
+def _once(entry: _Entry) -> _Entry:
+    """Completes an export that has drawn or changed something, which only exporting does again."""
+    if entry.export.repeated is not None:
+        raise entry.export.repeated
+    for change in entry.export.changes:
+        change.repeat()
+    return entry._replace(export=entry.export._replace(changes=[]))

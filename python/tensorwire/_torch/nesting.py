@@ -58,12 +58,6 @@ def _tag(kind: type) -> int:
     return _NODE if plain and "__call__" not in dir(kind) else _CONSTANT
 
 
-def is_opened(x: object) -> bool:
-    """Whether x is taken apart, and is no constant or tensor."""
-    kind: Any = type(x)
-    return _tag(kind) == _NODE
-
-
 @functools.lru_cache(maxsize=1024)
 def _has_only_dict(kind: type) -> bool:
     return _base(kind) is object and not tree.slots_of(kind)
@@ -85,6 +79,8 @@ class Nest:
     def __init__(self, tensors: Sequence[Any] = (), nodes: Sequence[Any] = ()) -> None:
         self.tensors, self.nodes = list(tensors), list(nodes)
         self._places = {id(x): i for known in (tensors, nodes) for i, x in enumerate(known)}
+        #: The constants and the nodes' classes, in which there may be more than a template says.
+        self.opaque: dict[int, Any] = {}
 
     def describe(self, x: Any) -> Template:
         """Returns the template of a value, and notes what is new in it."""
@@ -93,6 +89,8 @@ class Nest:
             return _ATOM, kind, x
         tag = _tag(kind)
         if tag == _CONSTANT:
+            if kind is not float and kind is not torch.Size:
+                self.opaque[id(x)] = x
             return tag, _Constant(x)
         if (place := self._places.get(id(x))) is not None:
             return _TENSOR if tag == _TENSOR else _SEEN, place
@@ -100,6 +98,7 @@ class Nest:
             self._places[id(x)] = len(self.tensors)
             self.tensors.append(x)
             return tag, len(self.tensors) - 1
+        self.opaque[id(kind)] = kind
         if not isinstance(x, tuple):
             self._places[id(x)] = len(self.nodes)
             self.nodes.append(x)

@@ -1,0 +1,65 @@
+"""A module's parameters and buffers, and how they stand to the variables that were made of them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._core.same import Same
+from .._values.variable import Variable
+from ..errors import InvalidArgumentError
+from .placement import Placement, some
+from .tensors import ours
+
+
+class Weights:
+    """Remembers which tensors a module had when it was converted, but keeps none of them alive."""
+
+    def __init__(self, module: Any) -> None:
+        self._module, found = module, named_weights(module)
+        firsts: dict[int, str] = {}
+        #: For each name of a parameter or a buffer, the first one that it has.
+        self.first_names = {name: firsts.setdefault(id(x), name) for name, x in found.items()}
+        self._origins = {name: (Same(x), Same(self._owner(name))) for name, x in found.items()}
+
+    def upload(self, placement: Placement) -> dict[str, Variable]:
+        """Returns a variable for each first name."""
+        devices: dict[str, Any] = {}
+        for name, first in self.first_names.items():
+            devices[first] = devices.get(first) or placement.of(name)
+        if homeless := [name for name, device in devices.items() if device is None]:
+            raise InvalidArgumentError(
+                f'device leaves out {some(homeless)}; name their submodules, or "" for all the rest'
+            )
+        found = named_weights(self._module)
+        variables = {name: Variable(ours(found[name]), device=d) for name, d in devices.items()}
+        for variable in variables.values():
+            variable.wait()  # so that a worker without room says so here
+        return variables
+
+    def check(self) -> None:
+        """Raises if a submodule has been replaced, which would get the old one's variables."""
+        if replaced := [
+            name
+            for name, x in named_weights(self._module).items()
+            if name in self._origins
+            and self._origins[name][0] != Same(x)
+            and self._origins[name][1] != Same(self._owner(name))
+        ]:
+            raise InvalidArgumentError(
+                f"the module has a new submodule with {some(replaced)}; call from_torch again"
+            )
+
+    def aliases(self) -> list[tuple[str, Any]]:
+        """Returns each name with the tensor that has it now, and with any that had it at first."""
+        now = named_weights(self._module)
+        originals = [(name, x.get()) for name, (x, _) in self._origins.items() if name in now]
+        return [(name, x) for name, x in [*originals, *now.items()] if x is not None]
+
+    def _owner(self, name: str) -> Any:
+        return self._module.get_submodule(name.rpartition(".")[0])
+
+
+def named_weights(module: Any) -> dict[str, Any]:
+    """Returns the parameters and then the buffers, under all their names."""
+    parameters = dict(module.named_parameters(remove_duplicate=False))
+    return parameters | dict(module.named_buffers(remove_duplicate=False))
