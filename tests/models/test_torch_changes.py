@@ -252,13 +252,28 @@ def test_a_library_is_followed_but_not_its_logs(monkeypatch):
         assert_same_results(model(tokens), module(tokens))
 
 
-def test_a_replaced_layer_is_not_given_the_old_weights():
-    module = nn.Sequential(nn.Linear(3, 3))
+@pytest.mark.parametrize("tie", [False, True])
+def test_a_replaced_or_tied_weight_is_not_given_the_old_variable(tie):
+    module = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
     model = tw.from_torch(module)
     model(X)
-    module[0] = nn.Linear(3, 3)
-    with pytest.raises(tw.errors.InvalidArgumentError, match="'0.weight'.*from_torch again"):
+    if tie:
+        module[1].weight = module[0].weight
+    else:
+        module[1] = nn.Linear(3, 3)
+    with pytest.raises(tw.errors.InvalidArgumentError, match="'1.weight'.*from_torch again"):
         model(X)
+
+
+def test_freeing_the_weights_needs_no_new_export():
+    module = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
+    module[1].weight = module[0].weight
+    model, want = tw.from_torch(module), module(X)
+    with counting_exports() as exports:
+        for _ in range(2):
+            assert_same_results(model(X), want)
+            module.to("meta")
+    assert len(exports) == 1
 
 
 class Keeping(nn.Module):

@@ -41,9 +41,9 @@ class Model(Traceable):
 
     def __init__(self, module: Any, device: DeviceLike | Mapping[str, DeviceLike] | None) -> None:
         self._module, self._name = module, type(module).__name__
-        self._sources = Sources()
-        self._own, self._given = Settings(module, self._sources), Settings(module, self._sources)
-        self._weights = Weights(module)
+        self._weights, self._sources = Weights(module), Sources()
+        self._own = Settings(self._weights, self._sources)
+        self._given = Settings(self._weights, self._sources)
         names = [name for name, _ in module.named_modules(remove_duplicate=False)]
         self._placement = Placement(device, {*names, *self._weights.first_names})
         state, parameters = self._weights.upload(self._placement), dict(module.named_parameters())

@@ -69,10 +69,10 @@ class Sources(Vocabulary):
 
 
 class ModuleWalk(Walk):
-    """A walk that knows PyTorch's modules and tensors. The elements of `weights` do not count."""
+    """A walk that knows PyTorch's modules and tensors. Of a weight only the name counts."""
 
-    def __init__(self, root: object, sources: Sources, weights: Sequence[Any]) -> None:
-        self._sources, self._weights = sources, set(map(id, weights))
+    def __init__(self, root: object, sources: Sources, weights: dict[int, str]) -> None:
+        self._sources, self._weights = sources, weights
         self._registries: set[int] = set()
         super().__init__((root,), sources)
 
@@ -99,13 +99,14 @@ class ModuleWalk(Walk):
     def _variables(self, read: names.Names, variables: dict[str, Any]) -> None:
         if not names.is_read_module(variables.get("__name__"), self._home):
             private = [variables.get(name) for name in read.globals if name.startswith("_")]
-            self._registries.update([id(x) for x in private if isinstance(x, dict)])
+            self._registries.update([id(x) for x in private if isinstance(x, dict | set)])
         super()._variables(read, variables)
 
-    def _registry(self, step: int, x: dict[Any, Any]) -> None:
-        """Lets a library's private dict grow, as its caches and its tables of classes do."""
-        for key in self._sources.registered.setdefault(id(x), tuple(dict.keys(x))):
-            self._visit(checks.ITEM, step, key, dict.get(x, key, checks.MISSING))
+    def _registry(self, step: int, x: dict[Any, Any] | set[Any]) -> None:
+        """Lets a library's private dict or set grow, as its caches and its tables of classes do."""
+        if isinstance(x, dict):
+            for key in self._sources.registered.setdefault(id(x), tuple(dict.keys(x))):
+                self._visit(checks.ITEM, step, key, dict.get(x, key, checks.MISSING))
 
     def _names_in(self, code: types.CodeType, module: object) -> names.Names | None:
         if (read := super()._names_in(code, module)) is not None:
@@ -124,7 +125,7 @@ class ModuleWalk(Walk):
     def _classify(self, x: Any) -> tuple[int, object, object, Expansion | None]:
         kind = type(x)
         if id(x) in self._weights:
-            return checks.TYPE, kind, "weight", None
+            return checks.IS_REFERENT, Same(x).held, self._weights[id(x)], None
         if id(x) in self._registries:
             return checks.TYPE, kind, kind, self._registry
         # A module has many empty tables, and each call checks them.

@@ -11,6 +11,7 @@ from .._function.cache import KEPT_VARIANTS
 from .._function.reach import Reach, draws_of
 from .reach import ModuleWalk, Sources
 from .recent import Recent
+from .weights import Weights
 
 
 class State(NamedTuple):
@@ -28,8 +29,8 @@ class State(NamedTuple):
 class Settings:
     """Numbers the states that a module, or what it is given, has been in."""
 
-    def __init__(self, module: Any, sources: Sources) -> None:
-        self._module, self._sources, self._numbers = module, sources, itertools.count()
+    def __init__(self, weights: Weights, sources: Sources) -> None:
+        self._weights, self._sources, self._numbers = weights, sources, itertools.count()
         self._known = Recent[State](KEPT_VARIANTS)
 
     def state(self, root: object) -> State:
@@ -53,5 +54,4 @@ class Settings:
         self._known.take(state.number)
 
     def _walk(self, root: object) -> ModuleWalk:
-        weights = [*self._module.parameters(), *self._module.buffers()]
-        return ModuleWalk(root, self._sources, weights)
+        return ModuleWalk(root, self._sources, self._weights.names_by_id())

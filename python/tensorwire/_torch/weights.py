@@ -37,23 +37,32 @@ class Weights:
         return variables
 
     def check(self) -> None:
-        """Raises if a submodule has been replaced, which would get the old one's variables."""
-        if replaced := [
+        """Raises if a name would get the variable of a replaced submodule, or has been tied."""
+        names = self.names_by_id()
+        if stale := [
             name
             for name, x in named_weights(self._module).items()
             if name in self._origins
-            and self._origins[name][0] != Same(x)
-            and self._origins[name][1] != Same(self._owner(name))
+            and (names[id(x)] != self.first_names[name] or self._is_replaced(name, x))
         ]:
             raise InvalidArgumentError(
-                f"the module has a new submodule with {some(replaced)}; call from_torch again"
+                f"the module's {some(stale)} has been replaced or tied; call from_torch again"
             )
+
+    def names_by_id(self) -> dict[int, str]:
+        """Returns the name of the variable that stands for each tensor."""
+        return {id(x): self.first_names.get(name, name) for name, x in reversed(self.aliases())}
 
     def aliases(self) -> list[tuple[str, Any]]:
         """Returns each name with the tensor that has it now, and with any that had it at first."""
         now = named_weights(self._module)
         originals = [(name, x.get()) for name, (x, _) in self._origins.items() if name in now]
         return [(name, x) for name, x in [*originals, *now.items()] if x is not None]
+
+    def _is_replaced(self, name: str, x: Any) -> bool:
+        """Moving a module gives it new tensors, and rebuilding one may keep the old."""
+        tensor, owner = self._origins[name]
+        return tensor != Same(x) and owner != Same(self._owner(name))
 
     def _owner(self, name: str) -> Any:
         return self._module.get_submodule(name.rpartition(".")[0])

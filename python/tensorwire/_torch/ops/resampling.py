@@ -68,7 +68,7 @@ def _nearest_places(
     The first ignores the scale of an axis that keeps or doubles its size, unless it is the exact
     mode's. Only the second works out the places of float64s in that precision.
     """
-    dtype = np.float64 if x.dtype == np.float64 and not by_pixel else np.float32
+    dtype: Any = np.float64 if x.dtype == np.float64 and not by_pixel else np.float32
     found = []
     for old, new, step in _steps(x, shape, options):
         distance = old / new if by_pixel and not shift and new in (old, 2 * old) else step
