@@ -37,6 +37,7 @@ func init() {
 	offer(m)
 	if cpu.X86.HasAVX512BF16 {
 		m.name, m.pairTiles, m.interleave = "AVX-512 BF16", []func(*tile){pairTile1, pairTile2, pairTile3}, interleave
+		m.hasTiny = hasTiny
 		offer(m)
 	}
 }
@@ -68,6 +69,7 @@ func wideTransposeF32(b *block)
 func wideTransposeBF16(b *block)
 func wideTransposeF16(b *block)
 func interleave(b *block)
+func hasTiny(b *block) bool
 
 func dots1F32(d *dots)
 func dots2F32(d *dots)

@@ -9,6 +9,8 @@ type machine struct {
 	// pairTiles multiply pairs of bfloat16s. interleave makes such pairs of two rows, which are half of fromDown apart.
 	pairTiles  []func(*tile)
 	interleave func(*block)
+	// hasTiny searches a block of pairs.
+	hasTiny func(*block) bool
 	// Conversions take multiples of unit columns, and transpositions multiples of unit rows, up to square.
 	unit, square int
 	// blockCells of the packed factor fill about half of the second cache.

@@ -51,9 +51,9 @@ func (p *Product) cost() float64 {
 	return cycles
 }
 
-// paired reports whether the dtypes and layouts let the cells be pairs.
+// paired reports whether the dtypes and layouts let the cells be pairs, and the product can start again if one is tiny.
 func (p *Product) paired() bool {
-	return host.pairTiles != nil && p.A.DType == tensor.BFloat16 && p.B.DType == tensor.BFloat16 && p.K%2 == 0 &&
+	return host.pairTiles != nil && !p.Adds && p.A.DType == tensor.BFloat16 && p.B.DType == tensor.BFloat16 && p.K%2 == 0 &&
 		(p.A.Across != 1 || p.A.Down%2 == 0) && (p.B.Down != 1 || p.B.Across%2 == 0)
 }
 
@@ -82,10 +82,14 @@ type pass struct {
 
 // manyRows packs a block of B that stays in the second cache, and passes the rows of A over it. C may be transposed.
 func (w *workspace) manyRows(p *Product) {
-	s := pass{Product: p, tiles: host.tiles, terms: 1}
-	if p.paired() && !p.A.hasTiny(p.M, p.K) && !p.B.hasTiny(p.K, p.N) {
-		s.tiles, s.terms = host.pairTiles, 2
+	if !p.paired() || !w.passes(pass{Product: p, tiles: host.pairTiles, terms: 2}) {
+		w.passes(pass{Product: p, tiles: host.tiles, terms: 1})
 	}
+}
+
+// passes gives up, and reports false, at a pair with a tiny element.
+func (w *workspace) passes(s pass) bool {
+	p := s.Product
 	cells := p.K / s.terms
 	depth := evenly(cells, host.mostDepth, 16)
 	if depth*p.N > 2*host.blockCells {
@@ -106,23 +110,28 @@ func (w *workspace) manyRows(p *Product) {
 			s.columns = min(width, p.N-s.first)
 			for cell := 0; cell < cells; cell += depth {
 				s.term, s.cells = cell*s.terms, min(depth, cells-cell)
-				w.pack(&s)
+				if w.pack(&s); s.terms == 2 && w.hasTiny(unsafe.Pointer(&s.block[0]), 0, 1, len(s.block)) {
+					return false
+				}
 				for row := top; row < bottom; row += groupRows {
-					rows, own := min(groupRows, bottom-row), sums
-					if direct {
-						w.addGroup(&s, p.C.from(row, s.first), row, rows)
-						continue
-					}
-					if waits {
+					rows, own, to := min(groupRows, bottom-row), sums, p.C.from(row, s.first)
+					if !direct && waits {
 						own = sums[(row-top)*width:]
 					}
-					if w.addGroup(&s, floats(own, width), row, rows); cell+depth >= cells {
+					if !direct {
+						to = floats(own, width)
+					}
+					if !w.addGroup(&s, to, row, rows) {
+						return false
+					}
+					if !direct && cell+depth >= cells {
 						w.store(p.C.from(row, s.first), own, width, rows, s.columns)
 					}
 				}
 			}
 		}
 	}
+	return true
 }
 
 // panelWidth returns that of the next panel, with so many columns left. One vector alone is slow.
@@ -171,8 +180,8 @@ func (w *workspace) loadCells(s *pass, to []float32, down int, from Matrix, cell
 	}
 }
 
-// addGroup computes rows of sums, from top on, a strip of tiles at a time.
-func (w *workspace) addGroup(s *pass, sums Matrix, top, rows int) {
+// addGroup computes rows of sums, from top on, a strip of tiles at a time. It stops as passes does.
+func (w *workspace) addGroup(s *pass, sums Matrix, top, rows int) bool {
 	t, a := &w.tile, s.A.from(top, s.term)
 	size, height := a.DType.Size(), host.tileRows
 	t.depth, t.cDown = s.cells, 4*sums.Down
@@ -182,6 +191,9 @@ func (w *workspace) addGroup(s *pass, sums Matrix, top, rows int) {
 			clear(turned)
 		}
 		w.loadCells(s, turned, groupRows, a.transposed(), s.cells, rows)
+		if s.terms == 2 && w.hasTiny(unsafe.Pointer(&turned[0]), 4*groupRows, s.cells, rows) {
+			return false
+		}
 	}
 	// The prefetches of a strip's rounds cover the next strip's rows, in order if those are dense.
 	rounds := max(s.cells/8, 1) * ((s.columns-1)/(len(s.tiles)*host.lanes) + 1)
@@ -216,11 +228,15 @@ func (w *workspace) addGroup(s *pass, sums Matrix, top, rows int) {
 			clear(left[t.rows*down:])
 			t.a, t.aDown, t.aAcross = unsafe.Pointer(&left[0]), 4*down, 4
 		}
+		if s.terms == 2 && turned == nil && w.hasTiny(t.a, t.aDown, t.rows, s.cells) {
+			return false
+		}
 		if t.rowBias = unsafe.Pointer(&zeros); s.RowBias != nil && s.term == 0 {
 			t.rowBias = unsafe.Pointer(&s.RowBias[top+i])
 		}
 		w.addStrip(s, sums.from(i, 0).address(), turned != nil)
 	}
+	return true
 }
 
 // addStrip runs the workspace's tile on each panel. With once, only the first of them prefetches.

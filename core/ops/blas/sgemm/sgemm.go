@@ -3,8 +3,6 @@
 // It is made for a model's products, in which one factor is a weight that comes from main
 // memory and meets few rows. BLAS libraries wait for that factor while they repack it. Here
 // it is read where it lies, and prefetched during the arithmetic; only the other is packed.
-//
-// Where the CPU multiplies pairs of bfloat16s itself, it may take subnormal ones for zero.
 package sgemm
 
 import (

@@ -203,3 +203,25 @@ func checkConversions(t *testing.T) {
 		})
 	}
 }
+
+func TestATinyFactorCountsWhereverItIs(t *testing.T) {
+	onEachMachine(t, func(t *testing.T) {
+		if !Available() {
+			t.Skip("it has no kernels")
+		}
+		random := rand.New(rand.NewPCG(3, 4))
+		for turn := range 160 {
+			m, n, k := 9+random.IntN(60), 9+random.IntN(60), 2+2*random.IntN(80)
+			p := Product{M: m, N: n, K: k, C: filled(random, tensor.Float32, m, n, false, 0)}
+			p.A, p.B = filled(random, tensor.BFloat16, m, k, turn&1 != 0, 2), filled(random, tensor.BFloat16, k, n, turn&2 != 0, 0)
+			clear(p.A.Data)
+			clear(p.B.Data)
+			i, j, term, factors := random.IntN(m), random.IntN(n), random.IntN(k), [2]float32{0x1p-130, 0x1p120}
+			p.A.set(i*p.A.Down+term*p.A.Across, factors[turn>>2&1])
+			p.B.set(term*p.B.Down+j*p.B.Across, factors[1-turn>>2&1])
+			if p.Run(); p.C.at(i*n+j) != 0x1p-10 {
+				t.Fatalf("%d×%d×%d, turn %d: element (%d, %d) is %v", m, n, k, turn, i, j, p.C.at(i*n+j))
+			}
+		}
+	})
+}
