@@ -3,12 +3,14 @@
 A filter keeps the rows whose label contains it, as in `exp float32 1Mi`; all filters must match.
 NumPy runs on one thread, except in `matmul`, where both sides use every core.
 Each figure is the best of several turns, in which the two sides alternate.
+The last tables, whose labels begin with `one core`, have every elementwise op and reduction.
 """
 
 from __future__ import annotations
 
 import math
 import statistics
+import subprocess
 import sys
 import time
 import timeit
@@ -19,7 +21,7 @@ from typing import Any
 import numpy as np
 
 import tensorwire as tw
-from benchmarks.harness import print_table, samples
+from benchmarks.harness import ROOT, print_table, samples
 
 SIDES = {"16Ki": 128, "1Mi": 1024, "16Mi": 4096}
 SECONDS_PER_TURN = 0.02
@@ -242,6 +244,8 @@ def main(filters: Sequence[str] = ()) -> None:
         if ratios:
             label = max(ratios, key=ratios.__getitem__)
             print(f"  worst {group}: {ratios[label]:.2f}, {label} (target: at most {target})")
+    print(flush=True)
+    subprocess.run([sys.executable, "-m", "benchmarks._one_core", *filters], cwd=ROOT, check=True)
 
 
 if __name__ == "__main__":

@@ -31,9 +31,8 @@ type kernelSet struct {
 	affine func(dst, src, addend unsafe.Pointer, n int, centre, scale, offset, low, high float32)
 	// sums gives a total of n elements, a positive multiple of lanes.
 	sums func(x, y unsafe.Pointer, n int, a, b float32) (sum, product float32)
-	// affineRow and sumRow take the arrays of scaleRows and rowTotals, and a multiple of square columns.
+	// affineRow takes the arrays of scaleRows, and a multiple of square columns.
 	affineRow func(dst, src, addend, formulas unsafe.Pointer, n int, low, high float32)
-	sumRow    func(columns, x, y unsafe.Pointer, n int)
 	// maxima is maxima.find for all the lanes.
 	maxima func(values, winners, source unsafe.Pointer, rows, taps []int)
 	transforms

@@ -13,7 +13,7 @@ func init() {
 	}
 	narrow := kernelSet{
 		name: "AVX2", tiles: []tileKernels{{narrowSeveral, narrowSingle}}, lanewise: narrowLanewise, transpose: transposeSquares,
-		affine: affineRun, sums: sumRun, affineRow: affineRow, sumRow: sumRow, maxima: findMaxima, transforms: vectorTransforms,
+		affine: affineRun, sums: sumRun, affineRow: affineRow, maxima: findMaxima, transforms: vectorTransforms,
 	}
 	available = append(available, &narrow)
 	if archsimd.X86.AVX512() {

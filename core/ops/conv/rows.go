@@ -1,6 +1,7 @@
 package conv
 
 import (
+	"github.com/tensorwire/tensorwire/core/ops/cloops"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -9,7 +10,7 @@ import (
 // run along the whole image: a row. What belongs to a channel is then repeated for each of its columns.
 
 // mostColumns is how many of a row's are taken at a time.
-const mostColumns = 512
+const mostColumns = 1024
 
 func scaleRows[T float](y, x []T, shape tensor.Shape, e *epilogue[T]) {
 	const leastRows = 32 // to repay listing the columns' formulas
@@ -45,32 +46,31 @@ func scaleRows[T float](y, x []T, shape tensor.Shape, e *epilogue[T]) {
 
 // rowTotals is channelTotals for at most mostColumns columns.
 func rowTotals[T float](totals []total, shape tensor.Shape, first int, x, y []T, centres func(i int) (a, b T)) {
-	const mostRows = 32 // are summed in T, before they join a total
-	plane, width, k := shape[2:].Size(), shape[1:].Size(), kernelsFor[T]()
-	n, vectors, columns := len(totals)*plane, 0, new([4][mostColumns]T)
-	as, bs, sums, products := &columns[0], &columns[1], &columns[2], &columns[3]
+	const mostRows = 64 // are summed in T, before they join a total
+	plane, width := shape[2:].Size(), shape[1:].Size()
+	n, compiled := len(totals)*plane, cloops.Best().Fold("MomentRows", tensor.DTypeOf[T]().String())
+	columns := make([]T, 4*n)
+	as, bs, sums, products := columns[:n], columns[n:2*n], columns[2*n:3*n], columns[3*n:]
 	for i := range n {
 		as[i], bs[i] = centres(i / plane)
 	}
-	if k != nil {
-		vectors = n / square * square
-	}
-	for row := range shape[0] {
-		xs, ys := x[row*width+first*plane:][:n], y[row*width+first*plane:][:n]
-		if vectors > 0 {
-			k.sumRow(address(columns[:]), address(xs), address(ys), vectors)
-		}
-		for i := vectors; i < n; i++ {
-			sums[i], products[i] = sums[i]+(xs[i]-as[i]), products[i]+(xs[i]-as[i])*(ys[i]-bs[i])
-		}
-		if (row+1)%mostRows != 0 && row+1 < shape[0] {
-			continue
+	for top := 0; top < shape[0] && n > 0; top += mostRows {
+		rows, start := min(mostRows, shape[0]-top), top*width+first*plane
+		xs, ys := x[start:][:(rows-1)*width+n], y[start:][:(rows-1)*width+n]
+		if compiled != 0 && chosen != nil {
+			compiled.Run(tensor.BytesOf(columns), tensor.BytesOf(xs), tensor.BytesOf(ys), n, rows, width)
+		} else {
+			for at := 0; at < len(xs); at += width {
+				for i := range n {
+					sums[i], products[i] = sums[i]+(xs[at+i]-as[i]), products[i]+(xs[at+i]-as[i])*(ys[at+i]-bs[i])
+				}
+			}
 		}
 		for j := range totals {
 			for i := j * plane; i < (j+1)*plane; i++ {
 				totals[j] = total{totals[j].sum + float64(sums[i]), totals[j].product + float64(products[i])}
 			}
 		}
-		clear(columns[2:])
+		clear(columns[2*n:])
 	}
 }

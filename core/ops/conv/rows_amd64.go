@@ -19,12 +19,3 @@ func affineRow(dst, src, addend, formulas unsafe.Pointer, n int, low, high float
 	}
 	archsimd.ClearAVXUpperBits()
 }
-
-func sumRow(columns, x, y unsafe.Pointer, n int) {
-	for i := 0; i < n; i += vectorLanes {
-		u, v := load(x, i).Sub(load(columns, i)), load(y, i).Sub(load(columns, mostColumns+i))
-		u.Add(load(columns, 2*mostColumns+i)).Store(at(columns, 2*mostColumns+i))
-		u.MulAdd(v, load(columns, 3*mostColumns+i)).Store(at(columns, 3*mostColumns+i))
-	}
-	archsimd.ClearAVXUpperBits()
-}

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/cloops"
 	"github.com/tensorwire/tensorwire/core/ops/vec"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -20,7 +21,7 @@ func init() {
 	activation("Relu6", tensor.Reals, func(d tensor.DType) loop {
 		return chain(functions["Relu"].loop(d), withConstant("Minimum", 6, false)(d), d.Size(), d.Size())
 	})
-	activation("Softplus", tensor.Floats, sliceLoops(vec.Softplus)).costly = true
+	activation("Softplus", tensor.Floats, realLoops(vec.Softplus)).costly = true
 	activation("Elu", tensor.Floats, realLoops(elu)).costly = true
 
 	leaky := func(name, inputs, output string) {
@@ -43,12 +44,14 @@ func init() {
 	gradient("ReciprocalGrad", ofResult, "z:T", realLoops2(func(y, dy float64) float64 { return -dy * y * y }))
 	gradient("ReluGrad", ofFeatures, "backprops:T", realLoops2(func(dy, x float64) float64 { return onlyIf(x > 0, dy) }))
 	gradient("Relu6Grad", ofFeatures, "backprops:T", realLoops2(func(dy, x float64) float64 { return onlyIf(x > 0 && x < 6, dy) }))
-	gradient("SoftplusGrad", ofFeatures, "backprops:T", timesSlope(vec.Sigmoid))
+	register(&function{
+		name: "SoftplusGrad", inputs: ofFeatures, output: "backprops:T", types: tensor.Floats, portable: timesSlope(vec.Sigmoid), costly: true,
+	})
 	gradient("EluGrad", "gradients:T, outputs:T", "backprops:T", realLoops2(func(dy, y float64) float64 { return dy * min(y+1, 1) }))
 
 	binary("DivNoNan", tensor.Floats, realLoops2(func(x, y float64) float64 { return onlyIf(y != 0, x/y) }))
 	binary("MulNoNan", tensor.Floats, realLoops2(func(x, y float64) float64 { return onlyIf(y != 0, x*y) }))
-	costlyBinary("Xlogy", twoInputs, tensor.Floats, realLoops2(func(x, y float64) float64 { return onlyIf(x != 0, x*vec.Log.At(y)) }))
+	costlyBinary("Xlogy", twoInputs, tensor.Floats, realLoops2(func(x, y float64) float64 { return onlyIf(x != 0, x*vec.Log(y)) }))
 	binary("Xdivy", tensor.Floats, realLoops2(func(x, y float64) float64 { return onlyIf(x != 0, x/y) }))
 	binary("SquaredDifference", tensor.Reals, func(d tensor.DType) loop {
 		return chain(functions["Sub"].loop(d), functions["Square"].loop(d), d.Size(), d.Size())
@@ -58,16 +61,35 @@ func init() {
 // leakyRelu scales its first input wherever its last is not positive.
 func leakyRelu(c *ops.Call) error {
 	// A float attribute has single precision in TensorFlow.
-	slopes, d := [2]float64{float64(float32(c.Attrs.Float("alpha"))), 1}, c.Out[0].DType
-	scale := realLoops2(func(value, x float64) float64 { return value * slopes[bit(x > 0)] })
-	run := scale(d)
+	alpha, d := float64(float32(c.Attrs.Float("alpha"))), c.Out[0].DType
+	run := leakyLoop(cloops.Best(), alpha, d)
 	if tensor.Halves.Has(d) {
-		run = inFloat32(scale(tensor.Float32), d, 2, false)
+		run = inFloat32(leakyLoop(cloops.Best(), alpha, tensor.Float32), d, 2, false)
 	}
 	if len(c.Args) == 1 {
 		run = twice(run)
 	}
-	return runLoop(c, run, false)
+	return runLoop(c, code{run: run}, false)
+}
+
+func leakyLoop(set *cloops.Set, alpha float64, d tensor.DType) loop {
+	slopes, single := [2]float64{alpha, 1}, float32(alpha)
+	portable := realLoops2(func(value, x float64) float64 { return value * slopes[bit(x > 0)] })(d)
+	compiled, slope := set.Loop("Leaky", d.String(), d.Size(), d.Size(), d.Size()), unsafe.Pointer(&alpha)
+	if compiled == nil {
+		return portable
+	}
+	if d == tensor.Float32 {
+		slope = unsafe.Pointer(&single)
+	}
+	return func(n int, out, x, y, _ unsafe.Pointer) {
+		// It reads one element of its third operand, and so must not be padded.
+		whole := n &^ (cloops.Unit - 1)
+		if compiled.Run(whole, out, x, y, slope); whole < n {
+			done := whole * d.Size()
+			portable(n-whole, unsafe.Add(out, done), unsafe.Add(x, done), unsafe.Add(y, done), nil)
+		}
+	}
 }
 
 func elu(x float64) float64 {

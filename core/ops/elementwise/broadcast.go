@@ -117,11 +117,29 @@ func (r *reader) useScratch(scratch unsafe.Pointer, most int) {
 		return
 	}
 	if r.period == 1 {
-		splat(scratch, r.data, min(most, block), r.width)
+		splat(scratch, r.data, min(most, r.span()), r.width)
 		return
 	}
 	r.gather(0, r.period)
-	repeat(view[byte](scratch, (r.period+min(most, block))*r.width), r.period*r.width)
+	repeat(view[byte](scratch, (r.period+min(most, r.span()))*r.width), r.period*r.width)
+}
+
+// span is how many elements of a periodic input one read can give.
+func (r *reader) span() int { return max(block, 8<<10/r.width) }
+
+// repeats reports whether the input is long stretches of one element, which a compiled program takes as that element.
+func (r *reader) repeats() bool { return r.layout == longRuns || r.layout == periodic && r.period == 1 }
+
+func (r *reader) element(lo int) unsafe.Pointer {
+	return unsafe.Add(r.data, offset(r.axes, lo)*r.width)
+}
+
+// reach is limit for a compiled program.
+func (r *reader) reach(lo, n int) int {
+	if r.repeats() {
+		return min(n, r.axes[0].size-lo%r.axes[0].size)
+	}
+	return r.limit(lo, n)
 }
 
 // limit returns how many of the n elements from lo on one read can give.
@@ -133,6 +151,8 @@ func (r *reader) limit(lo, n int) int {
 		return min(n, r.axes[0].size-lo%r.axes[0].size)
 	case longRuns:
 		return min(n, block, r.axes[0].size-lo%r.axes[0].size)
+	case periodic:
+		return min(n, r.span())
 	default:
 		return min(n, block)
 	}
@@ -148,7 +168,7 @@ func (r *reader) read(lo, n int) unsafe.Pointer {
 			return unsafe.Add(r.scratch, lo%r.period*r.width)
 		}
 	case longRows:
-		return unsafe.Add(r.data, offset(r.axes, lo)*r.width)
+		return r.element(lo)
 	case longRuns:
 		if source := offset(r.axes, lo); source != r.source || n > r.filled {
 			r.source, r.filled = source, n

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/cloops"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
@@ -17,7 +18,7 @@ func init() {
 			if from == to {
 				return ops.PassArgs(c)
 			}
-			return runLoop(c, castLoop(from, to), false)
+			return runLoop(c, castCode(from, to), false)
 		},
 	})
 }
@@ -25,8 +26,10 @@ func init() {
 var casts [tensor.Uint64 + 1][tensor.Uint64 + 1]lazyLoop
 
 // castLoop returns the fastest loop that converts as NumPy does.
-func castLoop(from, to tensor.DType) loop {
-	return casts[from][to].get(func() loop { return accelerate(signature{"Cast", from, to}, portableCast(from, to)) })
+func castLoop(from, to tensor.DType) loop { return castCode(from, to).run }
+
+func castCode(from, to tensor.DType) code {
+	return casts[from][to].get(func() code { return fastest(compiledCast(cloops.Best(), from, to), portableCast(from, to), true) })
 }
 
 // Converter returns the loop of Cast, for kernels that work in another dtype than they store.
@@ -53,7 +56,8 @@ func portableCast(from, to tensor.DType) loop {
 	case from == tensor.Float32 && to == tensor.BFloat16:
 		return each1(tensor.ToBF16)
 	case from == tensor.Float64 && tensor.Halves.Has(to):
-		return chain(each1(roundToOdd), castLoop(tensor.Float32, to), from.Size(), to.Size())
+		toOdd := fastest(cloops.Best().Loop("RoundToOdd", from.String(), 4, 8), each1(roundToOdd), true)
+		return chain(toOdd.run, castLoop(tensor.Float32, to), from.Size(), to.Size())
 	case tensor.Halves.Has(to):
 		return through(tensor.Float64)
 	case to == tensor.Bool:

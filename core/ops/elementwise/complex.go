@@ -25,7 +25,7 @@ func rotated(f func(complex128) complex128) func(complex128) complex128 {
 	}
 }
 
-func sincos(x float64) (sin, cos float64) { return vec.Sin.At(x), vec.Cos.At(x) }
+func sincos(x float64) (sin, cos float64) { return vec.Sin(x), vec.Cos(x) }
 
 // complexDiv is Smith's division, as NumPy does it.
 func complexDiv(x, y complex128) complex128 {
@@ -86,7 +86,7 @@ func complexExp(z complex128) complex128 {
 	x, y := real(z), imag(z)
 	switch {
 	case y == 0:
-		return complex(vec.Exp.At(x), y)
+		return complex(vec.Exp(x), y)
 	case math.IsInf(x, -1) && !finite(y):
 		return 0
 	case math.IsInf(x, 1) && !finite(y):
@@ -108,7 +108,7 @@ func complexExpm1(z complex128) complex128 {
 		return complex(real(w)-1, imag(w))
 	}
 	sin, cos := sincos(y)
-	half := vec.Sin.At(y / 2)
+	half := vec.Sin(y / 2)
 	return complex(math.Expm1(x)*cos-2*half*half, math.Exp(x)*sin)
 }
 
@@ -193,7 +193,7 @@ func complexTanh(z complex128) complex128 {
 		sin, cos := sincos(y)
 		return complex(math.Copysign(1, x), 4*sin*cos*math.Exp(-2*math.Abs(x)))
 	}
-	t, s := vec.Tan.At(y), sinh(x)
+	t, s := vec.Tan(y), sinh(x)
 	secant2 := 1 + t*t
 	scale := 1 + secant2*s*s
 	return complex(secant2*s*math.Sqrt(1+s*s)/scale, t/scale)
@@ -243,7 +243,7 @@ func complexAtanh(z complex128) complex128 {
 		size := math.Hypot(x/2, y/2)
 		re, im = a/4/size/size, math.Pi/2+0*size
 	case a == 1 && math.Abs(y) < 1/huge:
-		re, im = (math.Ln2-vec.Log.At(math.Abs(y)))/2, atan2(math.Abs(y)*2, 0-y*y)/2
+		re, im = (math.Ln2-vec.Log(math.Abs(y)))/2, atan2(math.Abs(y)*2, 0-y*y)/2
 	default:
 		re, im = math.Log1p(4*a/((1-a)*(1-a)+y*y))/4, atan2(2*y, (1-a)*(1+a)-y*y)/2
 	}

@@ -57,7 +57,7 @@ func addN(c *ops.Call) error {
 	if err != nil {
 		return err
 	}
-	add, sum := functions["AddV2"].loop(out.DType()), c.Args[0]
+	add, sum := functions["AddV2"].code(out.DType()), c.Args[0]
 	for _, term := range c.Args[1:] {
 		apply(add, false, out, sum, term)
 		sum = out
@@ -103,7 +103,7 @@ func biasAdd(c *ops.Call) error {
 	}
 	bias := along(c.Args[1], channelAxis(c), len(out.Shape()))
 	defer bias.Release()
-	apply(functions["AddV2"].loop(out.DType()), false, out, c.Args[0], bias)
+	apply(functions["AddV2"].code(out.DType()), false, out, c.Args[0], bias)
 	return nil
 }
 
@@ -130,7 +130,7 @@ func selectRows(c *ops.Call) error {
 		condition = along(condition, 0, len(out.Shape()))
 		defer condition.Release()
 	}
-	apply(functions["SelectV2"].loop(out.DType()), false, out, condition, c.Args[1], c.Args[2])
+	apply(functions["SelectV2"].code(out.DType()), false, out, condition, c.Args[1], c.Args[2])
 	return nil
 }
 

@@ -12,26 +12,26 @@ import (
 func init() {
 	elementary("Sqrt", realLoops(math.Sqrt), complexSqrt)
 	elementary("TwCbrt", realLoops(math.Cbrt), nil).Decompose = inDoubles(cbrtInSteps)
-	elementary("Exp", sliceLoops(vec.Exp), complexExp)
-	elementary("Expm1", sliceLoops(vec.Expm1), complexExpm1)
-	elementary("Log", sliceLoops(vec.Log), complexLog)
-	elementary("Log1p", sliceLoops(vec.Log1p), complexLog1p)
+	elementary("Exp", realLoops(vec.Exp), complexExp)
+	elementary("Expm1", realLoops(math.Expm1), complexExpm1)
+	elementary("Log", realLoops(vec.Log), complexLog)
+	elementary("Log1p", realLoops(math.Log1p), complexLog1p)
 	elementary("TwLog2", realLoops(log2), scaledLog(math.Log2E)).Decompose = inDoubles(logToBase(math.Ln2))
 	elementary("TwLog10", realLoops(log10), scaledLog(math.Log10E)).Decompose = inDoubles(logToBase(math.Ln10))
-	elementary("Sin", sliceLoops(vec.Sin), rotated(complexSinh))
-	elementary("Cos", sliceLoops(vec.Cos), func(z complex128) complex128 { return complexCosh(timesI(z)) })
-	elementary("Tan", realLoops(vec.Tan.At), rotated(complexTanh))
+	elementary("Sin", realLoops(vec.Sin), rotated(complexSinh))
+	elementary("Cos", realLoops(vec.Cos), func(z complex128) complex128 { return complexCosh(timesI(z)) })
+	elementary("Tan", realLoops(vec.Tan), rotated(complexTanh))
 	elementary("Asin", realLoops(asin), rotated(complexAsinh))
 	elementary("Acos", realLoops(acos), complexAcos)
 	elementary("Atan", realLoops(math.Atan), rotated(complexAtanh))
 	elementary("Sinh", realLoops(sinh), complexSinh)
 	elementary("Cosh", realLoops(cosh), complexCosh)
-	elementary("Tanh", sliceLoops(vec.Tanh), complexTanh)
+	elementary("Tanh", realLoops(math.Tanh), complexTanh)
 	elementary("Asinh", realLoops(math.Asinh), complexAsinh)
 	elementary("Acosh", realLoops(math.Acosh), complexAcosh)
 	elementary("Atanh", realLoops(math.Atanh), complexAtanh)
-	elementary("Sigmoid", sliceLoops(vec.Sigmoid), nil)
-	elementary("Erf", sliceLoops(vec.Erf), nil)
+	elementary("Sigmoid", realLoops(vec.Sigmoid), nil)
+	elementary("Erf", realLoops(math.Erf), nil)
 	elementary("Erfc", realLoops(math.Erfc), nil)
 	unary("Rsqrt", tensor.Inexact, func(d tensor.DType) loop {
 		return chain(functions["Sqrt"].loop(d), functions["Reciprocal"].loop(d), d.Size(), d.Size())
@@ -54,13 +54,6 @@ func elementary(name string, ofReal func(tensor.DType) loop, ofComplex func(comp
 		}
 	}
 	return register(f)
-}
-
-func sliceLoops(f *vec.Func) func(tensor.DType) loop {
-	return loops{
-		f32: func(n int, out, x, _, _ unsafe.Pointer) { f.Float32s(view1[float32, float32](n, out, x)) },
-		f64: func(n int, out, x, _, _ unsafe.Pointer) { f.Float64s(view1[float64, float64](n, out, x)) },
-	}.of
 }
 
 // realLoops and the like compute in double precision, whatever the dtype.

@@ -2,9 +2,11 @@ package elementwise
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"unsafe"
 
+	"github.com/tensorwire/tensorwire/core/ops/cloops"
 	"github.com/tensorwire/tensorwire/core/ops/internal/cache"
 	"github.com/tensorwire/tensorwire/core/ops/internal/strided"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
@@ -19,11 +21,13 @@ const (
 	// grainBytes of memory traffic, or costlyGrain costly elements, are worth another thread.
 	grainBytes  = 768 << 10
 	costlyGrain = 16 * block
+	// nearElements that were read last are still in the second cache.
+	nearElements = 32 * block
 )
 
 // step is one loop of a program. Its operands count the program's inputs first, then earlier steps.
 type step struct {
-	run      loop
+	code
 	operands [maxInputs]int
 }
 
@@ -32,7 +36,7 @@ func (s *step) apply(n int, out unsafe.Pointer, values []unsafe.Pointer) {
 }
 
 // apply fills out by one loop over the broadcast inputs.
-func apply(run loop, costly bool, out *tensor.Tensor, inputs ...*tensor.Tensor) {
+func apply(run code, costly bool, out *tensor.Tensor, inputs ...*tensor.Tensor) {
 	size := out.Size()
 	if size <= costlyGrain {
 		var at [maxInputs]unsafe.Pointer
@@ -41,7 +45,7 @@ func apply(run loop, costly bool, out *tensor.Tensor, inputs ...*tensor.Tensor) 
 			at[i], whole = address(t), whole && t.Size() == size
 		}
 		if whole {
-			run(size, address(out), at[0], at[1], at[2])
+			run.run(size, address(out), at[0], at[1], at[2])
 			return
 		}
 	}
@@ -116,6 +120,7 @@ type workspace struct {
 	readers []reader
 	values  []unsafe.Pointer
 	buffers []*scratch
+	program cloops.Program
 }
 
 // scratch is a block of the widest elements and as much again, with room to align it.
@@ -142,11 +147,23 @@ func (p *program) runRange(out target, lo, hi int) {
 		w.readers = append(w.readers, reader{})
 	}
 	readers, values := w.readers[:len(inputs)], w.values[:0]
+	compiled := w.compile(steps, len(inputs))
 	for i := range inputs {
-		if readers[i].open(&inputs[i], p.shape) {
-			readers[i].useScratch(w.buffer(i), hi-lo)
+		if r := &readers[i]; r.open(&inputs[i], p.shape) && (!compiled || !r.repeats()) {
+			r.useScratch(w.buffer(i), hi-lo)
 		}
 		values = append(values, nil)
+	}
+	// Of the slices of a stencil, only the one that is furthest on meets new memory.
+	for i := 0; i < len(inputs) && out.streams; i++ {
+		leads := func(other strided.Window) bool {
+			return other.Tensor == inputs[i].Tensor && other.Offset > inputs[i].Offset && other.Offset-inputs[i].Offset <= nearElements
+		}
+		readers[i].advances = readers[i].advances && !slices.ContainsFunc(inputs, leads)
+	}
+	if w.values = values; compiled {
+		w.runCompiled(steps, out, readers, lo, hi)
+		return
 	}
 	for i := range steps[1:] {
 		values = append(values, w.buffer(len(inputs)+i))

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/cloops"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
@@ -26,7 +27,7 @@ type function struct {
 	defaults             ops.Attrs
 	// portable returns the loop for a dtype in types. Halves borrow float32's.
 	portable func(tensor.DType) loop
-	// costly functions are worth threads at smaller sizes.
+	// costly functions are worth threads at smaller sizes. The vector code of the others is exact.
 	costly bool
 	// ownHalves marks loops that work on bits, and so take halves as they are.
 	ownHalves bool
@@ -67,34 +68,30 @@ func costlyBinary(name, inputs string, types tensor.DTypeSet, portable func(tens
 	return register(&function{name: name, inputs: inputs, output: "z:T", types: types, portable: portable, costly: true})
 }
 
-// lazyLoop is a loop that is made on first use, to keep start-up short.
-type lazyLoop struct{ made atomic.Pointer[loop] }
+// lazyLoop is code that is made on first use, to keep start-up short.
+type lazyLoop struct{ made atomic.Pointer[code] }
 
-func (l *lazyLoop) get(build func() loop) loop {
+func (l *lazyLoop) get(build func() code) code {
 	if known := l.made.Load(); known != nil {
 		return *known
 	}
-	run := build()
-	l.made.Store(&run)
-	return run
-}
-
-// signature names a loop. Only a cast's dtypes differ.
-type signature struct {
-	name     string
-	from, to tensor.DType
+	made := build()
+	l.made.Store(&made)
+	return made
 }
 
 // loop returns the fastest loop for d.
-func (f *function) loop(d tensor.DType) loop {
-	return f.loops[d].get(func() loop { return f.fastest(d) })
+func (f *function) loop(d tensor.DType) loop { return f.code(d).run }
+
+func (f *function) code(d tensor.DType) code {
+	return f.loops[d].get(func() code { return fastest(f.compiled(cloops.Best(), d), f.inGo(d), !f.costly) })
 }
 
-func (f *function) fastest(d tensor.DType) loop {
+func (f *function) inGo(d tensor.DType) loop {
 	if tensor.Halves.Has(d) && !f.ownHalves {
-		return inFloat32(f.fastest(tensor.Float32), d, len(f.def.InputArgs()), f.def.OutputArgs()[0].DType == tensor.Bool)
+		return inFloat32(f.portable(tensor.Float32), d, len(f.def.InputArgs()), f.def.OutputArgs()[0].DType == tensor.Bool)
 	}
-	return accelerate(signature{f.name, d, d}, f.portable(d))
+	return f.portable(d)
 }
 
 func (f *function) kernel(c *ops.Call) error {
@@ -103,13 +100,13 @@ func (f *function) kernel(c *ops.Call) error {
 			return err
 		}
 	}
-	return runLoop(c, f.loop(c.Args[len(c.Args)-1].DType()), f.costly)
+	return runLoop(c, f.code(c.Args[len(c.Args)-1].DType()), f.costly)
 }
 
 var firstInputs = [maxInputs]int{0, 1, 2}
 
 // runLoop makes the call's result by one loop over all its inputs.
-func runLoop(c *ops.Call, run loop, costly bool) error {
+func runLoop(c *ops.Call, run code, costly bool) error {
 	out, err := c.Reuse(0, firstInputs[:len(c.Args)]...)
 	if err == nil {
 		apply(run, costly, out, c.Args...)

@@ -2,6 +2,7 @@ package elementwise
 
 import (
 	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/cloops"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -12,7 +13,7 @@ import (
 const FusedOp = "TwFused"
 
 // MaxFused bounds a program's steps, and its inputs.
-const MaxFused = 32
+const MaxFused = cloops.Most
 
 // Step is one op of a fused program.
 type Step struct {
@@ -122,9 +123,9 @@ func compile(c *ops.Call, inputs []ops.Spec, steps []step) (_ []step, costly boo
 			next.operands[1] = next.operands[0] // loops may step through a second input that they do not read
 		}
 		if f := functions[name]; f != nil {
-			next.run, costly = f.loop(in[n-1]), costly || f.costly
+			next.code, costly = f.code(in[n-1]), costly || f.costly
 		} else {
-			next.run = castLoop(in[0], results[i])
+			next.code = castCode(in[0], results[i])
 		}
 		steps, dtypes, operands = append(steps, next), append(dtypes, results[i]), operands[n:]
 	}

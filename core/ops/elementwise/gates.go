@@ -2,7 +2,6 @@ package elementwise
 
 import (
 	"math"
-	"unsafe"
 
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/ops/vec"
@@ -12,8 +11,8 @@ import (
 // The activations that multiply x by a function of x, and the ops that multiply a gradient by their slopes.
 // In the decompositions, rate is the derivative of factor.
 func init() {
-	gate := func(name string, f, slope *vec.Func, factor, rate func(*ops.Builder, ops.Value) ops.Value) {
-		elementary(name, sliceLoops(f), nil).Decompose = inDoubles(func(b *ops.Builder, in []ops.Value) ops.Value {
+	gate := func(name string, f, slope func(float64) float64, factor, rate func(*ops.Builder, ops.Value) ops.Value) {
+		elementary(name, realLoops(f), nil).Decompose = inDoubles(func(b *ops.Builder, in []ops.Value) ops.Value {
 			return b.Op("Mul", in[0], factor(b, in[0]))
 		})
 		grad := costlyBinary(name+"Grad", "gradients:T, features:T", tensor.Floats, timesSlope(slope))
@@ -52,22 +51,9 @@ func sigmoidSlope(b *ops.Builder, x ops.Value) ops.Value {
 }
 
 // timesSlope makes the loops that multiply their first input by a function of their second.
-func timesSlope(slope *vec.Func) func(tensor.DType) loop {
-	return func(d tensor.DType) loop {
-		return withFunctionOfSecond(functions["Mul"].loop(d), sliceLoops(slope)(d), d.Size())
-	}
-}
-
-// withFunctionOfSecond returns the loop of combine(x, f(y)).
-func withFunctionOfSecond(combine, f loop, width int) loop {
-	return func(size int, out, x, y, _ unsafe.Pointer) {
-		w, _ := workspaces.Get().(*workspace)
-		defer workspaces.Put(w)
-		between := w.buffer(0)
-		for lo := 0; lo < size; lo += block {
-			n, second := min(block, size-lo), unsafe.Add(y, lo*width)
-			f(n, between, second, second, nil)
-			combine(n, unsafe.Add(out, lo*width), unsafe.Add(x, lo*width), between, nil)
-		}
-	}
+func timesSlope(slope func(float64) float64) func(tensor.DType) loop {
+	return loops{
+		f32: each2(func(dy, x float32) float32 { return dy * float32(slope(float64(x))) }),
+		f64: each2(func(dy, x float64) float64 { return dy * slope(x) }),
+	}.of
 }

@@ -53,7 +53,7 @@ func powLoops(d tensor.DType) loop {
 	return loops{
 		u8: each2(integerPow[uint8]), u16: each2(integerPow[uint16]),
 		u32: each2(integerPow[uint32]), u64: each2(integerPow[uint64]),
-		f32: pow32, f64: realLoop2[float64](pow),
+		f32: realLoop2[float32](pow32), f64: realLoop2[float64](pow),
 		c64: complexLoop2[complex64](complexPow), c128: complexLoop2[complex128](complexPow),
 	}.of(d)
 }
@@ -89,35 +89,12 @@ func powerBySquaring[T number](x T, n uint64) T {
 	return result
 }
 
-// pow32 is exp(y log x) in float64, which is good to float32's precision and runs on vectors.
-func pow32(n int, po, px, py, _ unsafe.Pointer) {
-	w, _ := workspaces.Get().(*workspace)
-	defer workspaces.Put(w)
-	out, xs, ys := view2[float32, float32](n, po, px, py)
-	for lo := 0; lo < n; lo += block {
-		wide := view[float64](w.buffer(0), min(block, n-lo))
-		for i := range wide {
-			wide[i] = math.Abs(float64(xs[lo+i]))
-		}
-		vec.Log.Float64s(wide, wide)
-		for i := range wide {
-			wide[i] *= float64(ys[lo+i])
-		}
-		vec.Exp.Float64s(wide, wide)
-		for i, size := range wide {
-			x, y := xs[lo+i], ys[lo+i]
-			whole := int32(y)
-			switch {
-			case math.IsNaN(size), float32(whole) != y && x < 0:
-				out[lo+i] = float32(pow(float64(x), float64(y)))
-			case float32(whole) == y:
-				oddSign := math.Float32bits(x) & (uint32(whole) << 31)
-				out[lo+i] = math.Float32frombits(math.Float32bits(float32(size)) | oddSign)
-			default:
-				out[lo+i] = float32(size)
-			}
-		}
+// pow32 is exp(y log x) in float64, which is good to float32's precision.
+func pow32(x, y float64) float64 {
+	if x > 0 && finite(x) && finite(y) && y != math.Trunc(y) {
+		return vec.Exp(y * math.Log(x))
 	}
+	return pow(x, y)
 }
 
 // pow is exp(y log x) with the exponent in double-double arithmetic. math.Pow

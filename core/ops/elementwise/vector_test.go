@@ -19,7 +19,7 @@ func TestLoopsGiveTheSameOneElementAtATime(t *testing.T) {
 	check := func(t *testing.T, what any, run loop, result tensor.DType, inputs ...*tensor.Tensor) {
 		t.Helper()
 		together, alone := sample(t, random, result, shape), sample(t, random, result, shape)
-		apply(run, false, together, inputs...)
+		apply(code{run: run}, false, together, inputs...)
 		for i := range shape.Size() {
 			var at [maxInputs]unsafe.Pointer
 			for j, input := range inputs {

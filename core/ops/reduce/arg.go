@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/cloops"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -95,14 +96,18 @@ func argExtreme(c *ops.Call, greatest bool) error {
 // locateInRuns finds the extreme of each block of a run, which is as fast as
 // reading it, and then searches only the block that won.
 func (f *family) locateInRuns(dst []int64, x []byte, n int, greatest bool) {
-	fold := f.least
+	fold, atOnce := f.least, f.argLeast
 	if greatest {
-		fold = f.greatest
+		fold, atOnce = f.greatest, f.argGreatest
 	}
 	size := len(fold.identity)
 	block := min(searchBytes/size, n)
 	blocks := ceilDiv(n, block)
 	parallel.For(len(dst), taskBytes/(n*size), func(lo, hi int) {
+		if blocks == 1 && atOnce != 0 && n >= cloops.Unit {
+			atOnce.Run(tensor.BytesOf(dst[lo:hi]), x[lo*n*size:hi*n*size], nil, hi-lo, n, 0)
+			return
+		}
 		if blocks == 1 {
 			f.locateInShortRuns(dst[lo:hi], x[lo*n*size:hi*n*size], n, fold)
 			return
@@ -116,7 +121,8 @@ func (f *family) locateInRuns(dst []int64, x []byte, n int, greatest bool) {
 			f.locate(winner[:], extremes, blocks, 1, greatest)
 			start := int(winner[0]) * block
 			copy(best, extremes[int(winner[0])*size:])
-			dst[i] = int64(start + f.find(run[start*size:min(start+block, n)*size], best))
+			f.findInRuns(dst[i:i+1], run[start*size:], best, min(block, n-start))
+			dst[i] += int64(start)
 		}
 	})
 }
@@ -129,12 +135,20 @@ func (f *family) locateInShortRuns(dst []int64, x []byte, n int, fold *folder) {
 		count := min(batch, len(dst)-lo)
 		runs := x[lo*n*size:][:count*n*size]
 		fold.runs(extremes[:count*size], runs, n)
-		if f.findEach != nil && n >= 8 && n <= 64 {
-			f.findEach(dst[lo:lo+count], runs, extremes[:count*size], n)
-			continue
-		}
-		for i := range count {
-			dst[lo+i] = int64(f.find(runs[i*n*size:][:n*size], extremes[i*size:][:size]))
+		f.findInRuns(dst[lo:lo+count], runs, extremes, n)
+	}
+}
+
+// findInRuns is find for consecutive runs of n elements, each with its value.
+func (f *family) findInRuns(dst []int64, x, values []byte, n int) {
+	switch size := len(f.least.identity); {
+	case f.findEach != nil && n >= 8 && n <= 64:
+		f.findEach(dst, x, values[:len(dst)*size], n)
+	case f.findLong != nil && n >= cloops.Unit:
+		f.findLong(dst, x, values, n)
+	default:
+		for i := range dst {
+			dst[i] = int64(f.find(x[i*n*size:][:n*size], values[i*size:][:size]))
 		}
 	}
 }

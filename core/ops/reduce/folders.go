@@ -5,6 +5,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/tensorwire/tensorwire/core/ops/cloops"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
@@ -25,6 +26,10 @@ type family struct {
 	find func(x, value []byte) int
 	// findEach, which may be nil, is find for runs of 8 to 64 elements that each have their value. It does not branch.
 	findEach func(dst []int64, x, values []byte, n int)
+	// findLong, which may be nil, is that for runs of at least cloops.Unit elements.
+	findLong func(dst []int64, x, values []byte, n int)
+	// These may be 0. They locate the extremes of such runs in one pass.
+	argGreatest, argLeast cloops.Fold
 	// deviations, which may be nil, is add.rows of the squares of x - center, for rows of at least fusedBytes.
 	deviations func(dst, x, center []byte, n, stride int)
 	// locate writes, for each column of n rows, the first row that holds its extreme.
@@ -39,6 +44,7 @@ type familyTable [32]family
 var families = sync.OnceValue(func() *familyTable {
 	table := portableFamilies()
 	table.accelerate()
+	table.compile(cloops.Best())
 	return table
 })
 

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/cloops"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -21,7 +22,10 @@ func init() {
 			"Tidx": tensor.Indices, "out_type": 1<<tensor.Int64 | 1<<tensor.Uint64,
 		},
 		Defaults: ops.Attrs{"keep_dims": false, "out_type": tensor.Int64}, Shape: reducedShape, Axes: reducedAxes("AddV2"),
-		Kernel: func(c *ops.Call) error { return total(c, wideSums[c.Args[0].DType()]) },
+		Kernel: func(c *ops.Call) error {
+			d := c.Args[0].DType()
+			return total(c, wideSums[d].compiled(cloops.Best(), "Total", d))
+		},
 		Decompose: func(b *ops.Builder, in []ops.Value) ops.Value {
 			return b.Cast(sumAsInt64(b, in[0], in[1]), b.Of.Attrs.DType("out_type"))
 		},
@@ -30,7 +34,9 @@ func init() {
 		Name: "TwCountNonzero", Inputs: "input:T, reduction_indices:Tidx", Outputs: "output:int64",
 		Types:    map[string]tensor.DTypeSet{"T": oneByte | tensor.Bools, "Tidx": tensor.Indices},
 		Defaults: ops.Attrs{"keep_dims": false}, Shape: reducedShape, Axes: reducedAxes("AddV2"),
-		Kernel: func(c *ops.Call) error { return total(c, totaller{countRuns, countRows}) },
+		Kernel: func(c *ops.Call) error {
+			return total(c, totaller{countRuns, countRows}.compiled(cloops.Best(), "Count", tensor.Uint8))
+		},
 		Decompose: func(b *ops.Builder, in []ops.Value) ops.Value {
 			return sumAsInt64(b, b.Cast(in[0], tensor.Bool), in[1])
 		},

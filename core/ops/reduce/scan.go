@@ -75,6 +75,14 @@ func scan[T number](dst, x []byte, s scanning) {
 		}
 	}
 	copy(out[to:][:s.width], in[from:])
+	if s.width == 1 && step == 1 && !s.multiply {
+		total, totals := in[from], out[to+1:][:n-1]
+		for i, v := range in[from+1:][:n-1] {
+			total += v
+			totals[i] = total
+		}
+		return
+	}
 	if s.width == 1 {
 		total := in[from]
 		for range n - 1 {

@@ -9,23 +9,9 @@ func Enabled() bool { return archsimd.X86.AVX2() && archsimd.X86.FMA() }
 
 func init() {
 	if Enabled() {
-		useVectors32()
-		useVectors64()
-		useErf32()
-		useGates32()
-		useGates64()
+		useExponentials()
 		if level = avx2; archsimd.X86.AVX512() {
 			level = avx512
-			useWideVectors()
 		}
 	}
-}
-
-// taylor returns 1/n!.
-func taylor(n int) float64 {
-	factorial := 1.0
-	for i := range n {
-		factorial *= float64(i + 1)
-	}
-	return 1 / factorial
 }

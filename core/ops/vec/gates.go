@@ -2,19 +2,28 @@ package vec
 
 import "math"
 
-// The activations that multiply x by a distribution function of x, and their derivatives.
-// The activations keep their relative accuracy in the lower tail.
-var (
-	Gelu          = &Func{scalar: func(x float64) float64 { return x * normal(x) }}
-	GeluSlope     = &Func{scalar: func(x float64) float64 { return normal(x) + x*math.Exp(-x*x/2)*PeakDensity }}
-	GeluTanh      = &Func{scalar: func(x float64) float64 { return x * sigmoid(cubic(x, 1)) }}
-	GeluTanhSlope = &Func{scalar: func(x float64) float64 { return logisticSlope(cubic(x, 1), cubic(x, 3)) }}
-	Silu          = &Func{scalar: func(x float64) float64 { return x * sigmoid(x) }}
-	SiluSlope     = &Func{scalar: func(x float64) float64 { return logisticSlope(x, x) }}
-)
+// The activations multiply x by a distribution function of x, and keep their relative accuracy in the lower tail.
+
+// Gelu takes the normal distribution.
+func Gelu(x float64) float64 { return x * normal(x) }
+
+// GeluSlope is its derivative.
+func GeluSlope(x float64) float64 { return normal(x) + x*math.Exp(-x*x/2)*PeakDensity }
+
+// GeluTanh is its approximation.
+func GeluTanh(x float64) float64 { return x * Sigmoid(cubic(x, 1)) }
+
+// GeluTanhSlope is the derivative of that.
+func GeluTanhSlope(x float64) float64 { return logisticSlope(cubic(x, 1), cubic(x, 3)) }
+
+// Silu takes the logistic distribution.
+func Silu(x float64) float64 { return x * Sigmoid(x) }
+
+// SiluSlope is its derivative.
+func SiluSlope(x float64) float64 { return logisticSlope(x, x) }
 
 // Softplus is log(1 + exp(x)).
-var Softplus = &Func{scalar: func(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }}
+func Softplus(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }
 
 const (
 	// PeakDensity is the normal density at 0.
@@ -35,4 +44,4 @@ func cubic(x, factor float64) float64 {
 }
 
 // logisticSlope is the derivative of x sigmoid(u), given x du/dx.
-func logisticSlope(u, rate float64) float64 { return sigmoid(u) * (1 + rate*sigmoid(-u)) }
+func logisticSlope(u, rate float64) float64 { return Sigmoid(u) * (1 + rate*Sigmoid(-u)) }

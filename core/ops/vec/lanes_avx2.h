@@ -30,9 +30,6 @@
 #define STORE_PART(from, to) VMASKMOVPS from, Y15, to
 #define MOVE_PART(from, to) VBLENDVPS Y15, from, to, to
 
-// BY_SIGN sets to from negative where the float32s of x have a sign, and elsewhere from positive.
-#define BY_SIGN(x, negative, positive, to) VBLENDVPS x, negative, positive, to
-
 // NOT_BELOW sets all the bits of to where the float32s of x are not below least, and clears the others.
 #define NOT_BELOW(least, x, to) VCMPPS $5, least, x, to
 

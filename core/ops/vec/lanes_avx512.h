@@ -30,10 +30,6 @@
 #define STORE_PART(from, to) VMOVUPS from, K2, to
 #define MOVE_PART(from, to) VMOVAPS from, K2, to
 
-#define BY_SIGN(x, negative, positive, to) \
-	VPMOVD2M  x, K1 \
-	VBLENDMPS negative, positive, K1, to
-
 #define NOT_BELOW(least, x, to) \
 	VCMPPS   $5, least, x, K1 \
 	VPMOVM2D K1, to

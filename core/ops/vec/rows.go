@@ -2,7 +2,10 @@ package vec
 
 import (
 	"math"
+	"sync"
 	"unsafe"
+
+	"github.com/tensorwire/tensorwire/core/ops/cloops"
 )
 
 // This file has the steps of softmaxes and norms. Each takes as many elements of its other
@@ -152,21 +155,24 @@ func ExpTotal[T Float](dst, x []T, shift T) T {
 	for lo := 0; lo < len(dst); lo += longestRun {
 		to := dst[lo:min(lo+longestRun, len(dst))]
 		from := x[lo:][:len(to)]
-		switch single := unsafe.Sizeof(shift) == 4; {
-		case single && level != portable:
+		if unsafe.Sizeof(shift) == 4 && level != portable {
 			sum += float64(exponentials32(as[float32](to), as[float32](from), float32(shift)))
 			continue
-		case single:
-			Shift(to, from, shift, 1, 0)
-			Exp.Float32s(as[float32](to), as[float32](to))
-		default:
-			Shift(to, from, shift, 1, 0)
-			Exp.Float64s(as[float64](to), as[float64](to))
+		}
+		Shift(to, from, shift, 1, 0)
+		if unsafe.Sizeof(shift) == 8 && level != portable && exponentials64() != nil {
+			exponentials64().Run(len(to), start(to, len(to)), start(to, len(to)), nil, nil)
+		} else {
+			for i, value := range to {
+				to[i] = T(Exp(float64(value)))
+			}
 		}
 		sum += float64(Sum(to))
 	}
 	return T(sum)
 }
+
+var exponentials64 = sync.OnceValue(func() *cloops.Loop { return cloops.Best().Loop("Exp", "float64", 8, 8) })
 
 // as takes a slice whose elements are known to be of type U.
 func as[U, T Float](x []T) []U { return unsafe.Slice((*U)(start(x, len(x))), len(x)) }

@@ -8,9 +8,11 @@ import (
 // Package math reduces angles with too few digits of π: math.Sin(math.Pi) has only the first 14
 // digits right, and larger arguments fare worse. So these reduce first, and then call it.
 
-func sin(x float64) float64 { return sine(x, 0) }
+// Sin is the sine.
+func Sin(x float64) float64 { return sine(x, 0) }
 
-func cos(x float64) float64 { return sine(x, 1) }
+// Cos is the cosine.
+func Cos(x float64) float64 { return sine(x, 1) }
 
 // sine returns sin(x + quarters π/2).
 func sine(x float64, quarters int) float64 {
@@ -26,7 +28,8 @@ func sine(x float64, quarters int) float64 {
 	return -math.Cos(r)
 }
 
-func tan(x float64) float64 {
+// Tan is the tangent.
+func Tan(x float64) float64 {
 	r, quadrant := reduceAngle(x)
 	t := r + r*r*r/3 // math.Tan drops this term while it still counts
 	if math.Abs(r) > 0x1p-20 {

@@ -90,6 +90,9 @@ def avg_pool(
         raise InvalidArgumentError("divisor_override must not be 0")
     sliding = _overhanging(images, window, padded) if ceil_mode else padded
     channels = known_size(images, 1)
+    if images._static_shape[2:] == window and not any(padded.before) and divisor_override is None:
+        means = tw.mean(images, axis=tuple(range(2, images.ndim)), keepdims=True)
+        return ranked_like(cast(means, x.dtype), x)
     ones = tw.ones((channels, min(channels, 1), *window), dtype=images.dtype, device=home(images))
     sums = apply(op("TwConv", **sliding._asdict(), groups=max(channels, 1)), images, ones)
     if divisor_override is not None:

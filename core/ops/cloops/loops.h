@@ -1,0 +1,260 @@
+// The elementwise loops. Each is named by its op and the dtype of its last input, and a cast by both dtypes.
+// A signed integer that has none shares the loop of the unsigned one.
+
+#define LOOP(name, T, ...) DEFINE(JOIN(name##_, T), (ptrdiff_t n, void *out, const void *px, const void *py, const void *pz), __VA_ARGS__)
+#define ELEMENTS INDEPENDENT for (ptrdiff_t i = 0; i < (n & -TW_UNIT); i++)
+
+// These are expressions of the elements x and y, which the compiler turns into vector code.
+#define UNARY(name, T, Result, value) LOOP(name, T, ELEMENTS { T x = ((const T *)px)[i]; ((Result *)out)[i] = value; })
+#define BINARY(name, T, Result, value) \
+	LOOP(name, T, ELEMENTS { T x = ((const T *)px)[i], y = ((const T *)py)[i]; ((Result *)out)[i] = value; })
+
+#define EQUALITY(T) \
+	BINARY(Equal, T, boolean, x == y) \
+	BINARY(NotEqual, T, boolean, x != y)
+
+#define ORDER(T) \
+	BINARY(Less, T, boolean, x < y) \
+	BINARY(LessEqual, T, boolean, x <= y) \
+	BINARY(Greater, T, boolean, x > y) \
+	BINARY(GreaterEqual, T, boolean, x >= y)
+
+// Unsigned arithmetic is done in a type that promotes to no signed one.
+#define WRAPPING(T, Wide) \
+	EQUALITY(T) \
+	BINARY(AddV2, T, T, x + y) \
+	BINARY(Sub, T, T, x - y) \
+	BINARY(Mul, T, T, (Wide)x * y) \
+	UNARY(Neg, T, T, -x) \
+	UNARY(Square, T, T, (Wide)x * x) \
+	BINARY(BitwiseAnd, T, T, x & y) \
+	BINARY(BitwiseOr, T, T, x | y) \
+	BINARY(BitwiseXor, T, T, x ^ y) \
+	UNARY(Invert, T, T, ~x) \
+	BINARY(LeftShift, T, T, ((Wide)x << (y & (8 * sizeof x - 1))) & -(Wide)(y < 8 * sizeof x)) \
+	UNARY(Cast_to_boolean, T, boolean, x != 0) \
+	LOOP(SelectV2, T, ELEMENTS { \
+		T yes = ((const T *)py)[i], no = ((const T *)pz)[i]; \
+		((T *)out)[i] = ((const boolean *)px)[i] ? yes : no; \
+	}) \
+	LOOP(Pow, T, for (ptrdiff_t at = 0; at < n; at += TW_UNIT) { \
+		T base[TW_UNIT], bits[TW_UNIT], power[TW_UNIT], left = 0; \
+		for (int i = 0; i < TW_UNIT; i++) base[i] = ((const T *)px)[at + i], left |= bits[i] = ((const T *)py)[at + i], power[i] = 1; \
+		for (; left; left >>= 1) { \
+			for (int i = 0; i < TW_UNIT; i++) power[i] *= (Wide)(bits[i] & 1 ? base[i] : 1), base[i] *= (Wide)base[i], bits[i] >>= 1; \
+		} \
+		memcpy((T *)out + at, power, sizeof power); \
+	})
+
+// is_uniform says whether all n elements are the same, as those of a scalar operand are.
+#define is_uniform(T, elements) (memcmp(elements, (const T *)(elements) + 1, (n - 1) * sizeof(T)) == 0)
+
+// By one divisor of 2 or more, a Word with no top bit is divided by multiplying (Granlund and Montgomery, 1994).
+// A negative x is inverted, and so is its quotient.
+#define BY_ONE_DIVISOR(T, Word, Long) if (*(const T *)py > 1 && ((T)-1 < 0 || sizeof(T) < sizeof(Word)) && is_uniform(T, py)) { \
+	int shift = 31 - __builtin_clz(*(const T *)py - 1); \
+	Word factor = ((uint64)1 << (8 * sizeof(Word) + shift)) / (uint64) * (const T *)py + 1; \
+	ELEMENTS { \
+		T x = ((const T *)px)[i]; \
+		Word sign = x < 0 ? -1 : 0, high = (Long)(Word)(x ^ sign) * factor >> 8 * sizeof(Word); \
+		((T *)out)[i] = (Word)(high >> (shift & (8 * sizeof(Word) - 1))) ^ sign; \
+	} \
+	return; \
+}
+
+// A division in a Real that holds both integers exactly rounds to no other whole number. By 0 it gives 0.
+#define TRUNCATED(Whole, Real) (Whole)((Real)x / (Real)(Whole)(y + (y == 0)))
+#define FLOORED(T, Whole, Bits, quotient, value) { \
+	Whole x = ((const T *)px)[i], y = ((const T *)py)[i], q = quotient, r = (Bits)x - (Bits)q * (Bits)y; \
+	Whole against = (T)-1 < 0 ? -(Whole)((r != 0) & ((r ^ y) < 0)) : 0; \
+	((T *)out)[i] = (value) & -(Bits)(y != 0); \
+}
+#define DIVISION(T, Whole, Real, Word, Long) \
+	LOOP(FloorDiv, T, BY_ONE_DIVISOR(T, Word, Long) ELEMENTS FLOORED(T, Whole, uint32, TRUNCATED(Whole, Real), (uint32)q + against)) \
+	LOOP(FloorMod, T, ELEMENTS FLOORED(T, Whole, uint32, TRUNCATED(Whole, Real), (uint32)r + (y & against)))
+
+// Long integers are mostly small enough for that too.
+#define LONG_DIVISION(name, T, value) LOOP(name, T, \
+	uint64 beyond = 0, offset = (T)-1 < 0 ? (uint64)1 << 52 : 0; \
+	ELEMENTS beyond |= (((const uint64 *)px)[i] + offset) | (((const uint64 *)py)[i] + offset); \
+	if (beyond >> 53 == 0) { \
+		ELEMENTS FLOORED(T, int64, uint64, TRUNCATED(int64, float64), value) \
+	} else { \
+		ELEMENTS FLOORED(T, T, uint64, y == 0 ? 0 : offset && y == (T)-1 ? (T)-(uint64)x : x / y, value) \
+	})
+
+#define CASTS(T, value) \
+	UNARY(Cast_to_uint8, T, uint8, value(int32)) \
+	UNARY(Cast_to_uint16, T, uint16, value(int32)) \
+	UNARY(Cast_to_int32, T, int32, value(int32)) \
+	UNARY(Cast_to_int64, T, int64, value(int64)) \
+	UNARY(Cast_to_float32, T, float32, value(float32)) \
+	UNARY(Cast_to_float64, T, float64, value(float64))
+#define CONVERTED(T) (T)x
+#define TRUTH(T) (T)(x != 0)
+
+#define INTEGER(T, Bits) \
+	ORDER(T) \
+	CASTS(T, CONVERTED) \
+	BINARY(Maximum, T, T, x > y ? x : y) \
+	BINARY(Minimum, T, T, x < y ? x : y) \
+	UNARY(Abs, T, T, x < 0 ? -(Bits)x : (Bits)x) \
+	UNARY(Sign, T, T, x > 0 ? 1 : x < 0 ? -1 : 0) \
+	LOOP(RightShift, T, \
+		if (sizeof(T) == 1 && (T)-1 > 0 && *(const T *)py < 8 && is_uniform(T, py)) { /* no instruction shifts bytes */ \
+			uint64 count = *(const T *)py, kept = (0xffu >> count) * 0x0101010101010101u; \
+			for (ptrdiff_t i = 0; i < n; i += BYTES) *(VECTOR(uint64) *)((T *)out + i) = *(const VECTOR(uint64) *)((const T *)px + i) >> count & kept; \
+			return; \
+		} \
+		ELEMENTS { \
+			T x = ((const T *)px)[i], y = ((const T *)py)[i]; \
+			Bits last = 8 * sizeof x - 1; \
+			((T *)out)[i] = (T)-1 < 0 ? x >> ((Bits)y < last ? (Bits)y : last) : (x >> (y & last)) & -(T)((Bits)y <= last); \
+		})
+
+WRAPPING(uint8, uint32)
+WRAPPING(uint16, uint32)
+WRAPPING(uint32, uint32)
+WRAPPING(uint64, uint64)
+INTEGER(uint8, uint8)
+INTEGER(uint16, uint16)
+INTEGER(uint32, uint32)
+INTEGER(uint64, uint64)
+INTEGER(int8, uint8)
+INTEGER(int16, uint16)
+INTEGER(int32, uint32)
+INTEGER(int64, uint64)
+DIVISION(uint8, int32, float32, uint16, uint32)
+DIVISION(uint16, int32, float32, uint16, uint32)
+DIVISION(uint32, uint32, float64, uint32, uint64)
+DIVISION(int8, int32, float32, uint16, uint32)
+DIVISION(int16, int32, float32, uint16, uint32)
+DIVISION(int32, int32, float64, uint32, uint64)
+LONG_DIVISION(FloorDiv, int64, (uint64)q + against)
+LONG_DIVISION(FloorMod, int64, (uint64)r + (y & against))
+LONG_DIVISION(FloorDiv, uint64, (uint64)q + against)
+LONG_DIVISION(FloorMod, uint64, (uint64)r + (y & against))
+
+// Any byte but 0 is true.
+CASTS(boolean, TRUTH)
+BINARY(LogicalAnd, boolean, boolean, (x != 0) & (y != 0))
+BINARY(LogicalOr, boolean, boolean, (x | y) != 0)
+UNARY(LogicalNot, boolean, boolean, x == 0)
+BINARY(Equal, boolean, boolean, (x == 0) == (y == 0))
+BINARY(NotEqual, boolean, boolean, (x == 0) != (y == 0))
+
+// These are expressions of the vectors x and y. A float32 is computed as the current kind of float.
+#define VECTORS for (ptrdiff_t i = 0; i < n; i += LANES)
+#define EACH_VECTOR(T, arity, read, write, value) VECTORS { \
+	V x = read((const T *)px + i), y = arity > 1 ? read((const T *)py + i) : x; \
+	(void)y; \
+	write((T *)out + i, value); \
+}
+#define OWN(name, arity, value) LOOP(name, R, EACH_VECTOR(R, arity, load, store, value))
+// The loop of a single instruction costs less than going round it.
+#define QUICK(name, value) LOOP(name, R, n &= -TW_UNIT; _Pragma("GCC unroll 4") EACH_VECTOR(R, 2, load, store, value))
+#define WIDE(name, arity, value) \
+	LOOP(name, float32, const int single = 1; EACH_VECTOR(float32, arity, load_singles, store_singles, value)) \
+	LOOP(name, float64, const int single = 0; EACH_VECTOR(float64, arity, load, store, value))
+
+// The commonest scalar operands have loops of their own, which give the same bits.
+#define POWER(name, T, read, write, rooted) LOOP(name, T, const int single = sizeof(T) == 4; \
+	if (*(const T *)py == 3 && is_uniform(T, py)) EACH_VECTOR(T, 1, read, write, x * x * x) \
+	else if (*(const T *)py == 2 && is_uniform(T, py)) EACH_VECTOR(T, 1, read, write, x * x) \
+	else if (*(const T *)px == 2 && is_uniform(T, px)) EACH_VECTOR(T, 2, read, write, power_of_2(y, single)) \
+	else EACH_VECTOR(T, 2, read, write, power(x, y, single, rooted)))
+
+#define FLOAT \
+	EQUALITY(R) \
+	ORDER(R) \
+	CASTS(R, CONVERTED) \
+	UNARY(Cast_to_boolean, R, boolean, x != 0) \
+	UNARY(IsNan, R, boolean, x != x) \
+	UNARY(IsInf, R, boolean, OF_TYPE(__builtin_fabsf, __builtin_fabs)(x) == (R)INF) \
+	UNARY(IsFinite, R, boolean, x - x == 0) \
+	QUICK(AddV2, x + y) \
+	QUICK(Sub, x - y) \
+	QUICK(Mul, x * y) \
+	OWN(RealDiv, 2, x / y) \
+	OWN(FloorDiv, 2, N(floor_quotient)(x, y)) \
+	OWN(FloorMod, 2, N(modulo)(x, y)) \
+	OWN(Maximum, 2, N(maximum)(x, y)) \
+	OWN(Minimum, 2, N(minimum)(x, y)) \
+	OWN(SquaredDifference, 2, (x - y) * (x - y)) \
+	OWN(Neg, 1, -x) \
+	OWN(Abs, 1, magnitude(x)) \
+	OWN(Sign, 1, N(sign)(x)) \
+	OWN(Square, 1, x * x) \
+	OWN(Reciprocal, 1, K(1) / x) \
+	OWN(Sqrt, 1, root(x)) \
+	OWN(Rsqrt, 1, K(1) / root(x)) \
+	OWN(Floor, 1, floored(x)) \
+	OWN(Ceil, 1, rounded(x, _MM_FROUND_TO_POS_INF)) \
+	OWN(Round, 1, rounded(x, _MM_FROUND_TO_NEAREST_INT)) \
+	OWN(Relu, 1, N(relu)(x)) \
+	OWN(Relu6, 1, at_most(N(relu)(x), K(6))) \
+	OWN(ReluGrad, 2, pick(below(K(0), y), x, K(0))) \
+	OWN(Relu6Grad, 2, pick(below(K(0), y) & below(y, K(6)), x, K(0))) \
+	LOOP(Leaky, R, EACH_VECTOR(R, 2, load, store, pick(below(K(0), y), x, x * K(*(const R *)pz)))) \
+	OWN(TanhGrad, 2, y * (K(1) - x * x)) \
+	OWN(SigmoidGrad, 2, y * x * (K(1) - x)) \
+	OWN(DivNoNan, 2, pick(equal(y, K(0)), K(0), x / y)) \
+	OWN(MulNoNan, 2, pick(equal(y, K(0)), K(0), x * y)) \
+	OWN(Exp, 1, N(exp)(x)) \
+	OWN(Expm1, 1, N(expm1)(x)) \
+	OWN(Log, 1, N(log)(x)) \
+	OWN(Log1p, 1, N(log1p)(x)) \
+	OWN(Sin, 1, N(sine)(x, 0)) \
+	OWN(Cos, 1, N(sine)(x, 1)) \
+	OWN(Tanh, 1, N(tanh)(x)) \
+	OWN(TwCbrt, 1, N(cbrt)(x)) \
+	OWN(Erf, 1, N(erf)(x)) \
+	OWN(Elu, 1, N(elu)(x)) \
+	OWN(Sigmoid, 1, N(sigmoid)(x)) \
+	OWN(Softplus, 1, N(softplus)(x)) \
+	OWN(SoftplusGrad, 2, x * N(sigmoid)(y)) \
+	OWN(TwSilu, 1, x * N(sigmoid)(x)) \
+	OWN(TwSiluGrad, 2, x * N(logistic_slope)(y, y)) \
+	OWN(TwGelu, 1, N(gelu)(x)) \
+	OWN(TwGeluGrad, 2, x * N(gelu_slope)(y)) \
+	OWN(TwGeluTanh, 1, x * N(sigmoid)(N(cubic)(x, 1))) \
+	OWN(TwGeluTanhGrad, 2, x * N(logistic_slope)(N(cubic)(y, 1), N(cubic)(y, 3)))
+
+#define BITS 32
+FLOAT
+LOOP(Cast_to_float32, float16, VECTORS store((float32 *)out + i, load_halves((const float16 *)px + i));)
+LOOP(Cast_to_float16, float32, VECTORS store_halves((float16 *)out + i, load((const float32 *)px + i));)
+UNARY(Cast_to_float32, bfloat16, uint32, (uint32)x << 16)
+LOOP(Cast_to_bfloat16, float32, ELEMENTS {
+	uint32 x = ((const uint32 *)px)[i];
+	((bfloat16 *)out)[i] = ((int32)(x & 0x7fffffff) > 0x7f800000 ? x | 0x400000 : x + 0x7fff + (x >> 16 & 1)) >> 16;
+})
+#undef BITS
+
+#define BITS 64
+FLOAT
+WIDE(TwLog2, 1, wide_log2(x, single))
+WIDE(TwLog10, 1, wide_log10(x, single))
+WIDE(Tan, 1, wide_tan(x, single))
+WIDE(Asin, 1, wide_asin(x, single))
+WIDE(Acos, 1, wide_acos(x, single))
+WIDE(Atan, 1, wide_atan(x, single))
+WIDE(Atan2, 2, wide_atan2(x, y, single))
+WIDE(Sinh, 1, hyperbolic(x, single, 1))
+WIDE(Cosh, 1, hyperbolic(x, single, 0))
+WIDE(Asinh, 1, wide_asinh(x, single))
+WIDE(Acosh, 1, wide_acosh(x, single))
+WIDE(Atanh, 1, wide_atanh(x, single))
+WIDE(TwHypot, 2, wide_hypot(x, y, single))
+WIDE(TwLogAddExp, 2, wide_log_add_exp(x, y, single))
+POWER(Pow, float32, load_singles, store_singles, 0)
+POWER(Pow, float64, load, store, 0)
+POWER(TwPowOrRoot, float32, load_singles, store_singles, 1)
+POWER(TwPowOrRoot, float64, load, store, 1)
+// This rounds to odd, so that rounding the result again, to a half, equals rounding once.
+LOOP(RoundToOdd, float64, ELEMENTS {
+	union { float32 value; uint32 bits; } near = {((const float64 *)px)[i]};
+	float64 got = __builtin_fabs(near.value), want = __builtin_fabs(((const float64 *)px)[i]);
+	((uint32 *)out)[i] = (near.bits - (got > want)) | (got > want) | (got < want);
+})
+#undef BITS

@@ -1,5 +1,0 @@
-//go:build !(goexperiment.simd && amd64)
-
-package elementwise
-
-func accelerate(_ signature, portable loop) loop { return portable }
