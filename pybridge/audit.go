@@ -31,5 +31,5 @@ func Settle(timeout float64) (_ bool, err error) {
 // TakeUnseen is Sync without the wait.
 func TakeUnseen() (err error) {
 	defer guard(&err)
-	return client.Sync(func(<-chan struct{}) error { return nil })
+	return client.TakeUnseen()
 }

@@ -69,10 +69,13 @@ func Connect(cluster int64, tasks []eager.Task, timeout float64) (_ map[string][
 	return devices, nil
 }
 
-// RemoveWorker disconnects the worker at an address.
+// RemoveWorker disconnects the worker at an address, once others have its shards.
 func RemoveWorker(cluster int64, address string) (err error) {
 	defer guard(&err)
 	c, member, err := memberOf(cluster, address)
+	if err == nil {
+		err = c.HandOver(member, wait)
+	}
 	if err == nil {
 		c.Remove(member)
 	}

@@ -37,6 +37,19 @@ var progressCallback atomic.Int64
 // thread waits long, or waits as large tensors move, it is called now and then with 1, and at the end with 0.
 func OnProgress(callback int64) { progressCallback.Store(callback) }
 
+var noticeCallback atomic.Int64
+
+// OnNotice is OnProgress for a function that is called, by a thread that waits, when TakeNotices has lines.
+func OnNotice(callback int64) { noticeCallback.Store(callback) }
+
+// TakeNotices returns, once, the lines that say what became of lost workers' shards.
+func TakeNotices() []string { return client.TakeNotices() }
+
+// noticeRaised has the notices logged, if there are any, and reports whether that raised.
+func noticeRaised() bool {
+	return client.HasNotices() && noticeCallback.Load() != 0 && C.call_raised(C.int64_t(noticeCallback.Load()), 0) != 0
+}
+
 // Transfers returns the counts of the uploads, and of the downloads.
 func Transfers() []link.Progress {
 	up, down := client.Progress()

@@ -32,6 +32,8 @@ import (
 // exception is then set, and is raised when the call returns to Python.
 const interrupted status.Code = -1
 
+var errInterrupted = status.Errorf(interrupted, "interrupted")
+
 // signalInterval bounds how long Ctrl-C goes unnoticed.
 const signalInterval = 40 * time.Millisecond
 
@@ -42,6 +44,14 @@ func wait(done <-chan struct{}) error { return waitAt(0, done, nil) }
 
 // waitAt names the source line that waits, for a profile.
 func waitAt(site int64, done <-chan struct{}, deadline <-chan time.Time) error {
+	err := block(site, done, deadline)
+	if err == nil && noticeRaised() {
+		return errInterrupted
+	}
+	return err
+}
+
+func block(site int64, done <-chan struct{}, deadline <-chan time.Time) error {
 	select {
 	case <-done:
 		return nil
@@ -70,8 +80,8 @@ func waitAt(site int64, done <-chan struct{}, deadline <-chan time.Time) error {
 			if int64(unix.Gettid()) != signalThread.Load() {
 				continue
 			}
-			if C.handler_raised() != 0 || bars.updateRaised() {
-				return status.Errorf(interrupted, "interrupted")
+			if C.handler_raised() != 0 || bars.updateRaised() || noticeRaised() {
+				return errInterrupted
 			}
 			slice.Reset(signalInterval)
 		}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/tensorwire/tensorwire/core/accel"
 	"github.com/tensorwire/tensorwire/core/device"
@@ -39,6 +40,7 @@ type workerOptions struct {
 	spillDir    string
 	threads     int
 	accelerator accel.Config
+	grace       time.Duration
 }
 
 // parseWorker reads the command line and then, unless a launcher wrote that, the environment.
@@ -56,6 +58,7 @@ func parseWorker(args []string, getenv func(string) string) (o workerOptions, er
 	flags.IntVar(&o.threads, "threads", 0, "let a kernel use `N` threads (default: the cores, shared among this host's workers)")
 	flags.StringVar(&o.credentials, "credentials", "", "demand the credentials in `DIR`, which \"tensorwire credentials\" makes (default: $"+credentialsVariable+")")
 	flags.StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics on `[HOST:]PORT`, with the same credentials (default host 127.0.0.1)")
+	flags.DurationVar(&o.grace, "grace", 25*time.Second, "after SIGTERM, give clients at most `TIME` to move their meshes' shards to other workers (default 25s)")
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "log from `LEVEL` up: debug, info, warn or error (default info)")
 	format := flags.String("log-format", "text", "log in `FORMAT`: text or json (default text)")
 	memoryLimit := flags.String("memory-limit", "", "hold at most `SIZE`, such as 8GiB (default: 80% of the memory, or of this worker's share of its cgroup's)")
@@ -111,6 +114,8 @@ func (o workerOptions) check() error {
 		return fmt.Errorf("--devices must be from 1 to %d, not %d", maxCount, o.Devices)
 	case o.threads < 0 || o.threads > maxCount:
 		return fmt.Errorf("--threads must be from 1 to %d, not %d", maxCount, o.threads)
+	case o.grace < 0:
+		return fmt.Errorf("--grace must not be negative, as %v is", o.grace)
 	case !device.ValidJob(o.Job):
 		return fmt.Errorf("--job must be a letter and then letters, digits, _ and -, not %q", o.Job)
 	case o.Task < 0 || o.Task > math.MaxInt32:
@@ -150,8 +155,10 @@ func runWorker(args []string) error {
 		joinOthers = shareCores(o.Log)
 	}
 
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
+	terminated := make(chan os.Signal, 1)
+	signal.Notify(terminated, syscall.SIGTERM)
 	signal.Ignore(syscall.SIGPIPE) // a log whose reader is gone must not end the worker
 	if o.accelerator.Log, o.accelerator.CPUs = o.Log, o.Devices; o.accelerator.Plugin != "" {
 		if o.Accelerators, err = accel.Open(o.accelerator); err != nil {
@@ -191,8 +198,18 @@ func runWorker(args []string) error {
 			stop()
 		}()
 	}
-	<-ctx.Done()
+	select {
+	case <-ctx.Done():
+		o.Log.Info("stopping")
+	case <-terminated:
+		o.Log.Info("stopping")
+		leaving, cancel := context.WithTimeout(ctx, o.grace)
+		defer cancel()
+		if late := server.Leave(leaving); late > 0 {
+			o.Log.Warn("stopping before all clients have moved their shards", "clients", late)
+		}
+	}
 	stop()
-	o.Log.Info("stopping")
+	signal.Stop(terminated)
 	return server.Stop()
 }

@@ -23,7 +23,6 @@ type Function struct {
 	shares  []share
 	members []int // how many handles each result has
 	ids     int   // the most results of one component
-	onMesh  bool
 }
 
 // share is a component, with its devices looked up.
@@ -199,8 +198,28 @@ type launch struct {
 // result is one handle, or a packed value's members; the results are owned.
 // If synchronous is set, it waits until the call has ended and returns its error.
 func (f *Function) Call(caller Caller, args [][]*Handle, synchronous bool) ([][]*Handle, error) {
+	results, ended, err := f.start(caller, args, synchronous, nil)
+	if ended != nil {
+		defer ended.Release()
+		if err := ended.Wait(caller.Wait); err != nil {
+			ReleaseAll(slices.Concat(results...))
+			return nil, err
+		}
+	}
+	return results, err
+}
+
+// ordering gives a call its place among the accesses to variables.
+type ordering interface {
+	// enter takes the context's writing lock and any others, unless it fails.
+	enter() error
+	leave(results [][]*Handle)
+}
+
+// start is Call up to the wait. If watched is set it also returns an owned handle that has the call's outcome. order may be nil.
+func (f *Function) start(caller Caller, args [][]*Handle, watched bool, order ordering) (_ [][]*Handle, ended *Handle, _ error) {
 	if len(args) != f.Instance.NumArgs {
-		return nil, status.Invalidf("%s takes %d arguments, not %d", f.Name, f.Instance.NumArgs, len(args))
+		return nil, nil, status.Invalidf("%s takes %d arguments, not %d", f.Name, f.Instance.NumArgs, len(args))
 	}
 	launches := make([]launch, len(f.shares))
 	defer func() {
@@ -208,7 +227,7 @@ func (f *Function) Call(caller Caller, args [][]*Handle, synchronous bool) ([][]
 			launches[i].done()
 		}
 	}()
-	n := &stepNode{node: node{cluster: f.cluster, site: caller.Site, name: f.Name, device: f.ctx.CPU}}
+	n := &stepNode{node: node{cluster: f.cluster, site: caller.Site, name: f.Name, device: f.ctx.CPU, group: caller.group}}
 	results := make([][]*Handle, len(f.members))
 	for i, count := range f.members {
 		results[i] = make([]*Handle, count)
@@ -219,7 +238,7 @@ func (f *Function) Call(caller Caller, args [][]*Handle, synchronous bool) ([][]
 		l := &launches[i]
 		l.share = &f.shares[i]
 		if err := l.prepare(f.ctx, caller, args, results); err != nil {
-			return nil, status.At(err, f.Name, "", caller.Site)
+			return nil, nil, status.At(err, f.Name, "", caller.Site)
 		}
 		if l.session == nil {
 			local = l
@@ -231,18 +250,17 @@ func (f *Function) Call(caller Caller, args [][]*Handle, synchronous bool) ([][]
 		cancelWhenDropped(n, slices.Concat(results...))
 	}
 
-	var ended *Handle
-	if synchronous {
+	if watched {
 		ended = newHandle(f.ctx.CPU, ops.Spec{})
-		defer ended.Release()
 		n.addPart(&part{outputs: []*Handle{ended}, sender: true}) // it is told the outcome, and holds nothing up
 	}
 
 	var job *exec.Job
-	if f.onMesh {
-		f.ctx.meshOrder.Lock()
+	if order == nil {
+		f.ctx.writing.RLock()
+	} else if err := order.enter(); err != nil {
+		return nil, nil, err
 	}
-	f.ctx.writing.RLock()
 	f.ctx.issueStep(n, f.ids, local != nil, durable, func() {
 		for i := range launches {
 			if l := &launches[i]; l != local {
@@ -260,17 +278,12 @@ func (f *Function) Call(caller Caller, args [][]*Handle, synchronous bool) ([][]
 		local.inputs = nil
 		f.ctx.executor.Submit(job)
 	}
-	f.ctx.writing.RUnlock()
-	if f.onMesh {
-		f.ctx.meshOrder.Unlock()
+	if order == nil {
+		f.ctx.writing.RUnlock()
+	} else {
+		order.leave(results)
 	}
-	if ended != nil {
-		if err := ended.Wait(caller.Wait); err != nil {
-			ReleaseAll(slices.Concat(results...))
-			return nil, err
-		}
-	}
-	return results, nil
+	return results, ended, nil
 }
 
 // prepare brings the share's arguments to its task, and makes its results' handles.
@@ -284,7 +297,7 @@ func (l *launch) prepare(c *Context, caller Caller, args, results [][]*Handle) (
 		handles[i] = members[max(arg.Member, 0)]
 	}
 	if l.home.Cluster == nil {
-		if room := c.executor.Unfinished().Room(maxLocalJobs); room != nil {
+		if room := c.executor.Unfinished().Room(maxLocalJobs); room != nil && caller.Wait != nil {
 			if err := caller.Wait(room); err != nil {
 				return err
 			}

@@ -22,6 +22,7 @@ type Cluster struct {
 	dialers   []remote.Dialer
 	// unfinished lists all nodes, and durable those that write published variables.
 	unfinished, durable exec.Tracker
+	history             *history
 
 	mu      sync.Mutex
 	members []*Member
@@ -41,7 +42,12 @@ var errClosed = status.Errorf(status.FailedPrecondition, "the cluster is closed"
 func (c *Context) NewCluster(options remote.Options, dialers ...remote.Dialer) *Cluster {
 	cluster := &Cluster{ctx: c, options: options, dialers: dialers, steps: map[uint64]*stepNode{}}
 	cluster.functions = function.New((*registrar)(cluster))
-	cluster.options.Steps, cluster.options.Broken = &c.steps, cluster.failSteps
+	cluster.history = newHistory(cluster)
+	cluster.options.Steps, cluster.options.Changed = &c.steps, cluster.history.sessionChanged
+	cluster.options.Broken = func(a, b remote.Session, err error) {
+		cluster.history.broken(a, b, err)
+		cluster.failSteps(a, b, err)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.clusters = append(c.clusters, cluster)
@@ -100,6 +106,7 @@ func (cl *Cluster) add(task device.Name, worker remote.Worker) {
 	cl.members = append(cl.members, member)
 	cl.mu.Unlock()
 	c.joinProfile(member)
+	cl.history.workersChanged()
 	if err := cl.Err(); err != nil {
 		worker.Close(err)
 	}
@@ -117,7 +124,7 @@ func (cl *Cluster) Member(address string) (*Member, error) {
 	return nil, status.Errorf(status.NotFound, "the cluster has no worker at %q, only at %q", address, addresses)
 }
 
-// Remove disconnects a worker, which fails its unfinished work and its tensors.
+// Remove disconnects a worker, which fails its unfinished work and its tensors. HandOver should come first.
 func (cl *Cluster) Remove(member *Member) {
 	cl.ctx.IssueDeferred()
 	cl.mu.Lock()
@@ -131,6 +138,7 @@ func (cl *Cluster) Remove(member *Member) {
 func (cl *Cluster) Cancel() {
 	cl.ctx.IssueDeferred()
 	err := status.Errorf(status.Cancelled, "cancelled by cluster.cancel()")
+	cl.history.cancel(err)
 	cl.ctx.issue.Lock()
 	defer cl.ctx.issue.Unlock()
 	cl.failSteps(nil, nil, err)

@@ -32,6 +32,8 @@ type Device struct {
 	// A mesh has these, and no worker.
 	mesh    *shard.Mesh
 	members []*Device
+	// history is the cluster's, if arrays on the mesh outlive its workers.
+	history *history
 }
 
 func (d *Device) String() string { return d.text }
@@ -60,6 +62,9 @@ type Context struct {
 	meshOrder sync.Mutex
 	plans     planCache
 	backlog   backlog
+	// historySpan is as SetHistorySpan describes it.
+	historySpan atomic.Int64
+	notices     notices
 
 	mu       sync.Mutex
 	devices  atomic.Pointer[[]*Device] // by ID; replaced under mu
@@ -75,6 +80,7 @@ func NewContext() *Context {
 	}
 	c.devices.Store(&[]*Device{c.CPU})
 	c.DeferFrom(defaultMinDeferred)
+	c.SetHistorySpan(defaultHistorySpan)
 	return c
 }
 
@@ -185,8 +191,31 @@ func (c *Context) drain(wait exec.Waiter) error {
 			return err
 		}
 	}
+	for _, cluster := range c.openClusters() {
+		if err := cluster.history.finishWork(wait); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
+// TakeUnseen is Sync without the wait.
+func (c *Context) TakeUnseen() error {
+	c.IssueDeferred()
+	return c.errors.takeEarliest()
+}
+
+// ForgetLosses counts as seen what lost workers did to the work issued from site, which the caller has done again.
+func (c *Context) ForgetLosses(site int64) {
+	c.errors.forgetAll(func(e *status.Error) bool { return e.Site == site && isLoss(e) })
+}
+
 // Seen notes that the user was shown err.
-func (c *Context) Seen(err error) { c.errors.forget(status.Convert(err).Origin) }
+func (c *Context) Seen(err error) {
+	origin := status.Convert(err).Origin
+	if c.errors.forget(origin); isLoss(err) {
+		for _, cluster := range c.openClusters() {
+			cluster.history.seen(origin)
+		}
+	}
+}

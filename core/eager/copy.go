@@ -43,6 +43,8 @@ func (c *Context) copy(caller Caller, h *Handle, to *Device) (*Handle, error) {
 		}
 		defer relayed.Release()
 		return c.copy(caller, relayed, to)
+	case h.tracked() && to.Cluster == nil && !caller.persistent:
+		return c.downloadPersistently(caller, h)
 	case from.mesh != nil || to.mesh != nil:
 		out, err := c.executePlanned(&Request{Caller: caller, Op: identity(), Inputs: []*Handle{h}}, to, nil)
 		if err != nil {
@@ -75,8 +77,16 @@ func (c *Context) copy(caller Caller, h *Handle, to *Device) (*Handle, error) {
 
 // Fetch waits for h and returns its value, owned, in this process.
 func (c *Context) Fetch(caller Caller, h *Handle) (*tensor.Tensor, error) {
+	if h.tracked() {
+		return c.fetchPersistently(caller, h)
+	}
+	return c.fetch(caller, h)
+}
+
+func (c *Context) fetch(caller Caller, h *Handle) (*tensor.Tensor, error) {
 	if h.sharded != nil && !h.sharded.layout.Load().SplitAnywhere() {
-		h = h.sharded.pieces[0] // the other replicas need not be waited for
+		h = h.sharded.retain(0) // the other replicas need not be waited for
+		defer h.Release()
 	}
 	local := h
 	if h.device.Cluster != nil {
@@ -106,7 +116,9 @@ func (c *Context) Fetch(caller Caller, h *Handle) (*tensor.Tensor, error) {
 }
 
 func newCopy(caller Caller, cluster *Cluster, h *Handle, to *Device) (*stepNode, *Handle, remote.Transfer) {
-	h.used()
+	if caller.group == nil || !caller.group.aside {
+		h.used()
+	}
 	n := &stepNode{node: node{cluster: cluster, site: caller.Site, name: remote.CopyName, device: to, group: caller.group}}
 	transfer := remote.Transfer{Site: caller.Site, Edge: rendezvous.Edge{From: h.device.text, To: to.text}}
 	copied := newHandle(to, h.Spec())

@@ -44,6 +44,8 @@ type deferred struct {
 	// Once it is issued it has an owned result, or an error.
 	result *Handle
 	err    error
+	// checked is as for an array on a mesh.
+	checked atomic.Uint64
 }
 
 func (d *deferred) releaseInputs() {
@@ -129,9 +131,14 @@ func (c *Context) Defer(r *Request) (*Handle, error) {
 	if !readsInPlace && !fuse.Elementwise(&call) {
 		return nil, nil
 	}
-	if err := c.awaitRoom(r, where); err != nil {
+	checked, err := c.readyToDefer(r, where)
+	if err == nil {
+		err = c.awaitRoom(r, where)
+	}
+	if err != nil {
 		return nil, status.At(err, r.Op.Name, where.text, r.Site)
 	}
+	d.checked.Store(checked)
 	b := &c.backlog
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -140,7 +147,6 @@ func (c *Context) Defer(r *Request) (*Handle, error) {
 	}
 	for _, h := range r.Inputs {
 		if h.deferred != nil && (d.slice != nil || !h.waitsLocked()) {
-			var err error
 			if h, err = c.resultLocked(h); err != nil {
 				d.releaseInputs()
 				return nil, err
@@ -190,12 +196,38 @@ func (d *Device) fuses() bool {
 	return d.Cluster == nil || d.can.FusedOps && !d.Name.Accelerator()
 }
 
+// readyToDefer does the repairs that issuing an op would, and returns the epoch for which its inputs are checked.
+func (c *Context) readyToDefer(r *Request, where *Device) (uint64, error) {
+	if where.history == nil {
+		return 0, nil
+	}
+	epoch := where.history.epoch.Load()
+	for _, h := range r.Inputs {
+		if h.deferred == nil || h.deferred.checked.Load() == epoch {
+			continue
+		}
+		issued, err := c.Issued(h)
+		if err == nil {
+			err = where.history.ready(r.Wait, issued)
+			issued.Release()
+		}
+		if err != nil {
+			return 0, err
+		}
+		h.deferred.checked.Store(epoch)
+	}
+	if err := where.history.ready(r.Wait, r.Inputs...); err != nil {
+		return 0, err
+	}
+	return epoch, where.history.bound(r.Wait)
+}
+
 // awaitRoom does the waiting that issuing an op on d would.
 func (c *Context) awaitRoom(r *Request, d *Device) (err error) {
 	switch {
 	case d.mesh != nil:
 		for i := 0; err == nil && i < len(d.members); i++ {
-			_, err = d.members[i].session(r.Wait)
+			_, err = d.Cluster.history.hosts.Load().of(d.members[i]).session(r.Wait)
 		}
 	case d.Cluster != nil:
 		_, err = d.session(r.Wait)

@@ -71,6 +71,12 @@ func (l *errorLog) forget(origin uint64) {
 	delete(l.unseen, origin)
 }
 
+func (l *errorLog) forgetAll(matches func(*status.Error) bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	maps.DeleteFunc(l.unseen, func(_ uint64, err error) bool { return matches(status.Convert(err)) })
+}
+
 func (l *errorLog) takeEarliest() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()

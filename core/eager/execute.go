@@ -21,6 +21,8 @@ type Caller struct {
 	Wait exec.Waiter
 
 	group *group // of the op on a mesh that the work is a step of
+	// persistent says that the caller tries again if a worker is lost, so that is no error to log.
+	persistent bool
 }
 
 // Request is one op to run.
@@ -38,6 +40,8 @@ type Request struct {
 	// spare lists the inputs that have no owner but the caller, who is done with them, so that the op may
 	// overwrite them. Execute removes those that it takes over.
 	spare inputSet
+	// ordered says that the caller holds meshOrder, and has seen to it that the variables are in place.
+	ordered bool
 }
 
 // inputSet holds places among an op's first 64 inputs.

@@ -1,6 +1,7 @@
 package eager
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -32,7 +33,9 @@ type Handle struct {
 	// written is set for the output of such an op on a worker, and
 	// writesThrough for borrowed memory that such ops overwrite.
 	written, writesThrough bool
-	published              atomic.Bool
+	// keptValue is set for a ready local tensor that only recipes own.
+	keptValue bool
+	published atomic.Bool
 	// onDrop, if set, is told when the handle is released without having been used.
 	onDrop atomic.Pointer[func()]
 
@@ -70,7 +73,7 @@ func (h *Handle) Release() {
 	case h.session != nil:
 		h.session.Release(h.id)
 	case h.sharded != nil:
-		ReleaseAll(h.sharded.pieces)
+		h.sharded.release()
 	case h.deferred != nil:
 		h.deferred.release()
 	default:
@@ -131,13 +134,10 @@ func (h *Handle) sizedSpec() ops.Spec {
 // IsDone reports whether h is ready or failed.
 func (h *Handle) IsDone() bool { return h.future.IsDone() || h.sharded != nil && h.sharded.isDone() }
 
-// Done returns a channel that is closed when h is ready or failed.
+// Done returns a channel that is closed when h, which is on no mesh, is ready or failed.
 func (h *Handle) Done() <-chan struct{} {
 	if h.future.IsDone() {
 		return exec.Closed
-	}
-	if h.sharded != nil {
-		return h.sharded.done()
 	}
 	return h.future.Done()
 }
@@ -158,15 +158,19 @@ func (h *Handle) Err() error {
 
 // failure is Err, but for a loss after h was computed.
 func (h *Handle) failure() error {
-	_, err := h.future.Result()
-	for i := 0; h.sharded != nil && err == nil && i < len(h.sharded.pieces); i++ {
-		err = h.sharded.pieces[i].failure()
+	if h.sharded != nil {
+		return firstError(h.sharded.list(), (*Handle).failure)
 	}
+	_, err := h.future.Result()
 	return err
 }
 
 // Wait waits until h is done, and returns its error.
 func (h *Handle) Wait(wait exec.Waiter) error {
+	if h.tracked() {
+		outcome, err := h.sharded.await(wait)
+		return cmp.Or(err, outcome)
+	}
 	if err := h.settle(wait); err != nil {
 		return err
 	}

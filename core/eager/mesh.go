@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tensorwire/tensorwire/core/device"
+	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/shard"
 	"github.com/tensorwire/tensorwire/core/status"
@@ -39,6 +40,7 @@ func (c *Context) Mesh(text string, members []*Device, shape []int, minSplitByte
 		ID: len(devices), Name: device.Name{Job: "mesh", Type: meshType, Index: len(devices)},
 		Cluster: members[0].Cluster, text: text, mesh: mesh, members: members,
 	}
+	d.Cluster.history.addMesh(d)
 	devices = append(devices, d)
 	c.devices.Store(&devices)
 	return d, nil
@@ -58,6 +60,17 @@ func (c *Context) MeshNamed(name device.Name) *Device {
 	return nil
 }
 
+// Hosts returns the devices that do the work of a mesh's now, in its order.
+func (d *Device) Hosts(wait exec.Waiter) ([]*Device, error) {
+	if d.history == nil {
+		return d.members, nil
+	}
+	if err := d.history.awaitHosts(wait, d); err != nil {
+		return nil, err
+	}
+	return lists.Map(d.members, d.history.hosts.Load().of), nil
+}
+
 // asMesh returns d as a plan knows it.
 func (d *Device) asMesh() *shard.Mesh {
 	if d.mesh != nil {
@@ -66,9 +79,9 @@ func (d *Device) asMesh() *shard.Mesh {
 	return &shard.Mesh{Devices: []int{d.ID}}
 }
 
-// Assemble returns the array that has a piece on each device of a mesh, in
-// their order. axes gives for each axis of the mesh the array's that it splits, or shard.Whole.
-func (c *Context) Assemble(caller Caller, mesh *Device, pieces []*Handle, axes []int) (*Handle, error) {
+// Assemble returns the array that has a piece on each of a mesh's Hosts, in their order. axes gives for
+// each axis of the mesh the array's that it splits, or shard.Whole. Without an origin it counts as a large upload.
+func (c *Context) Assemble(caller Caller, mesh *Device, pieces []*Handle, axes []int, origin Origin) (*Handle, error) {
 	if mesh.mesh == nil || len(pieces) != len(mesh.members) || len(axes) != len(mesh.mesh.Shape) {
 		return nil, status.Invalidf("%d pieces and %d axes do not fit %v", len(pieces), len(axes), mesh)
 	}
@@ -78,7 +91,8 @@ func (c *Context) Assemble(caller Caller, mesh *Device, pieces []*Handle, axes [
 			return nil, err
 		}
 		spec := h.Spec()
-		if h.device != mesh.members[i] || !tensor.Plain.Has(spec.DType) || slices.Max(axes) >= len(spec.Shape) {
+		hosted := h.device == mesh.members[i] || mesh.history != nil && h.session != nil && h.device.Cluster == mesh.Cluster
+		if !hosted || !tensor.Plain.Has(spec.DType) || slices.Max(axes) >= len(spec.Shape) {
 			return nil, status.Invalidf("piece %d must be a tensor on %v that has the split axes", i, mesh.members[i])
 		}
 		layouts[i] = &shard.Layout{Spec: spec, Axis: shard.Whole}
@@ -100,5 +114,13 @@ func (c *Context) Assemble(caller Caller, mesh *Device, pieces []*Handle, axes [
 		}
 		layouts = joined
 	}
-	return newSharded(mesh, layouts[0], lists.Map(pieces, (*Handle).Retain)), nil
+	assembled := newSharded(mesh, layouts[0], lists.Map(pieces, (*Handle).Retain))
+	if h := mesh.history; h != nil {
+		r := h.newRecipe("", caller.Site, origin, nil)
+		if h.begin(r, nil, nil); origin == nil {
+			r.gap = gapUpload
+		}
+		h.finish(r, 0, []*Handle{assembled}, nil)
+	}
+	return assembled, nil
 }

@@ -1,11 +1,13 @@
 package eager
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/tensorwire/tensorwire/core/device"
+	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/exec/profile"
 	"github.com/tensorwire/tensorwire/core/function"
 	"github.com/tensorwire/tensorwire/core/graph"
@@ -33,6 +35,8 @@ type MeshFunction struct {
 type meshInstance struct {
 	*Function
 	key     string
+	hosts   *hosts
+	call    *callMethod
 	changes []passes.LayoutChange
 	results []meshResult
 	extra   atomic.Int32 // owners beyond the list
@@ -45,12 +49,15 @@ type meshResult struct {
 }
 
 // meshes implements passes.Meshes.
-type meshes Context
+type meshes struct {
+	ctx   *Context
+	hosts *hosts
+}
 
-func (c *meshes) Name(id int) device.Name { return (*c.devices.Load())[id].Name }
+func (m meshes) Name(id int) device.Name { return m.hosts.of((*m.ctx.devices.Load())[id]).Name }
 
-func (c *meshes) Named(name device.Name) *shard.Mesh {
-	if d := (*Context)(c).MeshNamed(name); d != nil {
+func (m meshes) Named(name device.Name) *shard.Mesh {
+	if d := m.ctx.MeshNamed(name); d != nil {
 		return d.mesh
 	}
 	return nil
@@ -58,15 +65,15 @@ func (c *meshes) Named(name device.Name) *shard.Mesh {
 
 // OnMesh is Instantiate for a function whose arguments or scopes may be meshes. The caller releases the result.
 func (c *Context) OnMesh(f *graph.Function, cluster *Cluster, options function.Options) *MeshFunction {
-	if mesh := c.MeshNamed(options.Default); mesh != nil {
-		options.Default = mesh.members[0].Name
-	}
 	return &MeshFunction{ctx: c, function: f, cluster: cluster, options: options}
 }
 
-// shard returns the function on the pieces of such arguments, and the options for it.
-func (f *MeshFunction) shard(args [][]*Handle) (*passes.Sharded, function.Options, error) {
-	options, spreads := f.options, make([]passes.Spread, len(args))
+// shard returns the function on the pieces of arguments with such layouts, and the options for it.
+func (f *MeshFunction) shard(layouts []*keyedLayout, hosts *hosts) (*passes.Sharded, function.Options, error) {
+	options, spreads := f.options, make([]passes.Spread, len(layouts))
+	if mesh := f.ctx.MeshNamed(options.Default); mesh != nil {
+		options.Default = hosts.of(mesh.members[0]).Name
+	}
 	options.Inputs = nil
 	for i, input := range f.options.Inputs {
 		mesh := f.ctx.MeshNamed(input.Device)
@@ -74,37 +81,41 @@ func (f *MeshFunction) shard(args [][]*Handle) (*passes.Sharded, function.Option
 			options.Inputs = append(options.Inputs, input)
 			continue
 		}
-		if len(args[i]) != 1 || args[i][0].device != mesh {
-			return nil, options, status.Invalidf("argument %d of %s must be on %v", i, f.function.Name, mesh)
-		}
-		spreads[i] = passes.Spread{Mesh: mesh.mesh, Layout: args[i][0].sharded.current().Layout}
+		spreads[i] = passes.Spread{Mesh: mesh.mesh, Layout: layouts[i].Layout}
 		for _, d := range mesh.members {
-			options.Inputs = append(options.Inputs, function.Input{Device: d.Name})
+			options.Inputs = append(options.Inputs, function.Input{Device: hosts.of(d).Name})
 		}
 	}
-	sharded, err := passes.Shard(f.function, spreads, (*meshes)(f.ctx))
+	sharded, err := passes.Shard(f.function, spreads, meshes{f.ctx, hosts})
 	return sharded, options, err
 }
 
-// layoutsOf waits for the sizes of the arguments' pieces. Its key is the same only for equal layouts.
-func layoutsOf(caller Caller, args [][]*Handle) (key []byte, err error) {
-	for _, arg := range args {
-		if h := arg[0]; h.sharded != nil {
-			if err := h.awaitShape(caller.Wait); err != nil {
-				return nil, err
-			}
-			key = h.sharded.current().AppendKey(key)
+// layoutsOf waits for the sizes of the arguments' pieces. An argument that is on no mesh has nil.
+func (f *MeshFunction) layoutsOf(caller Caller, args [][]*Handle) ([]*keyedLayout, error) {
+	layouts := make([]*keyedLayout, len(args))
+	for i, input := range f.options.Inputs {
+		mesh := f.ctx.MeshNamed(input.Device)
+		if mesh == nil {
+			continue
 		}
+		if len(args[i]) != 1 || args[i][0].device != mesh {
+			return nil, status.Invalidf("argument %d of %s must be on %v", i, f.function.Name, mesh)
+		}
+		if err := args[i][0].awaitShape(caller.Wait); err != nil {
+			return nil, err
+		}
+		layouts[i] = args[i][0].sharded.current()
 	}
-	return key, nil
+	return layouts, nil
 }
 
 // Explain plans a call with these arguments, but registers nothing.
 func (f *MeshFunction) Explain(caller Caller, args [][]*Handle) (*function.Explanation, error) {
-	if _, err := layoutsOf(caller, args); err != nil {
+	layouts, err := f.layoutsOf(caller, args)
+	if err != nil {
 		return nil, err
 	}
-	sharded, options, err := f.shard(args)
+	sharded, options, err := f.shard(layouts, f.cluster.history.hosts.Load())
 	if err != nil {
 		return nil, err
 	}
@@ -120,14 +131,16 @@ func (f *MeshFunction) Explain(caller Caller, args [][]*Handle) (*function.Expla
 	return e, nil
 }
 
-// instance returns one for such arguments, which the caller releases.
-func (f *MeshFunction) instance(caller Caller, args [][]*Handle) (*meshInstance, error) {
-	key, err := layoutsOf(caller, args)
-	if err != nil {
-		return nil, err
+// instance returns one for such arguments on such hosts, which the caller releases.
+func (f *MeshFunction) instance(layouts []*keyedLayout, hosts *hosts, wait exec.Waiter) (*meshInstance, error) {
+	var key []byte
+	for _, layout := range layouts {
+		if layout != nil {
+			key = layout.AppendKey(key)
+		}
 	}
 	f.mu.Lock()
-	if i := slices.IndexFunc(f.instances, func(known *meshInstance) bool { return known.key == string(key) }); i >= 0 {
+	if i := slices.IndexFunc(f.instances, func(known *meshInstance) bool { return known.key == string(key) && known.hosts == hosts }); i >= 0 {
 		defer f.mu.Unlock()
 		known := f.instances[i]
 		f.instances = append(slices.Delete(f.instances, i, i+1), known)
@@ -136,25 +149,26 @@ func (f *MeshFunction) instance(caller Caller, args [][]*Handle) (*meshInstance,
 	}
 	f.mu.Unlock()
 
-	sharded, options, err := f.shard(args)
+	sharded, options, err := f.shard(layouts, hosts)
 	if err != nil {
 		return nil, err
 	}
-	made := &meshInstance{key: string(key), changes: sharded.Changes, results: make([]meshResult, len(sharded.Results))}
-	if made.Function, err = f.ctx.Instantiate(sharded.Function, f.cluster, options, caller.Wait); err != nil {
+	made := &meshInstance{key: string(key), hosts: hosts, changes: sharded.Changes, results: make([]meshResult, len(sharded.Results))}
+	if made.Function, err = f.ctx.Instantiate(sharded.Function, f.cluster, options, wait); err != nil {
 		return nil, err
 	}
-	made.onMesh = true
 	devices := *f.ctx.devices.Load()
 	for i, result := range sharded.Results {
 		if result.Mesh != nil {
 			made.results[i] = meshResult{devices[slices.IndexFunc(devices, func(d *Device) bool { return d.mesh == result.Mesh })], keyed(result.Layout)}
 		}
 	}
+	made.call = f.methodOf(made, layouts)
 	made.extra.Add(1)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.instances = append(f.instances, made); len(f.instances) > maxInstances {
+	f.instances = append(f.instances, made)
+	for len(f.instances) > maxInstances || f.instances[0].hosts != hosts {
 		f.instances[0].release()
 		f.instances = slices.Delete(f.instances, 0, 1)
 	}
@@ -169,20 +183,35 @@ func (m *meshInstance) release() {
 
 // Call is Function.Call.
 func (f *MeshFunction) Call(caller Caller, args [][]*Handle, synchronous bool) ([][]*Handle, error) {
-	instance, err := f.instance(caller, args)
+	layouts, err := f.layoutsOf(caller, args)
 	if err != nil {
 		return nil, err
 	}
-	defer instance.release()
-	var flat [][]*Handle
-	for _, arg := range args {
-		if arg[0].sharded == nil {
-			flat = append(flat, arg)
-		} else {
-			flat = slices.AppendSeq(flat, slices.Chunk(arg[0].sharded.pieces, 1))
+	past, inputs := f.cluster.history, slices.Concat(args...)
+	for left := past.newPatience(); ; {
+		if err := past.prepare(caller.Wait, nil, inputs, false); err != nil {
+			return nil, status.At(err, f.function.Name, "", caller.Site)
+		}
+		epoch := past.epoch.Load()
+		instance, err := f.instance(layouts, past.hosts.Load(), caller.Wait)
+		if isLoss(err) && past.epoch.Load() != epoch && left.more() {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		results, err := f.callInstance(caller, instance, inputs, epoch, synchronous)
+		if instance.release(); !errors.Is(err, errMoved) {
+			return results, err
 		}
 	}
-	if flat, err = instance.Call(caller, flat, synchronous); err != nil {
+}
+
+func (f *MeshFunction) callInstance(caller Caller, instance *meshInstance, inputs []*Handle, epoch uint64, synchronous bool) ([][]*Handle, error) {
+	call := f.cluster.history.newCall(caller, instance, inputs, epoch)
+	defer call.release()
+	caller.group = &call.recipe.group
+	_, ended, err := instance.start(caller, instance.call.arguments(call.values), synchronous, call)
+	if err != nil {
 		return nil, err
 	}
 	if recorder := f.ctx.Recorder(); recorder != nil {
@@ -190,16 +219,31 @@ func (f *MeshFunction) Call(caller Caller, args [][]*Handle, synchronous bool) (
 			recorder.Moved(profile.Series{Kind: profile.Layout, Name: change.Kind, Function: change.Op, Site: change.Site}, func() int { return change.Bytes })
 		}
 	}
-	results := make([][]*Handle, len(instance.results))
-	for i, result := range instance.results {
+	if ended != nil {
+		defer ended.Release()
+		if err = ended.Wait(caller.Wait); isLoss(err) && !caller.group.exposed {
+			err = call.awaitRedone(caller)
+		}
+		if err != nil {
+			ReleaseAll(slices.Concat(call.results...))
+			return nil, err
+		}
+	}
+	return call.results, nil
+}
+
+// byResult calls each with the members or pieces of every result, which a call gives in a row.
+func (m *meshInstance) byResult(flat [][]*Handle, each func(result meshResult, handles []*Handle)) {
+	for _, result := range m.results {
 		if result.mesh == nil {
-			results[i], flat = flat[0], flat[1:]
+			each(result, flat[0])
+			flat = flat[1:]
 			continue
 		}
 		count := len(result.mesh.members)
-		results[i], flat = []*Handle{shardedWith(result.mesh, result.layout, slices.Concat(flat[:count]...))}, flat[count:]
+		each(result, slices.Concat(flat[:count]...))
+		flat = flat[count:]
 	}
-	return results, nil
 }
 
 // Release is Function.Release.

@@ -19,6 +19,9 @@ type plan struct {
 	layouts   []*keyedLayout // by result
 	// lastUses has for each value the last step that needs it, or nil for a result.
 	lastUses []*shard.Step
+	// starts has the first value of each input, and then the number of those values.
+	starts []int
+	traits
 }
 
 type constant struct {
@@ -92,7 +95,11 @@ func (c *Context) planFor(op *ops.Op, inputs []*Handle, where *Device, inPlace b
 	for value, t := range made.Constants {
 		p.constants = append(p.constants, constant{value, c.Local(t)})
 	}
-	p.lastUses = lastUses(made)
+	p.lastUses, p.starts = lastUses(made), []int{0}
+	for i, h := range inputs {
+		p.starts = append(p.starts, p.starts[i]+h.width())
+	}
+	p.traits = p.traitsOf(op, inputs)
 	// An input that became ready meanwhile may have told the plan more than it told the key.
 	if again, _ := appendPlanKey(nil, inputs, where, inPlace); whole && string(again) == string(key) {
 		cache.add(planKey{op, string(key)}, p)

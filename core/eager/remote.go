@@ -47,8 +47,14 @@ func (n *node) end() {
 // blame names the node in an error that no job has claimed, such as a lost
 // worker's, and logs a root cause.
 func (n *node) blame(c *Context, err error) error {
+	if n.group != nil && n.group.history != nil && n.group.absorbs(err) {
+		return withOrigin(status.At(err, n.name, n.device.text, n.site), absorbedOrigin)
+	}
 	if n.site == QuietSite {
 		return status.From(err, n.id)
+	}
+	if status.Convert(err).Origin == absorbedOrigin { // this work is the first that it fails for good
+		err = withOrigin(err, 0)
 	}
 	if status.Convert(err).Origin == 0 {
 		origin := c.errors.originOf(err, n.id)

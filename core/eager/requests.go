@@ -57,6 +57,9 @@ func (cl *Cluster) Stats(wait exec.Waiter) ([]WorkerStats, error) {
 	if err := wait(cl.unfinished.Drained()); err != nil {
 		return nil, err
 	}
+	if err := cl.history.finishWork(wait); err != nil {
+		return nil, err
+	}
 	members := cl.Members()
 	replies := make([]*reply, len(members))
 	for i, member := range members {

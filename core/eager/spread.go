@@ -1,35 +1,17 @@
 package eager
 
 import (
+	"errors"
 	"slices"
-	"sync/atomic"
-
-	"github.com/docker/go-units"
 
 	"github.com/tensorwire/tensorwire/core/exec/profile"
 	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
+	"github.com/tensorwire/tensorwire/core/ops/variable"
 	"github.com/tensorwire/tensorwire/core/shard"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
-
-// group is the steps of one op on a mesh. The user sees their failures as one, of that op.
-type group struct {
-	op      string
-	gathers int
-	failure atomic.Pointer[status.Error]
-}
-
-// fail returns the group's error, which is made from the first that it is given.
-func (g *group) fail(err error) error {
-	e := *status.Convert(err)
-	if e.Op = g.op; g.gathers > 0 && e.Code == status.ResourceExhausted {
-		e.Msg = "it cannot run on the shards, and needs all " + units.BytesSize(float64(g.gathers)) + " of its inputs on one worker: " + e.Msg
-	}
-	g.failure.CompareAndSwap(nil, &e)
-	return g.failure.Load()
-}
 
 // executeGathered runs an op on one device, to which it first copies the inputs that are on meshes.
 func (c *Context) executeGathered(r *Request, where *Device, out []*Handle) ([]*Handle, error) {
@@ -58,9 +40,15 @@ func (c *Context) executePlanned(r *Request, where *Device, out []*Handle) ([]*H
 			return nil, err
 		}
 	}
+	past := historyOf(where, r.Inputs)
 	if r.Consume && r.Op.Name == "TwClearError" {
 		if err := checkRestorable(r.Caller, r.Inputs[0]); err != nil {
 			return nil, err
+		}
+	} else if past != nil && r.Op.Name == variable.MarkOp && len(r.Inputs) == 1 {
+		// It must not clear a loss, which would leave a piece without some of its writes.
+		if failure, err := c.awaitVariable(r.Caller, r.Inputs[0]); failure == nil || err != nil {
+			return out, err
 		}
 	}
 	if slices.ContainsFunc(r.Inputs, holdsIndices) { // which the shape rule checks, and a plan does not see
@@ -78,7 +66,7 @@ func (c *Context) executePlanned(r *Request, where *Device, out []*Handle) ([]*H
 			if err == nil {
 				inputs[i] = c.Local(value)
 				defer inputs[i].Release()
-			} else if !inputs[i].IsDone() || inputs[i].Err() == nil {
+			} else if inputs[i].tracked() && isLoss(err) || !inputs[i].IsDone() || inputs[i].Err() == nil {
 				return nil, err
 			}
 		}
@@ -87,7 +75,16 @@ func (c *Context) executePlanned(r *Request, where *Device, out []*Handle) ([]*H
 	if err != nil {
 		return nil, err
 	}
-	return c.issuePlan(r, p, inputs, where, out)
+	for {
+		if past != nil && r.Wait != nil {
+			if err := past.prepare(r.Wait, where, inputs, r.Op.Name == assignOp); err != nil {
+				return nil, err
+			}
+		}
+		if issued, err := c.issuePlan(r, p, inputs, where, past, out); !errors.Is(err, errMoved) {
+			return issued, err
+		}
+	}
 }
 
 func holdsIndices(h *Handle) bool {
@@ -99,17 +96,20 @@ func checkRestorable(caller Caller, h *Handle) error {
 	if err := h.settle(caller.Wait); err != nil {
 		return err
 	}
-	if err := h.Err(); err != nil && h.sharded.written && slices.ContainsFunc(h.sharded.pieces, func(piece *Handle) bool { return piece.written && piece.Err() == nil }) {
+	if err := h.Err(); err != nil && h.sharded.written && slices.ContainsFunc(h.sharded.list(), func(piece *Handle) bool { return piece.written && piece.Err() == nil }) {
 		return status.Errorf(status.FailedPrecondition, "the old elements are gone, since the write reached some shards before it failed: %v", err)
 	}
 	return nil
 }
 
-// planRun holds the values of a plan that is being issued. It owns those that steps gave.
+// planRun holds the values of a plan that is being issued. It owns the inputs' pieces, and those that steps gave.
 type planRun struct {
 	ctx     *Context
 	caller  Caller
 	devices []*Device
+	// hosts applies to every device but target, which the caller has named.
+	hosts   *hosts
+	target  *Device
 	values  []*Handle
 	owned   []bool
 	request Request
@@ -129,36 +129,53 @@ type upload struct {
 // maxUploading bounds the blocks that are cut before they can be sent, which would otherwise add up to a whole copy.
 const maxUploading = 16 << 20
 
-func (c *Context) issuePlan(r *Request, p *plan, inputs []*Handle, where *Device, out []*Handle) ([]*Handle, error) {
-	run := planRun{ctx: c, caller: r.Caller, devices: *c.devices.Load(), values: make([]*Handle, 0, p.Values), owned: make([]bool, p.Values)}
-	run.caller.group = &group{op: r.Op.Name, gathers: p.Gathers}
+// issuePlan returns errMoved, and has done nothing, if a variable must first be moved. past may be nil.
+func (c *Context) issuePlan(r *Request, p *plan, inputs []*Handle, where *Device, past *history, out []*Handle) ([]*Handle, error) {
+	run := c.newRun(r.Caller, p, where)
+	name := r.Op.Name
 	if r.Wait == nil { // deferred ops go by the name of the last
-		run.caller.group.op = r.group.op
+		name = r.group.op
 	}
-	for i, h := range inputs {
-		first := len(run.values)
-		if run.values = h.appendValues(run.values); r.spare.has(i) && h.sharded != nil {
-			for j := range h.Pieces() {
-				run.owned[first+j] = true
-			}
-			h.Release()
-			r.spare.remove(i)
-			run.lastUses = p.lastUses
-		}
+	var epoch uint64
+	if past != nil {
+		epoch, run.hosts = past.epoch.Load(), past.hosts.Load()
 	}
-	run.values = run.values[:p.Values]
-	for _, constant := range p.constants {
-		run.values[constant.value] = constant.handle
-	}
-	defer run.release()
-
 	// A variable's pieces must all see its accesses in one order, and Ctrl-C must not part them.
-	if len(inputs) > 0 && inputs[0].DType() == tensor.Resource {
+	if len(inputs) > 0 && inputs[0].DType() == tensor.Resource && !r.ordered {
 		if err := run.stopWaiting(where); err != nil {
 			return nil, err
 		}
 		c.meshOrder.Lock()
 		defer c.meshOrder.Unlock()
+		if run.hosts.misplacesVariable(inputs) {
+			return nil, errMoved
+		}
+	}
+
+	var made *recipe
+	if where.history != nil {
+		made = past.planRecipe(name, r, p, inputs)
+		run.caller.group = &made.group
+		run.values = past.begin(made, inputs, run.values)
+		defer past.abandon(made)
+	} else {
+		run.caller.group = &group{op: name, gathers: p.Gathers, history: past, exposed: !r.persistent}
+		run.values = past.retainValues(run.values, inputs)
+	}
+	run.start(p)
+	defer run.release()
+	for i, h := range inputs {
+		if h.sharded == nil {
+			continue
+		}
+		for value := p.starts[i]; value < p.starts[i+1]; value++ {
+			run.owned[value] = true
+		}
+		if epoch = min(epoch, h.sharded.checked.Load()); r.spare.has(i) {
+			h.Release()
+			r.spare.remove(i)
+			run.lastUses = p.lastUses
+		}
 	}
 	for i := range p.Steps {
 		if err := run.issue(&p.Steps[i]); err != nil {
@@ -168,19 +185,60 @@ func (c *Context) issuePlan(r *Request, p *plan, inputs []*Handle, where *Device
 	if recorder := c.Recorder(); recorder != nil {
 		run.record(recorder, p)
 	}
-	if r.Consume {
-		if err := run.stopWaiting(where); err != nil {
+	first := len(out)
+	out, err := run.results(p, r.Consume, inputs, out)
+	if err == nil && made != nil {
+		past.finish(made, epoch, out[first:], p.writtenAmong(inputs))
+	}
+	return out, err
+}
+
+func (c *Context) newRun(caller Caller, p *plan, target *Device) planRun {
+	return planRun{ctx: c, caller: caller, devices: *c.devices.Load(), target: target, values: make([]*Handle, 0, p.Values), owned: make([]bool, p.Values)}
+}
+
+// start follows the appending of the inputs' values.
+func (run *planRun) start(p *plan) {
+	run.values = run.values[:p.Values]
+	for _, constant := range p.constants {
+		run.values[constant.value] = constant.handle
+	}
+}
+
+// device returns the one that does the work of the plan's device with that number.
+func (run *planRun) device(id int) *Device {
+	if d := run.devices[id]; d != run.target {
+		return run.hosts.of(d)
+	}
+	return run.target
+}
+
+// results appends the outputs, once the steps are issued. With inPlace it takes over the first input, unless it fails.
+func (run *planRun) results(p *plan, inPlace bool, inputs, out []*Handle) ([]*Handle, error) {
+	if inPlace {
+		if err := run.stopWaiting(run.target); err != nil {
 			return nil, err
 		}
-		return append(out, run.write(p, inputs[0])), nil
+		inputs[0].Release()
+		pieces := make([]*Handle, len(p.Writes))
+		for i := range pieces {
+			pieces[i] = run.write(p, i)
+		}
+		h := shardedWith(run.target, p.layouts[0], pieces)
+		h.sharded.written = true
+		return append(out, h), nil
 	}
 	for i, result := range p.Results {
-		pieces := lists.Map(result.Values, func(value int) *Handle { return run.values[value].Retain() })
-		if where.mesh == nil {
-			out = append(out, pieces[0])
-		} else {
-			out = append(out, shardedWith(where, p.layouts[i], pieces))
+		if run.target.mesh != nil {
+			out = append(out, shardedWith(run.target, p.layouts[i], lists.Map(result.Values, func(value int) *Handle { return run.values[value].Retain() })))
+			continue
 		}
+		// The plan may have taken for the target's a piece that another device stands in for.
+		whole, err := run.ctx.copy(run.caller, run.values[result.Values[0]], run.target)
+		if err != nil {
+			return nil, err
+		}
+		out = append(out, whole)
 	}
 	return out, nil
 }
@@ -207,7 +265,7 @@ func (run *planRun) record(recorder *profile.Recorder, p *plan) {
 // stopWaiting waits for room at each device of a mesh, after which nothing interrupts the run.
 func (run *planRun) stopWaiting(mesh *Device) error {
 	for _, d := range mesh.members {
-		if _, err := d.session(run.caller.Wait); err != nil {
+		if _, err := run.hosts.of(d).session(run.caller.Wait); err != nil {
 			return err
 		}
 	}
@@ -235,7 +293,7 @@ func (run *planRun) execute(op *ops.Op, in []int, device int, consume bool) ([]*
 	for _, value := range in {
 		r.Inputs = append(r.Inputs, run.values[value])
 	}
-	if r.Device = run.devices[max(device, 0)]; device == shard.Beside {
+	if r.Device = run.device(max(device, 0)); device == shard.Beside {
 		r.Device = r.Inputs[0].device
 	}
 	outputs, err := run.ctx.Execute(r, run.scratch[:0])
@@ -257,8 +315,8 @@ func (run *planRun) issue(s *shard.Step) (err error) {
 		outputs, err = run.execute(identity(), s.In, s.Device, false)
 	} else {
 		outputs = []*Handle{nil}
-		outputs[0], err = run.ctx.copy(run.caller, run.values[s.In[0]], run.devices[s.Device])
-		if err == nil && run.owned[s.In[0]] && value != nil && outputs[0].device.Cluster != nil {
+		outputs[0], err = run.ctx.copy(run.caller, run.values[s.In[0]], run.device(s.Device))
+		if err == nil && run.caller.Wait != nil && run.owned[s.In[0]] && value != nil && outputs[0].device.Cluster != nil {
 			if err = run.pace(outputs[0]); err != nil {
 				outputs[0].Release()
 			}
@@ -273,13 +331,17 @@ func (run *planRun) issue(s *shard.Step) (err error) {
 	for i, value := range s.Out {
 		run.values[value], run.owned[value] = outputs[i], true
 	}
+	run.releaseLast(s)
+	return nil
+}
+
+func (run *planRun) releaseLast(s *shard.Step) {
 	for _, value := range s.Last {
 		if run.owned[value] {
 			run.values[value].Release()
 			run.owned[value] = false
 		}
 	}
-	return nil
 }
 
 // executeSparing lets a step take over the values that nothing else needs.
@@ -318,26 +380,20 @@ func (run *planRun) pace(copied *Handle) error {
 	return nil
 }
 
-// write issues the plan's ops in place, and returns what takes the place of target, which it takes over.
-func (run *planRun) write(p *plan, target *Handle) *Handle {
-	pieces := target.Pieces()
-	target.Release()
-	for i, w := range p.Writes {
-		if w.Op == nil {
-			continue
-		}
-		outputs, err := run.execute(w.Op, w.In, w.Device, true)
-		if err == nil {
-			pieces[i] = outputs[0]
-			continue
-		}
-		failed := newHandle(pieces[i].device, pieces[i].spec)
-		failed.session, failed.id = pieces[i].session, pieces[i].id // it takes over the piece's value
-		failed.written = true
-		failed.future.Complete(nil, err)
-		pieces[i] = failed
+// write issues the plan's op in place on a piece of its first input, and returns what takes that piece's place.
+func (run *planRun) write(p *plan, position int) *Handle {
+	piece, w := run.values[position], &p.Writes[position]
+	if w.Op == nil {
+		return piece.Retain()
 	}
-	h := shardedWith(target.device, p.layouts[0], pieces)
-	h.sharded.written = true
-	return h
+	run.owned[position] = false
+	outputs, err := run.execute(w.Op, w.In, w.Device, true)
+	if err == nil {
+		return outputs[0]
+	}
+	failed := newHandle(piece.device, piece.spec)
+	failed.session, failed.id = piece.session, piece.id // it takes over the piece's value
+	failed.written = true
+	failed.future.Complete(nil, err)
+	return failed
 }

@@ -36,6 +36,8 @@ type Options struct {
 	// Broken is told that values between two sessions may have been lost. With
 	// a nil second session, it is those between the first and anyone.
 	Broken func(a, b Session, err error)
+	// Changed, if set, is told that a Watched session is in reach again, or that its worker is leaving. It must not block.
+	Changed func(Watched)
 }
 
 // Dialer connects to a worker, which takes the given task name for this client.
@@ -92,6 +94,16 @@ type Session interface {
 	Flush()
 	// Route carries a step's values from the client.
 	exec.Route
+}
+
+// Watched is a Session that tells whether its worker can be counted on. Arrays on a mesh of such workers outlive them.
+type Watched interface {
+	Session
+	// Down says why the worker is out of reach or the session has ended, or is nil.
+	Down() error
+	// Leaving reports whether the worker has said that it will stop. It does so once it is told HandedOver.
+	Leaving() bool
+	HandedOver()
 }
 
 // Completion hears how an item ended. shapes is nil unless they were asked for.

@@ -8,6 +8,7 @@ package shard
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	"github.com/tensorwire/tensorwire/core/lists"
@@ -130,6 +131,39 @@ func (l *Layout) Axes() (axes []int) {
 		axes = append(axes, l.Axis)
 	}
 	return axes
+}
+
+// Twins gives for each device the first one that has the same elements.
+func (l *Layout) Twins() []int {
+	twins := make([]int, len(l.Leaves()))
+	if !l.SplitAnywhere() {
+		return twins
+	}
+	if !l.Known() {
+		return ops.Labels(len(twins))
+	}
+	first := map[string]int{}
+	for i, box := range l.boxKeys(make([]int, len(dims(l.Spec)))) {
+		if _, seen := first[box]; !seen {
+			first[box] = i
+		}
+		twins[i] = first[box]
+	}
+	return twins
+}
+
+// boxKeys names the box that each device has of a layout that starts at origin.
+func (l *Layout) boxKeys(origin []int) (keys []string) {
+	if l.Pieces == nil {
+		return []string{fmt.Sprint(origin, []int(dims(l.Spec)))}
+	}
+	origin = slices.Clone(origin)
+	for _, piece := range l.Pieces {
+		if keys = append(keys, piece.boxKeys(origin)...); l.Axis != Whole {
+			origin[l.Axis] += dims(piece.Spec)[l.Axis]
+		}
+	}
+	return keys
 }
 
 // AppendKey appends bytes that are the same only for equal layouts of known sizes on one mesh.

@@ -51,6 +51,8 @@ func (s *session) Items(batch []byte) error {
 			s.addPeer(&d)
 		case wire.Request:
 			s.request(&d)
+		case wire.HandedOver:
+			s.handedOver.Store(true)
 		default:
 			d.Fail("unknown kind")
 		}

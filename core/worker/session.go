@@ -3,6 +3,7 @@ package worker
 import (
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tensorwire/tensorwire/core/accel"
@@ -31,6 +32,8 @@ type session struct {
 	steps    exec.Steps
 	peers    peers
 	foreign  ForeignPeers
+	// handedOver is set once the client has answered that the worker may leave.
+	handedOver atomic.Bool
 
 	// mu is held while a batch is handled. Finishing a job never needs it.
 	mu         sync.Mutex

@@ -19,6 +19,7 @@ from . import testing as testing
 from . import tree as tree
 from ._array.constants import __array_api_version__ as __array_api_version__
 from ._array.inspection import __array_namespace_info__ as __array_namespace_info__
+from ._array.sharding import persist as persist
 from ._array.sharding import shard as shard
 from ._autodiff import grad as grad
 from ._autodiff import value_and_grad as value_and_grad

@@ -23,9 +23,11 @@ func init() {
 	}
 	// columns is a JSON list of names, or null for all that hold numbers.
 	register("read", listFiles, ops.Def{Name: "TwListFile", Inputs: "columns:uint8", Outputs: "listing:uint8", Shape: ranks(1)})
-	// It reads the arrays from number first on. rows has a start, a step and a count for each.
+	// It reads the arrays from number first on. rows has a start, a step and a count for each. With sums, a last
+	// int64 output has their checksums. It fails if those are not the expected ones, if any are given.
 	register("read", readFiles, ops.Def{
-		Name: "TwReadFile", Inputs: "listing:uint8, rows:int64", Outputs: "tensors:list(dtypes)", Defaults: ops.Attrs{"first": int64(0)},
+		Name: "TwReadFile", Inputs: "listing:uint8, rows:int64", Outputs: "tensors:list(dtypes)",
+		Defaults: ops.Attrs{"first": int64(0), "sums": false, "expected": []int64{}},
 	})
 	// It fails if a part has changed since this worker listed it.
 	register("read", checkFiles, ops.Def{Name: "TwCheckFile", Inputs: "listing:uint8", Outputs: "done:bool", Shape: ranks(0)})

@@ -2,9 +2,11 @@ package files
 
 import (
 	"encoding/json"
+	"hash/crc32"
 	"math"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/status"
@@ -24,15 +26,46 @@ func decodeListing(t *tensor.Tensor) (*listing, error) {
 	return &l, checkArrays(l.Arrays)
 }
 
-// readFiles reads each part's rows straight into their place in the results.
+var errChanged = status.Errorf(status.FailedPrecondition, "it has changed since it was first read; tw.persist would have kept a copy")
+
+var castagnoli = sync.OnceValue(func() *crc32.Table { return crc32.MakeTable(crc32.Castagnoli) })
+
+// readFiles goes by the elements to tell whether a file has changed. Its time and size may not
+// show that, and they differ between workers that have copies of their own.
 func readFiles(c *ops.Call, job *Job, path string) error {
+	count, expected := len(c.Out), c.Attrs.Ints("expected")
+	var sums []int64
+	if c.Attrs.Bool("sums") {
+		if count--; count < 0 || c.Out[count].DType != tensor.Int64 {
+			return status.Invalidf("the last of dtypes must be int64, for the sums")
+		}
+		out, err := c.AllocShape(count, tensor.Shape{count})
+		if err != nil {
+			return err
+		}
+		sums = tensor.Data[int64](out)
+	} else if len(expected) > 0 {
+		sums = make([]int64, count)
+	}
+	err := readArrays(c, job, path, count)
+	for i := 0; err == nil && i < len(sums); i++ {
+		sums[i] = int64(crc32.Checksum(c.Results[i].Bytes(), castagnoli()))
+	}
+	if len(expected) > 0 && (err == nil && !slices.Equal(sums, expected) || status.CodeOf(err) == status.FailedPrecondition) {
+		return errChanged
+	}
+	return err
+}
+
+// readArrays reads each part's rows straight into their place in the first results.
+func readArrays(c *ops.Call, job *Job, path string, count int) error {
 	l, err := decodeListing(c.Args[2])
 	if err != nil {
 		return err
 	}
-	bounds, first, count := tensor.Data[int64](c.Args[3]), c.Attrs.Int("first"), len(c.Out)
+	bounds, first := tensor.Data[int64](c.Args[3]), c.Attrs.Int("first")
 	sameDType := func(a Array, out ops.Spec) bool { return a.DType == out.DType }
-	if first < 0 || first > len(l.Arrays)-count || len(bounds) != 3*count || !slices.EqualFunc(l.Arrays[first:][:count], c.Out, sameDType) {
+	if first < 0 || first > len(l.Arrays)-count || len(bounds) != 3*count || !slices.EqualFunc(l.Arrays[first:][:count], c.Out[:count], sameDType) {
 		return status.Invalidf("dtypes and rows do not match its %d tensors", len(l.Arrays))
 	}
 	reads := make([][]Read, len(l.Parts))

@@ -304,6 +304,9 @@ func (s *session) Items(batch []byte) error {
 			s.link.HandleKeeping(kind, &d)
 		case wire.PeerLost:
 			s.peerLost(d.Text(), d.Text(), d.Error())
+		case wire.Leaving:
+			s.leaving.Store(true)
+			s.changed()
 		case wire.Done, wire.Shaped, wire.Failed, wire.Response:
 			s.readOutcome(kind, &d)
 		default:

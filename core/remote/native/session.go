@@ -1,6 +1,7 @@
 package native
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"maps"
@@ -24,14 +25,14 @@ const (
 	maxSmallBytes = 16 << 20
 )
 
-// session implements remote.Session. It is up, or down while the worker is out
+// session implements remote.Watched. It is up, or down while the worker is out
 // of reach, when its tensors may still be there, or it has ended.
 type session struct {
-	worker *Worker
-	id     string
-	link   *link.Dialed
-	ended  atomic.Pointer[status.Error]
-	exited atomic.Bool
+	worker          *Worker
+	id              string
+	link            *link.Dialed
+	ended           atomic.Pointer[status.Error]
+	exited, leaving atomic.Bool
 
 	// mu is taken before the link's lock, and never held while a Completion is called.
 	mu      sync.Mutex
@@ -87,6 +88,22 @@ func (s *session) Err() error {
 		return copyError(err)
 	}
 	return nil
+}
+
+func (s *session) Down() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return cmp.Or(s.Err(), s.down)
+}
+
+func (s *session) Leaving() bool { return s.leaving.Load() }
+
+func (s *session) HandedOver() { s.link.End(append(s.link.Begin(), byte(wire.HandedOver)), link.Now) }
+
+func (s *session) changed() {
+	if tell := s.worker.options.Changed; tell != nil {
+		tell(s)
+	}
 }
 
 // copyError copies an error, since the client counts one value as one event.
@@ -178,9 +195,12 @@ func (s *session) back() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended.Load() == nil {
+		wasDown := s.down != nil
 		s.down = nil
 		s.reportFailedWritesLocked()
-		s.reportSkippedLocked()
+		if s.reportSkippedLocked(); wasDown {
+			s.changed()
+		}
 	}
 }
 

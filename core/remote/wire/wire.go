@@ -15,7 +15,7 @@ import (
 )
 
 // Protocol is raised whenever a client and a worker of different builds could misunderstand each other.
-const Protocol = 2
+const Protocol = 3
 
 // Version is the release, which is only ever shown.
 const Version = "0.1.0"
@@ -33,16 +33,17 @@ type Kind byte
 
 // From a client. A head is: id, site, outputs<<2|in place<<1|wants shapes, inputs.
 const (
-	Define  Kind = iota + 1 // a NodeDef, which gets the next signature number
-	Execute                 // signature, device, head
-	Send                    // from, to, head
-	Receive                 // from, to, head
-	Call                    // component, head
-	Abort                   // step, error
-	Release                 // id
-	Cancel                  // error
-	Peer                    // wirepb.Peer
-	Request                 // id, wirepb.Request
+	Define     Kind = iota + 1 // a NodeDef, which gets the next signature number
+	Execute                    // signature, device, head
+	Send                       // from, to, head
+	Receive                    // from, to, head
+	Call                       // component, head
+	Abort                      // step, error
+	Release                    // id
+	Cancel                     // error
+	Peer                       // wirepb.Peer
+	Request                    // id, wirepb.Request
+	HandedOver                 // the answer to Leaving: the client needs nothing more of the worker
 )
 
 // From a worker, except that anyone sends a Value.
@@ -55,6 +56,7 @@ const (
 	PeerLost                  // the peer's task and session, error
 	Keep                      // a bulk message's number: there is no room for it yet
 	Resume                    // a kept message's number, then 1 to send it again or 0 to drop it
+	Leaving                   // the worker will stop, once its clients have moved what they need
 )
 
 // An input starts with a varint whose low two bits are one of these. For a

@@ -117,8 +117,6 @@ def _held_back(inputs: Sequence[Tensor], gradients: Sequence[Tensor]) -> list[Te
     What is computed from them can neither start early, nor be merged with the forward pass.
     """
     elsewhere = next((g.device for g in gradients if g.device._id), None)
-    if isinstance(elsewhere, Mesh):
-        elsewhere = elsewhere._members[0]
 
     @functools.cache
     def signals(where: Device) -> list[Tensor]:

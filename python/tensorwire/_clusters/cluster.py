@@ -131,7 +131,11 @@ class Cluster:
             return self._members[address][0]
 
     def remove_worker(self, address: str) -> None:
-        """Disconnects a worker, which keeps running. Its tensors and unfinished work fail."""
+        """Disconnects a worker, which keeps running.
+
+        First the unfinished work on meshes ends, and the other workers take over its shards. What
+        is on its own devices alone then fails.
+        """
         address = parse_address(address)
         with self._membership:
             _bridge.remove_worker(self._id, address)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from .. import _bridge
 from .._core.interrupts import finalize
+from . import notices
 
 # How long a cluster that no one is closing by hand waits for its writes to published variables.
 _UNATTENDED_WAIT = 30.0
@@ -70,6 +71,7 @@ class Connection:
         # A finalizer must not block, or take the threading module's locks.
         cancel = finalize(self, _thread.start_new_thread, teardown.run_unattended, ())
         teardown.steps.append(cancel)
+        notices.listen()
         if "IPython" in sys.modules:
             from . import ipython
 

@@ -74,6 +74,10 @@ class Mesh(Device):
     def _members(self) -> list[Device]:
         return [Device(number) for number in _GRIDS[self._id].numbers]
 
+    def _hosts(self) -> list[Device]:
+        """Returns the devices that do the members' work now. Others stand in for lost ones."""
+        return [Device(number) for number in _bridge.mesh_hosts(self._id)]
+
     @property
     def shape(self) -> tuple[int, ...]:
         """The number of devices along each axis."""

@@ -73,7 +73,7 @@ class Tensor(_bridge.Handle, _Methods):
     def shards(self) -> list[Tensor]:
         """A copy of what each device of the mesh has, in row-major order. Nothing is moved."""
         x = self._concrete()
-        return [wrap(number) for number in _bridge.shards(x._h)]
+        return [wrap(number) for number in _bridge.shards(x._h, True)]
 
     @property
     def _static_shape(self) -> tuple[int | None, ...]:

@@ -177,7 +177,7 @@ def _spread(x: Tensor) -> Spread | None:
     mesh = x.device
     if not isinstance(mesh, Mesh) or isinstance(x, Variable):
         return None
-    pieces, axes = list(map(wrap, _bridge.shards(x._h))), tuple(_bridge.split_axes(x._h))
+    pieces, axes = list(map(wrap, _bridge.shards(x._h, False))), tuple(_bridge.split_axes(x._h))
     return Spread(mesh, axes, list(map(_shard, pieces))) if axes else None
 
 

@@ -120,7 +120,7 @@ def _read_tensor(
     split = shares.is_split(device, len(shape), entry.nbytes)
     rows = shares.new_rows(device, shape[0] if shape else 1, split)
     pieces: list[Tensor] = []
-    for i, member in enumerate(shares.members(device)):
+    for i, member in enumerate(shares.hosts(device)):
         if i and rows[i] == rows[i - 1]:
             pieces.append(pieces[-1].to_device(member))
             continue

@@ -19,11 +19,13 @@ class Block(NamedTuple):
 
     rows: range
     tensor: Tensor
+    #: The device, or the mesh's, whose piece it is.
+    member: Device
 
 
-def members(device: Device) -> list[Device]:
-    """Returns a mesh's devices, or any other device alone."""
-    return device._members if isinstance(device, Mesh) else [device]
+def hosts(device: Device) -> list[Device]:
+    """Returns the devices that do a mesh's work now, in its order, or any other device alone."""
+    return device._hosts() if isinstance(device, Mesh) else [device]
 
 
 def is_split(device: Device, rank: int, nbytes: int) -> bool:
@@ -32,14 +34,14 @@ def is_split(device: Device, rank: int, nbytes: int) -> bool:
 
 
 def new_rows(device: Device, count: int, split: bool) -> list[range]:
-    """Returns the rows of a new array that each of `members(device)` has."""
-    if split and isinstance(device, Mesh):
-        return shares(count, device)
-    return [range(count)] * len(members(device))
+    """Returns the rows of a new array that each of `hosts(device)` has."""
+    if not isinstance(device, Mesh):
+        return [range(count)]
+    return shares(count, device) if split else [range(count)] * len(device._members)
 
 
 def joined(device: Device, pieces: Sequence[Tensor], split: bool) -> Tensor:
-    """Returns the new array of which each of `members(device)` has a piece."""
+    """Returns the new array of which each of `hosts(device)` has a piece."""
     if not isinstance(device, Mesh):
         return pieces[0]
     return assemble(device, pieces, by_rows(device, pieces[0].ndim, split))
@@ -59,17 +61,18 @@ def blocks(x: Tensor) -> list[Block]:
     """Returns what each of an array's devices has, after a change of layout if rows are cut."""
     mesh, everything = x.device, range(known_shape(x)[0] if x.ndim else 1)
     if not isinstance(mesh, Mesh):
-        return [Block(everything, x)]
+        return [Block(everything, x, mesh)]
     if not has_whole_rows(x):
         x = shard(x, by_rows(mesh, x.ndim))
     if not any(x.sharding):
-        return [Block(everything, piece) for piece in x.shards]
+        return [Block(everything, *piece) for piece in zip(x.shards, mesh._members, strict=True)]
     pieces, axis = x.shards, mesh.axis_names.index(x.sharding[0])
     places = np.indices(mesh.shape)[axis].ravel().tolist()
     counts = {place: known_shape(piece)[0] for place, piece in zip(places, pieces, strict=True)}
     bounds = [0, *itertools.accumulate(counts.values())]
     return [
-        Block(range(*bounds[i : i + 2]), piece) for i, piece in zip(places, pieces, strict=True)
+        Block(range(*bounds[i : i + 2]), piece, member)
+        for i, piece, member in zip(places, pieces, mesh._members, strict=True)
     ]
 
 
@@ -81,8 +84,8 @@ def writers(held: Sequence[Block], mesh: Mesh, multiple: int) -> dict[Device, ra
     total = max(block.rows.stop for block in held)
     holders: dict[range, list[Device]] = {}
     for block in held:
-        holders.setdefault(block.rows, []).append(block.tensor.device)
-    if any(block.tensor.device not in mesh._members for block in held):
+        holders.setdefault(block.rows, []).append(block.member)
+    if any(block.member not in mesh._members for block in held):
         holders = {range(total): mesh._members}
     chosen = {}
     for rows, devices in holders.items():
@@ -96,14 +99,14 @@ def writers(held: Sequence[Block], mesh: Mesh, multiple: int) -> dict[Device, ra
 
 def covering(held: Sequence[Block], rows: range, near: Device | None = None) -> list[Block]:
     """Returns consecutive blocks with just those rows, from the device `near` where it has them."""
-    held = sorted(held, key=lambda block: block.tensor.device != near)
+    held = sorted(held, key=lambda block: block.member != near)
     if not rows:
-        return [Block(rows, held[0].tensor[:0])]
+        return [Block(rows, held[0].tensor[:0], held[0].member)]
     found, start = [], rows.start
     while start < rows.stop:
-        has, tensor = next(block for block in held if start in block.rows)
+        has, tensor, member = next(block for block in held if start in block.rows)
         some = range(start, min(has.stop, rows.stop))
         part = tensor if some == has else tensor[some.start - has.start : some.stop - has.start]
-        found.append(Block(some, part))
+        found.append(Block(some, part, member))
         start = some.stop
     return found

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,27 +14,50 @@ from .._core.dispatch import op
 from .._core.mesh import Mesh
 from .._core.tensor import Tensor
 from . import shares
-from .tasks import Task, finish, json_tensor
+from .tasks import Task, finish, json_tensor, persevering
+
+
+class _UncertainError(Exception):
+    """Carries the loss of a worker that may yet commit a write, which must not be repeated."""
 
 
 def write(path: str, plan: Mapping[str, Any], tensors: Sequence[Tensor], mesh: Mesh) -> None:
     """Has the first worker stage the plan, each write its share, and the first commit."""
-    first, described = mesh._members[0], json_tensor(plan)
-    stage, name = Task(op("TwStageFile"), path, described, device=first).wait()
     try:
-        tasks = []
-        for device, own in _pieces(plan, tensors, mesh).items():
+        persevering(mesh, lambda: _attempt(path, plan, tensors, mesh))
+    except _UncertainError as uncertain:
+        raise uncertain.args[0] from None
+
+
+def _attempt(path: str, plan: Mapping[str, Any], tensors: Sequence[Tensor], mesh: Mesh) -> None:
+    hosts = dict(zip(mesh._members, mesh._hosts(), strict=True))
+    first, described = hosts[mesh._members[0]], json_tensor(plan)
+    staging = Task(op("TwStageFile"), path, described, device=first)
+    stage, name = staging.wait()
+    writers: list[Task] = []
+    commit = None
+    try:
+        for member, own in _pieces(plan, tensors, mesh).items():
             places = as_tensor(np.array([(i, block.rows.start) for i, block in own], np.int64))
             pieces = [block.tensor for _, block in own]
             inputs, nbytes = (described, name, places, *pieces), sum(x.nbytes for x in pieces)
-            tasks.append(Task(op("TwWriteShare"), path, *inputs, device=device, nbytes=nbytes))
+            share = Task(op("TwWriteShare"), path, *inputs, device=hosts[member], nbytes=nbytes)
+            writers.append(share)
         # As on one worker, Ctrl-C ends the wait and not the work.
-        done = [task.results[0] for task in tasks]
-        tasks.append(Task(op("TwCommitFile"), path, stage, *done, device=first))
-        finish(tasks, "Writing", path)
-    except errors.Error:
-        with contextlib.suppress(errors.Error):
-            Task(op("TwCommitFile", discard=True), path, stage, device=first).wait()
+        done = [task.results[0] for task in writers]
+        commit = Task(op("TwCommitFile"), path, stage, *done, device=first)
+        finish([*writers, commit], "Writing", path)
+    except errors.Error as error:
+        discard = Task(op("TwCommitFile", discard=True), path, stage, device=first)
+        discarded = discard.has_succeeded()
+        if isinstance(error, errors.UnavailableError):
+            if commit is not None and commit.has_succeeded():
+                return
+            if commit is not None and not discarded and staging.has_succeeded():
+                raise _UncertainError(error) from None  # the worker is not known to be dead
+            for x in tensors:
+                if isinstance(x.device, Mesh):
+                    x.wait()  # which says why, if it cannot be restored
         raise
 
 

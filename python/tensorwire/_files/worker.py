@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import json
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import _bridge
 from .._core import scope
 from .._core.convert import as_tensor
-from .._core.device import Device, DeviceLike
+from .._core.device import CPU, Device, DeviceLike
 from .._core.dispatch import op
-from .._core.dtypes import BY_CODE, DType
+from .._core.dtypes import BY_CODE, DType, int64
 from .._core.mesh import Mesh
-from .._core.tensor import Tensor
+from .._core.sites import site
+from .._core.tensor import Tensor, wrap
 from ..errors import DTypeError, InvalidArgumentError
 from . import disk, plans, shares, staged
 from .formats import format_named
 from .snapshot import Contents, snapshot
-from .tasks import Task, finish, json_tensor
+from .tasks import Task, bytes_tensor, finish, json_tensor, persevering
 
-#: The most tensors that one op reads.
-BATCH = 1 << 16
+#: The most tensors that one op reads. Their checksums are one more output.
+BATCH = (1 << 16) - 1
 _DIRECTORY = 2  # as TwFetchFile reports it
 
 
@@ -53,22 +56,82 @@ def read(
     if rows is not None and not isinstance(rows, slice):
         raise DTypeError(f"rows must be a slice, not {type(rows).__name__}")
     with scope.device(None):
-        devices = shares.members(target)
-        (listing,) = Task(op("TwListFile"), path, _names(columns), device=devices[0]).results
-        source = json.loads(listing.numpy().tobytes())
-        with disk.explained(f"cannot read {path!r}"):
-            wanted = [_wanted(array, rows, target) for array in source["Arrays"]]
-        issued = [_start_reading(path, listing, wanted, *place) for place in enumerate(devices)]
-        tasks = [task for each in issued for task in each]
-        finish(tasks, "Reading", path)
-        # One op on one open file cannot mix two versions of it.
-        if len(tasks) > 1 or source["Parts"][1:] or source["Parts"][0]["Format"] == "zarr":
-            Task(op("TwCheckFile"), path, listing, device=devices[0]).wait()
-        pieces = zip(*([x for task in each for x in task.results] for each in issued), strict=True)
-        tensors = [shares.joined(target, x, w.split) for x, w in zip(pieces, wanted, strict=True)]
-    if source["Single"]:
+        reading = _Reading(path, target, rows, _names(columns))
+        tensors = persevering(target, reading.attempt)
+    if reading.source["Single"]:
         return tensors[0]
-    return {a["Name"]: x for a, x in zip(source["Arrays"], tensors, strict=True)}
+    return {a["Name"]: x for a, x in zip(reading.source["Arrays"], tensors, strict=True)}
+
+
+class _Reading:
+    """One call of `read`. An attempt keeps the shares that earlier ones have read."""
+
+    def __init__(self, path: str, target: Device, rows: slice | None, names: Tensor) -> None:
+        self._path, self._target, self._rows, self._names = path, target, rows, names
+        self._lister: Device | None = None
+        self._issued: dict[int, list[Task]] = {}
+
+    def _list(self, device: Device) -> None:
+        (self._listing,) = Task(op("TwListFile"), self._path, self._names, device=device).results
+        self._text = self._listing.numpy().tobytes()
+        if isinstance(self._target, Mesh):  # it must outlive that worker
+            self._listing = bytes_tensor(self._text)
+        self.source = json.loads(self._text)
+        with disk.explained(f"cannot read {self._path!r}"):
+            self._wanted = [_wanted(a, self._rows, self._target) for a in self.source["Arrays"]]
+        self._lister = device
+
+    def attempt(self) -> list[Tensor]:
+        """Returns the arrays."""
+        devices, issued = shares.hosts(self._target), self._issued
+        if self._lister is None:
+            self._list(devices[0])
+        elif self._lister != devices[0]:  # only a worker that has listed a file can check it
+            before = self._text
+            self._list(devices[0])
+            if self._text != before:
+                issued.clear()
+        for place, device in enumerate(devices):
+            if place not in issued or not all(task.has_succeeded() for task in issued[place]):
+                issued[place] = self._start(place, device)
+        each = [issued[place] for place in range(len(devices))]
+        tasks, parts = [task for own in each for task in own], self.source["Parts"]
+        finish(tasks, "Reading", self._path)
+        # One op on one open file cannot mix two versions of it.
+        if len(tasks) > 1 or parts[1:] or parts[0]["Format"] == "zarr":
+            Task(op("TwCheckFile"), self._path, self._listing, device=devices[0]).wait()
+        if isinstance(self._target, Mesh):
+            return self._assemble(self._target, each)
+        return [x for task in tasks for x in task.results]
+
+    def _start(self, place: int, device: Device) -> list[Task]:
+        tasks, sums = [], isinstance(self._target, Mesh)
+        for first in range(0, len(self._wanted), BATCH):
+            batch = self._wanted[first : first + BATCH]
+            dtypes = tuple(w.dtype for w in batch)
+            reader = op("TwReadFile", dtypes=dtypes + (int64,) * sums, first=first, sums=sums)
+            rows = as_tensor(np.array([_start_step_count(w.rows[place]) for w in batch], np.int64))
+            nbytes = sum(len(w.rows[place]) * w.row_bytes for w in batch)
+            inputs = self._listing, rows
+            tasks.append(Task(reader, self._path, *inputs, device=device, nbytes=nbytes))
+        return tasks
+
+    def _assemble(self, mesh: Mesh, each: Sequence[Sequence[Task]]) -> list[Tensor]:
+        pieces = [[x._h for task in own for x in task.results[:-1]] for own in each]
+        fetched = [[task.results[-1].to_device(CPU) for task in own] for own in each]
+        sums = [[n for x in own for n in x.tolist()] for own in fetched]
+        arrays = [
+            (
+                self.source["Arrays"][i]["DType"],
+                [own[i] for own in pieces],
+                [0 if wanted.split else -1] + [-1] * (len(mesh.shape) - 1),
+                [n for rows in wanted.rows for n in _start_step_count(rows)],
+                [own[i] for own in sums],
+            )
+            for i, wanted in enumerate(self._wanted)
+        ]
+        path = os.fsencode(self._path)
+        return list(map(wrap, _bridge.assemble_read(mesh._id, path, self._text, arrays, site())))
 
 
 def _names(columns: Iterable[str] | None) -> Tensor:
@@ -102,19 +165,6 @@ def _selection(rows: slice | None, shape: Sequence[int]) -> range:
         raise DTypeError(f"rows is {rows}: {error}") from None
     except ValueError as error:
         raise InvalidArgumentError(f"rows is {rows}: {error}") from None
-
-
-def _start_reading(
-    path: str, listing: Tensor, wanted: Sequence[_Wanted], member: int, device: Device
-) -> list[Task]:
-    tasks = []
-    for first in range(0, len(wanted), BATCH):
-        batch = wanted[first : first + BATCH]
-        reader = op("TwReadFile", dtypes=tuple(w.dtype for w in batch), first=first)
-        rows = as_tensor(np.array([_start_step_count(w.rows[member]) for w in batch], np.int64))
-        nbytes = sum(len(w.rows[member]) * w.row_bytes for w in batch)
-        tasks.append(Task(reader, path, listing, rows, device=device, nbytes=nbytes))
-    return tasks
 
 
 def _start_step_count(rows: range) -> tuple[int, int, int]:
@@ -151,7 +201,7 @@ def write(
 def fetch(path: str, device: Device, start: int, stop: int) -> bytes | list[str] | None:
     """Returns a slice of a file on a worker, a directory's names, or `None` if there is neither."""
     with scope.entered(scope.Scope(None, False, None)):
-        bounds, first = as_tensor(np.array([start, stop], np.int64)), shares.members(device)[0]
+        bounds, first = as_tensor(np.array([start, stop], np.int64)), shares.hosts(device)[0]
         kind, data = Task(op("TwFetchFile"), path, bounds, device=first).results
         found = data.numpy().tobytes()
         return json.loads(found) if kind.item() == _DIRECTORY else found if kind.item() else None

@@ -52,9 +52,7 @@ class Step:
     ) -> None:
         """Each row has a variable, the count of its steps and its moments, as `rule` takes them."""
         self.rule, self.rate, self.numbers, self.rows = rule, rate, numbers, rows
-        device = members(rows[0][0])[0].device
-        home = device._members[0] if isinstance(device, Mesh) else device
-        self.unfinished = Variable(False, device=home)
+        self.unfinished = Variable(False, device=members(rows[0][0])[0].device)
 
     def step(self, *gradients: Tensor | None) -> None:
         """Adds the step to the trace. A variable whose gradient is `None` is left out."""
@@ -95,6 +93,7 @@ class Step:
         for x in awaited:
             by_device.setdefault(x.device, []).append(x)
         tokens = [apply(_AFTER, _token(d), *values, device=d) for d, values in by_device.items()]
+        tokens = [xp.any(token) if token.ndim else token for token in tokens]
         flag = apply(_AFTER, as_tensor(unfinished), *tokens, device=self.unfinished.device)
         self.unfinished.assign(flag)
 
