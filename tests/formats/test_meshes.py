@@ -100,9 +100,10 @@ def test_one_worker_that_fails_leaves_the_old_data_whole(tmp_path, name):
                 name, {"x": x[tw.arange(1 << 20, device=cluster.mesh) + 1]}, device=cluster.mesh
             )
         assert tree(tmp_path) == before
+        alone = x.to_device(cluster.devices[1]).wait()
         cluster.workers[1].kill()
         with pytest.raises(tw.errors.UnavailableError):
-            tw.write(name, {"x": x}, device=cluster.mesh)
+            tw.write(name, {"x": alone}, device=cluster.mesh)
         assert tree(tmp_path) == before
         support.ignore_unseen_errors()
 

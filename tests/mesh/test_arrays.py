@@ -124,17 +124,15 @@ def test_dropped_arrays_and_functions_leave_nothing_on_the_workers():
         assert [(w["live_tensors"], w["functions"]) for w in cluster.stats()] == [(0, 0)] * 3
 
 
-def test_a_dead_worker_fails_its_arrays_and_not_the_mesh():
+def test_a_dead_worker_fails_neither_its_arrays_nor_the_mesh():
     with tw.LocalCluster(3) as cluster:
         x = tw.ones((9000, 4), device=cluster.mesh).wait()
         cluster.workers[1].kill()
-        for use in x.numpy, lambda: float(x.sum()), lambda: x.__iadd__(1).wait():
-            with pytest.raises(tw.errors.UnavailableError):
-                use()
+        x += 1
+        assert float(x.sum()) == 72000
         cluster.workers[1].restart()
         assert float(tw.ones((9000, 4), device=cluster.mesh).sum()) == 36000
-        with pytest.raises(tw.errors.Error):
-            x.numpy()
+        assert (x.numpy() == 2).all()
 
 
 def test_an_op_that_no_worker_has_room_for_names_itself_and_the_size():
