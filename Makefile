@@ -28,7 +28,7 @@ GOLANGCI_VERSION := v2.12.2
 GOLANGCI_OURS := build/_tools/$(GOLANGCI_VERSION)/golangci-lint
 GOLANGCI ?= $(or $(shell command -v golangci-lint),$(GOLANGCI_OURS))
 
-.PHONY: build demo test test-go test-python test-mesh test-formats test-models test-huge test-packaging test-lowest \
+.PHONY: build demo test test-go test-python test-mesh test-chaos test-formats test-models test-huge test-packaging test-lowest \
 	test-launchers test-spill test-array-api lint lint-go lint-python bench bench-peers bench-models generate check-generated
 
 build: $(DEMO_ENV)
@@ -62,6 +62,10 @@ test-mesh: build $(DEV_ENV)
 test-spill: build $(DEV_ENV)
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(or $(ARGS),tests/spill)
 	TENSORWIRE_TEST_MESHES=spilled $(BIN)/python -m pytest -n 2 tests/ops/test_order.py -k "long_sorts or (test_sort and float32)"
+
+# The seeds mostly wait, so there are more processes than cores.
+test-chaos: build $(DEV_ENV)
+	TENSORWIRE_CHAOS_SEEDS=$(or $(SEEDS),1000) $(BIN)/python -m pytest -q -n 6 tests/reliability/test_mesh_chaos.py $(ARGS)
 
 test-formats: build $(DEV_ENV)
 	$(GO_ENV) go test ./core/ops/files/parquet

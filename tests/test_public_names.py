@@ -22,8 +22,8 @@ OURS = {
         Cluster Device LocalCluster Mesh SSHCluster SlurmCluster Tensor Variable all_gather
         all_reduce bfloat16 bincount cond connect custom_vjp device einsum errors float16 from_torch
         function grad load median nn no_downloads optim pack profile random raw_op read remat
-        persist replicate save scan scatter shard stop_gradient sync synchronous testing top_k tree unpack
-        value_and_grad vmap while_loop write
+        persist replicate save scan scatter shard stop_gradient sync synchronous testing top_k tree
+        unpack value_and_grad vmap while_loop write
     """,
     tw.errors: """
         CancelledError DTypeError DeadlineExceededError Error FailedPreconditionError InternalError

@@ -305,6 +305,9 @@ func (p *replay) install(w *want, caller Caller) (err error) {
 // noteRedoneLocked sees to it that nothing is lost if the new value of a finished piece should fail.
 func (p *replay) noteRedoneLocked(w *want, position int, old *Handle) {
 	s, v := w.live, w.version
+	if s.voidLocked(position) { // this attempt's outcome counts in place of that
+		p.ctx.Seen(s.redone[position].failure())
+	}
 	if s.isVariable() || old.failure() == nil || s.redone != nil && s.redone[position] != nil {
 		if s.redone == nil {
 			s.redone = make([]*Handle, len(s.pieces))

@@ -15,7 +15,6 @@ from .._core.convert import ints
 from .._core.device import Device
 from .._core.dispatch import HERE, apply, apply_here, op, per_call
 from .._core.interpreters import Interpreter, Routine, issue
-from .._core.mesh import Mesh
 from .._core.op import COPY, Op
 from .._core.scope import current_scope, device
 from .._core.tensor import Tensor
