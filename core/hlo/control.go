@@ -92,7 +92,8 @@ func (b *Builder) While(values, written []*Value, test func([]*Value) *Value, bo
 	})
 	step := b.Region(Types(first), func(args []*Value) []*Value {
 		b.ok = nil
-		work, next := b.work, body(store(places, args)[1:])
+		work := b.work
+		next := body(store(places, args)[1:])
 		requireSameTypes(next, values)
 		holds := test(next)
 		b.budget = b.budget.Sub(b.Int(iterationCost + b.work - work))
