@@ -53,6 +53,8 @@ func (r *run) endKernel(s *step, call *ops.Call, err error) {
 	switch {
 	case err != nil && r.ctx.Err() != nil:
 		r.fail(context.Cause(r.ctx))
+	case err != nil && s.node.Device.Accelerator() && status.Convert(err).Op != "": // it names one of the nodes that this stands for
+		r.fail(err)
 	case err != nil:
 		r.fail(s.node.Fail(err))
 	default:
