@@ -14,6 +14,9 @@ type Explanation struct {
 	Components map[string][]string
 	Transfers  []Transfer
 	Changes    []LayoutChange
+	// Programs counts, by an accelerator's name, what it compiles, and HostOps lists what it cannot.
+	Programs map[string]int
+	HostOps  []HostOp
 	// Stages holds the graph as traced and after each pass.
 	Stages []Stage
 	// Parts holds each task's graph as it runs.
@@ -62,7 +65,8 @@ func Explain(f *graph.Function, options Options) (*Explanation, error) {
 		return nil, err
 	}
 	e := &Explanation{
-		Function: f.Name, Components: map[string][]string{}, Stages: []Stage{{Pass: "trace", Listing: graph.List(f.Graph)}},
+		Function: f.Name, Components: map[string][]string{}, Programs: map[string]int{},
+		Stages: []Stage{{Pass: "trace", Listing: graph.List(f.Graph)}},
 	}
 	config.Observe = func(pass string, task device.Name, g *graph.Graph) {
 		e.Stages = append(e.Stages, Stage{pass, task.String(), graph.List(g)})
@@ -78,6 +82,9 @@ func Explain(f *graph.Function, options Options) (*Explanation, error) {
 	}
 	for _, part := range plan.Parts {
 		e.Parts = append(e.Parts, Stage{"final", part.Task.String(), graph.List(part.Graph)})
+		if !config.Capabilities[part.Task].ForeignOps { // or else its accelerators have kernels of their own
+			e.addPrograms(part.Graph)
+		}
 	}
 	for _, t := range plan.Transfers {
 		e.Transfers = append(e.Transfers, Transfer{

@@ -13,7 +13,7 @@ from .._core.downloads import Download
 from .._core.sites import locate
 from . import style
 
-OP, COPY, WAIT, LAYOUT = "op", "copy", "wait", "layout"
+OP, COPY, WAIT, COMPILE, LAYOUT = "op", "copy", "wait", "compile", "layout"
 CLIENT = "client"
 
 
@@ -29,6 +29,8 @@ class Activity(NamedTuple):
     origin: str = ""
     function: str = ""
     source: str = ""
+    #: The accelerator in whose place a CPU ran it.
+    accelerator: str = ""
 
 
 class Event(NamedTuple):
@@ -85,7 +87,11 @@ def _activity(series: _bridge.Recording_Series, process: str) -> Activity:
         return Activity(COPY, name, process, peer, origin=device)
     source = _source(series.site)
     name = series.name or series.kind
-    return Activity(series.kind, name, process, device, "", series.function, source)
+    if series.kind == COMPILE:
+        name = f"compile {name}"
+    elif series.peer:
+        name = f"{name} for {series.peer.rpartition('/device:')[2]}"
+    return Activity(series.kind, name, process, device, "", series.function, source, series.peer)
 
 
 def read_report(report: _bridge.Report, downloads: Mapping[Download, int]) -> Timeline:
@@ -113,7 +119,7 @@ def read_report(report: _bridge.Report, downloads: Mapping[Download, int]) -> Ti
             if activity.kind == LAYOUT:
                 key = activity.name, activity.function, activity.source
                 total = timeline.changes.setdefault(key, Total())
-            elif activity.kind in (OP, COPY, WAIT):
+            elif activity.kind in (OP, COPY, WAIT, COMPILE):
                 total = timeline.total(activity._replace(process=""))
             else:
                 continue
@@ -157,7 +163,7 @@ class Track(NamedTuple):
     @property
     def label(self) -> str:
         """Such as `worker 0 ops`."""
-        what = {OP: "ops", COPY: "copies in", WAIT: "waits"}[self.kind]
+        what = {OP: "ops", COPY: "copies in", WAIT: "waits", COMPILE: "compiles"}[self.kind]
         return f"{style.short_name(self.device)} {what}"
 
 
@@ -180,6 +186,7 @@ def tracks(events: Iterable[Event]) -> dict[Track, list[list[Event]]]:
         heapq.heappush(busy[track], (event.start + event.nanos, lane))
 
     def order(track: Track) -> tuple[object, ...]:
-        return style.device_order(track.device), track.process, (WAIT, OP, COPY).index(track.kind)
+        kinds = (WAIT, COMPILE, OP, COPY)
+        return style.device_order(track.device), track.process, kinds.index(track.kind)
 
     return {track: lanes[track] for track in sorted(lanes, key=order)}

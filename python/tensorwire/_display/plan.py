@@ -158,7 +158,7 @@ def plan_html(plan: Plan) -> str:
     ends = (device for t in plan.transfers for device in (t.source, t.destination))
     colours = style.colours({*plan.components, *ends, *(b.device for b in layout.boxes.values())})
     body = _Drawing(layout, colours).svg() if layout.boxes else ""
-    remarks = [layout.remark, *map(str, plan.changes), *plan.warnings]
+    remarks = [layout.remark, *plan._accelerator_lines(), *map(str, plan.changes), *plan.warnings]
     if len(layout.arrows) > _MAX_ARROWS:
         remarks.append(f"Only {_MAX_ARROWS} of {len(layout.arrows):,} arrows are drawn.")
     body += "".join(style.note(remark) for remark in remarks if remark)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from . import style
-from .events import COPY, OP, WAIT, Activity, Timeline
+from .events import COMPILE, COPY, OP, WAIT, Activity, Timeline
 
 _HEADER = ("What", "Device", "Count", "Total", "Each", "Bytes", "Source")
 _ALIGNMENTS = "<<>>>><"
@@ -19,6 +19,7 @@ def headline(timeline: Timeline) -> str:
         style.plural(count(OP), "op"),
         style.plural(count(COPY), "copy", "copies"),
         style.plural(count(WAIT), "wait"),
+        *([style.plural(count(COMPILE), "compile")] if count(COMPILE) else []),
     )
     return f"{style.format_time(timeline.nanos)}: {', '.join(counts)}"
 
@@ -40,7 +41,16 @@ def _rows(timeline: Timeline, limit: int) -> tuple[list[tuple[Activity, list[str
         rows.append((activity, cells))
     rest = len(ranked) - len(rows)
     more = [f"and {style.plural(rest, 'more row')}"] * (rest > 0)
-    return rows, more + _changes(timeline, limit) + _downloads(timeline, limit) + timeline.remarks
+    found = _host_ops(timeline) + _changes(timeline, limit) + _downloads(timeline, limit)
+    return rows, more + found + timeline.remarks
+
+
+def _host_ops(timeline: Timeline) -> list[str]:
+    """Names them all, since the slowest rows may hold none."""
+    ran = {what: total.count for what, total in timeline.totals.items() if what.accelerator}
+    names = ", ".join(sorted({what.name.split()[0] for what in ran}))
+    count = style.plural(sum(ran.values()), "op")
+    return [f"{count} ran on a CPU in an accelerator's place: {names}"] if ran else []
 
 
 def _changes(timeline: Timeline, limit: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import os
 from collections.abc import Iterator
@@ -92,9 +93,26 @@ class LayoutChange:
     source: tuple[str, int] | None
 
     def __str__(self) -> str:
-        where = f" at {os.path.basename(self.source[0])}:{self.source[1]}" if self.source else ""
         often = ", each iteration" if self.in_loop else ""
-        return f"{self.kind} of {self.nbytes} bytes for {self.op}{where}{often}"
+        return f"{self.kind} of {self.nbytes} bytes for {self.op}{_at(self.source)}{often}"
+
+
+@dataclasses.dataclass(frozen=True)
+class HostOp:
+    """An op of an accelerator that its worker's CPU runs, on copies of the inputs."""
+
+    op: str
+    device: str
+    reason: str
+    #: The file and line that traced it.
+    source: tuple[str, int] | None
+
+    def __str__(self) -> str:
+        return f"{self.op}{_at(self.source)} runs on the CPU: {self.reason}"
+
+
+def _at(source: tuple[str, int] | None) -> str:
+    return f" at {os.path.basename(source[0])}:{source[1]}" if source else ""
 
 
 class Plan:
@@ -109,6 +127,11 @@ class Plan:
         self.changes = [
             LayoutChange(c.kind, c.op, c.bytes, c.in_loop, locate(c.site)) for c in plan.changes
         ]
+        #: By an accelerator's name, how many programs it runs. A size that is computed there, or
+        #: a loop around an op of the CPU's, makes more.
+        self.programs = dict(sorted(plan.programs.items()))
+        #: The ops that accelerators leave to the CPU, as far as that is known before a call.
+        self.host_ops = [HostOp(h.op, h.device, h.reason, locate(h.site)) for h in plan.host_ops]
         #: The graph as traced, and after each pass.
         self.stages = [_stage(stage) for stage in plan.stages]
         #: Each process's graph, as it runs.
@@ -121,10 +144,17 @@ class Plan:
         """The whole graph, placed and optimised, just before it is split."""
         return [stage for stage in self.stages if not stage.task][-1]
 
+    def _accelerator_lines(self) -> Iterator[str]:
+        for device, count in self.programs.items():
+            yield f"{device} runs {count} program{'s' * (count != 1)}"
+            alike = collections.Counter(op for op in self.host_ops if op.device == device)
+            yield from (f"  {op}{f' ({n} times)' * (n > 1)}" for op, n in alike.items())
+
     def _lines(self) -> Iterator[str]:
         yield f"function {self.function}"
         for device, ops in self.components.items():
             yield f"  {device}: {', '.join(ops)}"
+        yield from self._accelerator_lines()
         if self.changes:
             yield "changes of layout"
             yield from (f"  {change}" for change in self.changes)
