@@ -8,6 +8,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/function"
 	"github.com/tensorwire/tensorwire/core/graph"
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/remote"
 	"github.com/tensorwire/tensorwire/core/status"
@@ -29,6 +30,7 @@ type Function struct {
 type share struct {
 	*function.Component
 	home    *Device
+	args    []*Device // where each is best had
 	results []*Device
 	uses    []exec.Use
 }
@@ -156,13 +158,20 @@ func (f *Function) bind(cluster *Cluster) error {
 		}
 		return nil
 	}
+	found := map[device.Name]*Device{} // a model has hundreds of arguments on one device
 	for _, component := range f.Instance.Components {
 		s := share{Component: component, home: find(component.Task), uses: component.Uses()}
+		s.args = lists.Map(component.ArgUsers(), func(user device.Name) *Device {
+			if found[user] == nil {
+				found[user] = find(user)
+			}
+			return found[user]
+		})
 		for _, result := range component.Results {
 			s.results = append(s.results, find(result.Device))
 			f.members[result.Index]++
 		}
-		if s.home == nil || slices.Contains(s.results, nil) {
+		if s.home == nil || slices.Contains(s.args, nil) || slices.Contains(s.results, nil) {
 			return status.Errorf(status.Unavailable, "worker %v was removed from the cluster", component.Task)
 		}
 		f.shares, f.ids = append(f.shares, s), max(f.ids, len(component.Results))
@@ -318,8 +327,10 @@ func (l *launch) stage(c *Context, caller Caller, handles []*Handle) (err error)
 		return err
 	}
 	l.staged = stagings.Get().(*staging)
-	if err := l.staged.addAll(c, caller, handles, l.home, l.session); err != nil {
-		return err
+	for i, h := range handles {
+		if err := l.staged.add(c, caller, h, l.args[i], l.session); err != nil {
+			return err
+		}
 	}
 	for _, use := range l.uses {
 		l.staged.noteUse(handles[use.Input], use)

@@ -38,6 +38,11 @@ type Device struct {
 
 func (d *Device) String() string { return d.text }
 
+// sharesMemory compares two devices of one worker.
+func (d *Device) sharesMemory(other *Device) bool {
+	return d == other || !d.Name.Accelerator() && !other.Name.Accelerator()
+}
+
 // Context is one process's view of its clusters.
 type Context struct {
 	// CPU is this process.

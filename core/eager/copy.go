@@ -58,9 +58,9 @@ func (c *Context) copy(caller Caller, h *Handle, to *Device) (*Handle, error) {
 		if err != nil {
 			return nil, err
 		}
-		if mirror := h.mirrorIn(session); mirror != nil {
+		if mirror := h.mirrorIn(session, to); mirror != nil {
 			defer mirror.Release()
-			if h.Err() == nil {
+			if h.Err() == nil && !h.isIn(session, to) {
 				h = mirror
 			}
 		}
@@ -68,6 +68,11 @@ func (c *Context) copy(caller Caller, h *Handle, to *Device) (*Handle, error) {
 			return c.copyInto(caller, h, to, session)
 		}
 	}
+	return c.move(caller, h, to)
+}
+
+// move starts a copy within one process.
+func (c *Context) move(caller Caller, h *Handle, to *Device) (*Handle, error) {
 	out, err := c.Execute(&Request{Caller: caller, Op: identity(), Inputs: []*Handle{h}, Device: to}, nil)
 	if err != nil {
 		return nil, err

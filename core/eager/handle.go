@@ -43,7 +43,7 @@ type Handle struct {
 	deferred *deferred // set for a stand-in, in place of the future
 
 	mu      sync.Mutex
-	mirrors *[]*Handle // copies that ops needed, one per session
+	mirrors *[]*Handle // copies that ops needed, one per memory
 }
 
 // Local returns a handle that has taken over t.
@@ -201,9 +201,14 @@ func (h *Handle) used() {
 	}
 }
 
-// mirrorIn returns an owned copy in the session, or nil. It forgets copies
-// that failed or whose worker has restarted.
-func (h *Handle) mirrorIn(session remote.Session) *Handle {
+// isIn reports whether h is in the memory of a device, whose session is given.
+func (h *Handle) isIn(session remote.Session, d *Device) bool {
+	return h.session == session && h.device.sharesMemory(d)
+}
+
+// mirrorIn returns an owned copy in the session, in d's memory if it has one there, or nil.
+// It forgets copies that failed or whose worker has restarted.
+func (h *Handle) mirrorIn(session remote.Session, d *Device) *Handle {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.mirrors == nil {
@@ -216,12 +221,16 @@ func (h *Handle) mirrorIn(session remote.Session) *Handle {
 		}
 		return stale
 	})
+	var best *Handle
 	for _, mirror := range *h.mirrors {
-		if mirror.session == session {
-			return mirror.Retain()
+		if mirror.session == session && (best == nil || mirror.device.sharesMemory(d)) {
+			best = mirror
 		}
 	}
-	return nil
+	if best == nil {
+		return nil
+	}
+	return best.Retain()
 }
 
 func (h *Handle) addMirror(mirror *Handle) {

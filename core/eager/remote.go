@@ -108,8 +108,11 @@ func (c *Context) executeRemote(r *Request, where *Device, call *ops.Call, out [
 func (c *Context) executeIn(session remote.Session, r *Request, where *Device, call *ops.Call, out []*Handle) ([]*Handle, error) {
 	staged := stagings.Get().(*staging)
 	defer staged.done()
-	if err := staged.addAll(c, r.Caller, r.Inputs, where, session); err != nil {
-		return nil, err
+	staged.moves = r.Op == identity()
+	for _, h := range r.Inputs {
+		if err := staged.add(c, r.Caller, h, where, session); err != nil {
+			return nil, err
+		}
 	}
 	clientKeeps := !where.can.KeepsFailedWrites
 	if r.Consume && r.Inputs[0].written && r.Inputs[0].session == session {
@@ -120,7 +123,7 @@ func (c *Context) executeIn(session remote.Session, r *Request, where *Device, c
 	for _, use := range exec.UsesOf(r.Op) {
 		staged.noteUse(r.Inputs[use.Input], use)
 	}
-	consumed := r.Consume && !clientKeeps && staged.Inputs[0].ID != 0 && r.Inputs[0].session == session && r.Inputs[0].soleOwner()
+	consumed := r.Consume && !clientKeeps && r.Inputs[0].session == session && staged.Inputs[0].ID == r.Inputs[0].id && r.Inputs[0].soleOwner()
 	if consumed {
 		staged.Inputs[0].Consume = true
 	}

@@ -15,6 +15,7 @@ type staging struct {
 	remote.Execution
 	copies  []*Handle // owned until the item is issued
 	durable bool      // whether it writes a published variable
+	moves   bool      // whether it is itself a copy between the session's memories
 }
 
 var stagings = sync.Pool{New: func() any { return new(staging) }}
@@ -27,15 +28,10 @@ func (s *staging) done() {
 	stagings.Put(s)
 }
 
-func (s *staging) addAll(c *Context, caller Caller, handles []*Handle, where *Device, session remote.Session) error {
-	for _, h := range handles {
-		input, err := s.stage(c, caller, h, where, session)
-		if err != nil {
-			return err
-		}
-		s.Inputs = append(s.Inputs, input)
-	}
-	return nil
+func (s *staging) add(c *Context, caller Caller, h *Handle, where *Device, session remote.Session) error {
+	input, err := s.stage(c, caller, h, where, session)
+	s.Inputs = append(s.Inputs, input)
+	return err
 }
 
 func (s *staging) stage(c *Context, caller Caller, h *Handle, where *Device, session remote.Session) (remote.Input, error) {
@@ -43,7 +39,8 @@ func (s *staging) stage(c *Context, caller Caller, h *Handle, where *Device, ses
 	if err := h.Err(); err != nil {
 		return remote.Input{Err: err}, nil
 	}
-	if h.session == session {
+	// A worker takes inputs from any of its memories, but copies them each time.
+	if h.isIn(session, where) || h.session == session && (s.moves || !worthMirroring(h.sizedSpec())) {
 		return remote.Input{ID: h.id}, nil
 	}
 	if h.spec.DType == tensor.Resource {
@@ -53,24 +50,43 @@ func (s *staging) stage(c *Context, caller Caller, h *Handle, where *Device, ses
 	if value != nil && (len(value.Bytes()) <= maxInline || value.Borrowed() && len(value.Bytes()) <= maxCopied) {
 		return remote.Input{Value: value}, nil
 	}
-	mirror := h.mirrorIn(session)
-	if mirror == nil {
-		var err error
-		if mirror, err = c.copyInto(caller, h, where, session); err != nil {
-			return remote.Input{}, err
-		}
-		if !h.borrowed() {
-			h.addMirror(mirror)
-		}
+	mirror, err := c.mirror(caller, h, where, session)
+	if err != nil {
+		return remote.Input{}, err
 	}
 	s.copies = append(s.copies, mirror)
 	return remote.Input{ID: mirror.id}, nil
 }
 
+func worthMirroring(spec ops.Spec) bool {
+	return tensor.Plain.Has(spec.DType) && spec.Bytes() > maxInline
+}
+
+// mirror returns an owned copy of h in a device's memory, which h keeps unless it is borrowed.
+func (c *Context) mirror(caller Caller, h *Handle, where *Device, session remote.Session) (mirror *Handle, err error) {
+	source := h
+	if near := h.mirrorIn(session, where); near != nil {
+		if near.isIn(session, where) {
+			return near, nil
+		}
+		defer near.Release()
+		source = near
+	}
+	if source.session == session {
+		mirror, err = c.move(caller, source, where)
+	} else {
+		mirror, err = c.copyInto(caller, source, where, session)
+	}
+	if err == nil && !h.borrowed() {
+		h.addMirror(mirror)
+	}
+	return mirror, err
+}
+
 // takeSpare has the item release the spare inputs as it takes them. A release of their own might come too late.
 func (s *staging) takeSpare(r *Request, session remote.Session) {
 	for i, h := range r.Inputs {
-		if r.spare.has(i) && h.session == session && s.Inputs[i].ID != 0 {
+		if r.spare.has(i) && h.session == session && s.Inputs[i].ID == h.id {
 			s.Inputs[i].Consume = true
 			h.releaseMirrors()
 			r.spare.remove(i)

@@ -1,7 +1,12 @@
 package function
 
 import (
+	"cmp"
+
+	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/exec"
+	"github.com/tensorwire/tensorwire/core/graph"
+	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
@@ -14,4 +19,22 @@ func (c *Component) Uses() []exec.Use {
 		}
 	}
 	return uses
+}
+
+// ArgUsers returns, for each of c.Args, the device whose nodes use it, or its own if those of several do.
+func (c *Component) ArgUsers() []device.Name {
+	users := map[*graph.Node]device.Name{}
+	for _, n := range c.graph.Nodes {
+		for _, v := range n.In {
+			if v.Node.Kind != graph.Arg {
+				continue
+			}
+			if user, used := users[v.Node]; !used {
+				users[v.Node] = n.Device
+			} else if user != n.Device {
+				users[v.Node] = v.Node.Device
+			}
+		}
+	}
+	return lists.Map(c.graph.Args(), func(arg *graph.Node) device.Name { return cmp.Or(users[arg], arg.Device) })
 }
