@@ -112,13 +112,26 @@ func CloseCluster(cluster int64, timeout float64) (err error) {
 type WorkerStats struct {
 	Task, Address string
 	Counts        map[string]int64
+	Accelerators  []AcceleratorStats
 	Failure       *status.Error
+}
+
+// AcceleratorStats counts all clients' tensors.
+type AcceleratorStats struct {
+	Device, Model                 string
+	Bytes, PeakBytes, MemoryLimit int64
 }
 
 func statsOf(workers []eager.WorkerStats) []WorkerStats {
 	rows := make([]WorkerStats, len(workers))
 	for i, worker := range workers {
 		rows[i] = WorkerStats{Task: worker.Member.Task.String(), Address: worker.Member.Address(), Counts: worker.Counts}
+		for index, a := range worker.Accelerators {
+			name := worker.Member.Task
+			name.Type, name.Index = a.GetType(), index
+			rows[i].Accelerators = append(rows[i].Accelerators,
+				AcceleratorStats{name.String(), a.GetModel(), a.GetLiveBytes(), a.GetPeakBytes(), a.GetMemoryLimit()})
+		}
 		if worker.Err != nil {
 			rows[i].Failure = status.Convert(worker.Err)
 		}

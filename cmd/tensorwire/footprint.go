@@ -40,10 +40,14 @@ type footprint struct {
 	heap, reclaimedHeap, heapLimit int64
 	// shared is the most that was seen of files and shared memory beside the area's pages.
 	shared int64
+	// An accelerator's plugin takes memory that we can neither bound nor tell from other native code's. So with
+	// one, all of that is excused from the limit. The cgroups still count it.
+	hasPlugin bool
+	excused   int64
 }
 
-func watchFootprint(groups []cgroup, area *spill.Area) {
-	f := &footprint{groups: groups, area: area, heapLimit: math.MaxInt64, samples: []metrics.Sample{
+func watchFootprint(groups []cgroup, area *spill.Area, hasPlugin bool) {
+	f := &footprint{groups: groups, area: area, hasPlugin: hasPlugin, heapLimit: math.MaxInt64, samples: []metrics.Sample{
 		{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}, {Name: "/gc/heap/live:bytes"},
 	}}
 	f.statm, _ = os.Open("/proc/self/statm") // without it, only Go's own memory is known
@@ -62,12 +66,15 @@ func afterEachCollection(do func()) {
 }
 
 func (f *footprint) Ceiling(mapped, more int64) int64 {
-	ceiling := func() int64 { return min(tensor.Limit()+allowance, f.granted) - f.rest }
+	ceiling := func() int64 { return f.most() - f.rest }
 	if more == 0 || mapped+more > ceiling()/2 || time.Since(f.looked) > lookLifetime {
 		f.look(mapped, more)
 	}
 	return ceiling()
 }
+
+// most is what the whole process may hold.
+func (f *footprint) most() int64 { return min(tensor.Limit()+allowance+f.excused, f.granted) }
 
 func (f *footprint) measureHeap() (live int64) {
 	metrics.Read(f.samples)
@@ -81,6 +88,9 @@ func (f *footprint) look(mapped, more int64) {
 	resident, shared := f.residentBesideSpilled()
 	// Pages of the pool that are not touched yet hide as much from the kernel's figure.
 	f.rest = max(resident-mapped, heap+shared)
+	if f.hasPlugin {
+		f.excused = f.rest - heap
+	}
 	if f.area != nil {
 		f.rest += spill.LeastRoom
 		more += f.area.Room() - spill.LeastRoom
@@ -92,7 +102,7 @@ func (f *footprint) look(mapped, more int64) {
 	}
 
 	// Garbage would otherwise double the heap, whatever room there is.
-	room := min(tensor.Limit()+allowance, f.granted) - (f.rest - heap) - mapped - more
+	room := f.most() - (f.rest - heap) - mapped - more
 	room = max(room, liveHeap+liveHeap/8+leastHeap)
 	if room > 4*max(heap, leastHeap) {
 		room = math.MaxInt64

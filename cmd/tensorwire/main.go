@@ -47,6 +47,8 @@ func run(args []string) error {
 		return runCredentials(args[1:])
 	case "status":
 		return runStatus(args[1:])
+	case countCommand:
+		return runCount()
 	case "--version", "-version", "version":
 		fmt.Println("tensorwire", wire.Version)
 	case "--help", "-help", "-h", "help":

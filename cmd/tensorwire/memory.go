@@ -42,7 +42,7 @@ func startSpilling(dir string) (*spill.Area, error) {
 
 // limitMemory sets the memory limit, and holds the process to it. Without a given one, that is the
 // machine's memory, or an equal share of a cgroup's among the workers in it, less a fifth.
-func limitMemory(given int64, area *spill.Area, changed func(workers int)) {
+func limitMemory(given int64, area *spill.Area, hasPlugin bool, changed func(workers int)) {
 	var info unix.Sysinfo_t
 	machine := int64(math.MaxInt64)
 	if unix.Sysinfo(&info) == nil {
@@ -59,7 +59,7 @@ func limitMemory(given int64, area *spill.Area, changed func(workers int)) {
 	for _, group := range groups {
 		least.divide("memory-"+group.id(), group.amount)
 	}
-	watchFootprint(groups, area)
+	watchFootprint(groups, area, hasPlugin)
 	paceCollections()
 }
 

@@ -75,6 +75,10 @@ func writeStatus(w io.Writer, address string, status *wirepb.StatusResponse) {
 	if spilled := status.GetSpilledBytes(); spilled > 0 {
 		fmt.Fprintf(w, "  spilled    %s\n", formatSize(spilled))
 	}
+	for i, a := range status.GetWorker().GetAccelerators() {
+		fmt.Fprintf(w, "  %-10s %s of %s, %s\n", printable(fmt.Sprint(a.GetType(), ":", i)),
+			formatSize(a.GetLiveBytes()), formatSize(a.GetMemoryLimit()), printable(a.GetModel()))
+	}
 	if names := publishedNames(status.GetPublished()); len(names) > 0 {
 		fmt.Fprintf(w, "  published  %s\n", printable(strings.Join(names, ", ")))
 	}

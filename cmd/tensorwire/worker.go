@@ -15,7 +15,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tensorwire/tensorwire/core/accel"
 	"github.com/tensorwire/tensorwire/core/device"
 	_ "github.com/tensorwire/tensorwire/core/ops/all" // registers the ops
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
@@ -39,7 +38,7 @@ type workerOptions struct {
 	memoryLimit int64 // 0 for the default
 	spillDir    string
 	threads     int
-	accelerator accel.Config
+	accelerator acceleratorOptions
 	grace       time.Duration
 }
 
@@ -62,7 +61,7 @@ func parseWorker(args []string, getenv func(string) string) (o workerOptions, er
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "log from `LEVEL` up: debug, info, warn or error (default info)")
 	format := flags.String("log-format", "text", "log in `FORMAT`: text or json (default text)")
 	memoryLimit := flags.String("memory-limit", "", "hold at most `SIZE`, such as 8GiB (default: 80% of the memory, or of this worker's share of its cgroup's)")
-	flags.StringVar(&o.accelerator.Plugin, "accelerator", "", "also offer the devices of the PJRT plugin at `PATH`")
+	o.accelerator.declare(flags, getenv)
 	flags.BoolVar(&o.launched, "launched", false, "")
 	flags.BoolVar(&o.linger, "linger", false, "")
 	flags.BoolVar(&o.removeCredentials, "remove-credentials", false, "")
@@ -105,6 +104,9 @@ func parseWorker(args []string, getenv func(string) string) (o workerOptions, er
 	default:
 		return o, fmt.Errorf("--log-format must be text or json, not %q", *format)
 	}
+	if err := o.accelerator.check(); err != nil {
+		return o, err
+	}
 	return o, o.check()
 }
 
@@ -144,7 +146,7 @@ func runWorker(args []string) error {
 		return fmt.Errorf("--spill-dir: %w", err)
 	}
 	var serving atomic.Bool
-	limitMemory(o.memoryLimit, area, func(workers int) {
+	limitMemory(o.memoryLimit, area, o.accelerator.name != "", func(workers int) {
 		if serving.Load() {
 			o.Log.Info("sharing the cgroup's memory", "workers", workers, "memory_limit", tensor.Limit())
 		}
@@ -160,10 +162,8 @@ func runWorker(args []string) error {
 	terminated := make(chan os.Signal, 1)
 	signal.Notify(terminated, syscall.SIGTERM)
 	signal.Ignore(syscall.SIGPIPE) // a log whose reader is gone must not end the worker
-	if o.accelerator.Log, o.accelerator.CPUs = o.Log, o.Devices; o.accelerator.Plugin != "" {
-		if o.Accelerators, err = accel.Open(o.accelerator); err != nil {
-			return fmt.Errorf("--accelerator: %w", err)
-		}
+	if o.Accelerators, err = o.accelerator.open(o.Devices, o.Log); err != nil {
+		return err
 	}
 	o.Adapter = tfserver.New()
 	server, err := worker.Start(o.Config)
@@ -182,6 +182,9 @@ func runWorker(args []string) error {
 	serving.Store(true)
 	o.Log.Info("serving", "address", server.Address(), "version", wire.Version, "pid", os.Getpid(),
 		"devices", o.Devices, "memory_limit", tensor.Limit(), "tls", o.Credentials.HasTLS())
+	if o.Accelerators != nil {
+		o.accelerator.logDevices(o.Accelerators)
+	}
 	if metrics != nil {
 		o.Log.Info("serving metrics", "url", metrics.URL)
 	}

@@ -29,6 +29,8 @@ type Config struct {
 	CPUs int
 	// MemoryLimit, unless 0, bounds the memory of each device.
 	MemoryLimit int64
+	// Sharers, unless 0, counts the workers that have equal parts of each GPU's memory.
+	Sharers int
 	// Observe, unless nil, sees the text of each program before it is compiled.
 	Observe func(text []byte)
 	Log     *slog.Logger
@@ -63,8 +65,13 @@ type Device struct {
 	recent map[string]*tensor.Tensor
 }
 
-// A GPU's plugin would otherwise take most of its memory at once. Others ignore these.
-var clientOptions = pjrt.Options{"preallocate": false, "memory_fraction": float32(0.95)}
+// clientOptions keeps a GPU's plugin from taking most of its memory at once. The CPU's ignores them.
+func (c Config) clientOptions() pjrt.Options {
+	// Outside its pool, each process takes some for its context, libraries and code.
+	const pooled, perSharer = 0.95, 0.02
+	sharers := float32(max(c.Sharers, 1))
+	return pjrt.Options{"preallocate": false, "memory_fraction": max(pooled-perSharer*(sharers-1), pooled/2) / sharers}
+}
 
 // Open loads a plugin, and fails if it has no device.
 func Open(config Config) (*Set, error) {
@@ -72,7 +79,7 @@ func Open(config Config) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := plugin.NewClient(clientOptions)
+	client, err := plugin.NewClient(config.clientOptions())
 	if err == nil && len(client.Devices) == 0 {
 		err = status.Errorf(status.NotFound, "it lists none")
 	}

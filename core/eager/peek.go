@@ -26,7 +26,7 @@ func (cl *Cluster) PeekStats(timeout time.Duration, wait exec.Waiter) ([]WorkerS
 			if err == nil {
 				response, err = ask(session, &wirepb.Request{Kind: &wirepb.Request_Stats_{Stats: &wirepb.Request_Stats{}}}).get(briefly)
 			}
-			stats[i] = WorkerStats{member, response.GetStats(), err}
+			stats[i] = WorkerStats{member, response.GetStats(), response.GetAccelerators(), err}
 		})
 	}
 	go func() {

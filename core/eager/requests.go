@@ -45,7 +45,9 @@ func (m *Member) Ask(request *wirepb.Request, wait exec.Waiter) (*wirepb.Respons
 type WorkerStats struct {
 	Member *Member
 	Counts map[string]int64
-	Err    error
+	// Accelerators describes the last of the member's devices.
+	Accelerators []*wirepb.DescribeResponse_Accelerator
+	Err          error
 }
 
 // Stats waits for this client's work and releases, and asks every worker for its counts.
@@ -74,7 +76,7 @@ func (cl *Cluster) Stats(wait exec.Waiter) ([]WorkerStats, error) {
 		if err := wait(r.done); err != nil {
 			return nil, err
 		}
-		stats[i] = WorkerStats{members[i], r.response.GetStats(), r.err}
+		stats[i] = WorkerStats{members[i], r.response.GetStats(), r.response.GetAccelerators(), r.err}
 	}
 	return stats, nil
 }

@@ -22,8 +22,9 @@ func (s *Server) accelerators() []*accel.Device {
 
 func (s *Server) describeAccelerators() (described []*wirepb.DescribeResponse_Accelerator) {
 	for _, d := range s.accelerators() {
+		of := d.Stats()
 		described = append(described, &wirepb.DescribeResponse_Accelerator{
-			Type: s.config.Accelerators.Type, Model: d.Model, MemoryLimit: d.Stats().MemoryLimit,
+			Type: s.config.Accelerators.Type, Model: d.Model, MemoryLimit: of.MemoryLimit, LiveBytes: of.LiveBytes, PeakBytes: of.PeakBytes,
 		})
 	}
 	return described

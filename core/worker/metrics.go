@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/tensorwire/tensorwire/core/accel"
 	"github.com/tensorwire/tensorwire/core/remote/auth"
 	"github.com/tensorwire/tensorwire/core/remote/wire"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -92,7 +93,7 @@ func (s *Server) scrape(w http.ResponseWriter, request *http.Request) {
 	}
 }
 
-// writeMetrics needs no client library: the names are fixed, and no label comes from outside.
+// writeMetrics needs no client library: the names are fixed, and no label comes from a client.
 func (s *Server) writeMetrics(w io.Writer) {
 	write := func(kind, name, labels, help string, value int64) {
 		fmt.Fprintf(w, "# HELP tensorwire_%[1]s %[2]s\n# TYPE tensorwire_%[1]s %[3]s\ntensorwire_%[1]s%[4]s %[5]d\n", name, help, kind, labels, value)
@@ -133,4 +134,25 @@ func (s *Server) writeMetrics(w io.Writer) {
 	for i, counter := range counters {
 		write("counter", counter.name, "", counter.help, sums[i])
 	}
+	if set := s.config.Accelerators; set != nil {
+		writeAcceleratorMetrics(w, set)
+	}
+}
+
+func writeAcceleratorMetrics(w io.Writer, set *accel.Set) {
+	begin := func(kind, name, help string) {
+		fmt.Fprintf(w, "# HELP tensorwire_accelerator_%[1]s %[2]s\n# TYPE tensorwire_accelerator_%[1]s %[3]s\n", name, help, kind)
+	}
+	each := func(kind, name, help string, value func(accel.Stats) int64) {
+		begin(kind, name, help)
+		for i, d := range set.Devices {
+			fmt.Fprintf(w, "tensorwire_accelerator_%s{device=\"%s:%d\",model=%q} %d\n", name, set.Type, i, d.Model, value(d.Stats()))
+		}
+	}
+	each("gauge", "memory_bytes", "Memory that tensors hold.", func(of accel.Stats) int64 { return of.LiveBytes })
+	each("gauge", "memory_limit_bytes", "Memory that tensors and running programs may hold.", func(of accel.Stats) int64 { return of.MemoryLimit })
+	each("counter", "launches_total", "Programs run.", func(of accel.Stats) int64 { return of.Launches })
+	each("counter", "host_ops_total", "Ops that the CPU ran in its place.", func(of accel.Stats) int64 { return of.HostOps })
+	begin("counter", "compiles_total", "Programs compiled.")
+	fmt.Fprintln(w, "tensorwire_accelerator_compiles_total", set.Devices[0].Stats().Compiles)
 }

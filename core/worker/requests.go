@@ -37,7 +37,7 @@ func (s *session) request(d *wire.Decoder) {
 			if kind.Stats.GetDrain() {
 				<-drained // closing the session cancels the work
 			}
-			s.respond(id, &wirepb.Response{Stats: s.stats()}, nil)
+			s.respond(id, &wirepb.Response{Stats: s.stats(), Accelerators: s.server.describeAccelerators()}, nil)
 		}()
 	case *wirepb.Request_Publish_:
 		s.publish(id, kind.Publish)

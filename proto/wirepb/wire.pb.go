@@ -994,12 +994,14 @@ func (*Request_Hold_) isRequest_Kind() {}
 func (*Request_Profile_) isRequest_Kind() {}
 
 type Response struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Stats         map[string]int64       `protobuf:"bytes,2,rep,name=stats,proto3" json:"stats,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	Names         []string               `protobuf:"bytes,3,rep,name=names,proto3" json:"names,omitempty"`
-	Found         *Response_Found        `protobuf:"bytes,4,opt,name=found,proto3" json:"found,omitempty"`
-	Clock         int64                  `protobuf:"fixed64,16,opt,name=clock,proto3" json:"clock,omitempty"`
-	Recording     *Recording             `protobuf:"bytes,17,opt,name=recording,proto3" json:"recording,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Stats map[string]int64       `protobuf:"bytes,2,rep,name=stats,proto3" json:"stats,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Names []string               `protobuf:"bytes,3,rep,name=names,proto3" json:"names,omitempty"`
+	Found *Response_Found        `protobuf:"bytes,4,opt,name=found,proto3" json:"found,omitempty"`
+	// These come with stats.
+	Accelerators  []*DescribeResponse_Accelerator `protobuf:"bytes,5,rep,name=accelerators,proto3" json:"accelerators,omitempty"`
+	Clock         int64                           `protobuf:"fixed64,16,opt,name=clock,proto3" json:"clock,omitempty"`
+	Recording     *Recording                      `protobuf:"bytes,17,opt,name=recording,proto3" json:"recording,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1051,6 +1053,13 @@ func (x *Response) GetNames() []string {
 func (x *Response) GetFound() *Response_Found {
 	if x != nil {
 		return x.Found
+	}
+	return nil
+}
+
+func (x *Response) GetAccelerators() []*DescribeResponse_Accelerator {
+	if x != nil {
+		return x.Accelerators
 	}
 	return nil
 }
@@ -1167,9 +1176,12 @@ func (x *Recording) GetDropped() int64 {
 type DescribeResponse_Accelerator struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in a device's name, such as GPU.
-	Type          string `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
-	Model         string `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
-	MemoryLimit   int64  `protobuf:"varint,3,opt,name=memory_limit,json=memoryLimit,proto3" json:"memory_limit,omitempty"`
+	Type        string `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	Model       string `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	MemoryLimit int64  `protobuf:"varint,3,opt,name=memory_limit,json=memoryLimit,proto3" json:"memory_limit,omitempty"`
+	// What all clients' tensors hold now, and the most that they have held.
+	LiveBytes     int64 `protobuf:"varint,4,opt,name=live_bytes,json=liveBytes,proto3" json:"live_bytes,omitempty"`
+	PeakBytes     int64 `protobuf:"varint,5,opt,name=peak_bytes,json=peakBytes,proto3" json:"peak_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1221,6 +1233,20 @@ func (x *DescribeResponse_Accelerator) GetModel() string {
 func (x *DescribeResponse_Accelerator) GetMemoryLimit() int64 {
 	if x != nil {
 		return x.MemoryLimit
+	}
+	return 0
+}
+
+func (x *DescribeResponse_Accelerator) GetLiveBytes() int64 {
+	if x != nil {
+		return x.LiveBytes
+	}
+	return 0
+}
+
+func (x *DescribeResponse_Accelerator) GetPeakBytes() int64 {
+	if x != nil {
+		return x.PeakBytes
 	}
 	return 0
 }
@@ -1865,17 +1891,21 @@ const file_proto_wirepb_wire_proto_rawDesc = "" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"\x11\n" +
-	"\x0fDescribeRequest\"\xae\x02\n" +
+	"\x0fDescribeRequest\"\xed\x02\n" +
 	"\x10DescribeResponse\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12 \n" +
 	"\vincarnation\x18\x03 \x01(\x06R\vincarnation\x12\x18\n" +
 	"\adevices\x18\x04 \x01(\rR\adevices\x12L\n" +
-	"\faccelerators\x18\x05 \x03(\v2(.tensorwire.DescribeResponse.AcceleratorR\faccelerators\x1aZ\n" +
+	"\faccelerators\x18\x05 \x03(\v2(.tensorwire.DescribeResponse.AcceleratorR\faccelerators\x1a\x98\x01\n" +
 	"\vAccelerator\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12!\n" +
-	"\fmemory_limit\x18\x03 \x01(\x03R\vmemoryLimit\"\x0f\n" +
+	"\fmemory_limit\x18\x03 \x01(\x03R\vmemoryLimit\x12\x1d\n" +
+	"\n" +
+	"live_bytes\x18\x04 \x01(\x03R\tliveBytes\x12\x1d\n" +
+	"\n" +
+	"peak_bytes\x18\x05 \x01(\x03R\tpeakBytes\"\x0f\n" +
 	"\rStatusRequest\"\xa6\x02\n" +
 	"\x0eStatusResponse\x124\n" +
 	"\x06worker\x18\x01 \x01(\v2\x1c.tensorwire.DescribeResponseR\x06worker\x12\x1d\n" +
@@ -1968,11 +1998,12 @@ const file_proto_wirepb_wire_proto_rawDesc = "" +
 	"\aProfile\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\x03R\x05start\x12\x16\n" +
 	"\x06finish\x18\x02 \x01(\bR\x06finishB\x06\n" +
-	"\x04kind\"\xf3\x02\n" +
+	"\x04kind\"\xc1\x03\n" +
 	"\bResponse\x125\n" +
 	"\x05stats\x18\x02 \x03(\v2\x1f.tensorwire.Response.StatsEntryR\x05stats\x12\x14\n" +
 	"\x05names\x18\x03 \x03(\tR\x05names\x120\n" +
-	"\x05found\x18\x04 \x01(\v2\x1a.tensorwire.Response.FoundR\x05found\x12\x14\n" +
+	"\x05found\x18\x04 \x01(\v2\x1a.tensorwire.Response.FoundR\x05found\x12L\n" +
+	"\faccelerators\x18\x05 \x03(\v2(.tensorwire.DescribeResponse.AcceleratorR\faccelerators\x12\x14\n" +
 	"\x05clock\x18\x10 \x01(\x10R\x05clock\x123\n" +
 	"\trecording\x18\x11 \x01(\v2\x15.tensorwire.RecordingR\trecording\x1a8\n" +
 	"\n" +
@@ -2065,14 +2096,15 @@ var file_proto_wirepb_wire_proto_depIdxs = []int32{
 	24, // 15: tensorwire.Request.profile:type_name -> tensorwire.Request.Profile
 	25, // 16: tensorwire.Response.stats:type_name -> tensorwire.Response.StatsEntry
 	26, // 17: tensorwire.Response.found:type_name -> tensorwire.Response.Found
-	13, // 18: tensorwire.Response.recording:type_name -> tensorwire.Recording
-	27, // 19: tensorwire.Recording.series:type_name -> tensorwire.Recording.Series
-	16, // 20: tensorwire.Peer.Stock.incarnations:type_name -> tensorwire.Peer.Stock.IncarnationsEntry
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	14, // 18: tensorwire.Response.accelerators:type_name -> tensorwire.DescribeResponse.Accelerator
+	13, // 19: tensorwire.Response.recording:type_name -> tensorwire.Recording
+	27, // 20: tensorwire.Recording.series:type_name -> tensorwire.Recording.Series
+	16, // 21: tensorwire.Peer.Stock.incarnations:type_name -> tensorwire.Peer.Stock.IncarnationsEntry
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_proto_wirepb_wire_proto_init() }

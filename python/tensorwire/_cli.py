@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 OPENBLAS_VARIABLE = "TENSORWIRE_OPENBLAS"
+CUDA_VARIABLE = "TENSORWIRE_CUDA_PATH"
 
 
 def binary_path() -> Path:
@@ -33,11 +34,22 @@ def openblas_path() -> Path | None:
     return min((path for path in libraries if path.suffix in (".so", ".dylib")), default=None)
 
 
+def cuda_folders() -> list[str]:
+    """Returns the folders of packages that may hold the CUDA plugin or NVIDIA's libraries."""
+    return [
+        folder
+        for folder in sys.path
+        if os.path.isabs(folder)
+        and any(os.path.isdir(os.path.join(folder, name)) for name in ("jax_plugins", "nvidia"))
+    ]
+
+
 def worker_environment() -> dict[str, str]:
-    """Returns a copy of the environment that tells a worker where OpenBLAS is, unless it is set."""
+    """Returns a copy of the environment that tells a worker where libraries are, unless set."""
     env = dict(os.environ)
     if OPENBLAS_VARIABLE not in env and (library := openblas_path()) is not None:
         env[OPENBLAS_VARIABLE] = str(library)
+    env.setdefault(CUDA_VARIABLE, os.pathsep.join(cuda_folders()))
     return env
 
 

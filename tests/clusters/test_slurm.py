@@ -146,3 +146,8 @@ def test_a_killed_client_leaves_no_job(options, state):
 def test_a_failed_start_shows_the_error_output(options, output):
     with pytest.raises(tw.errors.Error, match=output):
         tw.SlurmCluster(2, **options)
+
+
+def test_a_task_has_its_accelerator(plugin):
+    with tw.SlurmCluster(1, accelerator=plugin, accelerator_memory_limit=1 << 20) as cluster:
+        assert [each["memory_limit"] for each in cluster.stats()[0]["accelerators"]] == [1 << 20]

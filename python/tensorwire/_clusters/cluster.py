@@ -21,6 +21,7 @@ _NO_COUNTS = dict.fromkeys(
     ["live_tensors", "live_bytes", "functions", "steps", "ops_run", "bytes_sent", "bytes_received"],
     0,
 ) | {"spilled_bytes": 0}
+_ACCELERATOR_KEYS = ("device", "model", "bytes", "peak_bytes", "memory_limit")
 
 
 def seconds(name: str, value: object) -> float:
@@ -150,11 +151,19 @@ class Cluster:
 
         `live_tensors`, `live_bytes`, `functions`, `ops_run`, and the tensor data in `bytes_sent`
         and `bytes_received` count this client only, and `spilled_bytes` all clients. They are 0
-        where `alive` is false.
+        where `alive` is false. `accelerators` has a dict for each, with its `device`, `model` and
+        `memory_limit`, and all clients' `bytes` and `peak_bytes`.
         """
         return [
-            _NO_COUNTS | {"task": task, "address": address, "alive": not failure} | counts
-            for task, address, counts, failure in _bridge.stats(self._id)
+            _NO_COUNTS
+            | {"task": row.task, "address": row.address, "alive": not row.failure}
+            | {
+                "accelerators": [
+                    dict(zip(_ACCELERATOR_KEYS, each, strict=True)) for each in row.accelerators
+                ]
+            }
+            | row.counts
+            for row in _bridge.stats(self._id)
         ]
 
     def publish(self, name: str, x: object, *, replace: bool = False) -> None:

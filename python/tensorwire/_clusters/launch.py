@@ -23,6 +23,8 @@ from .connection import Teardown
 
 #: Checks an option that is a number of workers or devices.
 count = functools.partial(count_option, most=1024)
+# A GPU's driver has to start, and its libraries are gigabytes on what may be a network's disk.
+_PLUGIN_WAIT = 120.0
 _CREDENTIAL_FILES = {"token": "token", "cert": "cert.pem", "key": "key.pem"}
 
 
@@ -56,6 +58,38 @@ def worker_options(
     if spill_dir is not None:
         options.append(f"--spill-dir={os.fspath(spill_dir) or '.'}")
     return options
+
+
+def accelerator_options(
+    accelerator: str | os.PathLike[str] | None, memory_limit: int | str | None
+) -> list[str]:
+    """Returns the arguments that give a worker accelerators."""
+    if accelerator is None:
+        if memory_limit is not None:
+            raise InvalidArgumentError("accelerator_memory_limit needs an accelerator")
+        return []
+    if not isinstance(accelerator, str | os.PathLike) or not accelerator:
+        raise InvalidArgumentError(
+            f'accelerator must be "cuda" or the path of a PJRT plugin, not {accelerator!r}'
+        )
+    options = [f"--accelerator={os.fspath(accelerator)}"]
+    if memory_limit is not None:
+        options.append(f"--accelerator-memory-limit={memory_limit or 'zero'}")
+    return options
+
+
+def share_of_gpus(hosts: Sequence[str], worker: int) -> list[str]:
+    """Returns the arguments by which a worker takes its share, given each worker's host."""
+    host = hosts[worker]
+    return [
+        f"--place-on-host={hosts[:worker].count(host)}",
+        f"--workers-on-host={hosts.count(host)}",
+    ]
+
+
+def start_time(timeout: float, accelerator: object) -> float:
+    """Returns how long a worker may take to start."""
+    return timeout if accelerator is None else timeout + _PLUGIN_WAIT
 
 
 def remote_credentials(

@@ -12,7 +12,7 @@ from .._core.process import WorkerProcess
 from ..errors import FailedPreconditionError
 from .cluster import Cluster, connection_options
 from .connection import Teardown
-from .launch import count, worker_options
+from .launch import accelerator_options, count, share_of_gpus, start_time, worker_options
 from .spec import Task
 
 
@@ -81,8 +81,11 @@ class LocalCluster(Cluster):
 
     The workers share this machine's cores, and end with the client. `memory_limit` is for each,
     in bytes or as text such as `"2GiB"`. `data_dir` is the directory that `read` and `write` may
-    use. Tensors that do not fit the limit go to an unnamed file in `spill_dir`. The other options
-    are `connect`'s.
+    use. Tensors that do not fit the limit go to an unnamed file in `spill_dir`.
+
+    With `accelerator="cuda"` the workers divide the visible GPUs among them. It may also be the
+    path of a PJRT plugin. `accelerator_memory_limit` is for each device. The other options are
+    `connect`'s.
     """
 
     def __init__(
@@ -94,6 +97,7 @@ class LocalCluster(Cluster):
         data_dir: str | os.PathLike[str] | None = None,
         spill_dir: str | os.PathLike[str] | None = None,
         accelerator: str | os.PathLike[str] | None = None,
+        accelerator_memory_limit: int | str | None = None,
         shared_memory: bool = True,
         credentials: str | os.PathLike[str] | None = None,
         timeout: float = 10,
@@ -101,12 +105,11 @@ class LocalCluster(Cluster):
         lease: float = 3600,
     ) -> None:
         connection = connection_options(timeout, failure_timeout, lease, shared_memory)
-        workers, timeout = count("workers", workers), connection["timeout"]
+        workers, timeout = count("workers", workers), start_time(connection["timeout"], accelerator)
         data_dir = None if data_dir is None else os.path.abspath(data_dir)
         spill_dir = None if spill_dir is None else os.path.abspath(spill_dir)
         options = worker_options(devices_per_worker, memory_limit, data_dir, spill_dir)
-        if accelerator is not None:
-            options.append(f"--accelerator={os.fspath(accelerator)}")
+        options += accelerator_options(accelerator, accelerator_memory_limit)
 
         teardown = Teardown()
         started: list[LocalWorker] = []
@@ -119,9 +122,9 @@ class LocalCluster(Cluster):
                 options.append("--remove-credentials")
             options.append(f"--credentials={os.path.abspath(credentials)}")
             teardown.steps.append(lambda: _stop_all(started))
-            started.extend(
-                LocalWorker([*options, f"--task={i}"], teardown, timeout) for i in range(workers)
-            )
+            for i in range(workers):
+                share = share_of_gpus(["localhost"] * workers, i) if accelerator else []
+                started.append(LocalWorker([*options, *share, f"--task={i}"], teardown, timeout))
             deadline = time.monotonic() + timeout
             for worker in started:
                 worker._await_serving(deadline)

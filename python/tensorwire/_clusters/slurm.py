@@ -8,11 +8,19 @@ import time
 from collections.abc import Sequence
 
 from .. import _bridge
-from .._cli import OPENBLAS_VARIABLE, binary_path, worker_environment
+from .._cli import CUDA_VARIABLE, OPENBLAS_VARIABLE, binary_path, worker_environment
 from .._core.process import GREETING, WorkerProcess, last_will
 from .cluster import Cluster, connection_options, seconds
 from .connection import Teardown
-from .launch import count, join_address, program, remote_credentials, words, worker_options
+from .launch import (
+    accelerator_options,
+    count,
+    join_address,
+    program,
+    remote_credentials,
+    words,
+    worker_options,
+)
 from .spec import Task
 
 # A node is dialed by the address that Slurm itself uses. It listens on all of its own, since a
@@ -62,13 +70,14 @@ class _Step:
         srun, scancel = program("srun", "SlurmCluster"), program("scancel", "SlurmCluster")
         inside = "SLURM_JOB_ID" in os.environ
         name = f"tensorwire-{os.urandom(8).hex()}"
-        openblas = worker_environment().get(OPENBLAS_VARIABLE, "")
+        found = worker_environment()
+        libraries = [f"{name}={found.get(name, '')}" for name in (OPENBLAS_VARIABLE, CUDA_VARIABLE)]
         command = [
             *(srun, *(["--overlap"] if inside else []), *_log_options(srun_options), *srun_options),
             *(f"--ntasks={workers}", f"--job-name={name}"),
             *("--label", "--input=all", "--output=all"),
             *("--kill-on-bad-exit=0", "--wait=0", "--no-kill"),  # one worker's end is not all's
-            *("/bin/sh", "-c", _TASK, "sh", "env", f"{OPENBLAS_VARIABLE}={openblas}"),
+            *("/bin/sh", "-c", _TASK, "sh", "env", *libraries),
             *(str(binary_path()), "worker", *options),
         ]
         self.process = WorkerProcess(command, _environment(workers), name="the Slurm job")
@@ -137,6 +146,8 @@ class SlurmCluster(Cluster):
         memory_limit: int | str | None = None,
         data_dir: str | os.PathLike[str] | None = None,
         spill_dir: str | os.PathLike[str] | None = None,
+        accelerator: str | os.PathLike[str] | None = None,
+        accelerator_memory_limit: int | str | None = None,
         shared_memory: bool = True,
         credentials: str | os.PathLike[str] | None = None,
         timeout: float = 10,
@@ -147,6 +158,7 @@ class SlurmCluster(Cluster):
         wait = math.inf if queue_timeout is None else seconds("queue_timeout", queue_timeout)
         connection = connection_options(timeout, failure_timeout, lease, shared_memory)
         options = worker_options(devices_per_worker, memory_limit, data_dir, spill_dir)
+        options += accelerator_options(accelerator, accelerator_memory_limit)
         options.append("--credentials=-")
 
         teardown = Teardown()

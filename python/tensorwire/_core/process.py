@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import IO, TypeVar
 
-from ..errors import InvalidArgumentError, UnavailableError
+from ..errors import FailedPreconditionError, InvalidArgumentError, UnavailableError
 
 _T = TypeVar("_T")
 
@@ -22,7 +22,8 @@ _STOP_WAIT = 2.0
 # A wait on a pipe that no event ends looks this often whether it is being closed.
 _LONGEST_POLL = 1.0
 # A worker that names one of these as it fails was given a bad argument.
-_BAD_OPTIONS = ("--memory-limit:", "--advertise:", "data directory")
+_BAD_OPTIONS = ("-memory-limit:", "--advertise:", "data directory")
+_NO_ACCELERATOR = "tensorwire: --accelerator: "
 
 
 class _Popen(subprocess.Popen[bytes]):
@@ -167,6 +168,8 @@ class WorkerProcess:
         """Stops a process that failed to start, and returns the error, with its last words."""
         self.stop()
         log = self.log.strip()
+        if lacking := log.partition(_NO_ACCELERATOR)[2].partition("\n")[0]:
+            return FailedPreconditionError(f"{self._name} has no accelerator: {lacking}")
         bad_option = any(option in log for option in _BAD_OPTIONS)
         kind = InvalidArgumentError if bad_option else UnavailableError
         return kind(f"{self._name} did not start: {log or 'it gave no reason'}")

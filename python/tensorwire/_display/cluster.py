@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from .. import _bridge
@@ -16,6 +17,7 @@ _TIMEOUT = 0.5
 _LISTED = 32
 _HEADER = ("Worker", "Address", "Health", "Devices", "Memory", "Your tensors", "Ops run")
 _ALIGNMENTS = "<<<>>>>"
+_ACCELERATOR_HEADER, _ACCELERATOR_ALIGNMENTS = ("Accelerator", "Model", "Memory", "Peak"), "<<>>"
 _HEALTH_COLOURS = {"up": style.GOOD, "not answering": style.WARNING, "down": style.BAD}
 
 
@@ -25,6 +27,7 @@ class _Worker(NamedTuple):
     health: str
     devices: int
     counts: dict[str, int]
+    accelerators: Sequence[_bridge.AcceleratorStats]
     remark: str
 
     def cells(self) -> list[str]:
@@ -32,13 +35,20 @@ class _Worker(NamedTuple):
         if "worker_bytes" not in self.counts:
             return [*cells, "", "", ""]
         count = self.counts.get
-        memory = style.format_bytes(count("worker_bytes", 0))
-        if limit := count("memory_limit", 0):
-            memory += f" of {style.format_bytes(limit)}"
+        memory = _memory(count("worker_bytes", 0), count("memory_limit", 0))
         if spilled := count("spilled_bytes", 0):
             memory += f", {style.format_bytes(spilled)} spilled"
         held = f"{count('live_tensors', 0):,} ({style.format_bytes(count('live_bytes', 0))})"
         return [*cells, memory, held, f"{count('ops_run', 0):,}"]
+
+
+def _memory(used: int, limit: int) -> str:
+    return style.format_bytes(used) + (f" of {style.format_bytes(limit)}" if limit else "")
+
+
+def _accelerator_cells(each: _bridge.AcceleratorStats) -> list[str]:
+    memory = _memory(each.bytes, each.memory_limit)
+    return [style.short_name(each.device), each.model, memory, style.format_bytes(each.peak_bytes)]
 
 
 def _worker(cluster: Cluster, row: _bridge.WorkerStats) -> _Worker:
@@ -51,7 +61,7 @@ def _worker(cluster: Cluster, row: _bridge.WorkerStats) -> _Worker:
     elif error is not None:
         health, remark = "down", str(error)
     devices = len(cluster._members.get(row.address, ()))
-    return _Worker(row.task, row.address, health, devices, row.counts, remark)
+    return _Worker(row.task, row.address, health, devices, row.counts, row.accelerators, remark)
 
 
 def _describe(cluster: Cluster) -> tuple[str, list[_Worker]]:
@@ -76,20 +86,32 @@ def _text(name: str, words: str, workers: list[_Worker]) -> str:
     if not workers:
         return f"{name} ({words})"
     table = style.text_table([_HEADER, *(worker.cells() for worker in workers)], _ALIGNMENTS)
+    if rows := [_accelerator_cells(each) for worker in workers for each in worker.accelerators]:
+        table += style.text_table([_ACCELERATOR_HEADER, *rows], _ACCELERATOR_ALIGNMENTS)
     remarks = [style.printable(worker.remark) for worker in workers if worker.remark]
     return "\n  ".join([f"{name} ({words})", *table, *remarks])
 
 
-def _meter(counts: dict[str, int]) -> str:
-    if not counts.get("memory_limit"):
+def _meter(used: int, limit: int) -> str:
+    if not limit:
         return ""
-    share = min(counts.get("worker_bytes", 0) / counts["memory_limit"], 1)
+    share = min(used / limit, 1)
     colour = style.BAD if share > 0.9 else style.WARNING if share > 0.7 else style.GOOD
     return (
         '<span style="display:inline-block;width:64px;height:7px;margin-left:8px;border-radius:4px;'
         'overflow:hidden;background:rgba(128,128,128,.25)"><span style="display:block;height:7px;'
         f'width:{share:.1%};background:{colour}"></span></span>'
     )
+
+
+def _accelerators_html(workers: list[_Worker], colours: dict[str, str]) -> str:
+    rows = []
+    for worker in workers:
+        for each in worker.accelerators:
+            name, model, memory, peak = map(style.escape, _accelerator_cells(each))
+            meter = _meter(each.bytes, each.memory_limit)
+            rows.append([style.dot(colours[worker.task]) + name, model, memory + meter, peak])
+    return style.html_table(_ACCELERATOR_HEADER, rows, _ACCELERATOR_ALIGNMENTS) if rows else ""
 
 
 def _html(name: str, words: str, workers: list[_Worker]) -> str:
@@ -100,9 +122,12 @@ def _html(name: str, words: str, workers: list[_Worker]) -> str:
         label = style.dot(colours[worker.task]) + cells[0]
         cells[0] = f'<span title="{style.escape(worker.task)}">{label}</span>'
         cells[2] = style.badge(worker.health, _HEALTH_COLOURS.get(worker.health, style.GREY))
-        cells[4] += _meter(worker.counts)
+        cells[4] += _meter(
+            worker.counts.get("worker_bytes", 0), worker.counts.get("memory_limit", 0)
+        )
         rows.append(cells)
     table = style.html_table(_HEADER, rows, _ALIGNMENTS) if rows else ""
+    table += _accelerators_html(workers, colours)
     remarks = "".join(style.note(worker.remark) for worker in workers if worker.remark)
     return style.card(name, [style.muted(words)], table + remarks)
 

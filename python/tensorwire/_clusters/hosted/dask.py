@@ -9,7 +9,7 @@ from typing import Any
 from ...errors import FailedPreconditionError, InvalidArgumentError, UnavailableError
 from ..cluster import connection_options
 from ..connection import Teardown
-from ..launch import worker_options
+from ..launch import accelerator_options, start_time, worker_options
 from .keeper import Report
 from .roster import HostedCluster, Roster, optional
 
@@ -86,6 +86,8 @@ class DaskCluster(HostedCluster):
         memory_limit: int | str | None = None,
         data_dir: str | os.PathLike[str] | None = None,
         spill_dir: str | os.PathLike[str] | None = None,
+        accelerator: str | os.PathLike[str] | None = None,
+        accelerator_memory_limit: int | str | None = None,
         shared_memory: bool = True,
         credentials: str | os.PathLike[str] | None = None,
         timeout: float = 10,
@@ -94,7 +96,10 @@ class DaskCluster(HostedCluster):
     ) -> None:
         connection = connection_options(timeout, failure_timeout, lease, shared_memory)
         options = worker_options(devices_per_worker, memory_limit, data_dir, spill_dir)
+        options += accelerator_options(accelerator, accelerator_memory_limit)
         options.append("--credentials=-")
         _check(client)
-        start = functools.partial(_install, client, options, connection["timeout"])
+        start = functools.partial(
+            _install, client, options, start_time(connection["timeout"], accelerator)
+        )
         super().__init__(start, queue_timeout, credentials, connection)

@@ -12,7 +12,7 @@ from typing import Any
 from ...errors import FailedPreconditionError, InvalidArgumentError
 from ..cluster import connection_options
 from ..connection import Teardown
-from ..launch import count, worker_options
+from ..launch import accelerator_options, count, start_time, worker_options
 from .keeper import Allowance, Keeper, Report
 from .roster import HostedCluster, Roster, optional
 
@@ -169,6 +169,8 @@ class RayCluster(HostedCluster):
         memory_limit: int | str | None = None,
         data_dir: str | os.PathLike[str] | None = None,
         spill_dir: str | os.PathLike[str] | None = None,
+        accelerator: str | os.PathLike[str] | None = None,
+        accelerator_memory_limit: int | str | None = None,
         shared_memory: bool = True,
         credentials: str | os.PathLike[str] | None = None,
         timeout: float = 10,
@@ -178,12 +180,18 @@ class RayCluster(HostedCluster):
         workers = count("workers", workers)
         connection = connection_options(timeout, failure_timeout, lease, shared_memory)
         options = worker_options(devices_per_worker, memory_limit, data_dir, spill_dir)
+        options += accelerator_options(accelerator, accelerator_memory_limit)
         options.append("--credentials=-")
         ray = optional("ray", "ray", "RayCluster")
         actor_class = _actor_class(ray, actor_options)
         if not ray.is_initialized():
             raise FailedPreconditionError("RayCluster needs a Ray cluster: call ray.init() first")
         start = functools.partial(
-            _create, ray, actor_class, workers, options, connection["timeout"]
+            _create,
+            ray,
+            actor_class,
+            workers,
+            options,
+            start_time(connection["timeout"], accelerator),
         )
         super().__init__(start, queue_timeout, credentials, connection)

@@ -8,7 +8,16 @@ from ... import _bridge
 from ...errors import InvalidArgumentError, UnavailableError
 from ..cluster import Cluster, connection_options
 from ..connection import Teardown
-from ..launch import join_address, program, remote_credentials, words, worker_options
+from ..launch import (
+    accelerator_options,
+    join_address,
+    program,
+    remote_credentials,
+    share_of_gpus,
+    start_time,
+    words,
+    worker_options,
+)
 from ..spec import Task
 from .bundle import openblas_bundle, worker_bundle
 from .hosts import Host, is_loopback, parse_hosts
@@ -49,8 +58,10 @@ class SSHWorker:
         self._target = "127.0.0.1" if everywhere else host
         return [f"--listen={join_address('' if everywhere else host, 0)}", f"--advertise={host}"]
 
-    def _open_tunnel(self, ssh: Sequence[str], teardown: Teardown, max_silence: float) -> Tunnel:
-        self.pid, port = self._shell.await_serving()
+    def _open_tunnel(
+        self, ssh: Sequence[str], teardown: Teardown, wait: float, max_silence: float
+    ) -> Tunnel:
+        self.pid, port = self._shell.await_serving(wait)
         target = join_address(self._target, port)
         tunnel = self._tunnel = Tunnel(self._host, ssh, target, self.pid, self._mark, max_silence)
         self.address = tunnel.address
@@ -90,7 +101,8 @@ class SSHCluster(Cluster):
     SSH arrived on, or at those in `advertise`, one for each host. They end with the client.
 
     `ssh_options` are more arguments for `ssh`. `timeout` bounds each login and each stall of a
-    copy. The other options are `LocalCluster`'s, with `data_dir` and `spill_dir` on the hosts.
+    copy. The other options are `LocalCluster`'s, with paths on the hosts. A host's `python3` is
+    asked where the plugin for `accelerator="cuda"` is.
     """
 
     def __init__(
@@ -104,6 +116,8 @@ class SSHCluster(Cluster):
         memory_limit: int | str | None = None,
         data_dir: str | os.PathLike[str] | None = None,
         spill_dir: str | os.PathLike[str] | None = None,
+        accelerator: str | os.PathLike[str] | None = None,
+        accelerator_memory_limit: int | str | None = None,
         shared_memory: bool = True,
         credentials: str | os.PathLike[str] | None = None,
         timeout: float = 10,
@@ -118,6 +132,7 @@ class SSHCluster(Cluster):
         timeout, max_silence = connection["timeout"], connection["failure_timeout"]
         cache = None if cache_dir is None else os.fspath(cache_dir)
         options = worker_options(devices_per_worker, memory_limit, data_dir, spill_dir)
+        options += accelerator_options(accelerator, accelerator_memory_limit)
         if any(character in "".join([*options, cache or ""]) for character in "\n\0"):
             raise InvalidArgumentError("an option for another host cannot hold a line break or NUL")
         options += ["--linger", "--credentials=-"]
@@ -139,15 +154,20 @@ class SSHCluster(Cluster):
                     started[-1]._shell.ask(cache, bundles)
                 for worker in started[batch]:
                     worker._shell.hear(bundles)
-            one_machine = len({worker._shell.hostname for worker in started}) == 1
+            machines = [worker._shell.hostname for worker in started]
+            one_machine = len(set(machines)) == 1
             for i, worker in enumerate(started):
                 network = worker._network_options(names[i].name if names else None, one_machine)
                 worker._shell.install()
-                arguments = [*options, *network, f"--task={i}"]
+                share = share_of_gpus(machines, i) if accelerator else []
+                arguments = [*options, *network, *share, f"--task={i}"]
                 worker._shell.start(binary, openblas, arguments, worker._mark, secrets)
             for batch in batches:
                 for tunnel in [
-                    worker._open_tunnel(ssh, teardown, max_silence) for worker in started[batch]
+                    worker._open_tunnel(
+                        ssh, teardown, start_time(timeout, accelerator), max_silence
+                    )
+                    for worker in started[batch]
                 ]:
                     tunnel.await_open(time.monotonic() + timeout)
         except BaseException:

@@ -98,10 +98,10 @@ class Shell:
             line,
         )
 
-    def await_serving(self) -> tuple[int, int]:
+    def await_serving(self, timeout: float) -> tuple[int, int]:
         """Returns the worker's process id and port."""
         pid = int(self._reply())
-        address = self.process.await_address(time.monotonic() + self._timeout)
+        address = self.process.await_address(time.monotonic() + timeout)
         return pid, int(address.rpartition(":")[2])
 
 
