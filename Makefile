@@ -15,6 +15,9 @@ endif
 
 MODELS ?= .venv-models
 LAUNCHERS ?= .venv-launchers
+CUDA ?= .venv-cuda
+GPU ?= .venv-gpu
+WHEEL ?= .
 
 BIN := $(abspath $(VENV))/bin
 export PYTHONPATH := $(CURDIR)/python
@@ -29,7 +32,8 @@ GOLANGCI_OURS := build/_tools/$(GOLANGCI_VERSION)/golangci-lint
 GOLANGCI ?= $(or $(shell command -v golangci-lint),$(GOLANGCI_OURS))
 
 .PHONY: build demo test test-go test-python test-mesh test-chaos test-formats test-models test-huge test-packaging test-lowest \
-	test-launchers test-spill test-array-api lint lint-go lint-python bench bench-peers bench-models generate check-generated
+	test-launchers test-spill test-array-api lint lint-go lint-python bench bench-peers bench-models generate check-generated \
+	compile-h100 test-gpu bench-gpu
 
 build: $(DEMO_ENV)
 	@$(BIN)/python -m tools.native
@@ -109,6 +113,35 @@ test-array-api: build $(DEV_ENV)
 	$(ARRAY_API_PYTEST) -p tensorwire_on_worker
 	$(ARRAY_API_PYTEST) -p tensorwire_on_mesh
 
+PROGRAMS := $(CURDIR)/build/programs
+H100 = TENSORWIRE_CUDA_PATH=$$(echo $(abspath $(CUDA))/lib/python*/site-packages) $(GO_ENV) go run ./tools/h100
+
+compile-h100: build $(DEV_ENV) $(filter .venv-models/.done .venv-cuda/.done,$(MODELS)/.done $(CUDA)/.done)
+	rm -rf $(PROGRAMS)
+	TENSORWIRE_DUMP_PROGRAMS=$(PROGRAMS)/models $(MODELS)/bin/python -m pytest tests/models/test_examples_on_accelerators.py
+	TENSORWIRE_DUMP_PROGRAMS=$(PROGRAMS)/ops TENSORWIRE_TEST_ALL_DTYPES=1 $(BIN)/python -m pytest -n 2 tests/accelerators
+	$(H100) -all $(PROGRAMS)/models
+	$(H100) $(ARGS) $(PROGRAMS)/ops
+
+# These use the installed package, and nothing that the checkout would have to build.
+test-gpu bench-gpu: export PYTHONPATH :=
+
+define install-wheel
+	test -d $(GPU) || $(PYTHON) -m venv $(GPU)
+	$(GPU)/bin/python -m pip install --quiet --force-reinstall --no-deps '$(WHEEL)'
+	$(GPU)/bin/python -m tools.requirements cuda test-gpu > $(GPU)/requirements.txt
+	$(GPU)/bin/python -m pip install --quiet --requirement $(GPU)/requirements.txt $(1)
+endef
+
+test-gpu:
+	$(call install-wheel)
+	TENSORWIRE_TEST_ACCELERATOR=cuda $(GPU)/bin/python -m pytest $(or $(ARGS),tests/accelerators)
+
+# JAX's own extra keeps it to the plugin's release.
+bench-gpu:
+	$(call install-wheel,'jax[cuda13]' torch $(if $(filter --cpu,$(ARGS)),xla-cpu-pjrt))
+	$(GPU)/bin/python -m benchmarks.gpu $(ARGS)
+
 lint: lint-go lint-python
 
 # Cached findings keep their paths, so a cache that checkouts share reports another one's files.
@@ -160,6 +193,12 @@ check-generated:
 	$(@D)/bin/python -m tools.requirements test-$* > $(@D)/requirements.txt
 	$(@D)/bin/python -m pip install --quiet --requirement $(@D)/requirements.txt editables
 	$(@D)/bin/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	@touch $@
+
+.venv-cuda/.done: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m tools.requirements cuda > $(@D)/requirements.txt
+	$(@D)/bin/python -m pip install --quiet --requirement $(@D)/requirements.txt
 	@touch $@
 
 # NumPy 2.0 has no wheels for Python 3.13. TensorFlow does not allow the lowest ml_dtypes.

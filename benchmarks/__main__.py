@@ -4,8 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-# The harness is no benchmark, and `make bench-peers` and `make bench-models` run the others.
-LEFT_OUT = {"harness", "peers", "growth", "scale", "models"}
+# The harness is no benchmark, and the others have make targets of their own.
+LEFT_OUT = {"harness", "peers", "growth", "scale", "models", "gpu"}
 
 
 def main() -> int:
