@@ -62,11 +62,11 @@ func available() (sets []*Set) {
 }
 
 func load(name string, wide C.int) *Set {
-	set := &Set{Name: name, code: make(map[string]uintptr, 1024)}
+	code := make(map[string]uintptr, 512)
 	for entry := C.entries(wide); entry.name != nil; entry = (*C.struct_tw_entry)(unsafe.Add(unsafe.Pointer(entry), unsafe.Sizeof(*entry))) {
-		set.code[C.GoString(entry.name)] = uintptr(unsafe.Pointer(entry.code))
+		code[C.GoString(entry.name)] = uintptr(unsafe.Pointer(entry.code))
 	}
-	return set
+	return newSet(name, code)
 }
 
 func callLoop(l *Loop, n int, out, x, y, z unsafe.Pointer) {

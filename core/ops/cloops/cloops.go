@@ -6,6 +6,8 @@
 package cloops
 
 import (
+	"slices"
+	"strings"
 	"sync"
 	"unsafe"
 )
@@ -24,6 +26,18 @@ const (
 type Set struct {
 	Name string
 	code map[string]uintptr
+	// pairs has the loops that do the work of two.
+	pairs map[[2]uintptr]uintptr
+}
+
+func newSet(name string, code map[string]uintptr) *Set {
+	s := &Set{name, code, map[[2]uintptr]uintptr{}}
+	for name, both := range code {
+		if first, rest, isPair := strings.Cut(name, "_then_"); isPair {
+			s.pairs[[2]uintptr{code[first+rest[strings.LastIndex(rest, "_"):]], code[rest]}] = both
+		}
+	}
+	return s
 }
 
 // Sets lists those that this CPU can run, the best last. GODEBUG=cpu.avx2=off leaves none.
@@ -68,6 +82,7 @@ type (
 type Loop struct {
 	step   step
 	runner uintptr
+	set    *Set
 }
 
 // Loop returns the one of loops.h with that name, or nil. Its result and operands have elements of so many bytes.
@@ -76,7 +91,7 @@ func (s *Set) Loop(name, dtype string, result int, operands ...int) *Loop {
 	if run == 0 {
 		return nil
 	}
-	l := &Loop{step{run: run, arity: int32(len(operands)), width: int32(result)}, s.code["run_program"]}
+	l := &Loop{step{run: run, arity: int32(len(operands)), width: int32(result)}, s.code["run_program"], s}
 	for i, width := range operands {
 		l.step.widths[i], l.step.operands[i] = int32(width), int32(i)
 	}
@@ -121,6 +136,7 @@ type Program struct {
 	inputs       [Most]input
 	count, given int
 	runner       uintptr
+	set          *Set
 	scratch      []byte
 }
 
@@ -130,11 +146,27 @@ func (p *Program) Reset(inputs int) { p.count, p.given = 0, len(p.inputs[:inputs
 // Append adds a step. Its operands number the inputs first, and then the earlier steps.
 func (p *Program) Append(l *Loop, operands [maxOperands]int) {
 	next := &p.steps[p.count]
-	*next, p.runner = l.step, l.runner
+	*next, p.runner, p.set = l.step, l.runner, l.set
 	for i, operand := range operands {
 		next.operands[i] = int32(operand)
 	}
 	p.count++
+}
+
+// Join has one loop take two steps in a row, where it can and nothing else needs the first. No bit changes.
+func (p *Program) Join() {
+	for i := range p.count - 1 {
+		first, second, between := &p.steps[i], &p.steps[i+1], int32(p.given+i)
+		uses := func(s step) bool { return slices.Contains(s.operands[:s.arity], between) }
+		both := p.set.pairs[[2]uintptr{first.run, second.run}]
+		if both == 0 || first.widen|second.widen != 0 || !uses(*second) || slices.ContainsFunc(p.steps[i+2:p.count], uses) {
+			continue
+		}
+		if other := second.operands[0] + second.operands[1] - between; other != between {
+			second.run, second.arity, second.operands = both, 3, [...]int32{first.operands[0], first.operands[1], other}
+			first.run = 0
+		}
+	}
 }
 
 // Kind says what an input of a Program is.

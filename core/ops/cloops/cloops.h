@@ -21,6 +21,7 @@ enum { TW_NEAR, TW_FAR, TW_REPEATED };
 
 struct tw_step {
 	// These are loops. If there is one to widen, the operands pass through it, and the result through any to narrow.
+	// A step with none to run has been joined to the next.
 	uintptr_t run, widen, narrow;
 	int32_t arity, width, widths[TW_OPERANDS];
 	// They number the program's inputs first, and then its steps.

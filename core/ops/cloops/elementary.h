@@ -156,7 +156,14 @@ INLINE V N(bell)(V a, V b) {
 // normal returns the normal distribution function, and sets bell to exp(-x²/2).
 INLINE V N(normal)(V x, V *bell) {
 	V a = at_most(magnitude(x), K(OF_TYPE(14.5, 39)));
-	V tail = N(tail)(a, *bell = N(bell)(a, a * K(-0.5)));
+#if BITS == 32
+	// As a power of two it takes fewer steps, and loses no more digits than rounding a would.
+	V rate = a * K(-LOG2_E / 2), n = mul_add(a, rate, K(ROUNDER)) - K(ROUNDER);
+	*bell = scaled(polynomial(mul_sub(a, rate, n), exp2_fit_float32), n);
+#else
+	*bell = N(bell)(a, a * K(-0.5));
+#endif
+	V tail = N(tail)(a, *bell);
 	return pick(below(x, K(0)), tail, K(1) - tail);
 }
 

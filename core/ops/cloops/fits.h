@@ -20,6 +20,9 @@ static const float64 fine_exp_fit_float64[] = {
 	4.182941500368591e-09, 3.217328565781724e-10,
 };
 
+// 2^r, for |r| up to 1/2.
+static const float32 exp2_fit_float32[] = {1, 0.6931469, 0.24022238, 0.05550893, 0.009671698, 0.0013218672};
+
 // (2 atanh(s) - 2s) / s³ in s², for |s| up to (√2 - 1) / (√2 + 1).
 static const float32 log_fit_float32[] = {0.666666852, 0.399887476, 0.295810951};
 static const float64 log_fit_float64[] = {

@@ -14,24 +14,37 @@
 	out[run] = a; \
 })
 
-// Rows fold n rows of count elements, which start stride apart, in order. The last strip may overlap the one before.
-#define STRIP(Result) (sizeof(Result) < 8 ? TW_UNIT : TW_UNIT / 2)
-#define ROWS(name, T, step) FOLD(name##Rows, T, T, for (ptrdiff_t column = 0; column < count; column += STRIP(T)) { \
-	ptrdiff_t at = column + (ptrdiff_t)STRIP(T) < count ? column : count - (ptrdiff_t)STRIP(T); \
-	VECTOR(T) totals[STRIP(T) * sizeof(T) / BYTES]; \
-	enum { PARTS = sizeof totals / BYTES, EACH = BYTES / sizeof(T) }; \
-	UNROLLED for (int j = 0; j < PARTS; j++) totals[j] = *(const VECTOR(T) *)(x + at + j * EACH); \
+// Rows fold n rows of count elements, which start stride apart, in order. Eight is the usual number.
+#define ROWS(name, T, step) FOLD(name##Rows, T, T, \
+	if (n == 8) { \
+		for (ptrdiff_t j = 0; j < count; j++) { \
+			T a = x[j], b; \
+			UNROLLED for (int row = 1; row < 8; row++) b = x[row * stride + j], a = step; \
+			out[j] = a; \
+		} \
+		return; \
+	} \
+	memcpy(out, x, count * sizeof(T)); \
 	for (ptrdiff_t row = 1; row < n; row++) { \
-		UNROLLED for (int j = 0; j < PARTS; j++) { \
-			VECTOR(T) a = totals[j]; \
-			VECTOR(T) b = *(const VECTOR(T) *)(x + row * stride + at + j * EACH); \
+		for (ptrdiff_t j = 0; j < count; j++) { \
+			T a = out[j], b = x[row * stride + j]; \
+			out[j] = step; \
+		} \
+	})
+
+// These take a and b as vectors. The last strip of four may overlap the one before.
+#define VECTOR_ROWS(name, step) FOLD(name##Rows, R, R, for (ptrdiff_t column = 0; column < count; column += 4 * LANES) { \
+	ptrdiff_t at = column + 4 * LANES < count ? column : count - 4 * LANES; \
+	V totals[4]; \
+	UNROLLED for (int j = 0; j < 4; j++) totals[j] = load(x + at + j * LANES); \
+	for (ptrdiff_t row = 1; row < n; row++) { \
+		UNROLLED for (int j = 0; j < 4; j++) { \
+			V a = totals[j], b = load(x + row * stride + at + j * LANES); \
 			totals[j] = step; \
 		} \
 	} \
-	UNROLLED for (int j = 0; j < PARTS; j++) *(VECTOR(T) *)(out + at + j * EACH) = totals[j]; \
+	UNROLLED for (int j = 0; j < 4; j++) store(out + at + j * LANES, totals[j]); \
 })
-// CHOSEN is a where the comparison holds, and elsewhere b.
-#define CHOSEN(comparison) ({ __auto_type holds = comparison; (__typeof__(a))(((__typeof__(holds))a & holds) | ((__typeof__(holds))b & ~holds)); })
 
 // Find gives for each run the first place of its element of others, or of a NaN.
 #define FIND(T) FOLD(Find, T, int64, for (ptrdiff_t run = 0; run < count; run++, x += n) { \
@@ -50,12 +63,9 @@
 	} \
 })
 
-#define ARITHMETIC(T) \
-	ROWS(Add, T, a + b) \
-	ROWS(Multiply, T, a * b)
-
 #define WRAPPING_FOLDS(T, Wide) \
-	ARITHMETIC(T) \
+	ROWS(Add, T, a + b) \
+	ROWS(Multiply, T, (Wide)a * b) \
 	RUNS(Add, T, T, 0, a + b) \
 	RUNS(Multiply, T, T, 1, (Wide)a * b) \
 	FIND(T)
@@ -63,8 +73,23 @@
 #define EXTREMES(T) \
 	RUNS(Max, T, T, x[0], a > b ? a : b) \
 	RUNS(Min, T, T, x[0], a < b ? a : b) \
-	ROWS(Max, T, CHOSEN(a > b)) \
-	ROWS(Min, T, CHOSEN(a < b))
+	ROWS(Max, T, a > b ? a : b) \
+	ROWS(Min, T, a < b ? a : b)
+
+// This is locate for signed integers. It finds the extreme of each part of a run, and searches only the part that won.
+#define LOCATE(name, T, wins) FOLD(Arg##name##Runs, T, int64, for (ptrdiff_t run = 0; run < count; run++, x += n) { \
+	const ptrdiff_t part = 2048 / sizeof(T) < (size_t)n ? (ptrdiff_t)(2048 / sizeof(T)) : n; \
+	ptrdiff_t start = 0; \
+	T best = x[0]; \
+	for (ptrdiff_t i = 0; i < n; i += part) { \
+		ptrdiff_t at = i + part < n ? i : n - part; \
+		T own; \
+		name##Runs_##T(&own, x + at, 0, 1, part, 0); \
+		start = own wins best ? at : start, best = own wins best ? own : best; \
+	} \
+	Find_u##T(out + run, x + start, &best, 1, part, 0); \
+	out[run] += start; \
+})
 
 // These add to 64-bit totals. A Part holds the sum of 16 elements, and once promoted, that of PART.
 // Rows come in multiples of TW_UNIT columns.
@@ -104,6 +129,12 @@ EXTREMES(int8)
 EXTREMES(int16)
 EXTREMES(int32)
 EXTREMES(int64)
+LOCATE(Max, int32, >)
+LOCATE(Min, int32, <)
+LOCATE(Max, int64, >)
+LOCATE(Min, int64, <)
+FOLD(AnyRuns, boolean, boolean, MaxRuns_uint8(out, x, 0, count, n, 0); for (ptrdiff_t i = 0; i < count; i++) out[i] = out[i] != 0;)
+FOLD(AllRuns, boolean, boolean, MinRuns_uint8(out, x, 0, count, n, 0); for (ptrdiff_t i = 0; i < count; i++) out[i] = out[i] != 0;)
 TOTALS(uint8, uint16)
 TOTALS(int8, int16)
 TOTALS(uint16, uint32)
@@ -124,7 +155,8 @@ TOTAL_ROWS(Count, uint8, uint8, NONZERO)
 }
 
 #define FLOAT_FOLDS \
-	ARITHMETIC(R) \
+	VECTOR_ROWS(Add, a + b) \
+	VECTOR_ROWS(Multiply, a * b) \
 	FIND(R) \
 	FOLD(AddRuns, R, R, for (ptrdiff_t run = 0; run < count; run++) out[run] = N(sum)(x + run * n, n);) \
 	FOLD(ArgMaxRuns, R, int64, for (ptrdiff_t run = 0; run < count; run++) out[run] = N(locate)(x + run * n, n, 0);) \
@@ -132,8 +164,8 @@ TOTAL_ROWS(Count, uint8, uint8, NONZERO)
 	FOLD(MomentRows, R, R, ptrdiff_t row = 0; for (; row + 4 <= n; row += 4) MOMENTS(4) for (; row < n; row++) MOMENTS(1)) \
 	FOLD(MaxRuns, R, R, for (ptrdiff_t run = 0; run < count; run++) out[run] = N(extreme)(x + run * n, n, 0);) \
 	FOLD(MinRuns, R, R, for (ptrdiff_t run = 0; run < count; run++) out[run] = N(extreme)(x + run * n, n, 1);) \
-	ROWS(Max, R, N(maximum)(a, b)) \
-	ROWS(Min, R, N(minimum)(a, b))
+	VECTOR_ROWS(Max, N(maximum)(a, b)) \
+	VECTOR_ROWS(Min, N(minimum)(a, b))
 
 #define BITS 32
 FLOAT_FOLDS

@@ -9,6 +9,12 @@
 #define BINARY(name, T, Result, value) \
 	LOOP(name, T, ELEMENTS { T x = ((const T *)px)[i], y = ((const T *)py)[i]; ((Result *)out)[i] = value; })
 
+// A pair's loop takes the result of its first op, on x and y, as either operand of its second.
+#define PAIR(first, second, T, value) LOOP(first##_then_##second, T, ELEMENTS { \
+	T x = ((const T *)px)[i], y = ((const T *)py)[i], z = ((const T *)pz)[i]; \
+	((T *)out)[i] = value; \
+})
+
 #define EQUALITY(T) \
 	BINARY(Equal, T, boolean, x == y) \
 	BINARY(NotEqual, T, boolean, x != y)
@@ -98,6 +104,7 @@
 	CASTS(T, CONVERTED) \
 	BINARY(Maximum, T, T, x > y ? x : y) \
 	BINARY(Minimum, T, T, x < y ? x : y) \
+	PAIR(Maximum, Minimum, T, (x = x > y ? x : y, x < z ? x : z)) \
 	UNARY(Abs, T, T, x < 0 ? -(Bits)x : (Bits)x) \
 	UNARY(Sign, T, T, x > 0 ? 1 : x < 0 ? -1 : 0) \
 	LOOP(RightShift, T, \
@@ -153,6 +160,7 @@ BINARY(NotEqual, boolean, boolean, (x == 0) != (y == 0))
 #define OWN(name, arity, value) LOOP(name, R, EACH_VECTOR(R, arity, load, store, value))
 // The loop of a single instruction costs less than going round it.
 #define QUICK(name, value) LOOP(name, R, n &= -TW_UNIT; _Pragma("GCC unroll 4") EACH_VECTOR(R, 2, load, store, value))
+#define QUICK_PAIR(first, second, value) QUICK(first##_then_##second, ({ V z = load((const R *)pz + i); value; }))
 #define WIDE(name, arity, value) \
 	LOOP(name, float32, const int single = 1; EACH_VECTOR(float32, arity, load_singles, store_singles, value)) \
 	LOOP(name, float64, const int single = 0; EACH_VECTOR(float64, arity, load, store, value))
@@ -175,6 +183,11 @@ BINARY(NotEqual, boolean, boolean, (x == 0) != (y == 0))
 	QUICK(AddV2, x + y) \
 	QUICK(Sub, x - y) \
 	QUICK(Mul, x * y) \
+	QUICK_PAIR(AddV2, AddV2, x + y + z) \
+	QUICK_PAIR(AddV2, Mul, (x + y) * z) \
+	QUICK_PAIR(Sub, Mul, (x - y) * z) \
+	QUICK_PAIR(Mul, AddV2, x * y + z) \
+	QUICK_PAIR(Maximum, Minimum, N(minimum)(N(maximum)(x, y), z)) \
 	OWN(RealDiv, 2, x / y) \
 	OWN(FloorDiv, 2, N(floor_quotient)(x, y)) \
 	OWN(FloorMod, 2, N(modulo)(x, y)) \

@@ -17,6 +17,10 @@ INLINE void fill(char *block, const char *element, int width, ptrdiff_t n) {
 	for (ptrdiff_t at = 0; at < n * width; at += BYTES) *(VECTOR(uint64) *)(block + at) = (words64){0} + word;
 }
 
+INLINE void ask_for(const char *elements, ptrdiff_t first, ptrdiff_t n, ptrdiff_t width) {
+	for (ptrdiff_t at = first * width; at < (first + n) * width; at += LINE) __builtin_prefetch((char *)((uintptr_t)elements + at));
+}
+
 INLINE void take(const struct tw_step *step, ptrdiff_t n, char *out, const char *const *values, char *spare) {
 	const char *in[TW_OPERANDS] = {values[step->operands[0]], values[step->operands[1]], values[step->operands[2]]};
 	for (int i = 0; step->widen && i < step->arity; i++) {
@@ -40,6 +44,9 @@ static void run_program(const struct tw_step *steps, int count, const struct tw_
 	const char *values[2 * TW_MOST];
 	char *staging = scratch + (given + count - 1) * TW_BLOCK, *spare = staging + TW_BLOCK;
 	ptrdiff_t block = block_of(steps, count, inputs, given, n, mode), width = steps[count - 1].width;
+	int live = 0;
+	for (int i = 0; i < count; i++) live += steps[i].run != 0;
+	ptrdiff_t share = (block + live - 1) / live;
 	for (int i = 0; i < given + count; i++) values[i] = scratch + i * TW_BLOCK;
 	for (int i = 0; i < given; i++) {
 		if (inputs[i].kind == TW_REPEATED) fill(scratch + i * TW_BLOCK, (char *)inputs[i].at, inputs[i].width, n + TW_UNIT < block ? n + TW_UNIT : block);
@@ -59,12 +66,15 @@ static void run_program(const struct tw_step *steps, int count, const struct tw_
 				values[i] = memcpy(scratch + i * TW_BLOCK, values[i], some * inputs[i].width);
 			}
 		}
-		for (ptrdiff_t at = 0; mode == TW_STREAMS && at < some * width; at += LINE) __builtin_prefetch(to + AHEAD * block * width + at);
-		for (int i = 0; i < count; i++) {
-			// A processor that is asked for all the inputs at once stalls until they come.
-			for (int j = i; mode != TW_CACHED && !padded && j < given; j += count) {
-				uintptr_t ahead = (uintptr_t)values[j] + AHEAD * block * inputs[j].width;
-				for (ptrdiff_t at = 0; inputs[j].kind == TW_FAR && at < some * inputs[j].width; at += LINE) __builtin_prefetch((char *)(ahead + at));
+		for (int i = 0, taken = 0; i < count; i++) {
+			if (!steps[i].run) continue;
+			// A processor that is asked for a whole block at once stalls until it comes, so each step asks for a share.
+			if (mode != TW_CACHED && !padded) {
+				ptrdiff_t from = AHEAD * block + taken++ * share;
+				for (int j = 0; j < given; j++) {
+					if (inputs[j].kind == TW_FAR) ask_for(values[j], from, share, inputs[j].width);
+				}
+				if (mode == TW_STREAMS) ask_for(to, from, share, width);
 			}
 			char *own = i + 1 < count || padded || around ? scratch + (given + i) * TW_BLOCK : to;
 			take(steps + i, padded ? TW_UNIT : some, own, values, spare);

@@ -95,6 +95,7 @@ func (w *workspace) compile(steps []step, inputs int) bool {
 		}
 		w.program.Append(steps[i].compiled, steps[i].operands)
 	}
+	w.program.Join()
 	return true
 }
 

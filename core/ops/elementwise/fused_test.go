@@ -93,6 +93,27 @@ func TestFusedProgramsEqualTheirOps(t *testing.T) {
 	}
 }
 
+func TestJoinedStepsEqualTheirOps(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	names := []string{"AddV2", "Sub", "Mul", "Maximum", "Minimum"}
+	for range 400 {
+		t.Run("", func(t *testing.T) {
+			d := pick(random, []tensor.DType{tensor.Float32, tensor.Float64, tensor.BFloat16, tensor.Int16, tensor.Uint8})
+			values := []*tensor.Tensor{sample(t, random, d, tensor.Shape{150}), sample(t, random, d, tensor.Shape{150}), sample(t, random, d, nil)}
+			var steps []Step
+			for latest := 0; len(steps) < 4; latest = len(values) - 1 {
+				operands := []int{latest, random.IntN(len(values))}
+				if random.IntN(2) == 0 {
+					slices.Reverse(operands)
+				}
+				steps = append(steps, Step{pick(random, names), operands, d})
+				values = append(values, run(t, steps[len(steps)-1].Op, nil, values[operands[0]], values[operands[1]]))
+			}
+			requireSame(t, steps, run(t, FusedOp, FusedAttrs(steps), values[:3]...), values[len(values)-1])
+		})
+	}
+}
+
 func TestFusedRefusesMalformedPrograms(t *testing.T) {
 	f32 := tensor.Float32
 	for name, attrs := range map[string]ops.Attrs{

@@ -116,7 +116,12 @@ func (f *family) locateInRuns(dst []int64, x []byte, n int, greatest bool) {
 		extremes, best := space[size:], space[:size]
 		for i := lo; i < hi; i++ {
 			run := x[i*n*size:][:n*size]
-			fold.foldSpans(extremes, run, extent{1, n, 1}, block)
+			parallel.For(n/block, taskBytes/searchBytes, func(first, end int) {
+				fold.runs(extremes[first*size:end*size], run[first*block*size:end*block*size], block)
+			})
+			if rest := n % block; rest > 0 {
+				fold.runs(extremes[(blocks-1)*size:], run[(n-rest)*size:], rest)
+			}
 			var winner [1]int64
 			f.locate(winner[:], extremes, blocks, 1, greatest)
 			start := int(winner[0]) * block

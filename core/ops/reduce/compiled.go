@@ -15,16 +15,18 @@ func (t *familyTable) compile(set *cloops.Set) {
 		}
 		name, size := d.String(), d.Size()
 		if d == tensor.Bool {
+			f.greatest.compileRuns(set.Fold("AnyRuns", name))
+			f.least.compileRuns(set.Fold("AllRuns", name))
 			name = tensor.Uint8.String()
 		} else {
 			f.add.compile(set, "Add", name)
 			f.multiply.compile(set, "Multiply", name)
 			f.greatest.compileRuns(set.Fold("MaxRuns", name))
 			f.least.compileRuns(set.Fold("MinRuns", name))
+			f.argGreatest, f.argLeast = set.Fold("ArgMaxRuns", name), set.Fold("ArgMinRuns", name)
 		}
 		if set != nil && tensor.Floats.Has(d) {
 			f.add.block = 4096 / size // which gives each accumulator 16 terms
-			f.argGreatest, f.argLeast = set.Fold("ArgMaxRuns", name), set.Fold("ArgMinRuns", name)
 		} else if set != nil && d != tensor.Bool {
 			f.add.block = anyLength
 		}

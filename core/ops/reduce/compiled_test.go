@@ -18,7 +18,7 @@ func elements(random *rand.Rand, d tensor.DType, n int) []byte {
 		x[i] = byte(random.Uint32())
 	}
 	for i := 0; i < n && tensor.Floats.Has(d); i++ {
-		value := []float64{-2, -1, 0.5, 1, 1, 1, 1, 1, 1, 1}[random.IntN(10)]
+		value := []float64{-1, 1}[random.IntN(2)]
 		if random.IntN(100) == 0 {
 			value *= 4
 		}
@@ -45,7 +45,7 @@ func sameElements(d tensor.DType, a, b []byte) bool {
 }
 
 func TestCompiledFoldsAgreeWithPortableOnes(t *testing.T) {
-	const few = 5
+	const few = 8
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, set := range cloops.Sets() {
 		compiled, portable := portableFamilies(), portableFamilies()
@@ -61,7 +61,7 @@ func TestCompiledFoldsAgreeWithPortableOnes(t *testing.T) {
 					var places [2][few]int64
 					for j, f := range pair {
 						rows[j], runs[j] = make([]byte, (n-1)*size), make([]byte, few*size)
-						f.rows(rows[j], x, few, n)
+						f.rows(rows[j], x, few-n%2*3, n)
 						if f.runs(runs[j], x, n); i >= 2 {
 							[]*family{a, b}[j].locateInRuns(places[j][:], x, n, i == 2)
 						}

@@ -164,6 +164,10 @@ func divide(sums *tensor.Tensor, count int) {
 	switch sums.DType() {
 	case tensor.Float32, tensor.Complex64:
 		values := tensor.Data[float32](sums)
+		if count <= 1<<24 { // which a float32 holds
+			divideAll(values, count)
+			return
+		}
 		for i, v := range values {
 			values[i] = float32(float64(v) / float64(count))
 		}
@@ -176,7 +180,7 @@ func divide(sums *tensor.Tensor, count int) {
 	}
 }
 
-func divideAll[T float64 | int64 | uint64](values []T, count int) {
+func divideAll[T float32 | float64 | int64 | uint64](values []T, count int) {
 	for i := range values {
 		values[i] /= T(count)
 	}
