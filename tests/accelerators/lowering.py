@@ -65,9 +65,9 @@ class Case:
 
 
 def case(function, *args, ulps=4, atol=0.0, signed_zeros=False):
-    """A call that gives tensors. NumPy arrays become arguments of the program, and the rest constants.
+    """A call that gives tensors. NumPy arrays become the program's arguments, the rest constants.
 
-    Floats may differ by `ulps` epsilons of the CPU's value, plus `atol`; `ulps=0` asks for equality.
+    Floats may differ by `ulps` epsilons of the CPU's value, plus `atol`; `ulps=0` means equality.
     """
     return Case(function, args, ulps, atol, signed_zeros)
 

@@ -1,8 +1,6 @@
 package elementwise
 
 import (
-	"slices"
-
 	"github.com/tensorwire/tensorwire/core/hlo"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -85,7 +83,7 @@ func bitcast(c *hlo.Call) *hlo.Value {
 		x = x.Reshape(count/2, 2)
 		x = hlo.Complex(x.Slice(1, 0, 1), x.Slice(1, 1, 2))
 	}
-	return x.Reshape(slices.Clone(out.Shape)...)
+	return x.Reshape(out.Shape...)
 }
 
 // nextAfter works on bits, so a device that flushes subnormals gives them all the same.

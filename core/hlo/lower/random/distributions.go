@@ -13,14 +13,15 @@ import (
 type draw struct {
 	stream
 	dtype tensor.DType
-	// blocks numbers them.
-	blocks *hlo.Value
+	// There are so many blocks, from the one whose number is start.
+	blocks int
+	start  *hlo.Value
 	// from and to bound integers.
 	from, to *hlo.Value
 }
 
-// distributions is by stateless op. Each gives a value for each of a block's elements.
-var distributions = map[string]func(draw) []*hlo.Value{
+// distributions is by stateless op. Each gives the elements along a last axis, in a dtype that converts to the draw's.
+var distributions = map[string]func(draw) *hlo.Value{
 	"StatelessRandomUniformV2": uniform, "StatelessRandomNormalV2": normal, "StatelessTruncatedNormalV2": truncatedNormal,
 	"StatelessRandomUniformIntV2": integers, "StatelessRandomUniformFullIntV2": fullIntegers,
 }
@@ -28,11 +29,9 @@ var distributions = map[string]func(draw) []*hlo.Value{
 // perBlock counts the elements that a block makes.
 func (d draw) perBlock() int { return 16 / max(d.dtype.Size(), 4) }
 
-func (d draw) words() block { return d.skip(d.blocks).first() }
+func (d draw) positions() *hlo.Value { return counting(d.start.Builder(), d.blocks).Add(d.start) }
 
-func (d draw) converted(values []*hlo.Value) []*hlo.Value {
-	return lists.Map(values, func(v *hlo.Value) *hlo.Value { return v.Convert(d.dtype) })
-}
+func (d draw) words() block { return d.skip(d.positions()).first() }
 
 // fractions gives numbers in [0, 1) with the precision of dtype: two of float64, or else four of float32.
 func fractions(words block, dtype tensor.DType) []*hlo.Value {
@@ -46,7 +45,7 @@ func fractions(words block, dtype tensor.DType) []*hlo.Value {
 	})
 }
 
-func uniform(d draw) []*hlo.Value { return d.converted(fractions(d.words(), d.dtype)) }
+func uniform(d draw) *hlo.Value { return interleave(fractions(d.words(), d.dtype)...) }
 
 // normals transforms a block as Box and Muller do, computing in the given precision.
 func (d draw) normals(words block, precision tensor.DType) (values []*hlo.Value) {
@@ -63,70 +62,67 @@ func (d draw) normals(words block, precision tensor.DType) (values []*hlo.Value)
 	return values
 }
 
-func normal(d draw) []*hlo.Value {
+func normal(d draw) *hlo.Value {
 	if d.dtype == tensor.Float64 {
-		return d.normals(d.words(), d.dtype)
+		return interleave(d.normals(d.words(), d.dtype)...)
 	}
-	return d.converted(d.normals(d.words(), tensor.Float32))
+	return interleave(d.normals(d.words(), tensor.Float32)...)
 }
 
 // truncatedNormal goes along a stretch of the stream for each block, until that has enough numbers below 2.
 // It computes in float64, so that it keeps the ones that the kernel keeps.
-func truncatedNormal(d draw) []*hlo.Value {
+func truncatedNormal(d draw) *hlo.Value {
 	const blocksPerElement = 64
 	per, b := d.perBlock(), d.key.Builder()
-	own := d.skip(d.blocks.Mul(number(d.blocks, uint64(per*blocksPerElement))))
-	zeros := func(dtype tensor.DType) *hlo.Value { return hlo.Scalar(b, dtype, 0).Broadcast(own.low.Shape) }
+	own := d.skip(d.positions().Mul(number(d.key, uint64(per*blocksPerElement))))
+	zeros := func(dtype tensor.DType) *hlo.Value { return b.Zeros(hlo.Type{DType: dtype, Shape: own.low.Shape}) }
 	first := append([]*hlo.Value{d.key.Like(0), zeros(tensor.Int32)}, slices.Repeat([]*hlo.Value{zeros(tensor.Float64)}, per)...)
 	last := b.Iterate(first,
-		func(v []*hlo.Value) *hlo.Value { return v[1].Is(hlo.LT, v[1].Like(float64(per))).Any() },
+		func(v []*hlo.Value) *hlo.Value { return v[1].Is(hlo.LT, number(v[1], uint64(per))).Any() },
 		func(v []*hlo.Value) []*hlo.Value {
 			turn, found, kept := v[0], v[1], slices.Clone(v[2:])
-			for _, x := range d.normals(own.skip(turn).first(), tensor.Float64) {
+			// Without the barrier, each of the loop's values would draw the block again.
+			drawn := interleave(d.normals(own.skip(turn).first(), tensor.Float64)...)
+			drawn = b.Emit("optimization_barrier", drawn.Type, "", drawn).Reshape(found.Shape.Size(), per)
+			for column := range per {
+				x := drawn.Slice(1, column, column+1).Reshape(found.Shape...)
 				fits := x.Unary("abs").Is(hlo.LT, x.Like(2))
 				for i := range kept {
-					kept[i] = fits.And(found.Is(hlo.EQ, found.Like(float64(i)))).Pick(x, kept[i])
+					kept[i] = fits.And(found.Is(hlo.EQ, number(found, uint64(i)))).Pick(x, kept[i])
 				}
 				found = found.Add(fits.Convert(found.DType))
 			}
 			return append([]*hlo.Value{turn.Add(turn.Like(1)), found}, kept...)
 		})
-	return d.converted(last[2:])
+	return interleave(last[2:]...)
 }
 
-// unsigned gives the bits of each element.
-func (d draw) unsigned() []*hlo.Value {
+func fullIntegers(d draw) *hlo.Value {
 	words := d.words()
 	if d.perBlock() == 2 {
-		return []*hlo.Value{wide(words[0], words[1]), wide(words[2], words[3])}
+		return interleave(wide(words[0], words[1]), wide(words[2], words[3]))
 	}
-	return words
+	return interleave(words...)
 }
 
-func fullIntegers(d draw) []*hlo.Value { return d.converted(d.unsigned()) }
-
-func integers(d draw) []*hlo.Value {
-	words := d.unsigned()
+func integers(d draw) *hlo.Value {
+	words := fullIntegers(d)
 	// An empty range has failed its check, but must not make a loop endless.
-	span := d.from.Is(hlo.LT, d.to).Pick(d.to.Sub(d.from), d.to.Like(1)).Convert(words[0].DType)
+	span := d.from.Is(hlo.LT, d.to).Pick(d.to.Sub(d.from), d.to.Like(1)).Convert(words.DType)
 	if d.perBlock() == 2 {
 		words = d.unbiased(words, span)
 	}
-	return lists.Map(words, func(word *hlo.Value) *hlo.Value { return word.Binary("remainder", span).Convert(d.dtype).Add(d.from) })
+	return words.Binary("remainder", span).Convert(d.dtype).Add(d.from)
 }
 
 // unbiased draws again, under other keys, the 64-bit words that lie in the last, incomplete run of span numbers.
-func (d draw) unbiased(words []*hlo.Value, span *hlo.Value) []*hlo.Value {
-	highest := span.Highest().Sub(span.Like(0).Sub(span).Binary("remainder", span))
-	biased := func(word *hlo.Value) *hlo.Value { return word.Is(hlo.GT, highest) }
-	return span.Builder().Iterate(append(words, d.key),
-		func(v []*hlo.Value) *hlo.Value { return biased(v[0]).Or(biased(v[1])).Any() },
+func (d draw) unbiased(words, span *hlo.Value) *hlo.Value {
+	b, highest := span.Builder(), span.Highest().Sub(span.Like(0).Sub(span).Binary("remainder", span))
+	return b.Iterate([]*hlo.Value{words, d.key},
+		func(v []*hlo.Value) *hlo.Value { return v[0].Is(hlo.GT, highest).Any() },
 		func(v []*hlo.Value) []*hlo.Value {
-			spare := stream{v[2].Add(span.Like(1)), d.low, d.high}
-			again := func(i int) *hlo.Value {
-				fresh := spare.skip(d.blocks.Add(d.blocks).Add(span.Like(float64(i)))).first()
-				return biased(v[i]).Pick(wide(fresh[0], fresh[1]), v[i])
-			}
-			return []*hlo.Value{again(0), again(1), spare.key}
-		})[:2]
+			spare := stream{v[1].Add(span.Like(1)), d.low, d.high}
+			fresh := spare.skip(counting(b, 2*d.blocks).Add(d.start.Add(d.start))).first()
+			return []*hlo.Value{v[0].Is(hlo.GT, highest).Pick(wide(fresh[0], fresh[1]), v[0]), spare.key}
+		})[0]
 }

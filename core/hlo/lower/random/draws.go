@@ -1,8 +1,6 @@
 package random
 
 import (
-	"slices"
-
 	"github.com/tensorwire/tensorwire/core/hlo"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
@@ -42,8 +40,8 @@ func newDraw(c *hlo.Call, bounds int) draw {
 
 // elements returns n or more of them along a last axis, from the start of a block on.
 func (d draw) elements(name string, firstBlock *hlo.Value, n int) *hlo.Value {
-	d.blocks = counting(firstBlock.Builder(), (n+d.perBlock()-1)/d.perBlock()).Add(firstBlock)
-	return interleave(distributions[name](d)...)
+	d.start, d.blocks = firstBlock, (n+d.perBlock()-1)/d.perBlock()
+	return distributions[name](d).Convert(d.dtype)
 }
 
 func whole(c *hlo.Call, name string) *hlo.Value {
@@ -61,5 +59,5 @@ func part(c *hlo.Call) *hlo.Value {
 	}
 	per := c.Int(d.perBlock())
 	elements := d.elements(c.Attrs.Str("draw"), first.Div(per).Convert(tensor.Uint64), size+d.perBlock()-1)
-	return elements.DynamicSlice(tensor.Shape{size}, first.Binary("remainder", per)).Reshape(slices.Clone(c.Out(0).Shape)...)
+	return elements.DynamicSlice(tensor.Shape{size}, first.Binary("remainder", per)).Reshape(c.Out(0).Shape...)
 }

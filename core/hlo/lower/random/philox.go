@@ -75,12 +75,18 @@ func (s stream) first() block {
 	return hlo.Together(a, b, c, d)
 }
 
-// interleave takes an element from each value in turn, along their last axis.
+// interleave takes an element from each value in turn, along their last axis. It selects, since
+// each operand of a concatenation would be compiled with a generator of its own.
 func interleave(values ...*hlo.Value) *hlo.Value {
-	shape, columns := slices.Clone(values[0].Shape), make([]*hlo.Value, len(values))
+	shape := slices.Clone(values[0].Shape)
+	turn := values[0].Builder().Iota(hlo.Type{DType: tensor.Int32, Shape: slices.Concat(shape, []int{len(values)})}, len(shape))
+	var mixed *hlo.Value
 	for i, v := range values {
-		columns[i] = v.Reshape(slices.Concat(shape, []int{1})...)
+		if v = v.BroadcastAlong(turn.Shape, hlo.Axes(0, len(shape))...); i > 0 {
+			v = turn.Is(hlo.EQ, number(turn, uint64(i))).Pick(v, mixed)
+		}
+		mixed = v
 	}
 	shape[len(shape)-1] *= len(values)
-	return hlo.Concatenate(len(shape), columns...).Reshape(shape...)
+	return mixed.Reshape(shape...)
 }
