@@ -39,10 +39,10 @@ func noteOrigin(results []*Value, op string, operands []*Value) {
 // uniform reports whether the compiler may gather x with other such factors.
 func (x *Value) uniform() bool { return x.fixed || x.repeated || x.Rank() == 0 }
 
-// passes reports whether x only hands on the elements of its operand, so that the compiler may see through it.
+// passes reports whether x only hands on the elements of its operand, but for signs, so that the compiler may see through it.
 func (x *Value) passes() bool {
 	switch x.op {
-	case "reshape", "transpose", "broadcast_in_dim", "slice", "reverse":
+	case "reshape", "transpose", "broadcast_in_dim", "slice", "reverse", "negate", "abs":
 		return true
 	}
 	return x.op == "convert" && x.operands[0].DType != tensor.Bool
@@ -77,14 +77,12 @@ func (x *Value) mayBeZero() bool {
 	return slices.Contains(truths.Bytes(), 0)
 }
 
-func (x *Value) hidden() *Value { return x.IsNaN().Pick(x.Like(math.NaN()), x) }
-
-// HiddenIf keeps the compiler from seeing that one of the named ops made the floats x.
-func (x *Value) HiddenIf(names ...string) *Value {
-	if !x.madeBy(names...) {
+// Hidden returns the floats x, but keeps the compiler from seeing how they were made.
+func (x *Value) Hidden() *Value {
+	if x.op == "" {
 		return x
 	}
-	return x.hidden()
+	return x.IsNaN().Pick(x.Like(math.NaN()), x)
 }
 
 // tiedTo returns x wherever other is not NaN, so it is neither a constant nor a broadcast.
@@ -109,7 +107,7 @@ func (x *Value) sum(op string, y *Value) *Value {
 	case folds(x, y):
 		x = x.tiedTo(y)
 	case x.hasOperand((*Value).isFixed, "multiply") && y.hasOperand((*Value).isFixed, "multiply"): // x/2 + y/2 must not overflow
-		y = y.hidden()
+		y = y.Hidden()
 	}
 	return x.Binary(op, y)
 }
@@ -123,7 +121,7 @@ func (x *Value) Times(y *Value) *Value {
 	guarded := func(v, other *Value) *Value {
 		merges := func(op string) bool { return v.madeBy(op) && other.madeBy(op) }
 		if v.madeBy("convert") || merges("exponential") || merges("rsqrt") || scaled(v) && (other.uniform() || scaled(other)) {
-			return v.hidden()
+			return v.Hidden()
 		}
 		return v
 	}
@@ -138,9 +136,23 @@ func (x *Value) Over(y *Value) *Value {
 	case x.fixed && y.fixed:
 		y = y.b.Emit("optimization_barrier", y.Type, "", y)
 	case x.fixed:
-		y = y.hidden()
+		y = y.Hidden()
+	case x.madeBy("divide"):
+		x, y = x.Hidden(), y.tiedTo(x)
 	default:
-		x, y = x.HiddenIf("divide"), y.tiedTo(x)
+		y = y.tiedTo(x)
 	}
 	return x.Div(y)
+}
+
+// Compare is Is as IEEE 754 has it. The compiler takes |x| >= 0 to hold for a NaN.
+func (x *Value) Compare(direction Direction, y *Value) *Value {
+	switch {
+	case !tensor.Floats.Has(x.DType):
+	case direction == GE && y.fixed:
+		x = x.Hidden()
+	case direction == LE && x.fixed:
+		y = y.Hidden()
+	}
+	return x.Is(direction, y)
 }

@@ -28,6 +28,10 @@ if harness.MESHES:
     DEVICES = {
         name: lambda request: request.getfixturevalue(request.param) for name in harness.MESHES
     }
+# So does an accelerator. That takes long, since each example is compiled.
+ON_ACCELERATOR = bool(os.environ.get("TENSORWIRE_TEST_ON_ACCELERATOR"))
+if ON_ACCELERATOR:
+    DEVICES = {"accelerator": lambda request: request.getfixturevalue("accelerator")}
 
 
 @pytest.fixture(scope="session", params=DEVICES)
@@ -54,7 +58,7 @@ def pytest_collection_modifyitems(items):
         for item in items
         if not _on_stock(item) or str(item.callspec.params.get("dtype")) == "float32"
     ]
-    if harness.MESHES:
+    if harness.MESHES or ON_ACCELERATOR:
         items[:] = [item for item in items if "device" in item.fixturenames]
     for item in filter(_on_stock, items):
         if item.originalname in NOT_ON_STOCK:
@@ -62,9 +66,9 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def _no_subnormals_on_stock(request, monkeypatch):
-    """TensorFlow computes with subnormal floats as if they were zeros."""
-    if _on_stock(request.node):
+def _no_subnormals_where_flushed(request, monkeypatch):
+    """TensorFlow and XLA's CPU plugin compute with subnormal floats as if they were zeros."""
+    if ON_ACCELERATOR or _on_stock(request.node):
         every = harness.special_values
 
         def normal(dtype):

@@ -32,7 +32,7 @@ func init() {
 		if x.isComplex() {
 			return reciprocal(complexSqrt(x.wide()).as(x.DType))
 		}
-		return num{x.HiddenIf("power", "divide")}.unary("rsqrt")
+		return x.hidden().unary("rsqrt")
 	})
 	binary("Atan2", atan2)
 	binary("TwHypot", hypot)
@@ -48,10 +48,10 @@ func elementary(name string, ofReal func(num) num, ofComplex func(cplx) cplx) {
 	})
 }
 
-func sqrt(x num) num     { return num{x.HiddenIf("multiply", "power")}.unary("sqrt") }
-func exp(x num) num      { return num{x.HiddenIf("log")}.unary("exponential") }
+func sqrt(x num) num     { return x.hidden().unary("sqrt") }
+func exp(x num) num      { return x.unary("exponential") }
 func expm1(x num) num    { return x.unary("exponential_minus_one") }
-func log(x num) num      { return num{x.HiddenIf("exponential", "power", "sqrt", "rsqrt")}.unary("log") }
+func log(x num) num      { return x.hidden().unary("log") }
 func sin(x num) num      { return x.unary("sine") }
 func cos(x num) num      { return x.unary("cosine") }
 func tan(x num) num      { return x.unary("tan") }

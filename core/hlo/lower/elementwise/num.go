@@ -33,6 +33,9 @@ func (x num) binary(op string, y any) num { return num{x.Binary(op, x.like(y).Va
 func (x num) unary(op string) num         { return num{x.Unary(op)} }
 func (x num) to(dtype tensor.DType) num   { return num{x.Convert(dtype)} }
 
+// hidden keeps the compiler from merging a function with what made its argument, as in log(exp(x)).
+func (x num) hidden() num { return num{x.Hidden()} }
+
 func (x num) add(y any) num { return num{x.Plus(x.like(y).Value)} }
 func (x num) sub(y any) num { return num{x.Minus(x.like(y).Value)} }
 func (x num) mul(y any) num { return num{x.Times(x.like(y).Value)} }
@@ -47,7 +50,9 @@ func (x num) xor(y any) num { return x.binary("xor", y) }
 func (x num) from(y any) num { return x.like(y).sub(x) }
 func (x num) into(y any) num { return x.like(y).div(x) }
 
-func (x num) is(direction hlo.Direction, y any) num { return num{x.Is(direction, x.like(y).Value)} }
+func (x num) is(direction hlo.Direction, y any) num {
+	return num{x.Compare(direction, x.like(y).Value)}
+}
 
 func (x num) eq(y any) num { return x.is(hlo.EQ, y) }
 func (x num) ne(y any) num { return x.is(hlo.NE, y) }

@@ -21,7 +21,7 @@ func init() {
 	}, "Pow")
 }
 
-func pow(x, y num) num { return num{x.HiddenIf("exponential", "power")}.binary("power", y) }
+func pow(x, y num) num { return x.hidden().binary("power", y) }
 
 // integerPow squares repeatedly. XLA's own looks only at the exponent's lowest bits.
 func integerPow(c *hlo.Call, x, y num) num {

@@ -1,5 +1,5 @@
-// Package nn lowers the losses and optimizers whose decompositions leave a check to their kernels.
-// Softmaxes and norms need nothing but theirs.
+// Package nn lowers the softmax, and the loss and optimizers whose decompositions leave a check to their kernels.
+// The other ops of these families need nothing but their decompositions.
 package nn
 
 import (
@@ -13,15 +13,29 @@ import (
 )
 
 func init() {
+	hlo.RegisterOne(func(c *hlo.Call) *hlo.Value {
+		_, _, shares := softmax(c)
+		return shares.Convert(c.DType(0))
+	}, "Softmax")
 	hlo.Register(sparseCrossEntropy, "SparseSoftmaxCrossEntropyWithLogits")
 	for name := range optim.Ops {
 		hlo.Register(optimize, name)
 	}
 }
 
+// softmax is that of input 0, with the logits less the greatest of their row, and the rows' totals.
+// Like the kernel it divides once for each row, where the decomposition would for each element.
+func softmax(c *hlo.Call) (shifted, total, shares *hlo.Value) {
+	x, keep := c.In[0].Widened(), ops.Attrs{"keep_dims": true}
+	shifted = x.Minus(c.Apply("Max", keep, x, c.Int(-1)))
+	weights := shifted.Unary("exponential")
+	total = c.Apply("Sum", keep, weights, c.Int(-1))
+	return shifted, total, weights.Mul(x.Like(1).Div(total))
+}
+
 // sparseCrossEntropy compares each label with every class, which fuses where a gather and a scatter would not.
 func sparseCrossEntropy(c *hlo.Call) []*hlo.Value {
-	x, labels := c.In[0].Widened(), c.In[1].Convert(tensor.Int64)
+	x, labels := c.In[0], c.In[1].Convert(tensor.Int64)
 	rows, classes := x.Shape[0], x.Shape[1]
 	if rows > 0 {
 		valid := labels.Is(hlo.GE, c.Int(0)).And(labels.Is(hlo.LT, c.Int(classes)))
@@ -30,12 +44,10 @@ func sparseCrossEntropy(c *hlo.Call) []*hlo.Value {
 			return status.Invalidf("label %d is not one of the %d classes", label, classes)
 		})
 	}
-	shifted := x.Minus(c.Apply("Max", ops.Attrs{"keep_dims": true}, x, c.Int(1)))
-	weights := shifted.Unary("exponential")
-	total := weights.Sum(1)
+	shifted, total, shares := softmax(c)
 	labelled := c.Iota(hlo.Type{DType: tensor.Int64, Shape: x.Shape}, 1).Is(hlo.EQ, labels.Reshape(rows, 1))
-	loss := c.Apply("Log", nil, total).Minus(labelled.Pick(shifted, x.Like(0)).Sum(1))
-	gradient := weights.Times(x.Like(1).Over(total).Reshape(rows, 1)).Minus(labelled.Convert(x.DType))
+	loss := c.Apply("Log", nil, total).Reshape(rows).Minus(labelled.Pick(shifted, shifted.Like(0)).Sum(1))
+	gradient := shares.Minus(labelled.Convert(shares.DType))
 	return []*hlo.Value{loss.Convert(c.DType(0)), gradient.Convert(c.DType(1))}
 }
 

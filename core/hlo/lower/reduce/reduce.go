@@ -74,7 +74,7 @@ func euclideanNorm(x *hlo.Value, axes []int) *hlo.Value {
 	}
 	at := func(factor float64) *hlo.Value {
 		scaled := x.Times(x.Like(factor))
-		return scaled.Times(scaled).Sum(axes...).HiddenIf("reduce").Unary("sqrt").Times(x.Like(1 / factor))
+		return scaled.Times(scaled).Sum(axes...).Unary("sqrt").Times(x.Like(1 / factor))
 	}
 	plain := at(1)
 	return plain.Is(hlo.LT, x.Like(small)).Pick(at(scale), plain.Is(hlo.EQ, x.Highest()).Pick(at(1/scale), plain))
