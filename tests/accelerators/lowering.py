@@ -146,8 +146,8 @@ def check(cluster, *cases, eager=False, host_ops=0):
 
 
 def _cause(error):
-    """The message, without the op, the device and the line."""
-    return re.sub(r"^.* on \S+: | \(issued at .*", "", str(error).splitlines()[0])
+    """The message, without the op, the device, the node and the line."""
+    return re.sub(r"^.* (on|node) \S+: | \(issued at .*", "", str(error).splitlines()[0])
 
 
 def check_error(cluster, function, *args, eager=False, match=None):
@@ -163,5 +163,5 @@ def check_error(cluster, function, *args, eager=False, match=None):
     before = count(cluster, "accelerator_host_ops")
     got = failure(cluster.accelerators[0], traced=not eager)
     assert type(got) is type(want)
-    assert match or _cause(got) == _cause(want)
+    assert match or _cause(got) == _cause(want), f"{got}, not {want}"
     assert count(cluster, "accelerator_host_ops") == before, "ops that ran on the CPU"
