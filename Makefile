@@ -100,7 +100,7 @@ LOWEST := tests/test_lowest.py tests/test_plugin.py tests/test_openblas.py tests
 test-lowest: build .venv-lowest/.done
 	.venv-lowest/bin/python -m pytest -k 'not stock' $(or $(ARGS),$(LOWEST))
 
-# The standard's own suite, from the checkout at SUITE: in this process, on a worker and on a mesh.
+# The standard's own suite, from the checkout at SUITE: in this process, on a worker, on a mesh and on an accelerator.
 ARRAY_API := $(CURDIR)/tests/array_api
 ARRAY_API_PYTEST = cd $(SUITE) && PYTHONPATH=$(PYTHONPATH):$(ARRAY_API) \
 	ARRAY_API_TESTS_MODULE=tensorwire ARRAY_API_TESTS_VERSION=2025.12 \
@@ -112,6 +112,7 @@ test-array-api: build $(DEV_ENV)
 	$(ARRAY_API_PYTEST)
 	$(ARRAY_API_PYTEST) -p tensorwire_on_worker
 	$(ARRAY_API_PYTEST) -p tensorwire_on_mesh
+	$(ARRAY_API_PYTEST) -p tensorwire_on_accelerator
 
 PROGRAMS := $(CURDIR)/build/programs
 H100 = TENSORWIRE_CUDA_PATH=$$(echo $(abspath $(CUDA))/lib/python*/site-packages) $(GO_ENV) go run ./tools/h100

@@ -130,8 +130,8 @@ if ALL_DTYPES:  # these are slow to compile
         1,
         "",
         COMPLEX,
-        "Rsqrt Reciprocal Expm1 Log1p TwLog2 TwLog10 Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh"
-        " Atanh Floor Ceil",
+        "Rsqrt Reciprocal Expm1 Log1p TwLog2 TwLog10 Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh"
+        " Acosh Atanh Floor Ceil",
         ulps=8,
     )
 

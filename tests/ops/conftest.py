@@ -5,7 +5,7 @@ import os
 import harness
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 settings.register_profile(
     "ops",
@@ -14,6 +14,8 @@ settings.register_profile(
     deadline=None,
     max_examples=int(os.environ.get("TENSORWIRE_TEST_EXAMPLES", "10")),
     suppress_health_check=list(HealthCheck),
+    # Each step of shrinking would be compiled.
+    phases=[Phase.explicit, Phase.generate] if harness.ON_ACCELERATOR else list(Phase),
 )
 settings.load_profile("ops")
 
@@ -29,8 +31,7 @@ if harness.MESHES:
         name: lambda request: request.getfixturevalue(request.param) for name in harness.MESHES
     }
 # So does an accelerator. That takes long, since each example is compiled.
-ON_ACCELERATOR = bool(os.environ.get("TENSORWIRE_TEST_ON_ACCELERATOR"))
-if ON_ACCELERATOR:
+if harness.ON_ACCELERATOR:
     DEVICES = {"accelerator": lambda request: request.getfixturevalue("accelerator")}
 
 
@@ -58,7 +59,7 @@ def pytest_collection_modifyitems(items):
         for item in items
         if not _on_stock(item) or str(item.callspec.params.get("dtype")) == "float32"
     ]
-    if harness.MESHES or ON_ACCELERATOR:
+    if harness.MESHES or harness.ON_ACCELERATOR:
         items[:] = [item for item in items if "device" in item.fixturenames]
     for item in filter(_on_stock, items):
         if item.originalname in NOT_ON_STOCK:
@@ -68,7 +69,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def _no_subnormals_where_flushed(request, monkeypatch):
     """TensorFlow and XLA's CPU plugin compute with subnormal floats as if they were zeros."""
-    if ON_ACCELERATOR or _on_stock(request.node):
+    if harness.ON_ACCELERATOR or _on_stock(request.node):
         every = harness.special_values
 
         def normal(dtype):
@@ -76,3 +77,4 @@ def _no_subnormals_where_flushed(request, monkeypatch):
             return values[(values == 0) | ~(np.abs(values) < np.finfo("float32").tiny)]
 
         monkeypatch.setattr(harness, "special_values", normal)
+        monkeypatch.setattr(request.module, "special_values", normal, raising=False)

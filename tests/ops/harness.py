@@ -49,6 +49,9 @@ ALL = BOOL + NUMERIC
 #: The fixtures of the meshes to run on, if any.
 MESHES = os.environ.get("TENSORWIRE_TEST_MESHES", "").split()
 
+#: Whether to run on an accelerator, which may flush subnormal results to zero.
+ON_ACCELERATOR = bool(os.environ.get("TENSORWIRE_TEST_ON_ACCELERATOR"))
+
 #: The default relative tolerance, in units of the result dtype's epsilon.
 DEFAULT_ULPS = 4
 
@@ -223,6 +226,8 @@ def assert_matches(
     with np.errstate(all="ignore"):
         wide = np.complex128 if want.dtype in COMPLEX else np.float64
         got, want = got.astype(wide), want.astype(wide)
+        if ON_ACCELERATOR:
+            got = np.where((got == 0) & (np.abs(want) < float(info.tiny)), want, got)
         # A finite complex number is judged as a whole; any other, part by part.
         finite = np.isfinite(want)
         np.testing.assert_allclose(got[finite], want[finite], rtol=rtol, atol=atol)

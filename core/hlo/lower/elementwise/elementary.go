@@ -77,7 +77,8 @@ func otherLeg(x num) num { return sqrt(x.from(1).mul(x.add(1))) }
 func log2(x num) num {
 	const lift = 64 // makes a subnormal normal
 	small := x.lt(1)
-	bits := x.unless(small, x.mul(math.Exp2(lift))).bits()
+	x = x.unless(small, x.mul(math.Exp2(lift)))
+	bits := x.bits()
 	fraction := bits.like(x.DType.FractionBits())
 	exponent := bits.sub(x.like(math.Sqrt2 / 2).bits()).shiftedRight(fraction)
 	nearOne := x.unless(x.gt(0).and(x.lt(inf)), x.withBits(bits.sub(exponent.binary("shift_left", fraction))))
