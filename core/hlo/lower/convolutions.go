@@ -102,7 +102,7 @@ func epilogue(c *hlo.Call, x *hlo.Value, operands []*hlo.Value) *hlo.Value {
 }
 
 func channelSums(x *hlo.Value) *hlo.Value {
-	return x.Reduce(slices.Delete(hlo.Axes(0, x.Rank()), 1, 2), x.Like(0), (*hlo.Value).Add)
+	return x.Sum(slices.Delete(hlo.Axes(0, x.Rank()), 1, 2)...)
 }
 
 // channelMoments corrects the first pass's mean by what the second finds it to have missed.
@@ -113,5 +113,5 @@ func channelMoments(c *hlo.Call) []*hlo.Value {
 	centred := x.Sub(perChannel(mean, x))
 	miss := channelSums(centred).Div(count)
 	variance := channelSums(centred.Mul(centred)).Div(count).Sub(miss.Mul(miss)).Binary("maximum", x.Like(0))
-	return []*hlo.Value{miss.Is(hlo.EQ, miss).Pick(mean.Add(miss), mean), variance}
+	return []*hlo.Value{miss.IsNaN().Pick(mean, mean.Add(miss)), variance}
 }

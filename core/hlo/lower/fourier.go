@@ -37,9 +37,9 @@ func realAt(c *hlo.Call, start, count, length int) (frequencies, isReal *hlo.Val
 // toReals clears the imaginary parts that are to be ignored, which a GPU's library would read.
 func toReals(c *hlo.Call) *hlo.Value {
 	n := c.Ints(1)[0]
-	parts := complexParts(withLength(c.In[0], n/2+1))
+	re, im := withLength(c.In[0], n/2+1).Parts()
 	_, isReal := realAt(c, 0, n/2+1, n)
-	return fourier(c, complexOf(parts[0], isReal.Pick(parts[1].Like(0), parts[1])), n)
+	return fourier(c, hlo.Complex(re, isReal.Pick(im.Like(0), im)), n)
 }
 
 func pairedSpectrum(c *hlo.Call) *hlo.Value {
@@ -47,13 +47,13 @@ func pairedSpectrum(c *hlo.Call) *hlo.Value {
 	a, b := c.In[1].Convert(tensor.Complex128), conjugated(c.In[0].Convert(tensor.Complex128)).Reverse(last)
 	frequencies, isReal := realAt(c, c.Attrs.Int("start"), a.Shape[last], period)
 	angles := frequencies.Convert(tensor.Float64).Mul(hlo.Scalar(c.Builder, tensor.Float64, -2*math.Pi/float64(period)))
-	turn := complexOf(angles.Unary("sine"), angles.Unary("cosine").Unary("negate"))
-	ours, theirs := complexParts(a), complexParts(b)
-	ends := complexOf(frequencies.Is(hlo.EQ, c.Int(0)).Pick(ours[0].Add(ours[1]), ours[0].Sub(ours[1])), angles.Like(0))
-	halved := func(re, im *hlo.Value) *hlo.Value { return complexOf(re.Mul(re.Like(0.5)), im.Mul(im.Like(0.5))) }
+	turn := hlo.Complex(angles.Unary("sine"), angles.Unary("cosine").Unary("negate"))
+	re, im := a.Parts()
+	ends := hlo.Complex(frequencies.Is(hlo.EQ, c.Int(0)).Pick(re.Add(im), re.Sub(im)), angles.Like(0))
+	halved := func(re, im *hlo.Value) *hlo.Value { return hlo.Complex(re.Mul(re.Like(0.5)), im.Mul(im.Like(0.5))) }
 	if inverse {
-		turn, ends = conjugated(turn), halved(ours[0].Add(theirs[0]), ours[0].Sub(theirs[0]))
+		mirrored, _ := b.Parts()
+		turn, ends = conjugated(turn), halved(re.Add(mirrored), re.Sub(mirrored))
 	}
-	twice := complexParts(a.Add(b).Add(turn.Mul(a.Sub(b))))
-	return isReal.Pick(ends, halved(twice[0], twice[1])).Convert(c.DType(0))
+	return isReal.Pick(ends, halved(a.Add(b).Add(turn.Mul(a.Sub(b))).Parts())).Convert(c.DType(0))
 }

@@ -138,23 +138,10 @@ func bandPart(c *hlo.Call) *hlo.Value {
 	return within(above.Unary("negate"), c.In[1]).And(within(above, c.In[2])).Pick(x, x.Like(0))
 }
 
-func complexParts(z *hlo.Value) []*hlo.Value {
-	t := hlo.Type{DType: z.DType.Real(), Shape: z.Shape}
-	return []*hlo.Value{z.Builder().Emit("real", t, "", z), z.Builder().Emit("imag", t, "", z)}
-}
-
-func complexOf(re, im *hlo.Value) *hlo.Value {
-	t := hlo.Type{DType: tensor.Complex64, Shape: re.Shape}
-	if re.DType == tensor.Float64 {
-		t.DType = tensor.Complex128
-	}
-	return re.Builder().Emit("complex", t, "", re, im.Broadcast(re.Shape))
-}
-
 func conjugated(x *hlo.Value) *hlo.Value {
 	if !tensor.Complexes.Has(x.DType) {
 		return x
 	}
-	parts := complexParts(x)
-	return complexOf(parts[0], parts[1].Unary("negate"))
+	re, im := x.Parts()
+	return hlo.Complex(re, im.Unary("negate"))
 }

@@ -2,7 +2,6 @@ package lower
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/tensorwire/tensorwire/core/hlo"
@@ -13,7 +12,7 @@ import (
 
 func init() {
 	hlo.RegisterOne(func(c *hlo.Call) *hlo.Value {
-		return pool(c, c.Out(0).Shape, c.In[:1], []*hlo.Value{c.In[0].Like(math.Inf(-1))}, func(a, b []*hlo.Value) []*hlo.Value {
+		return pool(c, c.Out(0).Shape, c.In[:1], []*hlo.Value{c.In[0].Lowest()}, func(a, b []*hlo.Value) []*hlo.Value {
 			return []*hlo.Value{a[0].Binary("maximum", b[0])}
 		})[0]
 	}, "TwMaxPool")
@@ -42,9 +41,9 @@ func poolWinners(c *hlo.Call, shape tensor.Shape) *hlo.Value {
 	volume := x.Shape[2:].Size()
 	places := counting(c, volume).Reshape(x.Shape[2:]...).Broadcast(x.Shape)
 	padding := hlo.Scalar(c.Builder, places.DType, volume)
-	winners := pool(c, shape, []*hlo.Value{x, places}, []*hlo.Value{x.Like(math.Inf(-1)), padding}, func(a, b []*hlo.Value) []*hlo.Value {
+	winners := pool(c, shape, []*hlo.Value{x, places}, []*hlo.Value{x.Lowest(), padding}, func(a, b []*hlo.Value) []*hlo.Value {
 		earlier := a[1].Is(hlo.LT, b[1])
-		byNaN := a[0].Is(hlo.NE, a[0]).And(b[0].Is(hlo.EQ, b[0]).Or(earlier.Not()))
+		byNaN := a[0].IsNaN().And(b[0].IsNaN().And(earlier).Not())
 		wins := a[0].Is(hlo.GT, b[0]).Or(a[0].Is(hlo.EQ, b[0]).And(earlier)).Or(byNaN)
 		return []*hlo.Value{wins.Pick(a[0], b[0]), wins.Pick(a[1], b[1])}
 	})[1]

@@ -111,7 +111,6 @@ func correlate(c *hlo.Call) *hlo.Value {
 		places := numbered(c, tensor.Shape{sums[0].Shape[last], 1}, 0).Add(c.In[2].Reshape()).Add(taps)
 		exists := places.Is(hlo.GE, c.Int(0)).And(places.Is(hlo.LT, c.Int(n))).And(taps.Is(hlo.LT, c.Int(m)))
 		products := signal.Gather(asCoordinates(places), 0, signal.Rank()-1).Mul(weights.Gather(asCoordinates(taps), 0, weights.Rank()-1))
-		zero := signal.Like(0)
-		return []*hlo.Value{sums[0].Add(exists.Pick(products, zero).Reduce([]int{last + 1}, zero, (*hlo.Value).Add))}
+		return []*hlo.Value{sums[0].Add(exists.Pick(products, signal.Like(0)).Sum(last + 1))}
 	})[0]
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/tensorwire/tensorwire/core/hlo"
 	"github.com/tensorwire/tensorwire/core/ops/index"
-	"github.com/tensorwire/tensorwire/core/ops/reduce"
 	"github.com/tensorwire/tensorwire/core/status"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -62,8 +61,9 @@ func scatterRows(x, coordinates, updates *hlo.Value, unique bool, combine combin
 		first := x.Builder().Zeros(hlo.Type{DType: tensor.Int32, Shape: tensor.Shape{count, 1}})
 		return scatterRows(withRank(x, x.Rank()+1), first, updates, unique, combine).Reshape(x.Shape...)
 	case x.DType == tensor.Complex128: // which a GPU would update in a loop, one row at a time
-		olds, news := complexParts(x), complexParts(updates)
-		return complexOf(scatterRows(olds[0], coordinates, news[0], unique, combine), scatterRows(olds[1], coordinates, news[1], unique, combine))
+		re, im := x.Parts()
+		newRe, newIm := updates.Parts()
+		return hlo.Complex(scatterRows(re, coordinates, newRe, unique, combine), scatterRows(im, coordinates, newIm, unique, combine))
 	}
 	numbers := fmt.Sprintf("update_window_dims = %s, inserted_window_dims = %s, scatter_dims_to_operand_dims = %[2]s, index_vector_dim = 1",
 		hlo.List(hlo.Axes(1, 1+x.Rank()-depth)...), hlo.List(hlo.Axes(0, depth)...))
@@ -87,8 +87,7 @@ func combineRows(x, coordinates, updates *hlo.Value, op string) *hlo.Value {
 
 // accumulateRows rounds 16-bit floats only once.
 func accumulateRows(x, coordinates, updates *hlo.Value, op string) *hlo.Value {
-	wide := reduce.Accumulator(x.DType)
-	return scatterRows(x.Convert(wide), coordinates, updates.Convert(wide), false, combiningBy(op)).Convert(x.DType)
+	return scatterRows(x.Widened(), coordinates, updates.Widened(), false, combiningBy(op)).Convert(x.DType)
 }
 
 // replaceRows lets the last of the updates for one row win, by skipping the others.
@@ -149,7 +148,7 @@ func maskUpdate(c *hlo.Call) *hlo.Value {
 	given := updates.Shape
 	if count := given[0]; count != 1 {
 		flags := mask.Reshape(mask.Shape.Size()).Convert(positionType(mask.Shape.Size()))
-		total := flags.Reduce([]int{0}, flags.Like(0), (*hlo.Value).Add).Convert(tensor.Int64)
+		total := flags.Sum(0).Convert(tensor.Int64)
 		c.Require(total.Is(hlo.EQ, c.Int(count)), total, func(n int64) error {
 			return status.Invalidf("cannot broadcast updates of shape %v to shape %v, which the mask picks", given, resized(given, 0, int(n)))
 		})

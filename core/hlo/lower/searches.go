@@ -57,7 +57,7 @@ func isIn(c *hlo.Call) *hlo.Value {
 
 func interpolatePart(c *hlo.Call) *hlo.Value {
 	x, knots := c.In[1], c.In[2]
-	kept, key := x.Is(hlo.NE, x), orderKey(x, ascending)
+	kept, key := x.IsNaN(), orderKey(x, ascending)
 	if !c.Attrs.Bool("first") {
 		kept = kept.Or(key.Is(hlo.LT, orderKey(knots.Element(0), ascending)))
 	}

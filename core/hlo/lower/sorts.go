@@ -2,7 +2,6 @@ package lower
 
 import (
 	"github.com/tensorwire/tensorwire/core/hlo"
-	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
@@ -40,10 +39,10 @@ var unsignedBySize = map[int]tensor.DType{1: tensor.Uint8, 2: tensor.Uint16, 4: 
 
 // recast gives the bits of x to a dtype of the same size.
 func recast(x *hlo.Value, dtype tensor.DType) *hlo.Value {
-	if x.DType == dtype || x.DType == tensor.Bool || dtype == tensor.Bool {
+	if x.DType == tensor.Bool || dtype == tensor.Bool {
 		return x.Convert(dtype)
 	}
-	return x.Builder().Emit("bitcast_convert", hlo.Type{DType: dtype, Shape: x.Shape}, "", x)
+	return x.Bitcast(dtype)
 }
 
 // orderKey is for real numbers and bools. Both zeros have one key, as have all NaNs.
@@ -75,9 +74,9 @@ func orderKeys(x *hlo.Value, order sortOrder) []*hlo.Value {
 	if !tensor.Complexes.Has(x.DType) {
 		return []*hlo.Value{orderKey(x, order)}
 	}
-	parts := complexParts(x)
-	nans := lists.Map(parts, func(part *hlo.Value) *hlo.Value { return part.Is(hlo.NE, part).Convert(tensor.Uint8) })
-	return []*hlo.Value{nans[0].Add(nans[0]).Add(nans[1]), orderKey(parts[0], order), orderKey(parts[1], order)}
+	re, im := x.Parts()
+	first, second := re.IsNaN().Convert(tensor.Uint8), im.IsNaN().Convert(tensor.Uint8)
+	return []*hlo.Value{first.Add(first).Add(second), orderKey(re, order), orderKey(im, order)}
 }
 
 func sortedValues(x *hlo.Value, axis int, order sortOrder) *hlo.Value {

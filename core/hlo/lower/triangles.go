@@ -27,8 +27,8 @@ func requireMatrices(c *hlo.Call, first, blameless *hlo.Value, fault string) {
 
 func finiteElements(x *hlo.Value) *hlo.Value {
 	if tensor.Complexes.Has(x.DType) {
-		parts := complexParts(x)
-		return finiteElements(parts[0]).And(finiteElements(parts[1]))
+		re, im := x.Parts()
+		return finiteElements(re).And(finiteElements(im))
 	}
 	return x.Builder().Emit("is_finite", hlo.Type{DType: tensor.Bool, Shape: x.Shape}, "", x)
 }
@@ -42,8 +42,8 @@ func cholesky(c *hlo.Call) *hlo.Value {
 	a = lower.Pick(a, a.Like(0))
 	notFinite := firstBadMatrix(c, finiteElements(a))
 	if tensor.Complexes.Has(a.DType) {
-		parts := complexParts(a)
-		a = complexOf(parts[0], offDiagonal.Pick(parts[1], parts[1].Like(0)))
+		re, im := a.Parts()
+		a = hlo.Complex(re, offDiagonal.Pick(im, im.Like(0)))
 	}
 	factor := lower.Pick(c.Emit("cholesky", a.Type, "lower = true", a), a.Like(0))
 	notDefinite := firstBadMatrix(c, finiteElements(factor).And(offDiagonal.Or(factor.Is(hlo.NE, a.Like(0)))))
