@@ -81,8 +81,11 @@ const (
 
 // Is compares x with y.
 func (x *Value) Is(direction Direction, y *Value) *Value {
-	both := Together(x, y)
-	return x.b.Emit("compare", Type{tensor.Bool, both[0].Shape}, "comparison_direction = #stablehlo<comparison_direction "+string(direction)+">", both...)
+	both, attrs := Together(x, y), "comparison_direction = #stablehlo<comparison_direction "+string(direction)+">"
+	if tensor.Signed.Has(x.DType) { // or else constants are folded as if they were unsigned
+		attrs += ", compare_type = #stablehlo<comparison_type SIGNED>"
+	}
+	return x.b.Emit("compare", Type{tensor.Bool, both[0].Shape}, attrs, both...)
 }
 
 // Pick takes from yes where x holds, and elsewhere from no.

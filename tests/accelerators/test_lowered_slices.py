@@ -127,15 +127,27 @@ def move(x, i):
     x[:, i : i + 2] = x[i, i : i + 2] * 2
     x.T[i + 5 : i + 8] = 0
     x[i] += 1
+    return x
 
 
 @pytest.mark.parametrize("kind", [tw.asarray, tw.Variable])
 @pytest.mark.parametrize("traced", [False, True], ids=["eager", "traced"])
 def test_a_moving_offset_does_not_compile_again(accelerated, accelerator, kind, traced):
-    x, want, step = kind(X, device=accelerator), X.copy(), tw.function(move) if traced else move
+    x, want = kind(X, device=accelerator), X.copy()
+
+    @tw.function
+    def step(x, i):
+        if isinstance(x, tw.Variable):
+            move(x, i)
+            return None
+        return move(tw.asarray(x, copy=True), i)
 
     def advance(i):
-        step(x, tw.asarray(i) if traced else i)
+        nonlocal x
+        if not traced:
+            move(x, i)
+        elif (moved := step(x, tw.asarray(i))) is not None:
+            x = moved
         move(want, i)
 
     advance(1)
@@ -155,7 +167,7 @@ def run_loop(xp, loop, x, v, width):
         move(v, i)
         x[0, : i + 1] = -1
         block = x[::-2, i * width : (i + 1) * width]
-        return i + 1, x, total + block.sum() + v[:, xp.arange(i, i + 2)].sum()
+        return i + 1, x, total + block.sum() + v[:, i + xp.arange(2)].sum()
 
     return loop(lambda state: state[0] < 5, body, (xp.asarray(0), x, xp.zeros((), dtype=x.dtype)))
 

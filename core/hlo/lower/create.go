@@ -2,7 +2,6 @@ package lower
 
 import (
 	"context"
-	"math"
 
 	"github.com/tensorwire/tensorwire/core/hlo"
 	"github.com/tensorwire/tensorwire/core/lists"
@@ -50,28 +49,13 @@ func computedByHost(c *hlo.Call) []*hlo.Value {
 
 func countUp(c *hlo.Call) *hlo.Value {
 	start, delta := c.In[0].Reshape(), c.In[2].Reshape()
-	steps := c.Iota(hlo.Type{DType: tensor.Int64, Shape: tensor.Shape{rangeLength(c)}}, 0)
+	steps := numbered(c, c.Out(0).Shape, 0)
 	return start.Add(steps.Convert(start.DType).Mul(delta))
-}
-
-func rangeLength(c *hlo.Call) int {
-	start, limit, delta := c.In[0], c.In[1], c.In[2]
-	if !hlo.HostKnows(c.In...) && tensor.Indices.Has(start.DType) {
-		if span, known := hlo.Distance(start, limit, 0, true); known && max(span, -span) <= math.MaxInt32 {
-			direction := hlo.GE
-			if span < 0 {
-				direction = hlo.LT
-			}
-			c.Assume(limit.Reshape().Is(direction, start.Reshape())) // or else one has overflowed
-			return c.Foresee("Range", nil, start.Like(0), start.Like(float64(span)), delta).Shape[0]
-		}
-	}
-	return c.Out(0).Shape[0]
 }
 
 func oneHot(c *hlo.Call) *hlo.Value {
 	shape := shapedBy(c, 1)
 	axis := status.Must(ops.Axis(c.Attrs.Int("axis"), len(shape)))
 	hot := c.In[0].Convert(tensor.Int64).Reshape(resized(shape, axis, 1)...)
-	return hot.Is(hlo.EQ, c.Iota(hlo.Type{DType: tensor.Int64, Shape: shape}, axis)).Pick(c.In[2].Reshape(), c.In[3].Reshape())
+	return hot.Is(hlo.EQ, numbered(c, shape, axis)).Pick(c.In[2].Reshape(), c.In[3].Reshape())
 }
