@@ -37,7 +37,9 @@ def test_picking_and_replacing(accelerated, dtype):
         exact("TwMaskUpdate", x, mask, rows[0, :1]),
         exact("TwMaskUpdate", x, mask[:0], rows[0, :0]),
         exact("TwRepeatIndices", np.array([2, 0, 3])),
-        exact("TwSampleRun", x, np.arange(24).reshape(2, 6, 2) % 5, axis=0, index=1, step=2, count=3),
+        exact(
+            "TwSampleRun", x, np.arange(24).reshape(2, 6, 2) % 5, axis=0, index=1, step=2, count=3
+        ),
     )
 
 

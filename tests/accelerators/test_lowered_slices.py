@@ -33,7 +33,9 @@ def encoded(key):
         "shrink_axis": [type(entry) is int for entry in key],
     }
     masks = {f"{name}_mask": sum(f << i for i, f in enumerate(of)) for name, of in flags.items()}
-    begin = [k if type(k) is int else entry.start or 0 for k, entry in zip(key, slices, strict=True)]
+    begin = [
+        k if type(k) is int else entry.start or 0 for k, entry in zip(key, slices, strict=True)
+    ]
     return masks, begin, [entry.stop or 0 for entry in slices], [e.step or 1 for e in slices]
 
 
@@ -119,7 +121,9 @@ def counted(cluster, **expected):
     before = {name: count(cluster, f"accelerator_{name}") for name in expected}
     yield
     tw.sync()
-    assert {name: count(cluster, f"accelerator_{name}") - n for name, n in before.items()} == expected
+    assert {
+        name: count(cluster, f"accelerator_{name}") - n for name, n in before.items()
+    } == expected
 
 
 def move(x, i):

@@ -33,7 +33,9 @@ def test_sorts(accelerated, dtype):
 @pytest.mark.parametrize("dtype", dtypes("bool float64", BOOL + REAL), ids=str)
 def test_searches(accelerated, dtype):
     x = sample(dtype, (2, 37), special=0.6)
-    table = np.take_along_axis(x, np.argsort(x.astype(np.longdouble if x.itemsize > 2 else float)), 1)
+    table = np.take_along_axis(
+        x, np.argsort(x.astype(np.longdouble if x.itemsize > 2 else float)), 1
+    )
     check(
         accelerated,
         exact("TopKV2", x, 20),

@@ -68,9 +68,8 @@ def test_training_and_inference(accelerated, accelerator, name):
 
     @tw.function
     def step(inputs):
-        with tw.GradientTape() as tape:
-            loss = model(**inputs).loss
-        ours.step(tape.gradient(loss, model.parameters))
+        loss, gradients = tw.value_and_grad(lambda _: model(**inputs).loss)(model.parameters)
+        ours.step(gradients)
         return loss
 
     given = {k: tw.asarray(v.numpy()) if torch.is_tensor(v) else v for k, v in inputs.items()}
@@ -82,7 +81,7 @@ def test_training_and_inference(accelerated, accelerator, name):
         theirs.step()
         assert_close(loss, wanted.detach())
     for key, parameter in module.named_parameters():
-        assert_close(model.parameters[key], parameter.detach())
+        assert_close(model.parameters[key], parameter.detach(), scale=0.1, name=key)
 
     model = tw.from_torch(module.eval(), device=accelerator)
     with counted(accelerated, launches=1, host_ops=0), torch.no_grad():
@@ -94,14 +93,16 @@ def test_decoding_copies_no_cache_and_compiles_nothing(plugin):
     module = llama(num_hidden_layers=1, head_dim=128).eval()
     tokens, theirs = TOKENS[:1], transformers.DynamicCache()
     cache = transformers.StaticCache(module.config, max_cache_len=1 << 16)
-    # There is room for 64 MiB of keys and as much of values, but for no third such tensor.
-    with tw.LocalCluster(1, accelerator=plugin, memory_limit="176MiB") as cluster:
+    with tw.LocalCluster(1, accelerator=plugin, memory_limit="240MiB") as cluster:
         model = tw.from_torch(module, device=cluster.accelerators[0])
         for i in range(5):
+            if i == 1:  # beside 64 MiB of keys and as much of values, this leaves room for no copy
+                ballast = tw.ones(64 << 20, dtype=tw.uint8, device=cluster.accelerators[0]).wait()
             steady = {"launches": 1, "compiles": 0} if i > 1 else {}
             with counted(cluster, host_ops=0, **steady):
                 logits = model(tokens, cache=cache).logits
             with torch.no_grad():
-                wanted = module(tokens, past_key_values=theirs).logits
+                wanted = module(tokens, cache=theirs).logits
             assert_close(logits, wanted)
             tokens = wanted[:, -1:].argmax(-1)
+        assert ballast[-1] == 1
