@@ -148,6 +148,7 @@ def main(filters: Sequence[str]) -> None:
     def wanted(label: str) -> bool:
         return all(text in f"one core {label}" for text in filters)
 
+    np.seterr(divide="ignore")
     every = dict.fromkeys(FLOATS, NUMBERS + OF_FLOATS) | {"bool": OF_BOOLS}
     every |= dict.fromkeys(INTEGERS, NUMBERS + OF_INTEGERS)
     times, fused = [], []

@@ -153,7 +153,7 @@ func requireNear(t *testing.T, name string, got, want *tensor.Tensor, inputs []*
 		return tensor.Data[float64](run(t, "Cast", ops.Attrs{"DstT": tensor.Float64}, x))
 	}
 	d := got.DType()
-	epsilon := math.Ldexp(1, -int(d.FractionBits()))
+	epsilon := math.Ldexp(1, -d.FractionBits())
 	smallest := map[tensor.DType]float64{tensor.Float16: 0x1p-24, tensor.BFloat16: 0x1p-133, tensor.Float32: 0x1p-149, tensor.Float64: 0x1p-1074}[d]
 	as, bs, firsts, lasts := wide(got), wide(want), wide(inputs[0]), wide(inputs[len(inputs)-1])
 	isGate, isSlope := strings.Contains(name, "elu") && name != "Elu" || strings.Contains(name, "Silu"), strings.HasSuffix(name, "Grad")
