@@ -97,6 +97,12 @@ def test_scans(accelerated, dtype):
     )
 
 
+@lowers("TwSumRuns", "TwMaxRuns", "TwMinRuns")
+def test_runs(accelerated):
+    x, starts = sample("int32", (9, 2)), axes(0, 4, 2, 8)
+    check(accelerated, *[case(raw(f"Tw{fold}Runs"), x, starts) for fold in ("Sum", "Max", "Min")])
+
+
 def test_the_corners_of_scans(accelerated):
     x = np.array([-0.0, -0.0, 1, np.inf, 1, -np.inf, 1], "float32")
     check(
