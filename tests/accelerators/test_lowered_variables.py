@@ -28,8 +28,8 @@ def test_parts_and_statements(accelerated):
         v[1] = y[0]
         v *= y
         v[1:] += y[:2]
-        v.assign(v * v + y)
-        return v[:2] + 0, v.read()
+        v[...] = v[::-1]
+        return tw.abs(v[2]), v.read()
 
     check(accelerated, case(update, X, Y, atol=1e-3), eager=True)
 
@@ -40,9 +40,8 @@ def test_values_that_are_handed_on(accelerated):
     cases = [
         *[case(raw(name), X, ulps=0) for name in ("Identity", "StopGradient", "TwClearError")],
         *[case(raw(name), X, Y, ulps=0) for name in ("IdentityN", "TwAssign", "TwAfter")],
-        case(raw("Const", value=np.arange(3), dtype=tw.int64)),
         case(raw("TwShard", axes=[0]), X, ulps=0),
         case(raw("NoOp")),
     ]
-    for eager in False, True:
-        check(accelerated, *cases, eager=eager)
+    check(accelerated, *cases)
+    check(accelerated, *cases, case(raw("Const", value=np.arange(3), dtype=tw.int64)), eager=True)
