@@ -33,7 +33,7 @@ GOLANGCI ?= $(or $(shell command -v golangci-lint),$(GOLANGCI_OURS))
 
 .PHONY: build demo test test-go test-python test-mesh test-chaos test-formats test-models test-huge test-packaging test-lowest \
 	test-launchers test-spill test-array-api lint lint-go lint-python bench bench-peers bench-models generate check-generated \
-	compile-h100 test-gpu bench-gpu
+	compile-h100 test-gpu bench-gpu wheels test-arm64
 
 build: $(DEMO_ENV)
 	@$(BIN)/python -m tools.native
@@ -99,6 +99,22 @@ LOWEST := tests/test_lowest.py tests/test_plugin.py tests/test_openblas.py tests
 
 test-lowest: build .venv-lowest/.done
 	.venv-lowest/bin/python -m pytest -k 'not stock' $(or $(ARGS),$(LOWEST))
+
+MACHINES ?= x86_64 aarch64
+
+wheels: .venv-wheels/.done
+	.venv-wheels/bin/python -m tools.wheels $(MACHINES)
+
+# Emulation is slow, so these are the tests of what may differ on another processor.
+ARM64 := build/_arm64
+ARM64_TESTS := $(addprefix tests/ops/test_,basic.py elementwise.py elementwise_accuracy.py elementwise_raw.py fft.py \
+	matmul.py nn_kernels.py random.py)
+
+test-arm64: $(ARM64)/.done
+	$(MAKE) wheels MACHINES=aarch64
+	$(ARM64_INSTALL) --no-deps dist/*_aarch64.whl
+	TENSORWIRE_TEST_EXAMPLES=2 tools/arm64.sh python $(ARM64) -m pytest -n 2 \
+		-k 'not stock and not local and not portable' $(or $(ARGS),$(ARM64_TESTS))
 
 # The standard's own suite, from the checkout at SUITE: in this process, on a worker, on a mesh and on an accelerator.
 ARRAY_API := $(CURDIR)/tests/array_api
@@ -215,6 +231,20 @@ build/wheelhouse/.done: pyproject.toml | $(DEV_ENV)
 	rm -rf $(@D) && mkdir -p $(@D)
 	$(BIN)/python -m tools.requirements demo > $(@D)/requirements.txt
 	$(BIN)/python -m pip download --quiet --dest $(@D) --requirement $(@D)/requirements.txt
+	@touch $@
+
+.venv-wheels/.done: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m tools.requirements wheels > $(@D)/requirements.txt
+	$(@D)/bin/python -m pip install --quiet --requirement $(@D)/requirements.txt
+	@touch $@
+
+ARM64_INSTALL = PYTHON=.venv-wheels/bin/python tools/arm64.sh install $(ARM64)
+
+$(ARM64)/.done: .venv-wheels/.done
+	rm -rf $(@D) && tools/arm64.sh unpack $(@D)
+	.venv-wheels/bin/python -m tools.requirements test-arm64 > $(@D)/requirements.txt
+	$(ARM64_INSTALL) --requirement $(@D)/requirements.txt
 	@touch $@
 
 $(GOLANGCI_OURS):

@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tools.native.cross import cross_environment
 from tools.native.signatures import Function, declarations, read_functions, render_stub
 from tools.native.toolchain import ROOT, go, go_environment, python_headers
 from tools.native.wrappers import BRIDGE, render_list, render_wrappers
@@ -17,14 +18,18 @@ _WORK = ROOT / "build" / "_native"
 _C_SOURCES = ROOT / "pybridge" / "_c"
 
 
-def build(package: Path, *, strip: bool) -> list[Path]:
-    """Brings the native files in the directory `package` up to date, and returns their paths."""
-    env = go_environment()
+def build(package: Path, *, strip: bool, machine: str | None = None) -> list[Path]:
+    """Brings the native files in the directory `package` up to date, and returns their paths.
+
+    With `machine` they are for that processor and an old glibc, and otherwise for this system.
+    """
+    own = go_environment()
+    env = cross_environment(machine) if machine else own
     python_headers()
     functions = read_functions(ROOT / "pybridge")
 
     source = _WORK / "bridge"
-    _write(source / "exports.go", _run_gopy(functions, _WORK / "gopy", env))
+    _write(source / "exports.go", _run_gopy(functions, _WORK / "gopy", own))
     _write(source / "functions.go", render_list(functions).encode())
     _write(source / "wrappers.c", render_wrappers(functions).encode())
     for path in _C_SOURCES.iterdir():

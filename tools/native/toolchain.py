@@ -23,11 +23,11 @@ class BuildError(Exception):
         super().__init__(f"tensorwire: {message}")
 
 
-def go_environment() -> dict[str, str]:
+def go_environment(**settings: str) -> dict[str, str]:
     """Returns the environment for Go commands, having checked for Go and a C compiler."""
     if shutil.which("go") is None:
         raise BuildError("Go was not found: install Go 1.26 and put `go` on PATH")
-    env = {**os.environ, "CGO_ENABLED": "1"}
+    env = {**os.environ, "CGO_ENABLED": "1", **settings}
     version, compiler, flags, experiments, architecture, env["GOTOOLCHAIN"] = go(
         env, "env", "GOVERSION", "CC", "GOFLAGS", "GOEXPERIMENT", "GOARCH", "GOTOOLCHAIN"
     ).splitlines()
