@@ -19,8 +19,8 @@ const (
 	leastSide, mostSide = 512, 8192
 )
 
-// run computes a product, in blocks if it is unwieldy.
-func run(ctx context.Context, p *blas.Product, threads int) error {
+// runProduct computes a product, in blocks if it is unwieldy.
+func runProduct(ctx context.Context, p *blas.Product, threads int) error {
 	size := p.DType.Size()
 	if min(p.M, p.N) <= streamedSide || !tensor.Unwieldy((p.M*p.K+p.K*p.N+p.M*p.N)*size) {
 		return p.Run(ctx, threads)

@@ -139,7 +139,7 @@ func multiply(ctx context.Context, a, b, out *tensor.Tensor, formA, formB blas.F
 	}
 	if count == 1 || (stackB.Size() == 1 && formA == blas.AsStored) {
 		first.M *= count // a stack times one matrix is one tall product
-		return run(ctx, &first, parallel.Threads())
+		return runProduct(ctx, &first, parallel.Threads())
 	}
 	each, size := first, out.DType().Size()
 	if m == 1 && n == 1 && bias == nil && stepsEvenly(stackA, count) && stepsEvenly(stackB, count) {
@@ -153,7 +153,7 @@ func multiply(ctx context.Context, a, b, out *tensor.Tensor, formA, formB blas.F
 			p.A.Data = p.A.Data[broadcastIndex(i, stack, stackA)*rowsA*strideA*size:]
 			p.B.Data = p.B.Data[broadcastIndex(i, stack, stackB)*rowsB*strideB*size:]
 			p.C.Data = p.C.Data[i*m*n*size:]
-			if err := run(ctx, &p, threads); err != nil {
+			if err := runProduct(ctx, &p, threads); err != nil {
 				return err
 			}
 		}
