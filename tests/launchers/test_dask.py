@@ -76,6 +76,11 @@ def test_workers_have_dasks_resources_and_end_with_the_cluster(dask):
     assert not os.path.exists(cluster.credentials)
 
 
+def test_a_missing_accelerator_is_the_calls_error(dask):
+    with pytest.raises(tw.errors.FailedPreconditionError, match="no accelerator.*absent.so"):
+        tw.DaskCluster(dask, accelerator="absent.so", accelerator_memory_limit="1GiB")
+
+
 def test_options_reach_the_workers_of_one_cluster(dask, tmp_path):
     options = {"memory_limit": "64MiB", "devices_per_worker": 2, "data_dir": tmp_path}
     with tw.DaskCluster(dask) as other, tw.DaskCluster(dask, **options) as cluster:

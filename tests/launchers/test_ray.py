@@ -43,6 +43,12 @@ def await_free_resources():
     eventually(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"])
 
 
+def test_a_missing_accelerator_is_the_calls_error(nodes):
+    with pytest.raises(tw.errors.FailedPreconditionError, match="no accelerator.*absent.so"):
+        tw.RayCluster(1, accelerator="absent.so", accelerator_memory_limit="1GiB")
+    await_free_resources()
+
+
 def test_workers_have_rays_resources_and_end_with_the_cluster(nodes, tmp_path):
     resources = {"num_cpus": 2, "num_gpus": 1, "memory": 10**9}
     with tw.RayCluster(2, actor_options=resources, data_dir=tmp_path) as cluster:

@@ -101,7 +101,11 @@ func uses(text []byte) (found []string) {
 func choose(folders []string, all bool) (chosen []string, total int) {
 	seen := map[string]bool{}
 	for _, folder := range folders {
-		for _, entry := range status.Must(os.ReadDir(folder)) {
+		entries, err := os.ReadDir(folder)
+		if err != nil {
+			log.Fatal(err)
+		}
+		for _, entry := range entries {
 			if filepath.Ext(entry.Name()) != ".mlir" {
 				continue
 			}
