@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/tensorwire/tensorwire/core/lists"
+	"github.com/tensorwire/tensorwire/core/status"
 )
 
 // Executable is a program that can run on any of its client's devices.
@@ -31,17 +32,27 @@ func messageField(number protowire.Number, parts ...[]byte) []byte {
 
 // compileOptions is XLA's CompileOptionsProto. It asks for one replica that is bound to no device,
 // for every rounding to a narrow float that the program spells out, and for extremes that keep NaNs.
-var compileOptions = func() []byte {
+func compileOptions(alsoOff ...string) []byte {
 	const build, anyDevice, overrides = 3, 4, 7
 	const ordinal, replicas, partitions = 1, 4, 5
 	const name, value, flag = 1, 2, 2
 	options := messageField(build, numberField(ordinal, -1), numberField(replicas, 1), numberField(partitions, 1))
 	options = append(options, numberField(anyDevice, 1)...)
-	for _, off := range []string{"xla_allow_excess_precision", "xla_cpu_enable_fast_min_max", "xla_gpu_enable_fast_min_max"} {
+	for _, off := range append(alsoOff, "xla_allow_excess_precision", "xla_cpu_enable_fast_min_max", "xla_gpu_enable_fast_min_max") {
 		options = append(options, messageField(overrides, messageField(name, []byte(off)), messageField(value, numberField(flag, 0)))...)
 	}
 	return options
-}()
+}
+
+// withOptions calls compile with the usual options. The CUDA plugin 0.10 refuses some products that it
+// has fused with their inputs, so a refusal gets a second try, which leaves all products to cuBLAS.
+func withOptions(compile func(options []byte) error) error {
+	err := compile(compileOptions())
+	if err != nil && status.CodeOf(err) != status.ResourceExhausted && compile(compileOptions("xla_gpu_enable_triton_gemm")) == nil {
+		return nil
+	}
+	return err
+}
 
 // program returns the address of the struct that holds StableHLO text.
 func program(pins *runtime.Pinner, code []byte) uintptr {
@@ -57,8 +68,12 @@ func (c *Client) Compile(code []byte) (*Executable, error) {
 		client, program, options uintptr
 		optionsLength            int
 		executable               uintptr
-	}{client: c.handle, program: program(&pins, code), options: pinned(&pins, compileOptions), optionsLength: len(compileOptions)}
-	if err := call(c.plugin, clientCompile, &args); err != nil {
+	}{client: c.handle, program: program(&pins, code)}
+	err := withOptions(func(options []byte) error {
+		args.options, args.optionsLength = pinned(&pins, options), len(options)
+		return call(c.plugin, clientCompile, &args)
+	})
+	if err != nil {
 		return nil, err
 	}
 	e := &Executable{plugin: c.plugin, handle: args.executable}

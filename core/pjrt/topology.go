@@ -36,8 +36,12 @@ func (t *Topology) Check(code []byte) error {
 		topology, program, options uintptr
 		optionsLength              int
 		_, executable              uintptr // after a client
-	}{topology: t.handle, program: program(&pins, code), options: pinned(&pins, compileOptions), optionsLength: len(compileOptions)}
-	if err := call(t.plugin, compileForTopology, &args); err != nil {
+	}{topology: t.handle, program: program(&pins, code)}
+	err := withOptions(func(options []byte) error {
+		args.options, args.optionsLength = pinned(&pins, options), len(options)
+		return call(t.plugin, compileForTopology, &args)
+	})
+	if err != nil {
 		return err
 	}
 	return call(t.plugin, executableDestroy, &args.executable)
