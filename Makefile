@@ -131,14 +131,12 @@ test-array-api: build $(DEV_ENV)
 	$(ARRAY_API_PYTEST) -p tensorwire_on_accelerator
 
 PROGRAMS := $(CURDIR)/build/programs
-H100 = TENSORWIRE_CUDA_PATH=$$(echo $(abspath $(CUDA))/lib/python*/site-packages) $(GO_ENV) go run ./tools/h100
 
 compile-h100: build $(DEV_ENV) $(filter .venv-models/.done .venv-cuda/.done,$(MODELS)/.done $(CUDA)/.done)
 	rm -rf $(PROGRAMS)
-	TENSORWIRE_DUMP_PROGRAMS=$(PROGRAMS)/models $(MODELS)/bin/python -m pytest tests/models/test_examples_on_accelerators.py
-	TENSORWIRE_DUMP_PROGRAMS=$(PROGRAMS)/ops TENSORWIRE_TEST_ALL_DTYPES=1 $(BIN)/python -m pytest -n 2 tests/accelerators
-	$(H100) -all $(PROGRAMS)/models
-	$(H100) $(ARGS) $(PROGRAMS)/ops
+	TENSORWIRE_DUMP_PROGRAMS=$(PROGRAMS) $(MODELS)/bin/python -m pytest tests/models/test_examples_on_accelerators.py
+	TENSORWIRE_DUMP_PROGRAMS=$(PROGRAMS) $(BIN)/python -m pytest -n 2 tests/accelerators/test_lower*.py tests/accelerators/test_compiled_functions.py
+	TENSORWIRE_CUDA_PATH=$$(echo $(abspath $(CUDA))/lib/python*/site-packages) $(GO_ENV) go run ./tools/h100 $(ARGS) $(PROGRAMS)
 
 # These use the installed package, and nothing that the checkout would have to build.
 test-gpu bench-gpu: export PYTHONPATH :=

@@ -1,6 +1,6 @@
 // Command h100 compiles the programs that workers have dumped for an H100, on a machine with no GPU.
 //
-//	h100 [-plugin PATH] [-jobs N] [-all] FOLDER...
+//	h100 [-plugin PATH] [-jobs N] FOLDER...
 //
 // Children do the compiling, so a program that ends the compiler's process is reported like any other.
 package main
@@ -16,7 +16,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 	"sync"
@@ -37,7 +36,6 @@ func main() {
 	log.SetFlags(0)
 	plugin := flag.String("plugin", cuda.Name, "the CUDA plugin's path; by default it is found as a worker finds it")
 	jobs := flag.Int("jobs", runtime.GOMAXPROCS(0), "how many programs to compile at once")
-	all := flag.Bool("all", false, "also compile the programs that have no op, with its dtypes, that an earlier one lacks")
 	serve := flag.Bool("serve", false, "compile the files that the input names, and answer each with a line")
 	flag.Parse()
 	if *serve {
@@ -47,8 +45,8 @@ func main() {
 		return
 	}
 	began := time.Now()
-	files, total := choose(flag.Args(), *all)
-	if total == 0 {
+	files := programsIn(flag.Args())
+	if len(files) == 0 {
 		log.Fatal("there are no programs in ", flag.Args())
 	}
 	var next, failed atomic.Int64
@@ -66,59 +64,25 @@ func main() {
 		})
 	}
 	running.Wait()
-	fmt.Printf("compiled %d of %d programs for an H100 in %.0f s: %d failed\n", len(files), total, time.Since(began).Seconds(), failed.Load())
+	fmt.Printf("%d programs for an H100 in %.0f s: %d failed\n", len(files), time.Since(began).Seconds(), failed.Load())
 	if failed.Load() > 0 {
 		os.Exit(1)
 	}
 }
 
-var (
-	opName = regexp.MustCompile(`(?:stablehlo|chlo|mhlo)\.\w+`)
-	// This gives the element's type, after any sizes.
-	tensorType = regexp.MustCompile(`tensor<(?:\d+x)*([\w<]+)`)
-)
-
-// uses lists each op of a program with its dtypes.
-func uses(text []byte) (found []string) {
-	var open []string // the ops whose regions have begun
-	for line := range strings.Lines(string(text)) {
-		name := opName.FindString(line)
-		switch {
-		case strings.HasSuffix(line, "{\n") && name != "":
-			open = append(open, name)
-			continue
-		case strings.HasPrefix(line, "})") && len(open) > 0:
-			name, open = open[len(open)-1], open[:len(open)-1]
-		case name == "":
-			continue
-		}
-		found = append(found, name+tensorType.ReplaceAllString(line[strings.LastIndex(line, " : ")+1:], "$1"))
-	}
-	return found
-}
-
-// choose returns the files to compile, and how many there are.
-func choose(folders []string, all bool) (chosen []string, total int) {
-	seen := map[string]bool{}
+func programsIn(folders []string) (files []string) {
 	for _, folder := range folders {
 		entries, err := os.ReadDir(folder)
 		if err != nil {
 			log.Fatal(err)
 		}
 		for _, entry := range entries {
-			if filepath.Ext(entry.Name()) != ".mlir" {
-				continue
-			}
-			file, known := filepath.Join(folder, entry.Name()), len(seen)
-			for _, use := range uses(status.Must(os.ReadFile(file))) {
-				seen[use] = true
-			}
-			if total++; all || len(seen) > known {
-				chosen = append(chosen, file)
+			if filepath.Ext(entry.Name()) == ".mlir" {
+				files = append(files, filepath.Join(folder, entry.Name()))
 			}
 		}
 	}
-	return chosen, total
+	return files
 }
 
 // child is a process that compiles. It is started when it is needed.
