@@ -1,7 +1,9 @@
 """DaskCluster against a real Dask cluster."""
 
 import contextlib
+import gc
 import os
+import signal
 import subprocess
 import sys
 
@@ -13,8 +15,8 @@ import pytest
 import tensorwire as tw
 from tests.clusters.daemons import listening
 from tests.launchers import hosted
-from tests.launchers.hosted import running_workers
-from tests.support import client, eventually
+from tests.launchers.hosted import await_replacement, computed, running_workers
+from tests.support import client, eventually, within
 
 NO_DASHBOARD = {"scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
 QUIET = {"host": "127.0.0.1", **NO_DASHBOARD}
@@ -90,6 +92,56 @@ def test_options_reach_the_workers_of_one_cluster(dask, tmp_path):
         assert np.load(tmp_path / "x.npy").tolist() == [0, 1, 2]
         cluster.close()
         hosted.check_works(other)
+
+
+@pytest.mark.parametrize("victim", ["worker", "parent"])
+def test_a_dead_worker_is_replaced_and_arrays_recover(dask, victim):
+    with tw.DaskCluster(dask, failure_timeout=100) as cluster:
+        x, expected = computed(cluster.mesh)
+        alone = tw.ones(3, device=cluster.devices[0]).wait()
+        old = cluster.workers[0]
+        process = psutil.Process(old.pid)
+        (process if victim == "worker" else process.parent()).kill()
+        await_replacement(cluster, old, 2)
+        with within(30), pytest.raises(tw.errors.UnavailableError):
+            alone.numpy()
+        np.testing.assert_array_equal(x.numpy(), expected)
+        hosted.check_works(cluster)
+        assert running_workers() == hosted.pids(cluster)
+
+
+def test_arrays_outlive_a_restart_of_every_worker(dask):
+    cluster = tw.DaskCluster(dask, failure_timeout=60)
+    x, expected = computed(cluster.mesh)
+    credentials = cluster.credentials
+    del cluster  # the array alone must keep replacements coming
+    gc.collect()
+    for pid in dask.run(os.getpid).values():
+        os.kill(pid, signal.SIGKILL)
+    np.testing.assert_array_equal((x + 1).numpy(), expected + 1)
+    dask.wait_for_workers(2)
+    del x
+    gc.collect()
+    hosted.check_nothing_is_left(credentials)
+
+
+@pytest.mark.parametrize("way", ["retired", "preempted"])
+def test_the_cluster_grows_and_shrinks_with_dasks(dask, way):
+    with tw.DaskCluster(dask) as cluster, joining(dask, "--host=127.0.0.2") as process:
+        eventually(lambda: len(cluster.workers) == 3, 60)
+        new = cluster.workers[2]
+        assert listening(new.pid) == {"127.0.0.2"}
+        data = np.random.default_rng(0).normal(size=(600, 100))
+        x = tw.asarray(data, device=cluster.mesh).wait()  # only a hand-over can save an upload
+        assert len(x.shards) == 3
+        if way == "retired":
+            dask.retire_workers([new.parent])
+        else:
+            process.terminate()
+        await_replacement(cluster, new, 2)
+        process.wait(60)
+        assert running_workers() == hosted.pids(cluster)
+        np.testing.assert_array_equal(x.numpy(), data)
 
 
 def test_a_killed_client_leaves_nothing(dask):

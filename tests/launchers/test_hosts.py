@@ -90,3 +90,25 @@ def test_a_mesh_spans_hosts_in_secret_and_ends_with_its_client(site):
 
     print("os.kill(os.getpid(), 9)", file=site.client.stdin, flush=True)
     eventually(lambda: not any(host.workers() for host in site.hosts))
+
+
+def test_a_job_outlives_a_cut_a_killed_worker_and_a_host_that_vanishes(site):
+    site.run("x = advance(first(tw, device=cluster.mesh), 2).wait()")
+
+    site.network.unplugged = {ADDRESSES[0]}
+    site.run("x = advance(x, 2); time.sleep(0.5)")
+    site.network.unplugged = set()
+    assert site.is_right(4)
+
+    site.run("x = advance(x, 2)")
+    site.hosts[1].workers()[0].kill()
+    site.run("x = advance(x, 2)")
+    assert site.is_right(8)
+
+    site.network.unplugged = {ADDRESSES[2]}  # so that no one is told
+    site.hosts[2].power_off()
+    site.run("x = advance(x, 2)")
+    assert site.is_right(10)
+
+    site.run("cluster.close()")
+    assert not site.hosts[0].workers()

@@ -11,9 +11,10 @@ import ray
 from ray.cluster_utils import Cluster
 
 import tensorwire as tw
+from tests.clusters.daemons import listening
 from tests.launchers import hosted
-from tests.launchers.hosted import running_workers
-from tests.support import client, eventually
+from tests.launchers.hosted import await_replacement, computed, running_workers
+from tests.support import client, eventually, within
 
 SMALL = {"object_store_memory": 100 << 20}
 
@@ -64,6 +65,46 @@ def test_workers_have_rays_resources_and_end_with_the_cluster(nodes, tmp_path):
     assert not running_workers()
     assert not os.path.exists(cluster.credentials)
     await_free_resources()
+
+
+def test_dead_workers_are_replaced_and_arrays_recover(nodes):
+    with tw.RayCluster(2, failure_timeout=100) as cluster:
+        x, expected = computed(cluster.mesh)
+        for victim in (psutil.Process, lambda pid: psutil.Process(pid).parent()):
+            alone = tw.ones(3, device=cluster.devices[0]).wait()
+            old = cluster.workers[0]
+            victim(old.pid).kill()
+            await_replacement(cluster, old, 2)
+            with within(30), pytest.raises(tw.errors.UnavailableError):
+                alone.numpy()
+            np.testing.assert_array_equal(x.numpy(), expected)
+            hosted.check_works(cluster)
+            assert running_workers() == hosted.pids(cluster)
+
+        old = cluster.workers[0]
+        ray.kill(old.parent)  # for good
+        await_replacement(cluster, old, 1)
+        np.testing.assert_array_equal(x.numpy(), expected)
+        eventually(lambda: running_workers() == hosted.pids(cluster))
+
+
+def test_a_replacement_may_be_on_another_node(nodes):
+    def node(address):
+        return nodes.add_node(node_ip_address=address, resources={"spot": 1}, num_cpus=1, **SMALL)
+
+    first = node("127.0.0.2")
+    options = {"actor_options": {"resources": {"spot": 1}}, "failure_timeout": 100}
+    with tw.RayCluster(1, **options) as cluster:
+        (old,) = cluster.workers
+        assert listening(old.pid) == {"127.0.0.2"}
+        x, expected = computed(cluster.mesh)
+        second = node("127.0.0.3")
+        nodes.remove_node(first)
+        await_replacement(cluster, old, 1)
+        assert cluster.addresses[0].startswith("127.0.0.3:")
+        np.testing.assert_array_equal(x.numpy(), expected)
+        eventually(lambda: running_workers() == hosted.pids(cluster))
+    nodes.remove_node(second)
 
 
 @pytest.mark.parametrize("end", ["kill", "exit", "ray.shutdown()"])
