@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -82,36 +82,27 @@ def client_costs(credentials: str, addresses: Sequence[str]) -> dict[str, float]
     return costs
 
 
-class Fit(NamedTuple):
-    """A cost as a polynomial in the number of workers."""
+class Fit:
+    """A cost that follows the measurements, and goes on at the slope of the largest three.
 
-    fixed: float
-    each: float
-    pairs: float
+    No one curve fits all sizes: the cost of a worker rises among small clusters, then levels off.
+    """
+
+    def __init__(self, sizes: Sequence[int], costs: Sequence[float]) -> None:
+        self._sizes, self._costs = sizes, np.maximum.accumulate(costs)
+        self.slope = max(float(np.polyfit(sizes[-3:], self._costs[-3:], 1)[0]), 0)
+        #: Well over 1, it means that the slope is still rising, and that the model is too hopeful.
+        self.exponent = float(np.log(costs[-1] / costs[-2]) / np.log(sizes[-1] / sizes[-2]))
 
     def at(self, workers: Any) -> Any:
-        return self.fixed + self.each * workers + self.pairs * workers**2
+        beyond = np.maximum(workers - self._sizes[-1], 0)
+        return np.interp(workers, self._sizes, self._costs) + self.slope * beyond
 
     def most_within(self, budget: float) -> str:
-        count = int(np.count_nonzero(self.at(np.arange(1.0, FARTHEST + 1)) <= budget))
+        count = int(np.count_nonzero(self.at(np.arange(1, FARTHEST + 1)) <= budget))
+        if not count:
+            return f"under {self._sizes[0]}"
         return f"over {FARTHEST:,}" if count == FARTHEST else f"{count:,}"
-
-
-def fit(sizes: Sequence[int], costs: Sequence[float]) -> Fit:
-    """Makes the relative errors least, with no negative term, and a square if that halves them."""
-    powers = np.array(sizes, float)[:, None] ** np.arange(3) / np.array(costs)[:, None]
-
-    def best(*choices: list[int]) -> tuple[float, Fit]:
-        found = []
-        for used in choices:
-            terms = np.zeros(3)
-            terms[used] = np.linalg.lstsq(powers[:, used], np.ones(len(sizes)))[0]
-            if (terms >= 0).all():
-                found.append((float(np.linalg.norm(powers @ terms - 1)), Fit(*terms)))
-        return min(found)
-
-    line, curve = best([0], [1], [0, 1]), best([2], [0, 2], [1, 2], [0, 1, 2])
-    return curve[1] if curve[0] < line[0] / 2 and line[0] > 0.05 else line[1]
 
 
 def figure(key: str, cost: float) -> str:
@@ -141,14 +132,14 @@ def print_model(sizes: Sequence[int], costs: dict[str, list[float]]) -> None:
         ["Measured, with workers", *map(str, sizes)],
         [[TITLES[key], *(figure(key, cost) for cost in costs[key])] for key in TITLES],
     )
-    fits = {key: fit(sizes, costs[key]) for key in TITLES}
+    fits = {key: Fit(sizes, costs[key]) for key in TITLES}
     rows = []
     for key, model in fits.items():
-        foretold = fit(sizes[:-1], costs[key][:-1]).at(sizes[-1]) / costs[key][-1]
-        terms = [figure(key, term) if term else "" for term in (*model, model.at(GOAL))]
+        foretold = Fit(sizes[:-1], costs[key][:-1]).at(sizes[-1]) / costs[key][-1]
+        terms = [figure(key, model.slope), figure(key, model.at(GOAL)), f"{model.exponent:.2f}"]
         rows.append([TITLES[key], *terms, f"{foretold - 1:+.0%}"])
     check = f"Error at {sizes[-1]}, fitted without it"
-    print_table(["Model", "Fixed", "Per worker", "Per worker²", f"At {GOAL:,}", check], rows)
+    print_table(["Model", "Each further worker", f"At {GOAL:,}", "Last exponent", check], rows)
 
     print_table(
         ["Workers that a client keeps busy, if each takes", *(f"{x * 1e3:g} ms" for x in SHARES)],

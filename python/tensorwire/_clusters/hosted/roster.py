@@ -83,11 +83,11 @@ class Roster:
             parent, report = news
             if report.kind == "failed":
                 raise getattr(errors, report.error)(f"in {parent}, {report.text}")
-            self._note(parent, report)
-            if report.kind == "ended":
-                awaited.add(parent)
-            else:
+            if report.kind != "ended":
                 awaited.discard(parent)
+            elif parent in self.workers:
+                awaited.add(parent)
+            self._note(parent, report)
 
     def follow(self, cluster: "weakref.ref[HostedCluster]") -> None:
         """Adds and removes the cluster's workers until it closes."""
