@@ -85,9 +85,11 @@ def test_a_missing_accelerator_is_the_calls_error(dask):
 
 def test_options_reach_the_workers_of_one_cluster(dask, tmp_path):
     options = {"memory_limit": "64MiB", "devices_per_worker": 2, "data_dir": tmp_path}
+    options["spill_dir"] = tmp_path
     with tw.DaskCluster(dask) as other, tw.DaskCluster(dask, **options) as cluster:
         assert (len(cluster.devices), len(other.devices)) == (4, 2)
         assert cluster.stats()[0]["memory_limit"] == 64 << 20
+        assert f"--spill-dir={tmp_path}" in psutil.Process(cluster.workers[0].pid).cmdline()
         tw.write("x.npy", tw.arange(3), device=cluster.devices[0])
         assert np.load(tmp_path / "x.npy").tolist() == [0, 1, 2]
         cluster.close()
@@ -125,23 +127,51 @@ def test_arrays_outlive_a_restart_of_every_worker(dask):
     hosted.check_nothing_is_left(credentials)
 
 
-@pytest.mark.parametrize("way", ["retired", "preempted"])
+@pytest.mark.parametrize("way", ["retired", "preempted", "killed"])
 def test_the_cluster_grows_and_shrinks_with_dasks(dask, way):
-    with tw.DaskCluster(dask) as cluster, joining(dask, "--host=127.0.0.2") as process:
+    with (
+        tw.DaskCluster(dask, failure_timeout=100) as cluster,
+        joining(dask, "--host=127.0.0.2") as process,
+    ):
         eventually(lambda: len(cluster.workers) == 3, 60)
         new = cluster.workers[2]
         assert listening(new.pid) == {"127.0.0.2"}
-        data = np.random.default_rng(0).normal(size=(600, 100))
-        x = tw.asarray(data, device=cluster.mesh).wait()  # only a hand-over can save an upload
+        data = np.arange(9_000_000)  # only a hand-over can save an upload as large as this
+        x = tw.asarray(data, device=cluster.mesh).wait()
         assert len(x.shards) == 3
         if way == "retired":
             dask.retire_workers([new.parent])
         else:
-            process.terminate()
+            process.send_signal(signal.SIGTERM if way == "preempted" else signal.SIGKILL)
         await_replacement(cluster, new, 2)
         process.wait(60)
-        assert running_workers() == hosted.pids(cluster)
-        np.testing.assert_array_equal(x.numpy(), data)
+        eventually(lambda: running_workers() == hosted.pids(cluster))
+        if way == "killed":
+            with pytest.raises(tw.errors.UnavailableError, match="tw.persist"):
+                x.numpy()
+        else:
+            assert np.array_equal(x.numpy(), data)
+
+
+def test_a_worker_hands_over_as_its_nanny_restarts_it(dask):
+    with tw.DaskCluster(dask, failure_timeout=100) as cluster:
+        data = np.arange(9_000_000)
+        x = tw.asarray(data, device=cluster.mesh).wait()
+        old = cluster.workers[0]
+        dask.restart_workers([old.parent])
+        await_replacement(cluster, old, 2)
+        assert np.array_equal(x.numpy(), data)
+
+
+def test_a_worker_retires_though_the_others_have_no_room(dask):
+    with tw.DaskCluster(dask, memory_limit="64MiB") as cluster, joining(dask, "--host=127.0.0.1"):
+        eventually(lambda: len(cluster.workers) == 3, 60)
+        x = tw.arange(15_000_000, device=cluster.mesh).wait()
+        new = cluster.workers[2]
+        dask.retire_workers([new.parent])
+        await_replacement(cluster, new, 2)
+        del x
+        hosted.check_works(cluster)
 
 
 def test_a_killed_client_leaves_nothing(dask):

@@ -133,6 +133,14 @@ def test_a_failed_start_shows_the_error_output(nodes):
     await_free_resources()
 
 
+def test_cuda_waits_for_a_gpu(nodes):
+    with (
+        tw.RayCluster(1, actor_options={"num_gpus": 2}),
+        pytest.raises(tw.errors.UnavailableError, match="0 of 1 after a queue_timeout"),
+    ):
+        tw.RayCluster(1, accelerator="cuda", queue_timeout=3)
+
+
 def test_a_node_without_tensorwire_says_so(nodes, tmp_path):
     (tmp_path / "tensorwire.py").write_text("raise ImportError('not on this host')")
     bare = {"runtime_env": {"env_vars": {"PYTHONPATH": str(tmp_path)}}}

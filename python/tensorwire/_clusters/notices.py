@@ -1,13 +1,18 @@
-"""The log's line for each worker that a mesh has lost."""
+"""The log's lines about workers, such as one for each that a mesh has lost."""
 
 from .. import _bridge
 
 
-def _log(_: int) -> None:
+def warn(line: str) -> None:
+    """Logs a warning."""
     import logging  # which is slow to load, and seldom needed
 
+    logging.getLogger("tensorwire").warning("tensorwire: %s", line)
+
+
+def _log(_: int) -> None:
     for line in _bridge.take_notices():
-        logging.getLogger("tensorwire").warning("tensorwire: %s", line)
+        warn(line)
 
 
 def listen() -> None:

@@ -25,12 +25,9 @@ class InScheduler(SchedulerPlugin):  # type: ignore[misc]
         self._scheduler = scheduler
         scheduler.subscribe_topic(self.name, self._client)
 
-    def log_event(self, topic: str, msg: Any) -> None:
-        """Passes on a worker's removal. Unlike the hook for that, this says if it was planned."""
-        if topic == "all" and isinstance(msg, dict) and msg.get("action") == "remove-worker":
-            kind = "leaving" if msg.get("expected") else "lost"
-            event = [msg["worker"], kind, "ended with its Dask worker"]
-            self._scheduler.log_event(self.name, event)
+    def remove_worker(self, scheduler: Any, worker: str, **_: Any) -> None:
+        """Reports it. Even one that seems to have died may be closing, as after SIGTERM."""
+        scheduler.log_event(self.name, [worker, "leaving"])
 
     def remove_client(self, scheduler: Any, client: str) -> None:
         """Removes both plugins if the client is ours."""

@@ -1,6 +1,5 @@
 """What runs in a Dask worker or a Ray actor: it keeps one worker going, and says what happens."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -10,6 +9,7 @@ from ... import errors
 from ..._cli import binary_path, worker_environment
 from ..._core.process import WorkerProcess
 from ..launch import join_address
+from ..notices import warn
 
 _RESTART_PAUSE = 0.5
 _HAND_OVER_WAIT = 30.0
@@ -21,11 +21,11 @@ _MAX_THREADS = 1024
 class Report(NamedTuple):
     """News of one parent's worker.
 
-    Another follows one that has ended, but not one that was lost with its parent, is leaving with
-    it (and still serves), or failed to start.
+    Another follows one that has ended, but not one that failed to start, or is leaving with its
+    parent. That one may still serve, or be dead already.
     """
 
-    kind: Literal["serving", "ended", "lost", "leaving", "failed"]
+    kind: Literal["serving", "ended", "leaving", "failed"]
     #: The worker's address, how it ended, or why it failed.
     text: str = ""
     pid: int = 0
@@ -108,7 +108,7 @@ class Keeper:
         how = ending[0] if ending else "has exited"
         self._tell(Report("ended", how))
         if not self._stopping.is_set():
-            logging.getLogger("tensorwire").warning("the worker %s:\n%s", how, process.log)
+            warn(f"the worker {how}:\n{process.log}")
 
     def stop(self, *, hand_over: bool = False) -> None:
         """Returns when the worker is gone. It may first get time to hand its shards to others."""

@@ -110,19 +110,20 @@ class _Actors:
         if not self._ray.is_initialized():
             return
         with contextlib.suppress(Exception):  # the handles may be from before a shutdown
-            if calls := [actor.stop.remote() for actor in self._roster.workers]:  # type: ignore[attr-defined]
+            if calls := [each.parent.stop.remote() for each in self._roster.workers.values()]:
                 self._ray.wait(calls, num_returns=len(calls), timeout=_STOP_WAIT)
             for actor in self.handles:
                 self._ray.kill(actor)
 
 
-def _actor_class(ray: Any, given: Mapping[str, Any] | None) -> Any:
+def _actor_class(ray: Any, given: Mapping[str, Any] | None, needs_gpu: bool) -> Any:
     if not isinstance(given, Mapping | None):
         raise InvalidArgumentError(f"actor_options must be a dict, not {given!r}")
     if reserved := [name for name in _RESERVED if name in (given or {})]:
         raise InvalidArgumentError(f"actor_options cannot set {reserved[0]}")
+    options = {**_DEFAULTS, "num_gpus": int(needs_gpu), **(given or {})}
     try:
-        return ray.remote(**{**_DEFAULTS, **(given or {})}, max_concurrency=4)(Tensorwire)
+        return ray.remote(**options, max_concurrency=4)(Tensorwire)
     except (AssertionError, TypeError, ValueError) as error:
         raise InvalidArgumentError(f"actor_options: {error}") from None
 
@@ -151,10 +152,10 @@ class RayCluster(HostedCluster):
     """Starts workers in actors of the Ray cluster that `ray.init` has joined, and connects.
 
     `actor_options` are Ray's, such as `{"num_cpus": 8, "memory": 2**34}`. A worker has a thread for
-    each of its actor's CPUs (one by default), its GPUs and, unless `memory_limit` is given, 80% of
-    its memory. Ray replaces those that die, and they end with the client. This waits for Ray to
-    find the resources for `queue_timeout` seconds, or without end. The nodes need Tensorwire
-    installed, and this process must reach their ports.
+    each of its actor's CPUs, its GPUs and, unless `memory_limit` is given, 80% of its memory. By
+    default an actor has one CPU, and with `accelerator="cuda"` one GPU. Ray replaces those that
+    die, and they end with the client. This waits for Ray to find the resources for `queue_timeout`
+    seconds, or without end. The nodes need Tensorwire, and this process must reach their ports.
 
     The other options are `LocalCluster`'s, with directories on the nodes.
     """
@@ -183,7 +184,7 @@ class RayCluster(HostedCluster):
         options += accelerator_options(accelerator, accelerator_memory_limit)
         options.append("--credentials=-")
         ray = optional("ray", "ray", "RayCluster")
-        actor_class = _actor_class(ray, actor_options)
+        actor_class = _actor_class(ray, actor_options, accelerator == "cuda")
         if not ray.is_initialized():
             raise FailedPreconditionError("RayCluster needs a Ray cluster: call ray.init() first")
         start = functools.partial(

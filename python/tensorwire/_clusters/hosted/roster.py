@@ -1,9 +1,8 @@
 """Making a cluster follow its workers as they come and go."""
 
-import contextlib
 import importlib
-import logging
 import math
+import os
 import queue
 import threading
 import time
@@ -16,8 +15,12 @@ from ... import _bridge, errors
 from ..cluster import Cluster, seconds
 from ..connection import Teardown
 from ..launch import remote_credentials
+from ..notices import warn
 from ..spec import Task
 from .keeper import Report
+
+_LEFT = "ended with its parent"
+_PROBE_PAUSE, _PROBE_WAIT = 0.1, 2.0
 
 
 class HostedWorker(NamedTuple):
@@ -56,7 +59,7 @@ class Roster:
         self._news.put((parent, report))
 
     def _fail_waits(self, parent: Hashable, report: Report) -> None:
-        if report.kind in ("ended", "lost") and (worker := self.workers.get(parent)):
+        if report.kind == "ended" and (worker := self.workers.get(parent)):
             _bridge.worker_exited(self._teardown.cluster, worker.address, report.text)
 
     def _note(self, parent: Hashable, report: Report) -> None:
@@ -96,14 +99,16 @@ class Roster:
                 self._apply(cluster(), *news)
             except errors.Error as error:
                 if not self._teardown.done:
-                    logging.getLogger("tensorwire").warning("no worker in %s: %s", news[0], error)
+                    warn(f"no worker in {news[0]}: {error}")
 
     def _apply(self, cluster: Cluster | None, parent: Hashable, report: Report) -> None:
         if cluster is None:
             return
         if old := self.workers.get(parent):
             self._fail_waits(parent, report)
-            with contextlib.suppress(errors.NotFoundError):  # the user may have removed it
+            if report.kind == "leaving" and old.address in cluster.addresses:
+                self._see_off(cluster, old.address)
+            if old.address in cluster.addresses:  # the user too may have removed it
                 cluster.remove_worker(old.address)
             self._note(parent, Report("ended"))
         if report.kind == "failed":
@@ -111,6 +116,33 @@ class Roster:
         if report.kind == "serving":
             cluster.add_worker(report.text)
             self._note(parent, report)
+
+    def _see_off(self, cluster: Cluster, address: str) -> None:
+        """Lets a worker that is leaving hand over its shards, for as long as it lives."""
+        over = threading.Event()
+        threading.Thread(target=self._await_exit, args=[address, over], daemon=True).start()
+        try:
+            cluster.remove_worker(address)
+        except errors.Error as error:
+            if not self._teardown.done:
+                warn(f"the worker at {address} leaves without handing over its shards: {error}")
+            _bridge.worker_exited(self._teardown.cluster, address, _LEFT)
+        finally:
+            over.set()
+
+    def _await_exit(self, address: str, over: threading.Event) -> None:
+        """Watches the worker's port, since its parent can no longer report its end."""
+        import socket  # slow to import, and rarely needed
+
+        host, _, port = address.rpartition(":")
+        while not over.wait(_PROBE_PAUSE):
+            try:
+                socket.create_connection((host.strip("[]"), int(port)), _PROBE_WAIT).close()
+            except ConnectionRefusedError:
+                _bridge.worker_exited(self._teardown.cluster, address, _LEFT)
+                return
+            except OSError:  # silence is for `failure_timeout` to judge
+                continue
 
 
 #: Starts keepers that report to a roster, with the line of credentials, and adds what stops them
@@ -125,7 +157,7 @@ class HostedCluster(Cluster):
         self,
         start: Start,
         queue_timeout: float | None,
-        credentials: Any,
+        credentials: str | os.PathLike[str] | None,
         connection: dict[str, Any],
     ) -> None:
         wait = math.inf if queue_timeout is None else seconds("queue_timeout", queue_timeout)
