@@ -43,7 +43,7 @@ type term struct {
 
 // known returns an element of v, if that is a constant or may become one.
 func (s *sum) known(v *Value, number int, mayFix bool) (int, bool) {
-	if v.recipe == nil || !v.recipe.fixed && !(mayFix && s.fixes) {
+	if v.recipe == nil || !v.recipe.fixed && (!mayFix || !s.fixes) {
 		return 0, false
 	}
 	ints, _ := v.b.fix(v).Ints()

@@ -155,8 +155,8 @@ func (b *queryBlock) sumOverQueries(weights, rows *hlo.Value) *hlo.Value {
 		return matrixProduct(weights, rows, true, false)
 	}
 	heads := len(b.stack) - 1
-	joined := func(x *hlo.Value) *hlo.Value {
+	merged := func(x *hlo.Value) *hlo.Value {
 		return x.Reshape(slices.Concat(b.stack[:heads], tensor.Shape{1, b.stack[heads] * b.height, x.Shape[heads+2]})...)
 	}
-	return matrixProduct(joined(weights), joined(rows), true, false)
+	return matrixProduct(merged(weights), merged(rows), true, false)
 }

@@ -19,7 +19,7 @@ func init() {
 	hlo.RegisterOne(func(c *hlo.Call) *hlo.Value { return c.In[0].Reverse(axesIn(c, 1, c.In[0])...) }, "ReverseV2")
 	hlo.RegisterOne(func(c *hlo.Call) *hlo.Value {
 		last := len(c.In) - 1
-		return hlo.Concatenate(axesIn(c, last, c.In[0])[0], c.In[:last]...)
+		return joined(axesIn(c, last, c.In[0])[0], c.In[:last])
 	}, "ConcatV2")
 	hlo.RegisterOne(func(c *hlo.Call) *hlo.Value { return stacked(axisAttr(c, c.In[0].Rank()+1), c.In...) }, "Pack")
 	hlo.Register(unpack, "Unpack")
@@ -64,7 +64,17 @@ func numbered(c *hlo.Call, shape tensor.Shape, axis int) *hlo.Value {
 // stacked joins values along a new axis.
 func stacked(axis int, parts ...*hlo.Value) *hlo.Value {
 	shape := slices.Insert(slices.Clone(parts[0].Shape), axis, 1)
-	return hlo.Concatenate(axis, lists.Map(parts, func(part *hlo.Value) *hlo.Value { return part.Reshape(shape...) })...)
+	return joined(axis, lists.Map(parts, func(part *hlo.Value) *hlo.Value { return part.Reshape(shape...) }))
+}
+
+// mostParts bounds those of one concatenation. One of thousands takes too long to compile.
+const mostParts = 512
+
+func joined(axis int, parts []*hlo.Value) *hlo.Value {
+	if len(parts) > mostParts {
+		hlo.Decline("joining %d tensors would take too long to compile", len(parts))
+	}
+	return hlo.Concatenate(axis, parts...)
 }
 
 func unpack(c *hlo.Call) []*hlo.Value {

@@ -51,10 +51,10 @@ type matrixFactor struct {
 func newMatrixFactor(x, other tensor.Shape, summed, resultAxis int) (f matrixFactor) {
 	rank := len(x)
 	for axis, size := range x[:rank-2] {
-		switch {
-		case size == 1:
+		switch size {
+		case 1:
 			continue
-		case size == other[axis]:
+		case other[axis]:
 			f.shared = append(f.shared, len(f.shape))
 		default:
 			f.own = append(f.own, axis)

@@ -164,7 +164,7 @@ func sliceBlock(c *hlo.Call) *hlo.Value {
 	if c.Constant(1) != nil {
 		return x.Stride(c.Out(0).Shape, c.Ints(1), slices.Repeat([]int{1}, x.Rank()))
 	}
-	vetted, shape, starts := c.Vetted(1), slices.Clone(sizes), make([]*hlo.Value, x.Rank())
+	vetted, whole, shape, starts := c.Vetted(1), x.Shape, slices.Clone(sizes), make([]*hlo.Value, x.Rank())
 	for axis, size := range sizes {
 		starts[axis] = c.In[1].Element(axis).Convert(tensor.Int64)
 		begin, fixed := c.In[1].Fixed(axis)
@@ -179,7 +179,7 @@ func sliceBlock(c *hlo.Call) *hlo.Value {
 		}
 		if !vetted && (!fixed || begin < 0 || begin > room) {
 			c.Require(starts[axis].Is(hlo.GE, c.Int(0)).And(starts[axis].Is(hlo.LE, c.Int(room))), starts[axis], func(at int64) error {
-				return status.Errorf(status.OutOfRange, "a block of size %v at %d along axis %d is out of range for shape %v", tensor.Tuple(sizes), at, axis, x.Shape)
+				return status.Errorf(status.OutOfRange, "a block of size %v at %d along axis %d is out of range for shape %v", tensor.Tuple(sizes), at, axis, whole)
 			})
 		}
 	}
