@@ -4,9 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from harness import BFLOAT16, FLOATS, INTEGERS, assert_matches, put, run
+from harness import BFLOAT16, FLOATS, INTEGERS, ON_ACCELERATOR, assert_matches, put, run
 
 import tensorwire as tw
+
+#: An accelerator's normal draws agree to rounding. tests/accelerators checks the others' bits.
+DRAW_ULPS = 4 if ON_ACCELERATOR else 0
 
 # Recorded from TensorFlow: the key and counter of the seed (7, -11), and
 # elements 0, 5 and 20000 of what each op draws with them.
@@ -95,11 +98,11 @@ def test_stateful_ops_draw_anew(device, seeds, name, bounds, mean, std):
 def test_a_key_decides_the_draw_on_any_device(device, draw):
     expected = draw(key=(5, 2)).numpy()
     step, whole = put((np.array(2, "uint8"), np.array([5, 2])), device)
-    assert_matches(draw(key=(5, 2), device=device), expected, device, ulps=0)
-    assert_matches(draw(key=[np.int32(5), step]), expected, device, ulps=0)
-    assert_matches(draw(key=whole), expected, device, ulps=0)
+    assert_matches(draw(key=(5, 2), device=device), expected, device, ulps=DRAW_ULPS)
+    assert_matches(draw(key=[np.int32(5), step]), expected, device, ulps=DRAW_ULPS)
+    assert_matches(draw(key=whole), expected, device, ulps=DRAW_ULPS)
     with tw.device(device):
-        assert_matches(draw(key=np.array([5, 2])), expected, device, ulps=0)
+        assert_matches(draw(key=np.array([5, 2])), expected, device, ulps=DRAW_ULPS)
 
 
 @each_draw
@@ -114,9 +117,9 @@ def test_the_stream_advances_and_restarts(device, draw):
     first, second = draw().numpy(), draw().numpy()
     assert not np.array_equal(first, second)
     tw.random.seed(11)
-    assert_matches(draw(device=device), first, device, ulps=0)
+    assert_matches(draw(device=device), first, device, ulps=DRAW_ULPS)
     draw(key=1)
-    assert_matches(draw(device=device), second, device, ulps=0)
+    assert_matches(draw(device=device), second, device, ulps=DRAW_ULPS)
 
 
 def test_threads_share_the_stream_without_repeats():
