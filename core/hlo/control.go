@@ -104,6 +104,9 @@ func (b *Builder) While(values, written []*Value, test func([]*Value) *Value, bo
 	last := store(places, b.EmitAll("while", Types(first), "", first, condition, step))
 	b.ok = b.failed.Is(EQ, b.Int(0))
 	b.noteFailure(last[0].Not(), outOfTurns, nil)
+	for _, v := range b.variables {
+		v.undoes = v.undoes || v.value != v.first
+	}
 	return last[1:]
 }
 

@@ -88,7 +88,7 @@ func (b *Builder) Finish(values []*Value) *Program {
 		if v.value == v.first {
 			continue
 		}
-		if b.hasLoop {
+		if v.undoes {
 			if v.first == nil || !v.first.Same(v.value.Type) {
 				Decline("would change a variable's shape beside a loop")
 			}

@@ -9,6 +9,8 @@ type variable struct {
 	holds Type
 	// first and value are nil while it is unset.
 	first, value *Value
+	// undoes says that it was written before the end of a loop, which may yet run out of turns.
+	undoes bool
 }
 
 // Variable returns the handle of a variable whose value is the host's argument i, of the given type or nil.
