@@ -49,6 +49,7 @@ func main() {
 	if len(files) == 0 {
 		log.Fatal("there are no programs in ", flag.Args())
 	}
+	checkRounding(*plugin)
 	var next, failed atomic.Int64
 	var running sync.WaitGroup
 	for range min(*jobs, len(files)) {
@@ -87,16 +88,19 @@ func programsIn(folders []string) (files []string) {
 
 // child is a process that compiles. It is started when it is needed.
 type child struct {
-	plugin  string
-	process *exec.Cmd
-	input   io.WriteCloser
-	answers *bufio.Scanner
-	log     bytes.Buffer
+	plugin string
+	// environment is this process's if nil.
+	environment []string
+	process     *exec.Cmd
+	input       io.WriteCloser
+	answers     *bufio.Scanner
+	log         bytes.Buffer
 }
 
 func (c *child) start() {
 	c.log.Reset()
 	c.process = exec.Command("/proc/self/exe", "-serve", "-plugin", c.plugin)
+	c.process.Env = c.environment
 	c.input, c.process.Stderr = status.Must(c.process.StdinPipe()), &c.log
 	c.answers = bufio.NewScanner(status.Must(c.process.StdoutPipe()))
 	if err := c.process.Start(); err != nil {

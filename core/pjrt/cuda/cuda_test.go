@@ -2,6 +2,8 @@ package cuda
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -31,15 +33,18 @@ func TestGPUsAreSharedOut(t *testing.T) {
 	}
 }
 
-func TestAUsersFlagsAreKept(t *testing.T) {
-	for flags, want := range map[string]string{
-		"":                           `--xla_gpu_cuda_data_dir="/a \"b\""`,
-		"--xla_dump_to=x":            `--xla_dump_to=x --xla_gpu_cuda_data_dir="/a \"b\""`,
-		"--xla_gpu_cuda_data_dir=/x": "--xla_gpu_cuda_data_dir=/x",
-		"/etc/flags":                 "/etc/flags",
-	} {
-		if got := withToolkit(flags, `/a "b"`); got != want {
-			t.Errorf("%q: got %q, want %q", flags, got, want)
+func TestAUsersFlagsComeLast(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "flags")
+	if err := os.WriteFile(file, []byte("--xla_dump_to=y\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	const ours = exactRounding + ` --xla_gpu_cuda_data_dir="/a \"b\""`
+	for flags, want := range map[string]string{"": ours, "--xla_dump_to=x": ours + " --xla_dump_to=x", file: ours + " --xla_dump_to=y"} {
+		if got, err := withOurFlags(flags, `/a "b"`); got != want || err != nil {
+			t.Errorf("%q: got %q, %v, want %q", flags, got, err, want)
 		}
+	}
+	if _, err := withOurFlags(file+"x", ""); err == nil {
+		t.Error("a missing file was accepted")
 	}
 }

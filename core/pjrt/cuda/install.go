@@ -88,19 +88,32 @@ func (in *Installation) Load() error {
 			return status.Errorf(status.NotFound, "a library of NVIDIA's cannot be loaded (%v): %s", err, remedy)
 		}
 	}
-	ptxas := in.find(toolkit + "/bin/ptxas")
-	if ptxas == "" { // XLA then looks for the system's toolkit
-		return nil
+	folder := "" // XLA then looks for the system's toolkit
+	if ptxas := in.find(toolkit + "/bin/ptxas"); ptxas != "" {
+		folder = filepath.Dir(filepath.Dir(ptxas))
 	}
-	return os.Setenv("XLA_FLAGS", withToolkit(os.Getenv("XLA_FLAGS"), filepath.Dir(filepath.Dir(ptxas))))
+	flags, err := withOurFlags(os.Getenv("XLA_FLAGS"), folder)
+	if err != nil {
+		return err
+	}
+	return os.Setenv("XLA_FLAGS", flags)
 }
 
-// withToolkit leaves alone the flags that name a toolkit, and those that are the name of a file.
-func withToolkit(flags, folder string) string {
-	const flag = "--xla_gpu_cuda_data_dir"
-	if flags = strings.TrimSpace(flags); strings.Contains(flags, flag) || flags != "" && flags[0] != '-' {
-		return flags
+// exactRounding makes float32 division IEEE 754's. XLA's own may be 2 ULP off, so that 49/49 need not be 1.
+const exactRounding = "--xla_backend_extra_options=-nvptx-prec-divf32=2"
+
+// withOurFlags puts ours before the user's, which so have the last word. Those may be in a file, as XLA allows.
+func withOurFlags(given, toolkit string) (string, error) {
+	if given = strings.TrimSpace(given); given != "" && given[0] != '-' {
+		text, err := os.ReadFile(given)
+		if err != nil {
+			return "", status.Invalidf("XLA_FLAGS holds neither flags nor the name of a file: %v", err)
+		}
+		given = string(text)
 	}
-	escaped := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(folder)
-	return strings.TrimSpace(fmt.Sprintf(`%s %s="%s"`, flags, flag, escaped))
+	flags := exactRounding
+	if toolkit != "" {
+		flags += fmt.Sprintf(` --xla_gpu_cuda_data_dir="%s"`, strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(toolkit))
+	}
+	return strings.TrimSpace(flags + " " + given), nil
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func init() {
-	elementary("Sqrt", sqrt, complexSqrt)
+	elementary("Sqrt", exactSqrt, complexSqrt)
 	elementary("Exp", exp, complexExp)
 	elementary("Expm1", expm1, complexExpm1)
 	elementary("Log", log, complexLog)
@@ -47,6 +47,9 @@ func elementary(name string, ofReal func(num) num, ofComplex func(cplx) cplx) {
 		return ofReal(x)
 	})
 }
+
+// exactSqrt is rounded correctly. On a GPU only float64's is, and no flag of XLA's changes that in every release.
+func exactSqrt(x num) num { return sqrt(x.to(tensor.Float64)).to(x.DType) }
 
 func sqrt(x num) num     { return x.hidden().unary("sqrt") }
 func exp(x num) num      { return x.unary("exponential") }
