@@ -69,7 +69,7 @@ test-spill: build $(DEV_ENV)
 
 # The seeds mostly wait, so there are more processes than cores.
 test-chaos: build $(DEV_ENV)
-	TENSORWIRE_CHAOS_SEEDS=$(or $(SEEDS),1000) $(BIN)/python -m pytest -q -n 6 tests/reliability/test_mesh_chaos.py $(ARGS)
+	TENSORWIRE_CHAOS_SEEDS=$(or $(SEEDS),1000) $(BIN)/python -m pytest -q -n 8 tests/reliability/test_mesh_chaos.py $(ARGS)
 
 test-formats: build $(DEV_ENV)
 	$(GO_ENV) go test ./core/ops/files/parquet

@@ -90,7 +90,7 @@ func (h *history) newRecipe(name string, site int64, m method, inputs []*Handle)
 		case isVariable:
 			plain += in.spec.Holds.Bytes()
 		default:
-			plain += in.sizedSpec().Bytes()
+			plain += in.Spec().Bytes()
 		}
 	}
 	if plain > maxKept && r.gap == 0 {

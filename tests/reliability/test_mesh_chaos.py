@@ -15,20 +15,22 @@ import tensorwire as tw
 from tensorwire import _bridge
 from tests.support import Relay, eventually, worker
 
-TIMEOUT = 0.3
+#: A busy machine needs more, or it loses every worker at once.
+TIMEOUT = float(os.environ.get("TENSORWIRE_CHAOS_TIMEOUT", "1"))
 WORKERS, STEPS, ROWS, COLUMNS = 4, 40, 24, 4
-#: So little work between checkpoints that these programs have some.
-SHORT_SPAN = 4 << 20
+#: The work between checkpoints: so little that these programs have some, and so much that none do.
+SHORT_SPAN, LONG_SPAN = 4 << 20, 1 << 40
 
 
 class Host:
-    """A worker behind a relay, and the harm that can come to it."""
+    """A worker, perhaps behind a relay, and the harm that can come to it."""
 
-    def __init__(self, stack, folder):
+    def __init__(self, stack, folder, relayed):
         self._folder, self._life, self._timer = folder, contextlib.ExitStack(), None
         stack.callback(self._life.close)
         self._start("127.0.0.1:0")
-        self.relay = stack.enter_context(Relay(self.process.address))
+        self.relay = stack.enter_context(Relay(self.process.address)) if relayed else None
+        self.address = (self.relay or self.process).address
         stack.callback(self._wait)
 
     def _start(self, address):
@@ -41,7 +43,7 @@ class Host:
             self._timer.join()
 
     def _for_a_while(self, rng, end):
-        self._timer = threading.Timer(rng.choice([0.1, 0.1, 1.4]) * TIMEOUT, end)
+        self._timer = threading.Timer(rng.choice([0.02, 0.02, 1.2]) * TIMEOUT, end)
         self._timer.start()
 
     def heal(self):
@@ -58,7 +60,7 @@ class Host:
     def kill(self, _, cluster):
         """Tells the client, as a launcher does."""
         self.process.kill()
-        _bridge.worker_exited(cluster._id, self.relay.address, "has exited")
+        _bridge.worker_exited(cluster._id, self.address, "has exited")
 
     def preempt(self, *_):
         self.process.popen.terminate()
@@ -81,8 +83,8 @@ class Host:
         self._for_a_while(rng, outage.close)
 
 
-FATAL = [Host.restart, Host.restart, Host.kill, Host.kill, Host.vanish, Host.preempt]
-HARMS = [*FATAL, Host.freeze, Host.cut, Host.silence, Host.cut_off]
+HARMS = [Host.restart, Host.kill, Host.freeze] * 2 + [Host.vanish, Host.preempt]
+RELAYS_HARMS = [Host.cut, Host.cut, Host.silence, Host.cut_off]
 
 
 @tw.function
@@ -167,30 +169,40 @@ class Program:
 
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
-    """Gives the hosts, a cluster of them that makes no checkpoints, and one that makes many."""
+    """Gives the hosts, and clusters of them: without checkpoints, with many, and for calm runs."""
     folder = tmp_path_factory.mktemp("data")
     np.save(folder / "rows.npy", np.random.default_rng(0).normal(size=(ROWS, COLUMNS)))
     with contextlib.ExitStack() as stack:
-        hosts = [Host(stack, folder) for _ in range(WORKERS)]
-        addresses = [host.relay.address for host in hosts]
-        clusters = [stack.enter_context(tw.connect(addresses, failure_timeout=TIMEOUT))]
-        usual = _bridge.set_history_span(SHORT_SPAN)
-        try:
-            clusters.append(stack.enter_context(tw.connect(addresses, failure_timeout=TIMEOUT)))
-        finally:
-            _bridge.set_history_span(usual)
-        yield hosts, clusters
+        hosts = [Host(stack, folder, relayed=i % 2 == 0) for i in range(WORKERS)]
+
+        def connect(span):
+            usual = _bridge.set_history_span(span)
+            try:
+                cluster = tw.connect([host.address for host in hosts], failure_timeout=TIMEOUT)
+            finally:
+                _bridge.set_history_span(usual)
+            return stack.enter_context(cluster)
+
+        calm = stack.enter_context(tw.LocalCluster(1, devices_per_worker=WORKERS, data_dir=folder))
+        yield hosts, [connect(LONG_SPAN), connect(SHORT_SPAN)], calm
+
+
+def mesh_of(cluster, seed):
+    a, b, c, d = cluster.devices
+    return tw.Mesh([[a, b], [c, d]] if seed % 3 == 2 else [a, b, c, d], min_split_bytes=256)
 
 
 @pytest.mark.filterwarnings("ignore:.*traced")
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TENSORWIRE_CHAOS_SEEDS", "4"))))
 def test_every_result_is_right(seed, rig, request):
-    hosts, clusters = rig
+    hosts, clusters, calm = rig
     rng, checkpoints = random.Random(-seed), seed % 2
     cluster = clusters[checkpoints]
-    devices = np.reshape(cluster.devices, (2, 2)).tolist() if seed % 3 == 2 else cluster.devices
-    mesh = tw.Mesh(devices, min_split_bytes=256)
+    mesh = mesh_of(cluster, seed)
     request.addfinalizer(functools.partial(_bridge.defer_from, _bridge.defer_from(ROWS)))
+
+    def held():
+        return sum(stats["live_tensors"] + stats["steps"] for stats in cluster.stats())
 
     def heal():
         for host in hosts:
@@ -198,7 +210,7 @@ def test_every_result_is_right(seed, rig, request):
         eventually(lambda: mesh._hosts() == cluster.devices)
         tw.sync()
 
-    def run(harmed_at):
+    def run(mesh, harmed_at):
         program, harmed = Program(seed, mesh), []
         for i in range(STEPS):
             if i in harmed_at:
@@ -207,16 +219,17 @@ def test_every_result_is_right(seed, rig, request):
                     heal()
                     harmed.clear()
                 harmed.append(rng.choice([host for host in hosts if host not in harmed]))
-                rng.choice(HARMS)(harmed[-1], rng, cluster)
+                rng.choice(HARMS + RELAYS_HARMS * bool(harmed[-1].relay))(harmed[-1], rng, cluster)
             program.step()
         return program.results()
 
     heal()
-    expected = run(())
+    failed = request.session.testsfailed  # then a traceback holds tensors
+    expected = run(mesh_of(calm, seed), ())
     try:
-        found = run(rng.sample(range(STEPS), 3))
+        found = run(mesh, rng.sample(range(STEPS), 3))
     finally:
         heal()
     for a, b in zip(found, expected, strict=True):
         assert_array_equal(a, b)
-    eventually(lambda: {(s["live_tensors"], s["steps"]) for s in cluster.stats()} == {(0, 0)})
+    eventually(lambda: failed or held() == 0)

@@ -170,7 +170,7 @@ def test_a_read_and_a_write_outlast_a_worker_that_no_one_knows_is_dead(tmp_path)
     with contextlib.ExitStack() as stack:
         workers = [stack.enter_context(worker("--data-dir", tmp_path)) for _ in range(3)]
         mesh = stack.enter_context(
-            tw.connect([each.address for each in workers], failure_timeout=0.5)
+            tw.connect([each.address for each in workers], failure_timeout=1)
         ).mesh
         x = drawn(mesh).wait()
         workers[1].kill()
@@ -341,7 +341,7 @@ def test_cancel_ends_work_that_is_being_done_again(cluster):
 
 
 def test_a_frozen_workers_shards_are_there_when_it_thaws():
-    with tw.LocalCluster(2, failure_timeout=0.4) as cluster:
+    with tw.LocalCluster(2, failure_timeout=1) as cluster:
         x, y = too_large_to_keep(cluster.mesh).wait(), drawn(cluster.mesh)
         expected = y.numpy()
         with frozen(cluster.workers[1].pid):
@@ -359,13 +359,13 @@ def test_work_goes_round_a_worker_that_the_others_cannot_reach():
         nowhere = stack.enter_context(Relay(first.address))
         stack.enter_context(nowhere.down())
         second = stack.enter_context(worker("--advertise", nowhere.address))
-        cluster = tw.connect([first.address, second.address], failure_timeout=0.3)
+        cluster = tw.connect([first.address, second.address], failure_timeout=1)
         assert tw.ones(100_000, device=stack.enter_context(cluster).mesh).sum().item() == 100_000
 
 
 def test_a_mesh_waits_a_while_for_a_worker_when_none_is_left():
     with (
-        tw.LocalCluster(1, failure_timeout=0.5) as cluster,
+        tw.LocalCluster(1, failure_timeout=1) as cluster,
         worker("--credentials", cluster.credentials) as other,
     ):
         x = drawn(cluster.mesh)
