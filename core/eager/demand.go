@@ -27,7 +27,7 @@ type demand struct {
 	known   map[*recipe]*job
 	queue   jobQueue
 	failure error
-	// variable says that a variable is among the targets.
+	// variable says that the targets are variables.
 	variable bool
 }
 
@@ -85,7 +85,7 @@ func marked(mask []bool) iter.Seq[int] {
 // demandFor goes back from the damaged pieces of some live values. A recipe comes up after all that take its outputs.
 func (p *replay) demandFor(values []*sharded, strict bool) *demand {
 	d := &demand{replay: p, strict: strict, wants: map[*version]*want{}, known: map[*recipe]*job{}}
-	d.variable = slices.ContainsFunc(values, (*sharded).isVariable)
+	d.variable = !slices.ContainsFunc(values, func(s *sharded) bool { return !s.isVariable() })
 	for _, s := range values {
 		if s.version == nil {
 			continue

@@ -153,7 +153,7 @@ func (h *history) broken(a, b remote.Session, err error) {
 	}
 	r := &h.roster
 	r.with(a.Task(), func(t *taskState) {
-		if t.complained = (time.Time{}); t.absent {
+		if t.complained, t.shunnedUntil = (time.Time{}), (time.Time{}); t.absent {
 			return
 		}
 		if t.absent = true; t.removing || victim.Leaving() {
@@ -283,7 +283,8 @@ func (h *history) survey() *hosts {
 // redial gives a lost worker a moment to show that it is back, so that nothing moves in vain.
 func (h *history) redial(d *Device) {
 	silent := false
-	if !d.inReach() && time.Since(h.roster.state(d).silent) > redialPause {
+	ended := d.worker.Current().Err() != nil // then nothing dials the worker until it is asked for a session
+	if ended || !d.inReach() && time.Since(h.roster.state(d).silent) > redialPause {
 		_, err := d.worker.Session(within(redialWait))
 		silent = err != nil
 	}
