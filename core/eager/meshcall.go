@@ -209,6 +209,9 @@ func (f *MeshFunction) Call(caller Caller, args [][]*Handle, synchronous bool) (
 func (f *MeshFunction) callInstance(caller Caller, instance *meshInstance, inputs []*Handle, epoch uint64, synchronous bool) ([][]*Handle, error) {
 	call := f.cluster.history.newCall(caller, instance, inputs, epoch)
 	defer call.release()
+	if call.misplacesVariable() {
+		return nil, errMoved
+	}
 	caller.group = &call.recipe.group
 	_, ended, err := instance.start(caller, instance.call.arguments(call.values), synchronous, call)
 	if err != nil {

@@ -175,6 +175,19 @@ func (c *meshCall) release() {
 	}
 }
 
+// misplacesVariable reports whether a piece that the call has taken of a variable is not
+// where the instance expects it, and has the next check repair that.
+func (c *meshCall) misplacesVariable() (found bool) {
+	values := c.values
+	for _, in := range c.inputs {
+		if in.tracked() && in.DType() == tensor.Resource && c.instance.hosts.misplaces(in, values[:in.width()]) {
+			found = true
+		}
+		values = values[in.width():]
+	}
+	return found
+}
+
 func (c *meshCall) enter() error {
 	ctx := c.history.cluster.ctx
 	ctx.meshOrder.Lock()
@@ -200,9 +213,6 @@ func (c *meshCall) takeVariables() bool {
 	h, values := c.history, c.values
 	if len(c.recipe.group.variables) == 0 {
 		return true
-	}
-	if c.instance.hosts.misplacesVariable(c.inputs) {
-		return false
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()

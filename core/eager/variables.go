@@ -72,14 +72,19 @@ func (c *Context) newVariable(caller Caller, held ops.Spec, on *Device, value *H
 // not on its host, and has the next check repair that. The caller holds meshOrder.
 func (p *hosts) misplacesVariable(inputs []*Handle) (found bool) {
 	for _, in := range inputs {
-		if s := in.sharded; in.DType() == tensor.Resource && in.tracked() {
-			if !slices.EqualFunc(s.pieces, in.device.members, func(piece *Handle, d *Device) bool { return piece.device == p.of(d) }) {
-				s.checked.Store(0)
-				found = true
-			}
+		if in.DType() == tensor.Resource && in.tracked() && p.misplaces(in, in.sharded.pieces) {
+			found = true
 		}
 	}
 	return found
+}
+
+func (p *hosts) misplaces(v *Handle, pieces []*Handle) bool {
+	if slices.EqualFunc(pieces, v.device.members, func(piece *Handle, d *Device) bool { return piece.device == p.of(d) }) {
+		return false
+	}
+	v.sharded.checked.Store(0)
+	return true
 }
 
 // probeLocked returns owned reads of a variable's pieces. One succeeds only if its piece has had every
