@@ -107,7 +107,7 @@ func onlyIf(condition bool, x float64) float64 {
 func tanhGrad[T float](n int, po, px, py, _ unsafe.Pointer) {
 	out, x, y := view2[T, T](n, po, px, py)
 	for i := range out {
-		out[i] = y[i] * (1 - T(x[i]*x[i])) // the conversion keeps arm64 from fusing them
+		out[i] = y[i] * (1 - T(x[i]*x[i])) //nolint:unconvert // the conversion keeps arm64 from fusing them
 	}
 }
 
