@@ -55,6 +55,9 @@ func (s *staging) stage(c *Context, caller Caller, h *Handle, where *Device, ses
 		return remote.Input{}, err
 	}
 	s.copies = append(s.copies, mirror)
+	if err := mirror.failure(); err != nil { // a worker that has just come back never heard of it
+		return remote.Input{Err: err}, nil
+	}
 	return remote.Input{ID: mirror.id}, nil
 }
 
