@@ -72,6 +72,7 @@ func (it *item) runOnDevice() {
 	if eager := it.session.accelerators[it.Device]; eager != nil {
 		on := &followed{Eager: eager}
 		it.On, it.launches = on, &on.launches
+		it.session.launching.Store(true)
 	}
 }
 

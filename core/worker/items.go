@@ -1,6 +1,8 @@
 package worker
 
 import (
+	"runtime"
+
 	"github.com/tensorwire/tensorwire/core/accel"
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/lists"
@@ -23,6 +25,15 @@ type signature struct {
 
 // Items implements link.Handler for the client's link.
 func (s *session) Items(batch []byte) error {
+	err := s.readItems(batch)
+	// A launch has a goroutine of its own. Lending it this thread, which would only poll, spares waking another.
+	if len(s.accelerators) > 0 && s.launching.Swap(false) {
+		runtime.Gosched()
+	}
+	return err
+}
+
+func (s *session) readItems(batch []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	d := wire.NewDecoder(batch)
@@ -260,6 +271,7 @@ func (s *session) call(d *wire.Decoder) {
 		ctx := s.executor.Context()
 		if it.TakesResident = component.OnAccelerator; it.TakesResident {
 			it.launches = new(accel.Launches)
+			s.launching.Store(true)
 			ctx = accel.WithLaunches(ctx, it.launches)
 		}
 		it.Step = s.steps.Declare(ctx, it.ID, s.routes)

@@ -35,6 +35,9 @@ type session struct {
 	// handedOver is set once the client has answered that the worker may leave.
 	handedOver atomic.Bool
 
+	// launching is set by an item that starts work for an accelerator.
+	launching atomic.Bool
+
 	// mu is held while a batch is handled. Finishing a job never needs it.
 	mu         sync.Mutex
 	closed     bool
