@@ -64,14 +64,15 @@ def plugin():
     return os.path.join(os.path.dirname(package.__file__), "xla_cpu_pjrt.so")
 
 
-@pytest.fixture(scope="session")
+# While a second cluster is open a partial name is ambiguous, so this one does not outlast its module.
+@pytest.fixture(scope="module")
 def accelerated(plugin):
     """Two workers with an accelerator each."""
     with tw.LocalCluster(2, accelerator=plugin) as cluster:
         yield cluster
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def accelerator(accelerated):
     return accelerated.accelerators[0]
 

@@ -32,7 +32,13 @@ if harness.MESHES:
     }
 # So does an accelerator. That takes long, since each example is compiled.
 if harness.ON_ACCELERATOR:
-    DEVICES = {"accelerator": lambda request: request.getfixturevalue("accelerator")}
+    DEVICES = {"accelerator": lambda request: request.getfixturevalue("lasting_accelerator")}
+
+
+@pytest.fixture(scope="session")
+def lasting_accelerator(plugin):
+    with tw.LocalCluster(1, accelerator=plugin) as cluster:
+        yield cluster.accelerators[0]
 
 
 @pytest.fixture(scope="session", params=DEVICES)
