@@ -50,17 +50,18 @@ test-go: $(DEMO_ENV)
 # These check values alone, in any order. The others start processes and mostly wait, so they
 # share the cores too, but a file at a time and in order.
 VALUE_TESTS := tests/functions tests/libraries tests/ops tests/training
+MESH_TESTS := tests/mesh tests/reliability/test_recovery.py tests/reliability/test_history.py
 
 test-python: build $(DEV_ENV)
 ifdef ARGS
 	$(BIN)/python -m pytest $(ARGS)
 else
 	$(BIN)/python -m pytest -n 2 $(VALUE_TESTS)
-	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(addprefix --ignore=,$(VALUE_TESTS) tests/mesh)
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(addprefix --ignore=,$(VALUE_TESTS) $(MESH_TESTS))
 endif
 
 test-mesh: build $(DEV_ENV)
-	$(BIN)/python -m pytest -n 2 --dist loadfile tests/mesh
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(MESH_TESTS)
 	TENSORWIRE_TEST_MESHES='line grid' $(BIN)/python -m pytest -n 2 tests/ops
 
 test-spill: build $(DEV_ENV)

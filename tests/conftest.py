@@ -64,7 +64,7 @@ def plugin():
     return os.path.join(os.path.dirname(package.__file__), "xla_cpu_pjrt.so")
 
 
-# While a second cluster is open a partial name is ambiguous, so this one does not outlast its module.
+# A second open cluster makes partial names ambiguous, so this one does not outlast its module.
 @pytest.fixture(scope="module")
 def accelerated(plugin):
     """Two workers with an accelerator each."""

@@ -9,13 +9,13 @@ import numpy as np
 
 import tensorwire as tw
 
+#: These import PyTorch or Dask, so `make test-models` and `make test-launchers` cover them.
+NEED_EXTRAS = ("tensorwire._torch.", "tensorwire._clusters.hosted.dask_plugins")
+
 
 def test_every_module_can_be_imported():
     for module in pkgutil.walk_packages(tw.__path__, "tensorwire."):
-        # Those of _torch import PyTorch, and `make test-models` covers them.
-        if not module.name.endswith("__main__") and not module.name.startswith(
-            "tensorwire._torch."
-        ):
+        if not module.name.endswith("__main__") and not module.name.startswith(NEED_EXTRAS):
             importlib.import_module(module.name)
 
 

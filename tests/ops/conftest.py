@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+import tensorwire as tw
+
 settings.register_profile(
     "ops",
     derandomize=True,
