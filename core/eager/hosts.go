@@ -171,6 +171,9 @@ func (h *history) broken(a, b remote.Session, err error) {
 
 // complain notes that another worker cannot reach this one.
 func (h *history) complain(about remote.Session) {
+	if watched, ok := about.(remote.Watched); ok && watched.Down() != nil {
+		return // that says nothing of a worker that has started again since
+	}
 	timeout, shunned := h.cluster.options.FailureTimeout, false
 	h.roster.with(about.Task(), func(t *taskState) {
 		switch since := time.Since(t.complained); {
