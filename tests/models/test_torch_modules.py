@@ -391,3 +391,11 @@ def test_many_signatures_warn():
     with pytest.warns(RuntimeWarning, match="exported 8 times"):
         for size in range(1, 9):
             assert_same_results(model(torch.ones(size)), torch.ones(size).tanh())
+
+
+def test_weights_that_do_not_fit_are_one_error():
+    module = torch.nn.Sequential(*(torch.nn.Linear(1024, 1024) for _ in range(8)))
+    with tw.LocalCluster(1, memory_limit="10MiB") as cluster:
+        with pytest.raises(tw.errors.ResourceExhaustedError):
+            tw.from_torch(module, device=cluster.devices[0])
+        tw.sync()

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._core.same import Same
 from .._values.variable import Variable
-from ..errors import InvalidArgumentError
+from ..errors import InvalidArgumentError, ResourceExhaustedError
 from .placement import Placement, some
 from .tensors import ours
 
@@ -32,8 +32,15 @@ class Weights:
             )
         found = named_weights(self._module)
         variables = {name: Variable(ours(found[name]), device=d) for name, d in devices.items()}
+        # A worker without room says so here, once: each error that is waited for counts as seen.
+        failure = None
         for variable in variables.values():
-            variable.wait()  # so that a worker without room says so here
+            try:
+                variable.wait()
+            except ResourceExhaustedError as error:
+                failure = failure or error
+        if failure:
+            raise failure
         return variables
 
     def check(self) -> None:
