@@ -201,7 +201,8 @@ from tensorwire import _progress
 
 def stall(self, count):
     print("half-way", flush=True)
-    time.sleep(600)
+    while True:  # a signal that comes just before a sleep does not end it
+        time.sleep(0.01)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 if sys.argv[2] == "named":
