@@ -24,7 +24,8 @@ var codeRanges = sync.OnceValue(func() (ranges [][2]uint64) {
 })
 
 // unmapCode gives up the pages of code that the process has touched, which count against
-// its memory limit. The kernel maps back in those that are used again.
+// its memory limit. The kernel maps back in those that are used again. Small ops are
+// slower afterwards, so this is only for when memory runs out.
 func unmapCode() {
 	for _, r := range codeRanges() {
 		_, _, _ = unix.Syscall(unix.SYS_MADVISE, uintptr(r[0]), uintptr(r[1]-r[0]), unix.MADV_DONTNEED)

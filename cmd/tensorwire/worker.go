@@ -177,7 +177,6 @@ func runWorker(args []string) error {
 		}
 		defer metrics.Close()
 	}
-	unmapCode() // most of what the start has touched is never used again
 	// This line comes first even where the log shares its stream.
 	fmt.Println("listening on", server.Address())
 	serving.Store(true)

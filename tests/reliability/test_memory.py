@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import socket
 import subprocess
 import time
@@ -11,7 +10,6 @@ import psutil
 import pytest
 
 import tensorwire as tw
-from tensorwire._cli import binary_path
 from tests.support import apart, eventually, peak_memory, worker
 
 MIB = 1 << 20
@@ -139,17 +137,6 @@ def test_idle_workers_keep_no_connections_to_each_other(tw_cluster_factory):
             tw.ones(1, device=source).to_device(target).wait()
     eventually(lambda: all(descriptors(p) <= n + 2 for p, n in zip(processes, alone, strict=True)))
     assert tw.ones(1, device=cluster.devices[0]).to_device(cluster.devices[1]).tolist() == [1]
-
-
-def test_an_idle_worker_is_small(tmp_path, monkeypatch):
-    """The kernel may map a file in the pieces that it was written in, so those are small here."""
-    with binary_path().open("rb") as source, (copy := tmp_path / "worker").open("wb") as target:
-        shutil.copyfileobj(source, target, 64 << 10)
-    copy.chmod(0o700)
-    monkeypatch.setattr("tests.support.binary_path", lambda: copy)
-    with worker() as idle, tw.connect(idle.address) as cluster:
-        assert tw.ones((), device=cluster.devices[0]) + 1 == 2
-        assert psutil.Process(idle.pid).memory_info().rss < 25 * MIB
 
 
 def test_an_idle_worker_polls_nothing():
