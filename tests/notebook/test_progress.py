@@ -85,7 +85,9 @@ def test_a_pipe_gets_nothing(slow, monkeypatch):
     assert stream.getvalue() == ""
 
 
-def test_ctrl_c_closes_the_bar(slow, monkeypatch):
+def test_ctrl_c_closes_the_bar(slow, monkeypatch, request):
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     (toll, device), stream, over = slow, Stream(terminal=True), threading.Event()
     monkeypatch.setattr(sys, "stderr", stream)
 
