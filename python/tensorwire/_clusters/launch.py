@@ -48,6 +48,8 @@ def worker_options(
     memory_limit: int | str | None,
     data_dir: str | os.PathLike[str] | None,
     spill_dir: str | os.PathLike[str] | None,
+    accelerator: str | os.PathLike[str] | None,
+    accelerator_memory_limit: int | str | None,
 ) -> list[str]:
     """Returns the arguments of `tensorwire worker` that every launcher passes."""
     options = ["--launched", f"--devices={count('devices_per_worker', devices)}"]
@@ -57,10 +59,10 @@ def worker_options(
         options.append(f"--data-dir={os.fspath(data_dir)}")
     if spill_dir is not None:
         options.append(f"--spill-dir={os.fspath(spill_dir) or '.'}")
-    return options
+    return options + _accelerator_options(accelerator, accelerator_memory_limit)
 
 
-def accelerator_options(
+def _accelerator_options(
     accelerator: str | os.PathLike[str] | None, memory_limit: int | str | None
 ) -> list[str]:
     """Returns the arguments that give a worker accelerators."""

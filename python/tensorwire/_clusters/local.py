@@ -12,7 +12,7 @@ from .._core.process import WorkerProcess
 from ..errors import FailedPreconditionError
 from .cluster import Cluster, connection_options
 from .connection import Teardown
-from .launch import accelerator_options, count, share_of_gpus, start_time, worker_options
+from .launch import count, share_of_gpus, start_time, worker_options
 from .spec import Task
 
 
@@ -108,8 +108,14 @@ class LocalCluster(Cluster):
         workers, timeout = count("workers", workers), start_time(connection["timeout"], accelerator)
         data_dir = None if data_dir is None else os.path.abspath(data_dir)
         spill_dir = None if spill_dir is None else os.path.abspath(spill_dir)
-        options = worker_options(devices_per_worker, memory_limit, data_dir, spill_dir)
-        options += accelerator_options(accelerator, accelerator_memory_limit)
+        options = worker_options(
+            devices_per_worker,
+            memory_limit,
+            data_dir,
+            spill_dir,
+            accelerator,
+            accelerator_memory_limit,
+        )
 
         teardown = Teardown()
         started: list[LocalWorker] = []

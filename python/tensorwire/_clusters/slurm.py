@@ -13,7 +13,6 @@ from .._core.process import GREETING, WorkerProcess, last_will
 from .cluster import Cluster, connection_options, seconds
 from .connection import Teardown
 from .launch import (
-    accelerator_options,
     count,
     join_address,
     program,
@@ -157,8 +156,14 @@ class SlurmCluster(Cluster):
         workers, srun_options = count("workers", workers), words("srun_options", srun_options)
         wait = math.inf if queue_timeout is None else seconds("queue_timeout", queue_timeout)
         connection = connection_options(timeout, failure_timeout, lease, shared_memory)
-        options = worker_options(devices_per_worker, memory_limit, data_dir, spill_dir)
-        options += accelerator_options(accelerator, accelerator_memory_limit)
+        options = worker_options(
+            devices_per_worker,
+            memory_limit,
+            data_dir,
+            spill_dir,
+            accelerator,
+            accelerator_memory_limit,
+        )
         options.append("--credentials=-")
 
         teardown = Teardown()

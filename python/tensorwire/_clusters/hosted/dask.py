@@ -9,7 +9,7 @@ from typing import Any
 from ...errors import FailedPreconditionError, InvalidArgumentError, UnavailableError
 from ..cluster import connection_options
 from ..connection import Teardown
-from ..launch import accelerator_options, start_time, worker_options
+from ..launch import start_time, worker_options
 from .keeper import Report
 from .roster import HostedCluster, Roster, optional
 
@@ -95,8 +95,14 @@ class DaskCluster(HostedCluster):
         lease: float = 3600,
     ) -> None:
         connection = connection_options(timeout, failure_timeout, lease, shared_memory)
-        options = worker_options(devices_per_worker, memory_limit, data_dir, spill_dir)
-        options += accelerator_options(accelerator, accelerator_memory_limit)
+        options = worker_options(
+            devices_per_worker,
+            memory_limit,
+            data_dir,
+            spill_dir,
+            accelerator,
+            accelerator_memory_limit,
+        )
         options.append("--credentials=-")
         _check(client)
         start = functools.partial(

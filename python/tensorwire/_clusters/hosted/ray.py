@@ -12,7 +12,7 @@ from typing import Any
 from ...errors import FailedPreconditionError, InvalidArgumentError
 from ..cluster import connection_options
 from ..connection import Teardown
-from ..launch import accelerator_options, count, start_time, worker_options
+from ..launch import count, start_time, worker_options
 from .keeper import Allowance, Keeper, Report
 from .roster import HostedCluster, Roster, optional
 
@@ -180,8 +180,14 @@ class RayCluster(HostedCluster):
     ) -> None:
         workers = count("workers", workers)
         connection = connection_options(timeout, failure_timeout, lease, shared_memory)
-        options = worker_options(devices_per_worker, memory_limit, data_dir, spill_dir)
-        options += accelerator_options(accelerator, accelerator_memory_limit)
+        options = worker_options(
+            devices_per_worker,
+            memory_limit,
+            data_dir,
+            spill_dir,
+            accelerator,
+            accelerator_memory_limit,
+        )
         options.append("--credentials=-")
         ray = optional("ray", "ray", "RayCluster")
         actor_class = _actor_class(ray, actor_options, accelerator == "cuda")

@@ -9,7 +9,6 @@ from ...errors import InvalidArgumentError, UnavailableError
 from ..cluster import Cluster, connection_options
 from ..connection import Teardown
 from ..launch import (
-    accelerator_options,
     join_address,
     program,
     remote_credentials,
@@ -131,8 +130,14 @@ class SSHCluster(Cluster):
         connection = connection_options(timeout, failure_timeout, lease, shared_memory)
         timeout, max_silence = connection["timeout"], connection["failure_timeout"]
         cache = None if cache_dir is None else os.fspath(cache_dir)
-        options = worker_options(devices_per_worker, memory_limit, data_dir, spill_dir)
-        options += accelerator_options(accelerator, accelerator_memory_limit)
+        options = worker_options(
+            devices_per_worker,
+            memory_limit,
+            data_dir,
+            spill_dir,
+            accelerator,
+            accelerator_memory_limit,
+        )
         if any(character in "".join([*options, cache or ""]) for character in "\n\0"):
             raise InvalidArgumentError("an option for another host cannot hold a line break or NUL")
         options += ["--linger", "--credentials=-"]
