@@ -144,6 +144,19 @@ def ignore_unseen_errors():
         tw.sync()
 
 
+@contextlib.contextmanager
+def counted(cluster, **expected):
+    """Checks how much each named figure of the cluster's accelerators rises in the block."""
+
+    def counts():
+        tw.sync()
+        return {name: sum(w[f"accelerator_{name}"] for w in cluster.stats()) for name in expected}
+
+    before = counts()
+    yield
+    assert {name: n - before[name] for name, n in counts().items()} == expected
+
+
 def peak_memory(pid):
     (line,) = (x for x in Path(f"/proc/{pid}/status").read_text().splitlines() if "VmHWM" in x)
     return int(line.split()[1]) << 10

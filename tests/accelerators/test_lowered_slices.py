@@ -1,7 +1,5 @@
 """Slices and windows on an accelerator, wherever their bounds come from."""
 
-import contextlib
-
 import numpy as np
 import pytest
 
@@ -11,13 +9,13 @@ from tests.accelerators.lowering import (
     case,
     check,
     check_error,
-    count,
     dtypes,
     lowers,
     raw,
     sample,
 )
 from tests.ops.harness import ALL
+from tests.support import counted
 
 X = sample("float32", (5, 40))
 
@@ -114,16 +112,6 @@ def test_bounds_that_do_not_fit_fail(accelerated):
     check_error(accelerated, store, X, np.array(38))
     check_error(accelerated, raw("StridedSlice", shrink_axis_mask=1), X, np.array([5]), [0], [1])
     check_error(accelerated, raw("Slice"), X, np.array([4, 0]), [2, 2], match="out of range")
-
-
-@contextlib.contextmanager
-def counted(cluster, **expected):
-    before = {name: count(cluster, f"accelerator_{name}") for name in expected}
-    yield
-    tw.sync()
-    assert {
-        name: count(cluster, f"accelerator_{name}") - n for name, n in before.items()
-    } == expected
 
 
 def move(x, i):

@@ -1,6 +1,5 @@
 """Whole models on an accelerator: PyTorch's numbers, from one program for each call."""
 
-import contextlib
 import copy
 
 import pytest
@@ -9,6 +8,7 @@ import transformers
 
 import tensorwire as tw
 from tests.models.torch_oracle import assert_close
+from tests.support import counted
 
 TOKENS = torch.tensor([[5, 17, 3, 40], [9, 9, 1, 0]])
 SIZES = {"vocab_size": 60, "hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4}
@@ -44,17 +44,6 @@ MODELS = {
         },
     ),
 }
-
-
-@contextlib.contextmanager
-def counted(cluster, **expected):
-    def counts():
-        tw.sync()
-        return {name: sum(w[f"accelerator_{name}"] for w in cluster.stats()) for name in expected}
-
-    before = counts()
-    yield
-    assert {name: n - before[name] for name, n in counts().items()} == expected
 
 
 @pytest.mark.parametrize("name", MODELS)
