@@ -215,6 +215,15 @@ def test_views_of_sizes_that_depend_on_data(device, mode):
     np.testing.assert_array_equal(got, f(GRID, 2))
 
 
+def test_a_view_keeps_the_sizes_that_it_has_learnt(device):
+    x = tw.asarray(GRID, device=device, copy=True)
+    rows = x[1 : tw.asarray([3], device=device)[0]].wait()
+    window, expected = rows[:, None], GRID[1:3, None]
+    for step in range(1, 20):
+        x += 1
+        np.testing.assert_array_equal(window, expected + step)
+
+
 def test_views_of_members_that_differ_in_size(tw_cluster):
     for make in lambda p: p, tw.Variable:
         p = make(tw.scatter(GRID[:3], tw_cluster.devices[:2]))

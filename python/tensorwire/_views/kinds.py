@@ -187,7 +187,10 @@ class Computed(View):
             return self._shape
         member = self._packed and current_scope().device is not None
         value = self._value() if member else self._cached
-        return self._sizes if value is None else value._static_shape
+        shape: Any = self._sizes if value is None else value._static_shape
+        if None not in shape and not self._packed:
+            self._shape = shape  # windows may now be made on it, which need it after a write too
+        return shape  # type: ignore[no-any-return]
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -199,7 +202,10 @@ class Computed(View):
         return self._read_from(source)
 
     def _read(self) -> Tensor:
-        return self._of(self._source)
+        value = self._of(self._source)
+        if self._shape is not None and None in value._static_shape:
+            return apply_here(op("EnsureShape", shape=self._shape), value)
+        return value
 
     def _store(self, value: Tensor, combine: Op | None) -> None:
         source = self._source
