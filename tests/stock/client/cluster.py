@@ -1,5 +1,6 @@
 """Connecting, and what the programs share."""
 
+import contextlib
 import gc
 import time
 
@@ -22,6 +23,11 @@ def failure(run):
     try:
         run()
     except tf.errors.OpError as error:
+        # A stock worker answers each op that the error reached, and the client
+        # raises a late answer from whichever op comes next.
+        with contextlib.suppress(tf.errors.OpError):
+            context.async_wait()
+        context.async_clear_error()
         return type(error).__name__, error.message
     return None, None
 

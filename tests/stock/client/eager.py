@@ -110,7 +110,7 @@ def named_variables():
     states = [has_value()]
     tf.raw_ops.AssignVariableOp(resource=_named("n"), value=3.0)
     states.append(has_value())
-    value = tf.raw_ops.ReadVariableOp(resource=_named("n"), dtype="float32")
+    value = tf.raw_ops.ReadVariableOp(resource=_named("n"), dtype="float32").numpy()
     tf.raw_ops.DestroyResourceOp(resource=_named("n"))
     states.append(has_value())
     gone = failure(lambda: tf.raw_ops.ReadVariableOp(resource=_named("n"), dtype="float32").numpy())
