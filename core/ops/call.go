@@ -128,6 +128,9 @@ func (c *Call) Within(bytes int) bool {
 	if c.Slow {
 		return false
 	}
+	if c.Touches != nil {
+		return c.Touches(c) <= bytes
+	}
 	total := 0
 	for i := range c.In {
 		if i == 0 && c.Picks {

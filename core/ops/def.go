@@ -72,6 +72,8 @@ type Def struct {
 	Shrinks bool
 	// Picks says that the op reads no more of its first input than it gives.
 	Picks bool
+	// Touches, unless nil, gives the bytes that an inferred call reads and writes, in place of the sizes of its values.
+	Touches func(c *Call) int
 	// Access applies to the op's resource inputs, and to its first input when it runs in place.
 	Access Access
 

@@ -23,6 +23,8 @@ type Op struct {
 	Nested map[string]*Op
 	// Sequenced holds the ops that Def.Sequence lists.
 	Sequenced []*Op
+	// Memo is where the definition may keep what it has worked out from the attributes.
+	Memo atomic.Value
 
 	bound Attrs       // what Bind was given
 	given typeBinding // the type attributes that were given, not defaulted
