@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 # The harness is no benchmark, and the others have make targets of their own.
-LEFT_OUT = {"harness", "peers", "growth", "scale", "models", "gpu"}
+LEFT_OUT = {"harness", "peers", "growth", "scale", "models", "gpu", "npbench"}
 
 
 def main() -> int:
