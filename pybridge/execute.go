@@ -37,15 +37,18 @@ func (s *scratch) execute(op int64, inputs []int64, device, site int64) ([]*eage
 		return nil, err
 	}
 	s.request = eager.Request{Caller: caller(site), Op: signature(op), Inputs: handles, Device: where}
-	if client.MayDefer(handles) && !client.Overtakes(&s.request) {
-		standIn, err := client.Defer(&s.request)
-		if eager.ReleaseAll(handles); err != nil {
-			return nil, err
-		} else if standIn != nil {
+	if client.MayDefer(handles) {
+		if standIn, err := client.Defer(&s.request); standIn != nil || err != nil {
+			if eager.ReleaseAll(handles); err != nil {
+				return nil, err
+			}
 			return append(s.outputs[:0], standIn), nil
 		}
-		if handles, err = loadAll(handles[:0], inputs); err != nil {
-			return nil, err
+		if !client.Overtakes(&s.request) {
+			eager.ReleaseAll(handles)
+			if handles, err = loadAll(handles[:0], inputs); err != nil {
+				return nil, err
+			}
 		}
 	}
 	outputs, err := client.Execute(&s.request, s.outputs[:0])

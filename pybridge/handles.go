@@ -181,7 +181,12 @@ func using[T any](number int64, use func(*eager.Handle) (T, error)) (result T, e
 // replace hands a tensor's own handle to change, which takes it over if it
 // returns another of the same dtype and device. Other threads wait meanwhile.
 func replace(number int64, change func(*eager.Handle) (*eager.Handle, error)) error {
-	s, err := lockIssued(number)
+	return replaceAfter(lockIssued, number, change)
+}
+
+// replaceAfter is replace with the way to lock the slot.
+func replaceAfter(lock func(int64) (*slot, error), number int64, change func(*eager.Handle) (*eager.Handle, error)) error {
+	s, err := lock(number)
 	if err != nil {
 		return err
 	}

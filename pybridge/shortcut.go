@@ -23,8 +23,9 @@ type window struct {
 	shape, strides [8]int
 }
 
-func windowAt(address int64) index.Window {
-	w := (*window)(unsafe.Add(nil, address))
+func windowAt(address int64) index.Window { return (*window)(unsafe.Add(nil, address)).picks() }
+
+func (w *window) picks() index.Window {
 	return index.Window{Offset: w.offset, Shape: w.shape[:w.rank], Strides: w.strides[:w.rank]}
 }
 

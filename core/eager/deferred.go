@@ -6,16 +6,18 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tensorwire/tensorwire/core/lists"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/ops/fuse"
+	"github.com/tensorwire/tensorwire/core/ops/index"
 	"github.com/tensorwire/tensorwire/core/status"
 )
 
 const (
 	// defaultMinDeferred is the elements below which values stay in cache anyway.
 	defaultMinDeferred = 1 << 17
-	maxDeferred        = 64
+	// On a worker fusing also saves the ops' way there, so it pays from a smaller size.
+	workerShare = 32
+	maxDeferred = 64
 	// Deferred ops are issued when none has joined them for a pause. While their
 	// device is busy they lose little by waiting, so then it takes busyPauses.
 	pause      = 2 * time.Millisecond
@@ -28,19 +30,29 @@ const (
 	maxSliceReads = 2
 )
 
-// deferred is what a stand-in has in place of a value: a large elementwise op or slice that has not
+// deferred is what a stand-in has in place of a value: an elementwise op, a slice or a write that has not
 // been issued. By the time that it is, the program has often dropped the values that led to it, which
 // then need never be in memory. A stand-in's Spec and Device are those of the value. Beyond that
-// it may only be released, or given to Defer or Issued.
+// it may only be released, or given to Defer, Issued or the methods that take a View.
 //
 // The fields are guarded by the backlog's mutex, but for the last owner.
 type deferred struct {
-	op     *ops.Op
-	site   int64
-	inputs []*Handle // owned until it is issued
-	// A slice waits until its value is asked for. reads counts the rounds of issuing that have read it.
+	// Node owns its inputs until it is issued. A write has no Op, nor has a View's window.
+	fuse.Node[*Handle]
+	space [3]*Handle
+	site  int64
+	// waiting is set until it is issued. listed says that it has been in the backlog, whose ops use it so often.
+	waiting atomic.Bool
+	listed  bool
+	uses    int32
+	// A slice of the first input waits until its value is asked for. It is described as a slice
+	// on a mesh, and elsewhere as a window. reads counts the rounds of issuing that have read it.
+	isWindow     bool
 	slice        *fuse.Slice
+	window       index.Window
 	reads, round int
+	// A write owns the tensor whose window it fills.
+	target *Handle
 	// Once it is issued it has an owned result, or an error.
 	result *Handle
 	err    error
@@ -48,20 +60,46 @@ type deferred struct {
 	checked atomic.Uint64
 }
 
+// newStandIn returns one that has no inputs yet.
+func newStandIn(where *Device, spec ops.Spec, op *ops.Op, site int64) (*Handle, *deferred) {
+	h, d := newHandle(where, spec), &deferred{site: site}
+	d.Op, d.In, d.Out, d.Spec, d.Place, h.deferred = op, d.space[:0], h, h.spec, where, d
+	d.waiting.Store(true)
+	return h, d
+}
+
+// storeName is what the errors of a deferred write call it.
+const storeName = "TensorStridedSliceUpdate"
+
+// name is the op that an error blames.
+func (d *deferred) name() string {
+	switch {
+	case d.Op != nil:
+		return d.Op.Name
+	case d.isWindow:
+		return "StridedSlice"
+	}
+	return storeName
+}
+
 func (d *deferred) releaseInputs() {
-	ReleaseAll(d.inputs)
-	d.inputs = nil
+	d.waiting.Store(false)
+	ReleaseAll(d.In)
+	d.In, d.space = nil, [3]*Handle{}
 }
 
 func (d *deferred) release() {
-	if d.releaseInputs(); d.result != nil {
-		d.result.Release()
+	d.releaseInputs()
+	for _, h := range [...]*Handle{d.target, d.result} {
+		if h != nil {
+			h.Release()
+		}
 	}
 }
 
-// backlog holds the deferred elementwise ops.
+// backlog holds the deferred elementwise ops, the single elements that have been picked, and a write.
 type backlog struct {
-	// minSize is the fewest elements of an op that is deferred.
+	// minSize is the fewest elements of an op that is deferred for its size.
 	minSize atomic.Int64
 	// active is set from when an op is deferred until all have been issued.
 	active atomic.Bool
@@ -69,28 +107,60 @@ type backlog struct {
 	// mu comes before the context's other locks. Nothing waits for other work while holding it.
 	mu       sync.Mutex
 	standIns []*Handle // owned, in order
+	storing  bool      // whether the last is a write
 	round    int
-	timer    *time.Timer
-	pauses   int // since the last op joined
-	programs map[string]*ops.Op
+	// The timer is left to run out, since setting it for each statement would wake a thread.
+	timer  *time.Timer
+	timed  bool
+	pauses int // since the last op joined
+	ops    fuse.Ops
+	// These are memory for issuing.
+	nodes   []*fuse.Node[*Handle]
+	program fuse.Windowed[*Handle]
+	request Request
 }
 
-// DeferFrom sets the fewest elements of an op that is deferred, and returns what that was.
+// isClosed reports whether it must be issued before anything joins it.
+func (b *backlog) isClosed() bool { return b.storing || len(b.standIns) >= maxDeferred }
+
+// leastOn returns the fewest elements of an op on d that is deferred for its size.
+func (b *backlog) leastOn(d *Device) int {
+	least := int(b.minSize.Load())
+	if d.Cluster != nil && d.mesh == nil {
+		return max(least/workerShare, 1)
+	}
+	return least
+}
+
+// DeferFrom sets the fewest elements of an op that is deferred for its size, and returns what that was.
+// Above the default, no View is taken either.
 func (c *Context) DeferFrom(elements int64) int64 { return c.backlog.minSize.Swap(elements) }
 
 // IsStandIn reports whether h came from Defer.
 func (h *Handle) IsStandIn() bool { return h.deferred != nil }
 
-// MayDefer reports whether an op on these inputs concerns deferred ones, or may be one. Unless it
-// Overtakes, it must then go to Defer, or follow IssueDeferred and Issued.
+// MayDefer reports whether an op on these inputs concerns deferred ones, or may be one. It must then go
+// to Defer. If that declines it, it must follow IssueDeferred and Issued, unless it Overtakes.
 func (c *Context) MayDefer(inputs []*Handle) bool {
-	least := int(c.backlog.minSize.Load())
 	for _, h := range inputs {
-		if h.deferred != nil || h.spec.Shape.Size() >= least {
+		if h.deferred != nil || h.spec.Shape.Size() >= c.backlog.leastOn(h.device) {
 			return true
 		}
 	}
 	return c.backlog.active.Load()
+}
+
+// infer returns a pooled call, or nil if the op is wrong.
+func infer(r *Request) *ops.Call {
+	call := calls.Get().(*ops.Call)
+	call.Op, call.In = r.Op, call.In[:0]
+	for _, h := range r.Inputs {
+		call.In = append(call.In, h.Spec())
+	}
+	if call.Infer() != nil {
+		return nil
+	}
+	return call
 }
 
 // Overtakes reports whether an op may go to Execute before the deferred ones. It must have no
@@ -100,15 +170,19 @@ func (c *Context) Overtakes(r *Request) bool {
 	if !b.active.Load() || r.Op.Stateful || slices.ContainsFunc(r.Inputs, (*Handle).IsStandIn) {
 		return false
 	}
-	call := ops.Call{Op: r.Op, In: lists.Map(r.Inputs, (*Handle).Spec)}
+	call := infer(r)
+	if call == nil {
+		return false
+	}
+	defer calls.Put(call)
 	large := func(out ops.Spec) bool { return !out.Shape.Known() || out.Shape.Size() >= int(b.minSize.Load()) }
-	if call.Infer() != nil || slices.ContainsFunc(call.Out, large) {
+	if slices.ContainsFunc(call.Out, large) {
 		return false
 	}
 	where := c.likelyPlace(r)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return !slices.ContainsFunc(b.standIns, func(h *Handle) bool { return h.device != where })
+	return !b.storing && !slices.ContainsFunc(b.standIns, func(h *Handle) bool { return h.device != where })
 }
 
 // Defer returns an owned stand-in for the one output of an op that may be fused with later ones.
@@ -121,47 +195,60 @@ func (c *Context) Defer(r *Request) (*Handle, error) {
 	if where == nil {
 		return nil, nil
 	}
-	call, least := ops.Call{Op: r.Op, In: lists.Map(r.Inputs, (*Handle).Spec)}, int(c.backlog.minSize.Load())
-	if call.Infer() != nil || len(call.Out) != 1 || call.Out[0].Shape.Size() < least {
-		return nil, nil //nolint:nilerr // Execute reports it
+	call := infer(r)
+	if call == nil {
+		return nil, nil // Execute reports it
 	}
-	d := &deferred{op: r.Op, site: r.Site, slice: fuse.SliceOf(&call)}
-	readsInPlace := d.slice != nil && r.Inputs[0].device == where &&
-		d.slice.Run >= min(leastRun, least) && call.Out[0].Bytes() >= call.In[0].Bytes()/leastSlice
-	if !readsInPlace && !fuse.Elementwise(&call) {
+	defer calls.Put(call)
+	b := &c.backlog
+	least, slice := b.leastOn(where), fuse.SliceOf(call)
+	if slice == nil && where.mesh == nil && slices.ContainsFunc(r.Inputs, (*Handle).waits) {
+		least = 1 // it saves an op
+	}
+	if len(call.Out) != 1 || call.Out[0].Shape.Size() < least {
+		return nil, nil
+	}
+	readsInPlace := slice != nil && r.Inputs[0].device == where &&
+		slice.Run >= min(leastRun, least) && call.Out[0].Bytes() >= call.In[0].Bytes()/leastSlice
+	if !readsInPlace && !fuse.Elementwise(call) {
 		return nil, nil
 	}
 	checked, err := c.readyToDefer(r, where)
 	if err == nil {
-		err = c.awaitRoom(r, where)
+		err = c.awaitRoom(r.Caller, where)
 	}
 	if err != nil {
 		return nil, status.At(err, r.Op.Name, where.text, r.Site)
 	}
-	d.checked.Store(checked)
-	b := &c.backlog
+	h, d := newStandIn(where, call.Out[0], r.Op, r.Site)
+	if d.checked.Store(checked); slice != nil {
+		d.isWindow, d.slice, d.window = true, slice, slice.Window(call.In[0].Shape, h.spec.Shape)
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.standIns) >= maxDeferred || d.slice != nil && r.Inputs[0].waitsLocked() {
+	if b.isClosed() {
 		c.issueBacklogLocked()
 	}
-	for _, h := range r.Inputs {
-		if h.deferred != nil && (d.slice != nil || !h.waitsLocked()) {
-			if h, err = c.resultLocked(h); err != nil {
+	for _, input := range r.Inputs {
+		if input.deferred != nil && (slice != nil || !input.waits()) {
+			if slice != nil && input.waits() {
+				c.issueBacklogLocked()
+			}
+			if input, err = c.resultLocked(input); err != nil {
 				d.releaseInputs()
 				return nil, err
 			}
 		}
-		d.inputs = append(d.inputs, h.Retain())
+		d.In = append(d.In, input.Retain())
 	}
-	h := newHandle(where, call.Out[0])
-	if h.deferred = d; d.slice == nil {
-		c.addLocked(h.Retain())
+	if slice == nil {
+		c.addLocked(h)
 	}
 	return h, nil
 }
 
-func (h *Handle) waitsLocked() bool { return h.deferred != nil && h.deferred.inputs != nil }
+// waits reports whether h is a stand-in that has not been issued. Without the backlog's mutex, it may be by now.
+func (h *Handle) waits() bool { return h.deferred != nil && h.deferred.waiting.Load() }
 
 // likelyPlace is place for inputs that are on at most one device besides this process's.
 func (c *Context) likelyPlace(r *Request) *Device {
@@ -178,8 +265,7 @@ func (c *Context) likelyPlace(r *Request) *Device {
 func (c *Context) deferrableOn(r *Request) *Device {
 	where := c.likelyPlace(r)
 	for _, h := range r.Inputs {
-		near := h.device == where || h.value() != nil && h.spec.Bytes() <= maxCopied
-		if !near || h.borrowed() || h.sharded != nil && h.sharded.current().key == nil {
+		if !h.isAtHandOn(where) {
 			return nil
 		}
 	}
@@ -187,6 +273,11 @@ func (c *Context) deferrableOn(r *Request) *Device {
 		return nil
 	}
 	return where
+}
+
+func (h *Handle) isAtHandOn(where *Device) bool {
+	near := h.device == where || h.value() != nil && h.spec.Bytes() <= maxCopied
+	return near && !h.borrowed() && (h.sharded == nil || h.sharded.current().key != nil)
 }
 
 func (d *Device) fuses() bool {
@@ -223,7 +314,7 @@ func (c *Context) readyToDefer(r *Request, where *Device) (uint64, error) {
 }
 
 // awaitRoom does the waiting that issuing an op on d would.
-func (c *Context) awaitRoom(r *Request, d *Device) (err error) {
+func (c *Context) awaitRoom(r Caller, d *Device) (err error) {
 	switch {
 	case d.mesh != nil:
 		for i := 0; err == nil && i < len(d.members); i++ {
@@ -241,9 +332,11 @@ func (c *Context) awaitRoom(r *Request, d *Device) (err error) {
 
 func (c *Context) addLocked(h *Handle) {
 	b := &c.backlog
-	if b.standIns, b.pauses = append(b.standIns, h), 0; b.active.Swap(true) {
+	b.standIns, b.pauses, h.deferred.listed = append(b.standIns, h.Retain()), 0, true
+	if b.active.Store(true); b.timed {
 		return
 	}
+	b.timed = true
 	if b.timer == nil {
 		b.timer = time.AfterFunc(pause, c.issueAfterPause)
 	} else {
@@ -255,7 +348,7 @@ func (c *Context) issueAfterPause() {
 	b := &c.backlog
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.standIns) == 0 {
+	if b.timed = false; len(b.standIns) == 0 {
 		return
 	}
 	idle := slices.ContainsFunc(b.standIns, func(h *Handle) bool {
@@ -267,6 +360,7 @@ func (c *Context) issueAfterPause() {
 	if b.pauses++; b.pauses > 1 && idle || b.pauses > busyPauses {
 		c.issueBacklogLocked()
 	} else {
+		b.timed = true
 		b.timer.Reset(pause)
 	}
 }
@@ -303,10 +397,8 @@ func (c *Context) resultLocked(h *Handle) (*Handle, error) {
 	if d == nil {
 		return h, nil
 	}
-	if d.inputs != nil {
-		inputs := d.inputs
-		d.inputs = nil
-		c.issueFor(h, d.op, inputs)
+	if h.waits() {
+		c.issueSliceLocked(h)
 	}
 	return d.result, d.err
 }

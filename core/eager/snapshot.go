@@ -33,7 +33,7 @@ func (c *Context) prepareRead(caller Caller, v *Handle, sessions map[*Device]rem
 		if err := v.device.Cluster.history.ready(caller.Wait, v); err != nil {
 			return err
 		}
-		return c.awaitRoom(&Request{Caller: caller}, v.device)
+		return c.awaitRoom(caller, v.device)
 	case v.device.Cluster != nil && sessions[v.device] == nil:
 		sessions[v.device], err = v.device.session(caller.Wait)
 	}

@@ -81,6 +81,9 @@ PyObject *get_item(PyObject *x, PyObject *key) {
         if ((number = local_number(source_of(x), 1)) && (number = goShortcutRead(number, (intptr_t)&w))) {
             return wrap_number(number, NULL);
         }
+        PyObject *element = read_window(source_of(x), &w);
+        if (element == source_of(x)) Py_CLEAR(element);  // It must be a copy.
+        if (element != NULL || PyErr_Occurred()) return element;
         return PyObject_CallFunction(read_element, "OL", source_of(x), w.offset);
     default:
         if ((mask = local_number(key, 0)) && (number = local_number(x, 1)) && (number = goShortcutMask(number, mask))) {
@@ -120,7 +123,7 @@ static int write_without_op(PyObject *source, Window *w, PyObject *value) {
 static int write_value(PyObject *source, Window *w, PyObject *value) {
     if (is_window_itself(source, w, value)) return 1;
     int done = local_number(source, 1) ? write_without_op(source, w, value) : 0;
-    if (done != 0) return done;
+    if (done != 0 || (done = store_in_window(source, w, value)) != 0) return done;
     PyObject *result = PyObject_CallFunction(
         write_window, "OLNNO", source, w->offset, tuple_of(w->shape, w->rank), tuple_of(w->strides, w->rank), value);
     done = result == NULL ? -1 : result == Py_True;

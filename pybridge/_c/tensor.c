@@ -21,8 +21,8 @@ extern int PyContextVar_Get(PyObject *, PyObject *, PyObject **);
 
 // What the bind functions were given.
 static PyObject *tensor_type, *owners, *base_of, *scope_variable, *apply_slowly;
-static PyObject *array_type, *dtype_codes, *copied_bytes, *class_askers, *class_answer;
-static PyObject *id_name, *device_id_name, *target_name, *dtype_name, *shape_name;
+static PyObject *class_askers, *class_answer;
+static PyObject *id_name, *device_id_name, *target_name, *shape_name;
 // The scope outside all `with` blocks, if it is plain.
 static PyObject *default_scope;
 static int forked;
@@ -167,8 +167,7 @@ PyObject *wrap_number(long long number, PyObject *like) {
     return (PyObject *)x;
 }
 
-// Returns the site of the nearest frame outside the package, 0 if there is none, or -1 on an error.
-static long long find_site(void) {
+long long find_site(void) {
     // base_of keeps each code object alive, so an address always means the same one.
     static struct { PyCodeObject *code; long long base; } known[1024];
     PyFrameObject *frame = (PyFrameObject *)Py_XNewRef((PyObject *)PyEval_GetFrame());
@@ -270,8 +269,20 @@ static PyObject *issue_in_place(Request *r, Handle *x) {
 
 enum { ANYWHERE, HERE, IN_PLACE };
 
+// Is `dispatch` for an elementwise op that reads windows where they lie. It returns NULL for any other.
+static PyObject *dispatch_on_windows(int mode, PyObject *const *args, Py_ssize_t nargs) {
+    long long op, device;
+    Py_ssize_t first = 1;
+    while (first < nargs && source_of(args[first]) == args[first]) first++;
+    if (first >= nargs || !read_scope(&device) || !int_attribute(args[0], id_name, &op)) return NULL;
+    if (mode == HERE) device = DEVICE_OF(number_of(source_of(args[1])));
+    return note_order(apply_to_windows(op, args + 1, nargs - 1, device), args, nargs);
+}
+
 // args holds the op and its inputs.
 static PyObject *dispatch(int mode, PyObject *const *args, Py_ssize_t nargs, PyObject *device) {
+    PyObject *quick = mode != IN_PLACE && device == Py_None ? dispatch_on_windows(mode, args, nargs) : NULL;
+    if (quick != NULL || PyErr_Occurred()) return quick;
     if (nargs >= 1 + (mode != ANYWHERE) && (mode != IN_PLACE || number_of(args[1]) > 0)) {
         Request r;
         PyObject *result = NULL;
@@ -307,74 +318,21 @@ static PyObject *apply_in_place(PyObject *self, PyObject *const *args, Py_ssize_
     return dispatch(IN_PLACE, args, nargs, Py_None);
 }
 
-// A method that stands in for an operator, and calls `method` for all but the plainest operands.
-typedef struct {
-    PyObject_HEAD
-    long long op, dtypes;
-    PyObject *method;
-} Operator;
-
-static PyObject *operator_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    Operator given, *self;
-    if (!PyArg_ParseTuple(args, "LLO", &given.op, &given.dtypes, &given.method)) return NULL;
-    if ((self = (Operator *)PyType_GenericAlloc(type, 0)) == NULL) return NULL;
-    self->op = given.op, self->dtypes = given.dtypes, self->method = Py_NewRef(given.method);
-    return (PyObject *)self;  // It lives as long as the tensor class.
+PyObject *apply_plainly(long long op, PyObject *const *inputs, Py_ssize_t count, long long device, PyObject *like) {
+    PyObject *result = apply_to_windows(op, inputs, count, device);
+    if (result != NULL || PyErr_Occurred()) return result;
+    Request r;
+    r.op = op, r.device = device, r.count = r.values_count = 0;
+    int plain = 1;
+    while (plain && r.count < count) plain = add_input(&r, inputs[r.count]);
+    if (plain) result = issue_and_wrap(&r, source_of(like));
+    end_request(&r);
+    return result;
 }
 
-static long long copy_in(Py_buffer *view, long long dtype) {
+long long copy_in(Py_buffer *view, long long dtype) {
     return goCopyIn(dtype, (intptr_t)view->shape, view->ndim, (intptr_t)view->buf, view->len);
 }
-
-// Returns the number of a copy of a NumPy array if that is small, contiguous and of that dtype, and otherwise 0.
-static long long copy_operand(PyObject *array, long long dtype) {
-    Py_buffer view;
-    long long number = 0;
-    PyObject *own = PyObject_GetAttr(array, dtype_name), *code = own ? PyDict_GetItem(dtype_codes, own) : NULL;
-    if (code != NULL && PyLong_AsLong(code) == dtype && PyObject_GetBuffer(array, &view, PyBUF_ND) == 0) {
-        if (view.len <= PyLong_AsLong(copied_bytes)) number = copy_in(&view, dtype);
-        PyBuffer_Release(&view);
-    }
-    Py_XDECREF(own);
-    // Python meets the same error again, and reports it.
-    if (number < 0) raise_failure();
-    PyErr_Clear();
-    return number < 0 ? 0 : number;
-}
-
-static PyObject *operator_call(Operator *self, PyObject *args, PyObject *keywords) {
-    PyObject *x = keywords == NULL && PyTuple_Size(args) == 2 ? PyTuple_GetItem(args, 0) : NULL;
-    long long dtype = x == NULL ? 0 : DTYPE_OF(number_of(source_of(x)));
-    if (self->dtypes >> dtype & 1 && !is_turned(x)) {
-        Request r;
-        PyObject *y = PyTuple_GetItem(args, 1), *result = NULL;
-        r.op = self->op, r.values_count = 0;
-        if (DTYPE_OF(number_of(source_of(y))) == dtype) {
-            if (!is_turned(y) && read_request(&r, &x, 1) && add_input(&r, y)) result = issue_and_wrap(&r, x);
-        } else if ((PyObject *)Py_TYPE(y) == array_type && read_request(&r, &x, 1) && (r.inputs[1] = copy_operand(y, dtype))) {
-            r.count = 2;
-            result = issue_and_wrap(&r, x);
-            release(r.inputs[1]);
-        }
-        end_request(&r);
-        if (result != NULL || PyErr_Occurred()) return result;
-    }
-    return PyObject_Call(self->method, args, keywords);
-}
-
-// Looking the method up, as `help` and `x.__add__` do, gives the Python one.
-static PyObject *operator_get(Operator *self, PyObject *object, PyObject *type) {
-    descrgetfunc get = (descrgetfunc)PyType_GetSlot(Py_TYPE(self->method), Py_tp_descr_get);
-    return get(self->method, object, type);
-}
-
-static PyType_Spec operator_spec = {
-    "tensorwire._bridge.Operator", sizeof(Operator), 0,
-    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_METHOD_DESCRIPTOR,
-    (PyType_Slot[]){
-        {Py_tp_new, operator_new}, {Py_tp_call, operator_call}, {Py_tp_descr_get, operator_get}, {0, NULL},
-    },
-};
 
 static PyObject *wrap(PyObject *self, PyObject *number) {
     long long value;
@@ -421,10 +379,6 @@ static PyObject *bind_dispatch(PyObject *self, PyObject *args) {
     return result;
 }
 
-static PyObject *bind_arrays(PyObject *self, PyObject *args) {
-    return keep(args, &array_type, &dtype_codes, &copied_bytes);
-}
-
 static PyObject *bind_classes(PyObject *self, PyObject *args) {
     return keep(args, &class_askers, &class_answer, NULL);
 }
@@ -439,12 +393,11 @@ static PyMethodDef functions[] = {
     FUNCTION(site, METH_NOARGS),
     FUNCTION(bind_tensors, METH_VARARGS),
     FUNCTION(bind_dispatch, METH_VARARGS),
-    FUNCTION(bind_arrays, METH_VARARGS),
     FUNCTION(bind_classes, METH_VARARGS),
     {NULL, NULL, 0, NULL},
 };
 
-static int add_type(PyObject *module, PyType_Spec *spec) {
+int add_type(PyObject *module, PyType_Spec *spec) {
     PyObject *type = PyType_FromSpec(spec);
     int result = type == NULL ? -1 : PyModule_AddType(module, (PyTypeObject *)type);
     Py_XDECREF(type);
@@ -455,11 +408,10 @@ int add_tensors(PyObject *module) {
     pthread_atfork(NULL, NULL, note_fork);
     if (!(id_name = PyUnicode_InternFromString("id")) ||
         !(device_id_name = PyUnicode_InternFromString("_id")) ||
-        !(dtype_name = PyUnicode_InternFromString("dtype")) ||
         !(shape_name = PyUnicode_InternFromString("shape")) ||
         !(target_name = PyUnicode_InternFromString("target"))) {
         return -1;
     }
-    if (add_type(module, &handle_spec) < 0 || add_type(module, &operator_spec) < 0 || add_views(module) < 0) return -1;
+    if (add_type(module, &handle_spec) < 0 || add_operators(module) < 0 || add_views(module) < 0 || add_windows(module) < 0) return -1;
     return PyModule_AddFunctions(module, functions);
 }

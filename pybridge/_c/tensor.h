@@ -1,4 +1,4 @@
-// What tensor.c, view.c and shortcut.c share. All of it needs the GIL.
+// What the files on tensors, views and operators share. All of it needs the GIL.
 
 #include "module.h"
 
@@ -15,6 +15,10 @@ long long goShortcutMask(long long source, long long mask);
 long long goShortcutZeros(long long dtype, long long sizes, long long count);
 long long goShortcutWrite(long long target, long long window, long long value);
 long long goShortcutFill(long long target, long long window, double value);
+long long goExecuteOnViews(long long op, long long operands, long long count, long long device, long long site);
+long long goMultiply(long long operands, long long device, long long site);
+long long goRead(long long operand, long long site);
+long long goStore(long long operands, long long combine, long long site);
 
 // As in pybridge/handles.go.
 #define DTYPE_OF(number) ((number) & 31)
@@ -41,6 +45,22 @@ typedef struct Handle {
 typedef struct {
     long long offset, rank, shape[MAX_WINDOW_RANK], strides[MAX_WINDOW_RANK];
 } Window;
+
+// A window on a plain tensor, as in pybridge/windows.go. With the rank WHOLE it is the tensor itself.
+typedef struct {
+    long long number;
+    Window window;
+} Operand;
+
+#define WHOLE -1
+
+// Returns the site of the nearest frame outside the package, 0 if there is none, or -1 on an error.
+long long find_site(void);
+
+// Returns the number of a local copy of a contiguous buffer, or -1 with a failure to raise.
+long long copy_in(Py_buffer *view, long long dtype);
+
+int add_type(PyObject *module, PyType_Spec *spec);
 
 // Returns the number of a plain tensor, and 0 for anything else.
 long long number_of(PyObject *object);
@@ -88,6 +108,29 @@ void note_write(Handle *x);
 void drop_cached(Handle *view);
 
 int add_views(PyObject *module);
+int add_windows(PyObject *module);
+int add_operators(PyObject *module);
+
+// The functions below may decline. They then return NULL or 0, and set no exception.
+
+// Returns a Python number as a shared local scalar of that dtype.
+PyObject *constant_of(PyObject *value, long long dtype);
+
+// Issues an op on a few plain tensors or windows, in a plain scope. `like` is one of them.
+PyObject *apply_plainly(long long op, PyObject *const *inputs, Py_ssize_t count, long long device, PyObject *like);
+
+// Is that for an elementwise op with a window among its inputs, which it reads where it lies.
+PyObject *apply_to_windows(long long op, PyObject *const *inputs, Py_ssize_t count, long long device);
+
+// Returns the elements of a window on a plain tensor, which may be that tensor itself.
+PyObject *read_window(PyObject *source, Window *w);
+
+// Returns `a @ b`.
+PyObject *multiply_windows(PyObject *a, PyObject *b);
+
+// These store a value in a window of a plain tensor, and `op(x, value)` in x. They return 1, or -1 on an error.
+int store_in_window(PyObject *source, Window *w, PyObject *value);
+int update_in_place(PyObject *x, long long op, PyObject *value);
 
 // A tensor's __getitem__ and __setitem__.
 PyObject *get_item(PyObject *x, PyObject *key);

@@ -69,12 +69,16 @@ class Guarded:
     def __exit__(self, *failure: object) -> None: ...
 
 class Operator:
-    """A binary method that issues `op` itself if both operands have one dtype among `dtypes`.
+    """A binary method that issues `op` itself, or else calls `method`.
 
-    They must be plain tensors or windows on those, or the second a small array.
+    The tensor must be plain, or a window on a plain one. `dtypes` has a bit for each of its dtypes
+    that need no cast: beside another such tensor or a small array of the same, beside an int, and
+    beside a float. `form` is 0, or 1 if reflected, 2 if in place and 3 for a matrix product.
     """
 
-    def __init__(self, op: int, dtypes: int, method: Callable[..., object], /) -> None: ...
+    def __init__(
+        self, form: int, op: int, dtypes: tuple[int, int, int], method: Callable[..., object], /
+    ) -> None: ...
 
 def apply(op: Op, /, *inputs: Tensor, device: DeviceLike | None = None) -> Tensor:
     """Issues an op of one output."""
@@ -87,6 +91,9 @@ def apply_in_place(op: Op, x: Tensor, /, *others: Tensor) -> None:
 
 def try_zeros(shape: object, dtype: int, /) -> Tensor | None:
     """Makes local zeros by a shortcut, or returns None if that takes an op."""
+
+def try_product(a: object, b: object, /) -> Tensor | None:
+    """Returns `a @ b` if that is one op on vectors or matrices as they lie, and otherwise None."""
 
 def quick_layout(x: object, /) -> Any:
     """Returns the layout of a plain array of known sizes or of a window on one, or else None."""
@@ -141,7 +148,15 @@ def bind_tensors(
 ) -> None: ...
 def bind_errors(exception: Callable[[Error], Exception], /) -> None: ...
 def bind_dispatch(scope: ContextVar[Any], apply_slowly: Callable[..., object], /) -> None: ...
-def bind_arrays(array: type, codes: dict[Any, int], copied_bytes: int, /) -> None: ...
+def bind_operands(
+    array: type,
+    float64: type,
+    float64_code: int,
+    codes: dict[Any, int],
+    copied_bytes: int,
+    constant: Callable[[float, int], Tensor],
+    /,
+) -> None: ...
 def bind_shortcuts(
     get: Callable[..., Tensor],
     set: Callable[..., None],

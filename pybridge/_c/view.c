@@ -121,12 +121,14 @@ PyObject *window_value(PyObject *object) {
     if (number <= 0) return NULL;
     if (view->cached != NULL && number_of(view->cached) > 0) return Py_NewRef(view->cached);
     Window w;
-    if (DEVICE_OF(number) != 0 || !read_layout(view->layout, &w, NULL) || !(number = goShortcutRead(number, (intptr_t)&w))) {
-        return PyObject_CallMethodObjArgs(object, value_name, NULL);
-    }
     long long version = source->version;
-    PyObject *value = wrap_number(number, NULL);
-    if (value != NULL && source->borrowed == NULL) cache(view, source, version, value, NULL);
+    PyObject *value = NULL;
+    if (read_layout(view->layout, &w, NULL)) {
+        number = DEVICE_OF(number) == 0 ? goShortcutRead(number, (intptr_t)&w) : 0;
+        value = number ? wrap_number(number, NULL) : read_window(view->source, &w);
+    }
+    if (value == NULL) return PyErr_Occurred() ? NULL : PyObject_CallMethodObjArgs(object, value_name, NULL);
+    if (value != view->source && source->borrowed == NULL) cache(view, source, version, value, NULL);
     return value;
 }
 

@@ -29,7 +29,7 @@ ON_THE_CPU = {
         TensorListReserve TensorListResize TensorListSetItem TensorListStack""",
     "It follows one device's rows of a shuffle, without the memory for all.": "TwShuffledRange",
     "An accelerator's compiler fuses for itself, so it is never sent these.": """
-        TwFused TwFusedSlices""",
+        TwFused TwFusedSlices TwFusedWindows TwWindowProduct""",
 }
 LISTED = {name for names in ON_THE_CPU.values() for name in names.split()}
 

@@ -27,7 +27,8 @@ func Fuse(g *graph.Graph) error {
 		if fusable(n) { // which is kept if nothing uses it
 			byID[n.ID] = &fuse.Node[graph.Value]{Op: n.Op, In: n.In, Out: graph.Value{Node: n}, Spec: n.Out[0], Place: n.Device, Kept: true}
 			nodes = append(nodes, byID[n.ID])
-			for _, v := range n.In {
+			for i, v := range n.In {
+				byID[n.ID].From[i] = byID[v.Node.ID]
 				keep(v.Node, false)
 			}
 		}

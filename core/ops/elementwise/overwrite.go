@@ -17,6 +17,14 @@ var batchBytes, sharedBatchBytes = 64 << 10, 1 << 20
 // minBatches keeps the scratch memory small beside the copy that it saves.
 const minBatches = 8
 
+// batchOf returns the elements of a batch.
+func batchOf(width int) int {
+	if parallel.Threads() > 1 {
+		return parallel.Threads() * sharedBatchBytes / width
+	}
+	return batchBytes / width
+}
+
 // fill makes the call's result: the program's, between margins of zeros. It takes the memory
 // of an input that has no other owner, if the writes can stay behind the reads of that.
 func (p *program) fill(c *ops.Call, margins []int) (err error) {
@@ -26,10 +34,7 @@ func (p *program) fill(c *ops.Call, margins []int) (err error) {
 		inner.Strides[axis] = spec.Shape[axis+1:].Size()
 		inner.Offset += margins[2*axis] * inner.Strides[axis]
 	}
-	batch := batchBytes / width
-	if parallel.Threads() > 1 {
-		batch = parallel.Threads() * sharedBatchBytes / width
-	}
+	batch := batchOf(width)
 	size, inPlace, shifted := p.shape.Size(), false, false
 	for _, in := range p.inputs {
 		if t := in.Tensor; t.Exclusive() && t.DType() == spec.DType && len(t.Bytes()) >= spec.Bytes() && spec.Bytes() >= t.BufferBytes()/8*7 {

@@ -1,5 +1,5 @@
 // Package fuse groups elementwise ops, and the slices that they read, into programs that take one
-// sweep of memory. It is pure, and serves eager ops and graphs, which each name values by a type V.
+// sweep of memory. It runs nothing, and serves eager ops and graphs, which each name values by a type V.
 package fuse
 
 import (
@@ -12,7 +12,10 @@ import (
 )
 
 // MayJoin is a quick test that every op for Elementwise or SliceOf passes.
-func MayJoin(op *ops.Op) bool { return op.Name == "StridedSlice" || elementwise.Arity(op.Name) > 0 }
+func MayJoin(op *ops.Op) bool { return op.Name == "StridedSlice" || MayBeNode(op) }
+
+// MayBeNode is that for Elementwise alone.
+func MayBeNode(op *ops.Op) bool { return elementwise.Arity(op.Name) > 0 }
 
 // Elementwise reports whether an inferred call can be a Node. With every shape
 // known it cannot fail, so no error loses its site.
@@ -63,64 +66,72 @@ func SliceOf(c *ops.Call) *Slice {
 	return s
 }
 
-// Node is an elementwise op.
+// Node is an elementwise op, or with no Op a write of its one input to a window of Spec's shape.
 type Node[V comparable] struct {
-	Op  *ops.Op
-	In  []V
-	Out V
+	Op *ops.Op
+	In []V
+	// From has the node that gives each input, or nil.
+	From [3]*Node[V]
+	Out  V
 	// Spec describes Out.
 	Spec ops.Spec
 	// Place is equal for nodes that run together.
 	Place any
 	// Kept says that something other than the nodes needs Out.
 	Kept bool
+	// Spreads lets smaller nodes join its group, and be computed at its size.
+	Spreads bool
+
+	// shared says that it has users in several groups.
+	shared bool
+	// group is the last node of its group. Until that is chosen, it is that of a user's.
+	group *Node[V]
+	// These are the last node's. operands is an upper bound on the group's inputs.
+	members, operands, number int32
 }
 
-// Group is nodes of one shape in their order, of which only the last has users outside it.
+// Group is nodes in their order, of which only the last has users outside it. They have its shape, unless it Spreads.
 type Group[V comparable] []*Node[V]
 
 // Last returns the node whose value the group gives.
 func (g Group[V]) Last() *Node[V] { return g[len(g)-1] }
 
-type growing[V comparable] struct {
-	members  Group[V] // from last to first
-	operands int      // an upper bound on its inputs
+func (n *Node[V]) admits(other *Node[V]) bool {
+	operands := int(n.operands) + len(other.In) - 1
+	return other.Place == n.Place && (n.Spreads || other.Spec.Shape.Equal(n.Spec.Shape)) && n.members < elementwise.MaxFused &&
+		operands <= elementwise.MaxFused && operands*len(n.Spec.Shape) <= 2*tensor.MaxRank // as many bounds as a mesh's plan sees
 }
 
-func (g *growing[V]) admits(n *Node[V]) bool {
-	last, operands := g.members[0], g.operands+len(n.In)-1
-	return n.Place == last.Place && n.Spec.Shape.Equal(last.Spec.Shape) && len(g.members) < elementwise.MaxFused &&
-		operands <= elementwise.MaxFused && operands*len(last.Spec.Shape) <= 2*tensor.MaxRank // as many bounds as a mesh's plan sees
-}
-
-// Groups divides nodes, each of which follows those that it uses, into groups that do so too.
+// Groups divides new nodes, each of which follows those that it uses, into groups that do so too.
 // It leaves out the nodes that lead to nothing that is kept.
 func Groups[V comparable](nodes []*Node[V]) []Group[V] {
-	// usedBy holds the one group that all a value's users are in, or else several.
-	usedBy, several := make(map[V]*growing[V], len(nodes)), new(growing[V])
-	var all []*growing[V]
+	count := 0
 	for _, n := range slices.Backward(nodes) {
-		g := usedBy[n.Out]
-		if g == nil && !n.Kept {
+		if n.group == nil && !n.Kept {
 			continue
 		}
-		if n.Kept || g == several || !g.admits(n) {
-			g = &growing[V]{operands: 1}
-			all = append(all, g)
+		if n.Kept || n.shared || !n.group.admits(n) {
+			n.group, n.operands, count = n, 1, count+1
 		}
-		g.members, g.operands = append(g.members, n), g.operands+len(n.In)-1
-		for _, v := range n.In {
-			if other := usedBy[v]; other == nil || other == g {
-				usedBy[v] = g
-			} else {
-				usedBy[v] = several
+		n.group.members++
+		n.group.operands += int32(len(n.In) - 1)
+		for _, from := range n.From {
+			if from != nil {
+				from.shared, from.group = from.shared || from.group != nil && from.group != n.group, n.group
 			}
 		}
 	}
-	groups := make([]Group[V], len(all))
-	for i, g := range all {
-		slices.Reverse(g.members)
-		groups[len(all)-1-i] = g.members
+	groups, space := make([]Group[V], 0, count), make([]*Node[V], len(nodes))
+	for _, n := range nodes {
+		if n.group == n {
+			n.number = int32(len(groups))
+			groups, space = append(groups, space[:0:n.members]), space[n.members:]
+		}
+	}
+	for _, n := range nodes {
+		if n.group != nil {
+			groups[n.group.number] = append(groups[n.group.number], n)
+		}
 	}
 	return groups
 }
@@ -136,8 +147,7 @@ type Operand[V comparable] struct {
 // Program is a group as one op. Without slices it reads each of its sources once, in order.
 type Program[V comparable] struct {
 	elementwise.Sliced
-	Sources   []V
-	HasSlices bool
+	Sources []V
 }
 
 // Compile asks find once for each value that the group uses and does not give.
@@ -182,5 +192,5 @@ func (p *Program[V]) read(o Operand[V]) {
 			r.Step[axis] = 0
 		}
 	}
-	p.Reads, p.HasSlices = append(p.Reads, r), p.HasSlices || o.Slice != nil
+	p.Reads = append(p.Reads, r)
 }

@@ -68,5 +68,5 @@ func (w *Window) Write(t, value *tensor.Tensor) bool {
 }
 
 func (w *Window) isSmallIn(t *tensor.Tensor) bool {
-	return len(w.Shape) <= tensor.MaxRank && w.Shape.Size() <= ops.ShortcutBytes/t.DType().Size() && w.fits(t.Size())
+	return len(w.Shape) <= tensor.MaxRank && w.Shape.Size() <= ops.ShortcutBytes/t.DType().Size() && w.Fits(t.Size())
 }

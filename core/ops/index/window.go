@@ -47,21 +47,25 @@ func (w *Window) of(t *tensor.Tensor) strided.Window {
 	return strided.Window{Tensor: t, Offset: w.Offset, Strides: w.Strides}
 }
 
-// fits reports whether the window lies within so many elements.
-func (w *Window) fits(size int) bool {
-	if slices.Contains(w.Shape, 0) {
-		return true
-	}
-	lowest, highest := w.Offset, w.Offset
-	for i, n := range w.Shape {
-		stride := w.Strides[i]
-		if lowest < 0 || highest >= size || n > 1 && (stride < -size || max(stride, -stride) > size/(n-1)) {
-			return false
+// Fits reports whether the window lies within so many elements.
+func (w *Window) Fits(size int) bool { return strided.Fits(w.Offset, w.Shape, w.Strides, size) }
+
+// Distinct returns true only if the window picks no element twice.
+func (w *Window) Distinct() bool { return strided.Distinct(w.Shape, w.Strides) }
+
+// Transposes reports whether some axis steps by less than the last one does.
+func (w *Window) Transposes() bool {
+	inner := -1
+	for axis, n := range slices.Backward(w.Shape) {
+		switch stride := max(w.Strides[axis], -w.Strides[axis]); {
+		case n == 1:
+		case inner < 0:
+			inner = stride
+		case stride > 0 && stride < inner:
+			return true
 		}
-		lowest += min((n-1)*stride, 0)
-		highest += max((n-1)*stride, 0)
 	}
-	return lowest >= 0 && highest < size
+	return false
 }
 
 // readWindow reads inputs 1 to 3, and checks them against a shape as far as both are known.
@@ -75,7 +79,7 @@ func readWindow(c *ops.Call, within tensor.Shape) (w Window, err error) {
 	}
 	strides, stridesKnown, err := arg.PerAxis(c.In[3], "strides", len(w.Shape))
 	w.Offset, w.Strides = offset, strides
-	if err == nil && offsetKnown && stridesKnown && w.Shape.Known() && within.Known() && !w.fits(within.Size()) {
+	if err == nil && offsetKnown && stridesKnown && w.Shape.Known() && within.Known() && !w.Fits(within.Size()) {
 		err = status.Errorf(status.OutOfRange, "a view of shape %v with strides %v at offset %d reaches outside shape %v",
 			w.Shape, tensor.Tuple(strides), offset, within)
 	}

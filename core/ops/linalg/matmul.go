@@ -131,13 +131,10 @@ func multiply(ctx context.Context, a, b, out *tensor.Tensor, formA, formB blas.F
 		C: blas.Matrix{Data: out.Bytes(), Stride: n, Form: blas.AsStored},
 	}
 	count := stack.Size()
-	// Parts would each be rounded, or add the bias.
-	if count == 1 && first.K >= 2*leastTerms && !tensor.Halves.Has(first.DType) && bias == nil {
-		if parts := min(first.K/max(leastTerms, 32*max(m, n)), 64); parts > 1 && min(m, n) > 1 && max(m, n) <= 256 {
-			return multiplyInParts(ctx, first, parts)
-		}
+	if count == 1 {
+		return multiplyOnce(ctx, &first)
 	}
-	if count == 1 || (stackB.Size() == 1 && formA == blas.AsStored) {
+	if stackB.Size() == 1 && formA == blas.AsStored {
 		first.M *= count // a stack times one matrix is one tall product
 		return runProduct(ctx, &first, parallel.Threads())
 	}
@@ -159,6 +156,17 @@ func multiply(ctx context.Context, a, b, out *tensor.Tensor, formA, formB blas.F
 		}
 		return nil
 	})
+}
+
+// multiplyOnce computes a product that has all the threads to itself.
+func multiplyOnce(ctx context.Context, p *blas.Product) error {
+	// Parts would each be rounded, or add the bias.
+	if longer := max(p.M, p.N); p.K >= 2*leastTerms && !tensor.Halves.Has(p.DType) && p.Bias == nil {
+		if parts := min(p.K/max(leastTerms, 32*longer), 64); parts > 1 && min(p.M, p.N) > 1 && longer <= 256 {
+			return multiplyInParts(ctx, *p, parts)
+		}
+	}
+	return runProduct(ctx, p, parallel.Threads())
 }
 
 // leastTerms is the fewest that are worth a part of their own.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._bridge import any_turned, dtype_code
+from .._bridge import any_turned, dtype_code, try_product
 from .._core.convert import TensorLike, as_tensor, cast, ints, promote, scalar
 from .._core.dispatch import Op, apply, op
 from .._core.dtypes import BY_CODE, float32, int32
@@ -43,6 +43,8 @@ def matmul(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
     A vector counts as a row on the left and as a column on the right.
     """
+    if (product := try_product(x1, x2)) is not None:
+        return product
     a: Any
     b: Any
     if (code := dtype_code(x1)) and code == dtype_code(x2):

@@ -15,7 +15,7 @@ from ..errors import DTypeError, Error, InvalidArgumentError
 from . import handoff, layouts
 from .device import CPU, DeviceLike
 from .dispatch import apply, apply_here, apply_many
-from .dtypes import CODES, WEAK, DType, as_dtype, int64, native, result_dtype
+from .dtypes import CODES, WEAK, DType, as_dtype, float64, int64, native, result_dtype
 from .layouts import Order
 from .op import COPY, Op, TensorAttr, bind, op
 from .scope import as_device, current_scope
@@ -137,8 +137,9 @@ def scalar(value: Any, dtype: DType) -> Tensor:
     if constant is None:
         if len(_scalars) >= _MAX_CONSTANTS:
             _scalars.clear()
-        fits = dtype is int64 and type(value) is int and value in _INT64
-        array = np.array(value, int64) if fits else _to_array(value, dtype)[0]
+        whole = dtype is int64 and type(value) is int and value in _INT64
+        fits = whole or (dtype is float64 and type(value) is float)
+        array = np.array(value, dtype) if fits else _to_array(value, dtype)[0]
         constant = _scalars[key] = wrap(handoff.copy_in(array))
     return constant
 

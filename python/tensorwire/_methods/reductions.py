@@ -7,7 +7,7 @@ from typing import Any
 from .. import _namespace as tw
 from .._array import masked
 from .._array.reducing import Axes
-from .._bridge import dtype_code
+from .._bridge import dtype_code, try_product
 from .._core.convert import TensorLike, as_tensor
 from .._core.dtypes import CODES
 from .._core.tensor import Tensor
@@ -44,6 +44,8 @@ class NumPyMethods(SelectionMethods):
 
     def dot(self: Any, other: TensorLike, out: Any = None) -> Tensor:
         """Sums products over the last axis of this and the last but one (or only) of `other`."""
+        if out is None and (product := try_product(self, other)) is not None:
+            return product
         other = tw.asarray(as_tensor(other))
         if out is not None:
             writing(out, [self, other], lambda: store(self.dot(other), out))

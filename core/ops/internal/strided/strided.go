@@ -84,15 +84,55 @@ func (w Window) contiguous(shape tensor.Shape) bool {
 	return true
 }
 
-// base returns the address of the first element. The loops check no bounds, so
-// it panics unless the whole window lies within the tensor.
-func (w Window) base(shape tensor.Shape) unsafe.Pointer {
-	lowest, highest := w.Offset, w.Offset
+// Fits reports whether a window with any numbers, but no negative size, lies within so many elements.
+func Fits(offset int, shape tensor.Shape, strides []int, size int) bool {
+	if slices.Contains(shape, 0) {
+		return true
+	}
+	lowest, highest := offset, offset
+	for i, n := range shape {
+		stride := strides[i]
+		if lowest < 0 || highest >= size || n > 1 && (stride < -size || max(stride, -stride) > size/(n-1)) {
+			return false
+		}
+		lowest += min((n-1)*stride, 0)
+		highest += max((n-1)*stride, 0)
+	}
+	return lowest >= 0 && highest < size
+}
+
+// Distinct returns true only if a window that fits some tensor picks no element twice.
+func Distinct(shape tensor.Shape, strides []int) bool {
+	for i, n := range shape {
+		// Each axis must step over all that the axes with no longer steps reach.
+		stride, reach := max(strides[i], -strides[i]), 0
+		for j, m := range shape {
+			if other := max(strides[j], -strides[j]); j != i && other <= stride {
+				reach += (m - 1) * other
+			}
+		}
+		if n > 1 && stride <= reach {
+			return false
+		}
+	}
+	return true
+}
+
+// Extent returns the lowest and the highest position that the window picks, if its shape is not empty.
+func (w Window) Extent(shape tensor.Shape) (lowest, highest int) {
+	lowest, highest = w.Offset, w.Offset
 	for i, n := range shape {
 		reach := (n - 1) * w.Strides[i]
 		lowest += min(reach, 0)
 		highest += max(reach, 0)
 	}
+	return lowest, highest
+}
+
+// base returns the address of the first element. The loops check no bounds, so
+// it panics unless the whole window lies within the tensor.
+func (w Window) base(shape tensor.Shape) unsafe.Pointer {
+	lowest, highest := w.Extent(shape)
 	data, size := w.Tensor.Bytes(), w.Tensor.DType().Size()
 	_, _ = data[lowest*size], data[highest*size]
 	return unsafe.Pointer(&data[w.Offset*size])

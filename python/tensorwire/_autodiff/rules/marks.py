@@ -31,6 +31,8 @@ REFUSED.update(
     TwAffine="only the optimiser makes it; use a product and a sum",
     TwFused="only the optimiser makes it; use the ops that it stands for",
     TwFusedSlices="only the optimiser makes it; use the ops that it stands for",
+    TwFusedWindows="only the optimiser makes it; use the ops that it stands for",
+    TwWindowProduct="only the optimiser makes it; use `matmul`",
 )
 for _name in "TwAMSGradW", "TwAdamW", "TwMomentumSGD", "TwSGD":
     REFUSED[_name] = "it is an optimizer's step; write the update with ops on values"
