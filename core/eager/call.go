@@ -33,6 +33,7 @@ type share struct {
 	args    []*Device // where each is best had
 	results []*Device
 	uses    []exec.Use
+	peers   []int // the shares on workers that it exchanges values with
 }
 
 // registrar implements function.Registrar for a cluster.
@@ -176,6 +177,21 @@ func (f *Function) bind(cluster *Cluster) error {
 		}
 		f.shares, f.ids = append(f.shares, s), max(f.ids, len(component.Results))
 	}
+	onWorkers := map[device.Name]int{}
+	for i, s := range f.shares {
+		if s.home.Cluster != nil {
+			onWorkers[s.Task] = i
+		}
+	}
+	for i, s := range f.shares {
+		for _, task := range slices.Concat(s.SendsTo, s.ReceivesFrom) {
+			if peer, ok := onWorkers[task]; ok {
+				f.shares[i].peers = append(f.shares[i].peers, peer)
+			}
+		}
+		slices.Sort(f.shares[i].peers)
+		f.shares[i].peers = slices.Compact(f.shares[i].peers)
+	}
 	return nil
 }
 
@@ -275,7 +291,8 @@ func (f *Function) start(caller Caller, args [][]*Handle, watched bool, order or
 			if l := &launches[i]; l != local {
 				l.staged.ID, l.staged.Site, l.staged.Outputs = n.id, caller.Site, len(l.outputs)
 				l.staged.Done = n.remotePart(l.session, l.outputs...)
-				l.session.Call(&remote.Call{Item: l.staged.Item, Name: f.Name, Component: l.Component, Peers: n.sessions})
+				peers := lists.Map(l.peers, func(i int) remote.Session { return launches[i].session })
+				l.session.Call(&remote.Call{Item: l.staged.Item, Name: f.Name, Component: l.Component, Peers: peers})
 			}
 		}
 		if local != nil {
