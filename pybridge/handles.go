@@ -23,7 +23,7 @@ const (
 	generationShift = 53
 	slotMask        = 1<<(generationShift-slotShift) - 1
 	generationMask  = 1<<(62-generationShift) - 1
-	// tiny marks a local tensor that holds so little that its release can wait for a batch.
+	// tiny marks a tensor that holds so little that its release can wait for a batch.
 	tiny = 1 << 62
 )
 
@@ -62,7 +62,7 @@ func storeLocked(h *eager.Handle) int64 {
 	generation := (s.number>>generationShift + 1) & generationMask
 	s.handle = h
 	s.number = generation<<generationShift | int64(index)<<slotShift | int64(h.Device().ID)<<deviceShift | int64(h.DType())
-	if h.Tiny() {
+	if h.Slight() {
 		s.number |= tiny
 	}
 	return s.number

@@ -189,6 +189,14 @@ func (h *Handle) Tiny() bool {
 	return value != nil && tensor.Plain.Has(value.DType()) && !value.Borrowed() && value.BufferBytes() <= maxInline
 }
 
+// Slight reports whether h holds so little, here or on a worker, that its release may wait.
+func (h *Handle) Slight() bool {
+	if h.session == nil {
+		return h.Tiny()
+	}
+	return h.spec.Shape.Known() && tensor.Plain.Has(h.spec.DType) && h.spec.Bytes() <= maxInline && h.onDrop.Load() == nil
+}
+
 func (h *Handle) borrowed() bool {
 	value := h.value()
 	return value != nil && value.Borrowed()
