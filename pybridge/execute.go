@@ -72,6 +72,7 @@ func goExecute(op, address, count, device, site int64) (result int64) {
 		eager.ReleaseAll(outputs)
 		return fail(status.Errorf(status.Internal, "%s has %d outputs, not one", signature(op).Name, len(outputs)))
 	}
+	client.Attend()
 	return store(outputs[0])
 }
 
@@ -108,6 +109,7 @@ func goExecuteInPlace(op, address, count, site int64) (result int64) {
 	if err != nil {
 		return fail(err)
 	}
+	client.Attend()
 	return 0
 }
 

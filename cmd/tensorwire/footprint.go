@@ -126,7 +126,7 @@ func (f *footprint) residentBesideSpilled() (all, shared int64) {
 	return all - shared + f.shared, f.shared
 }
 
-// resident returns the process's bytes in memory, and how many of them are files or shared.
+// resident returns the process's bytes in memory, and how many of them are files or shared, the pool's aside.
 func (f *footprint) resident() (all, shared int64) {
 	var text [128]byte
 	n, _ := f.statm.ReadAt(text[:], 0)
@@ -136,7 +136,7 @@ func (f *footprint) resident() (all, shared int64) {
 	}
 	all, _ = strconv.ParseInt(string(fields[1]), 10, 64)
 	shared, _ = strconv.ParseInt(string(fields[2]), 10, 64)
-	return all * int64(os.Getpagesize()), shared * int64(os.Getpagesize())
+	return all * int64(os.Getpagesize()), max(shared*int64(os.Getpagesize())-tensor.SharedBytes(), 0)
 }
 
 func (f *footprint) Reclaim() {

@@ -145,6 +145,9 @@ func runWorker(args []string) error {
 	if err != nil {
 		return fmt.Errorf("--spill-dir: %w", err)
 	}
+	if area == nil {
+		tensor.AllowLoans()
+	}
 	var serving atomic.Bool
 	limitMemory(o.memoryLimit, area, o.accelerator.name != "", func(workers int) {
 		if serving.Load() {

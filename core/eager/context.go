@@ -113,13 +113,12 @@ func (c *Context) openClusters() []*Cluster {
 // Expect sends what has gathered for any worker, and polls a moment for the
 // answers that would close done. A Waiter should call it before it blocks.
 func (c *Context) Expect(done <-chan struct{}) {
-	defer link.Spin(done)
-	for _, cluster := range c.openClusters() {
-		for _, member := range cluster.Members() {
-			member.Current().Flush()
-		}
-	}
+	link.Flush()
+	link.Spin(done)
 }
+
+// Attend lets a thread that issues op after op read the answers itself. The caller holds no lock.
+func (c *Context) Attend() { link.Attend() }
 
 // Resolve finds the device that a full or partial name means, in the given
 // cluster or, if that is nil, in whichever open one has it.

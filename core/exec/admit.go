@@ -166,17 +166,13 @@ func (s *Step) whileSent(value rendezvous.Value) rendezvous.Value {
 		return value
 	}
 	r, arrived := &j.executor.room, new(bool)
-	sent, err := tensor.Borrow(value.DType(), value.Shape(), value.Bytes(), func() {
-		value.Release()
+	sent := value.Until(func() {
 		r.mu.Lock()
 		*arrived = true
 		r.oldestLocked()
 		r.mu.Unlock()
 		r.wakeWatcher()
 	})
-	if err != nil {
-		return value
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.sending.add(j.order, arrived)
@@ -199,14 +195,14 @@ func (s *Step) whenItFits(value rendezvous.Value, end func()) {
 type Later func(found func(*tensor.Tensor, error))
 
 // Place returns owned memory for a value that another process is sending to a step of e, or the way
-// to get it later, or why there is none.
-func (s *Steps) Place(e *Executor, id uint64, dtype tensor.DType, shape tensor.Shape) (*tensor.Tensor, Later, error) {
+// to get it later, or why there is none. Memory that it returns comes from first.
+func (s *Steps) Place(e *Executor, id uint64, dtype tensor.DType, shape tensor.Shape, first tensor.Allocator) (*tensor.Tensor, Later, error) {
 	r, need := &e.room, int64(shape.Size()*dtype.Size())
 	j, over := s.jobOf(id)
 	for start, pause := time.Now(), 50*time.Microsecond; j == nil && !over; pause = min(2*pause, 5*time.Millisecond) {
 		// The value is early. Its step will be younger than all that are here.
 		if r.farFromLimit(need) || r.takeIfItFits(e.submitted.Load()+1, need) || time.Since(start) > declareWait {
-			t, err := tensor.New(dtype, shape)
+			t, err := first(dtype, shape)
 			if !tensor.IsShortage(err) || time.Since(start) > declareWait {
 				return t, nil, err
 			}
@@ -219,23 +215,23 @@ func (s *Steps) Place(e *Executor, id uint64, dtype tensor.DType, shape tensor.S
 	}
 
 	w := &waiter{job: j, kind: arrival, need: need}
-	allocate := func() (*tensor.Tensor, error) {
+	allocate := func(from tensor.Allocator) (*tensor.Tensor, error) {
 		if j.abandoned() {
 			return nil, errStepOver
 		}
-		t, err := tensor.New(dtype, shape)
+		t, err := from(dtype, shape)
 		j.claim.arriving.Store(err == nil)
 		return t, err
 	}
 	admitted := j.covers(need) || r.tryAdmit(w)
 	if admitted {
-		if t, err := allocate(); !tensor.IsShortage(err) {
+		if t, err := allocate(first); !tensor.IsShortage(err) {
 			return t, nil, err
 		}
 	}
 	return nil, func(found func(*tensor.Tensor, error)) {
 		w.resume = func() {
-			if t, err := allocate(); !tensor.IsShortage(err) || !r.retry(w) {
+			if t, err := allocate(tensor.New); !tensor.IsShortage(err) || !r.retry(w) {
 				found(t, err)
 			}
 		}

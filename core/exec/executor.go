@@ -69,8 +69,9 @@ func (e *Executor) Cancel(cause error) { e.epoch.Swap(e.newEpoch()).cancel(cause
 // Unfinished lists the jobs that outlived their Submit.
 func (e *Executor) Unfinished() *Tracker { return &e.unfinished }
 
-// Submit takes over j. It never waits for other work.
-func (e *Executor) Submit(j *Job) {
+// Submit takes over j. It never waits for other work. It reports
+// whether j has ended and nothing refers to it, so that its memory may serve again.
+func (e *Executor) Submit(j *Job) (free bool) {
 	j.executor, j.ctx, j.order = e, e.Context(), e.submitted.Add(1)
 	j.missing.Store(1)
 	if j.Step != nil {
@@ -87,10 +88,11 @@ func (e *Executor) Submit(j *Job) {
 	if j.On != nil {
 		e.lane.enter(j)
 	} else if j.missing.Load() == 1 && j.attempt(true, true) == handled {
-		return
+		return !j.tracked && j.Step == nil && len(j.Uses) == 0
 	}
 	e.track(j)
 	j.futureDone()
+	return false
 }
 
 func (e *Executor) track(j *Job) {

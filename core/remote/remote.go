@@ -90,8 +90,6 @@ type Session interface {
 	Cancel(err error)
 	// Request issues a rare item.
 	Request(request *wirepb.Request, done func(*wirepb.Response, error))
-	// Flush sends at once what is gathered. It is called before waiting.
-	Flush()
 	// Route carries a step's values from the client.
 	exec.Route
 }
@@ -152,7 +150,7 @@ type Call struct {
 	// Name is the function's, for errors.
 	Name      string
 	Component *function.Component
-	// Peers lists the call's other sessions.
+	// Peers lists the sessions that the component exchanges values with.
 	Peers []Session
 }
 

@@ -93,7 +93,7 @@ var errCeiling = errors.New("with all else that the process and its cgroup hold,
 
 // grow maps memory for the pool, and first gives back what is unused if the ceiling asks for that.
 // It may pass the ceiling by leeway.
-func grow(size, leeway int) ([]byte, error) {
+func grow(size, leeway int, mapping func(size int) ([]byte, error)) ([]byte, error) {
 	growing.Lock()
 	defer growing.Unlock()
 	if !fitLocked(size, leeway) {
@@ -101,7 +101,7 @@ func grow(size, leeway int) ([]byte, error) {
 			return nil, errCeiling
 		}
 	}
-	memory, err := mapMemory(size)
+	memory, err := mapping(size)
 	if err == nil {
 		mappedBytes.Add(int64(size))
 	}

@@ -25,14 +25,42 @@ func mapMemory(size int) ([]byte, error) {
 	return memory, nil
 }
 
-// withSmallTail returns new memory, of which used bytes will be touched, after asking for small pages
-// where the last huge one would waste much. That makes two mappings of one, and a process may have only so many.
-func withSmallTail(memory []byte, used int) []byte {
-	const mostMapped = 16 << 30
-	if len(memory) >= hugePage && -used&(hugePage-1) > used/64 && mappedBytes.Load() < mostMapped {
-		_ = unix.Madvise(memory[used&^(hugePage-1):], unix.MADV_NOHUGEPAGE) // only a hint
+// mapAligned is mapMemory at an address where a file's huge pages can take its place.
+func mapAligned(size int) ([]byte, error) {
+	if size < minLent {
+		return mapMemory(size)
 	}
-	return memory
+	memory, err := mapMemory(size + hugePage)
+	if err != nil {
+		return nil, err
+	}
+	skip := int(-uintptr(unsafe.Pointer(&memory[0])) & (hugePage - 1))
+	unmapMemory(memory[:skip])
+	unmapMemory(memory[skip+size:])
+	return memory[skip : skip+size : skip+size], nil
+}
+
+// mapOver puts another mapping in the place of memory.
+func mapOver(memory []byte, fd, flags int) error {
+	_, err := unix.MmapPtr(fd, 0, unsafe.Pointer(&memory[0]), uintptr(len(memory)), unix.PROT_READ|unix.PROT_WRITE, flags|unix.MAP_FIXED)
+	return err
+}
+
+// hugePart returns how much of new memory, of which used bytes will be touched, is best in huge pages.
+// A tail of small ones makes two mappings of one, and a process may have only so many.
+func hugePart(memory []byte, used int) int {
+	const mostMapped = 16 << 30
+	if -used&(hugePage-1) > used/64 && mappedBytes.Load() < mostMapped {
+		return used &^ (hugePage - 1)
+	}
+	return min((used+hugePage-1)&^(hugePage-1), len(memory))
+}
+
+// withSmallTail asks for small pages where the last huge one would waste much.
+func withSmallTail(memory []byte, used int) {
+	if huge := hugePart(memory, used); len(memory) >= hugePage && huge < used {
+		_ = unix.Madvise(memory[huge:], unix.MADV_NOHUGEPAGE) // only a hint
+	}
 }
 
 // allowReclaiming lets the kernel take these pages if it runs short before they are next written.
@@ -41,5 +69,5 @@ func allowReclaiming(memory []byte) {
 }
 
 func unmapMemory(memory []byte) {
-	_ = unix.MunmapPtr(unsafe.Pointer(unsafe.SliceData(memory)), uintptr(len(memory))) // fails only on a bad range
+	_ = unix.MunmapPtr(unsafe.Pointer(unsafe.SliceData(memory)), uintptr(len(memory))) // fails only on a bad or empty range
 }

@@ -41,6 +41,8 @@ type buffer struct {
 	memory       []byte
 	object       any
 	release      func()
+	// pages is set while other processes can map the memory.
+	pages atomic.Pointer[pages]
 }
 
 var (
@@ -72,14 +74,21 @@ func allocate(size int) (*buffer, error) {
 }
 
 func allocateInMemory(size int) (*buffer, error) {
+	if size <= maxSmall {
+		return allocateBy(takeSmall, size)
+	}
+	buf, err := allocateBy(takeLarge, size)
+	if err != nil {
+		unshareNear(size)
+	}
+	return buf, err
+}
+
+func allocateBy(take func(size int) (*buffer, error), size int) (*buffer, error) {
 	if !charge(size) {
 		if err := chargeAfterCollecting(size); err != nil {
 			return nil, err
 		}
-	}
-	take := takeLarge
-	if size <= maxSmall {
-		take = takeSmall
 	}
 	buf, err := take(size)
 	if err != nil {
@@ -101,7 +110,7 @@ func takeSmall(size int) (*buffer, error) {
 		if size <= maxUrgent {
 			leeway = urgentLeeway
 		}
-		slab, err := grow(slabBytes, leeway)
+		slab, err := grow(slabBytes, leeway, mapMemory)
 		if err != nil {
 			return nil, err
 		}
@@ -160,7 +169,7 @@ func takeLarge(size int) (*buffer, error) {
 	idle.Lock()
 	idle.used = true
 	for i, buf := range slices.Backward(idle.buffers) {
-		if size <= len(buf.memory) && len(buf.memory) <= rounded {
+		if size <= len(buf.memory) && len(buf.memory) <= rounded && buf.pages.Load().reuse(size) {
 			idle.buffers = slices.Delete(idle.buffers, i, i+1)
 			idle.bytes -= len(buf.memory)
 			noteTakenLocked(len(buf.memory))
@@ -170,15 +179,31 @@ func takeLarge(size int) (*buffer, error) {
 		}
 	}
 	evictAndUnlock(rounded)
-	memory, err := grow(rounded, 0)
+	memory, err := grow(rounded, 0, mapAligned)
 	if err != nil {
 		return nil, err
 	}
+	buf := newLarge(memory, size)
+	if p := makeLendable(memory, size); p != nil {
+		buf.pages.Store(p)
+	} else {
+		withSmallTail(memory, size)
+	}
+	return buf, nil
+}
+
+// newLarge returns a buffer that is in use, of memory that grow has given.
+func newLarge(memory []byte, size int) *buffer {
 	idle.Lock()
-	noteTakenLocked(rounded)
+	noteTakenLocked(len(memory))
 	idle.Unlock()
-	spareBytes.Add(int64(rounded - size))
-	return &buffer{class: large, memory: withSmallTail(memory, size)}, nil
+	spareBytes.Add(int64(len(memory) - size))
+	return &buffer{class: large, memory: memory}
+}
+
+func (b *buffer) unmap() {
+	shrink(b.memory)
+	b.pages.Load().unmapped()
 }
 
 func noteTakenLocked(bytes int) {
@@ -197,7 +222,7 @@ func evictAndUnlock(more int) {
 	}
 	idle.Unlock()
 	for _, buf := range evicted {
-		shrink(buf.memory)
+		buf.unmap()
 	}
 }
 
@@ -213,7 +238,7 @@ func dropIdle(bytes int64) {
 	}
 	idle.Unlock()
 	for _, buf := range dropped {
-		shrink(buf.memory)
+		buf.unmap()
 	}
 }
 
@@ -230,7 +255,9 @@ func (b *buffer) unref() {
 		}
 		return
 	}
-	scribble(b.memory[:b.charged])
+	if b.pages.Load().writable() {
+		scribble(b.memory[:b.charged])
+	}
 	if b.class == spilled {
 		putSpilled(b)
 		return
@@ -249,11 +276,18 @@ func (b *buffer) unref() {
 }
 
 func putLarge(b *buffer) {
-	if len(b.memory) > maxIdleBytes {
+	p := b.pages.Load()
+	if p != nil {
+		forgetShared(b)
+	} else if len(b.memory) > maxIdleBytes {
 		allowReclaiming(b.memory)
 	}
 	idle.Lock()
-	noteTakenLocked(-len(b.memory))
+	if noteTakenLocked(-len(b.memory)); p != nil && p.foreign {
+		idle.Unlock()
+		b.unmap()
+		return
+	}
 	if idle.trimmer == nil {
 		idle.trimmer = time.AfterFunc(idleRetention, trim)
 	}
@@ -279,7 +313,7 @@ func trim() {
 	idle.peaks[0] = idle.taken
 	idle.Unlock()
 	for _, buf := range buffers {
-		shrink(buf.memory)
+		buf.unmap()
 	}
 	if SpilledBytes() > 0 {
 		Trim() // so that spilled pages get the room

@@ -32,6 +32,9 @@ func New(dtype DType, shape Shape) (*Tensor, error) {
 	return &Tensor{shape: shape, data: buf.memory[:size], buf: buf, dtype: dtype}, nil
 }
 
+// Allocator is New, or another source of a tensor's memory.
+type Allocator = func(DType, Shape) (*Tensor, error)
+
 // ByteSize returns the bytes that such a tensor takes, or why there can be none.
 func ByteSize(dtype DType, shape Shape) (int, error) {
 	if !Plain.Has(dtype) {
@@ -100,6 +103,16 @@ func Borrow(dtype DType, shape Shape, data []byte, release func()) (*Tensor, err
 	buf := &buffer{release: release, borrowed: true, class: unpooled}
 	buf.refs.Store(1)
 	return &Tensor{shape: shape, data: data, buf: buf, dtype: dtype}, nil
+}
+
+// Until takes over t, and returns a borrowed tensor that stands for it. released is called after that one's last owner.
+func (t *Tensor) Until(released func()) *Tensor {
+	buf := &buffer{object: t, borrowed: true, class: unpooled, release: func() {
+		t.Release()
+		released()
+	}}
+	buf.refs.Store(1)
+	return &Tensor{shape: t.shape, data: t.data, buf: buf, dtype: t.dtype}
 }
 
 // NewObject returns an owned String, Resource or Variant tensor that holds
@@ -184,7 +197,7 @@ func (t *Tensor) Borrowed() bool { return t.buf.borrowed }
 
 // Exclusive reports whether the caller, an owner, may overwrite the memory.
 func (t *Tensor) Exclusive() bool {
-	return (t.buf.class != unpooled || t.buf.overwritable) && t.buf.refs.Load() == 1
+	return (t.buf.class != unpooled || t.buf.overwritable) && t.buf.refs.Load() == 1 && t.buf.pages.Load().writable()
 }
 
 // Overwritable returns an owned, Exclusive tensor over t's borrowed memory. It must not outlive t.

@@ -49,6 +49,8 @@ func (s *session) readItems(batch []byte) error {
 			s.call(&d)
 		case wire.Value:
 			s.client.DeliverValue(&d, &s.steps)
+		case wire.Keep, wire.Resume, wire.Repaid:
+			s.client.HandleItem(kind, &d)
 		case wire.Define:
 			s.define(&d)
 		case wire.Abort:
@@ -77,10 +79,12 @@ func (s *session) Bulk(label []byte, t *tensor.Tensor, err error) {
 }
 
 // Place implements link.Placer.
-func (s *session) Place(label []byte, dtype tensor.DType, shape tensor.Shape) (*tensor.Tensor, exec.Later, error) {
+func (s *session) Place(
+	label []byte, dtype tensor.DType, shape tensor.Shape, allocate tensor.Allocator,
+) (*tensor.Tensor, exec.Later, error) {
 	d := wire.NewDecoder(label)
 	step, _ := d.Address()
-	return s.steps.Place(s.executor, step, dtype, shape)
+	return s.steps.Place(s.executor, step, dtype, shape, allocate)
 }
 
 // bind makes an id name a future, which it takes over, or nothing.
@@ -120,7 +124,11 @@ type item struct {
 
 // readItem reads a head, and returns nil if it is malformed.
 func (s *session) readItem(d *wire.Decoder) *item {
-	it := &item{session: s}
+	it := s.spare
+	if s.spare = nil; it == nil {
+		it = new(item)
+	}
+	it.session = s
 	it.ID, it.Site, it.Device, it.Reporter = d.Uint(), int64(d.Uint()), s.devices[0], it
 	outputs := d.Uint()
 	it.Inputs, it.Outputs, it.wantShapes = it.space[:0:3], it.space[3:3], outputs&1 != 0
@@ -234,7 +242,10 @@ func (s *session) execute(d *wire.Decoder) {
 			it.runOnDevice()
 		}
 	}
-	s.executor.Submit(&it.Job)
+	if s.executor.Submit(&it.Job) {
+		*it = item{}
+		s.spare = it
+	}
 }
 
 func (s *session) transfer(kind wire.Kind, d *wire.Decoder) {

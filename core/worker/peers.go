@@ -201,8 +201,8 @@ func (h *peerHandler) Items(batch []byte) error {
 		switch kind := wire.Kind(d.Byte()); {
 		case kind == wire.Value && h.session != nil:
 			h.link.DeliverValue(&d, &h.session.steps)
-		case kind == wire.Keep || kind == wire.Resume:
-			h.link.HandleKeeping(kind, &d)
+		case kind == wire.Keep || kind == wire.Resume || kind == wire.Repaid:
+			h.link.HandleItem(kind, &d)
 		default:
 			d.Fail("only values pass between workers")
 		}
@@ -210,11 +210,13 @@ func (h *peerHandler) Items(batch []byte) error {
 	return d.Err()
 }
 
-func (h *peerHandler) Place(label []byte, dtype tensor.DType, shape tensor.Shape) (*tensor.Tensor, exec.Later, error) {
+func (h *peerHandler) Place(
+	label []byte, dtype tensor.DType, shape tensor.Shape, allocate tensor.Allocator,
+) (*tensor.Tensor, exec.Later, error) {
 	if h.session == nil {
 		return nil, nil, status.Invalidf("values flow from the worker that dials")
 	}
-	return h.session.Place(label, dtype, shape)
+	return h.session.Place(label, dtype, shape, allocate)
 }
 
 func (h *peerHandler) Bulk(label []byte, t *tensor.Tensor, err error) {

@@ -45,6 +45,8 @@ type session struct {
 	signatures []signature
 	components map[string]*function.Component
 	routes     exec.Routes
+	// spare is an item that has ended. Without it, collecting items would take a fifth of a small op's time.
+	spare *item
 	// chains holds the chains of published variables, which several handles may name.
 	chains map[any]*exec.Chain
 }

@@ -18,7 +18,14 @@ import (
 // A bulk message is a 4-byte length, a head of that length (a label and the
 // tensor's layout), and the tensor's bytes. These are written from the tensor
 // and read into their final buffer, in chunks; a new socket goes on from the
-// last byte that arrived.
+// last byte that arrived. A head may end in a mark.
+const (
+	// againMark says that the message is sent for the second time.
+	againMark = iota + 1
+	// lentMark, and a loan's number, say that no bytes follow: the tensor's pages came with the head.
+	lentMark
+)
+
 const (
 	chunkBytes = 2 << 20
 	maxHead    = 64 << 10
@@ -32,6 +39,14 @@ var wasteBuffers = sync.Pool{New: func() any { return new([wasteBytes]byte) }}
 type bulkMessage struct {
 	head   []byte
 	tensor *tensor.Tensor
+	again  bool
+}
+
+// marked returns the head with more bytes at its end.
+func (m bulkMessage) marked(mark ...byte) []byte {
+	head := slices.Concat(m.head, mark)
+	binary.LittleEndian.PutUint32(head, uint32(len(head)-4))
+	return head
 }
 
 // bulkLane is guarded by the link's mutex.
@@ -44,6 +59,9 @@ type bulkLane struct {
 	// kept holds, by number, the messages that the other side had no room for.
 	kept      map[uint64]bulkMessage
 	keptBytes int
+	// loans holds, by number, how to end each loan of pages that the other side still has.
+	loans    map[uint64]func()
+	lastLoan uint64
 
 	// The other side's progress, and when it last changed.
 	theirBytes uint64
@@ -59,6 +77,7 @@ type bulkLane struct {
 type incoming struct {
 	label  []byte
 	size   int
+	lent   bool // no bytes follow
 	tensor *tensor.Tensor
 	err    error // why there is no tensor; the bytes are then thrown away
 	// later is set instead if the sender is to keep the message, which it hears by control position keptAt.
@@ -82,7 +101,7 @@ func (l *Link) SendBulk(label []byte, t *tensor.Tensor) {
 		return
 	}
 	l.BytesSent.Add(int64(len(t.Bytes())))
-	l.queueBulkLocked(bulkMessage{head, t})
+	l.queueBulkLocked(bulkMessage{head: head, tensor: t})
 }
 
 func (l *Link) queueBulkLocked(message bulkMessage) {
@@ -147,7 +166,10 @@ func (l *Link) writeBulk(s *socket) {
 				continue
 			}
 		}
-		err := message.writeTo(spill.Writer{To: s.conn}, from)
+		lent, err := l.lend(s, message, from)
+		if !lent {
+			err = message.writeTo(spill.Writer{To: s.conn}, from)
+		}
 		message.tensor.Release()
 		if err != nil {
 			return
@@ -190,11 +212,11 @@ func (l *Link) readBulk(s *socket) error {
 	for s.alive() {
 		// Only this goroutine writes the counts, so it may read them unlocked.
 		if b.receivedBytes == 0 {
-			if ok, err := l.readHead(reader); !ok {
+			if ok, err := l.readHead(s, reader); !ok {
 				return err
 			}
 		}
-		if in.later != nil && !l.awaitKept(s, in.keptAt) || !l.readBody(reader) {
+		if in.later != nil && !l.awaitKept(s, in.keptAt) || !l.readBody(reader, s.conn) {
 			break
 		}
 		whole, number := *in, b.received-1
@@ -208,7 +230,7 @@ func (l *Link) readBulk(s *socket) error {
 	return nil
 }
 
-func (l *Link) readHead(reader io.Reader) (ok bool, fault error) {
+func (l *Link) readHead(s *socket, reader io.Reader) (ok bool, fault error) {
 	var length [4]byte
 	if _, err := io.ReadFull(reader, length[:]); err != nil {
 		return false, nil //nolint:nilerr // the socket's failure is not the link's
@@ -226,24 +248,39 @@ func (l *Link) readHead(reader io.Reader) (ok bool, fault error) {
 	if size == 0 {
 		d.Fail("empty bulk message")
 	}
+	var mark byte
+	if d.More() {
+		mark = d.Byte()
+	}
+	in, allocate := &l.bulk.incoming, tensor.New
+	if in.lent = mark == lentMark; in.lent {
+		offer := l.newOffer(s, d.Uint())
+		defer offer.close()
+		if allocate = offer.allocator(); in.later == nil {
+			in.discard() // memory from an earlier socket, for bytes that will not come
+			in.lent = true
+		}
+	}
 	if d.Err() != nil {
 		return false, d.Err()
 	}
-	in := &l.bulk.incoming
 	placer, places := l.handler.(Placer)
 	switch {
 	case in.size != 0: // a new socket repeats the head
-	case d.More():
+	case mark == againMark:
 		if in.tensor = l.takeAsked(); in.tensor == nil {
 			return false, status.Invalidf("a bulk message came again unasked")
 		}
 		in.size = len(in.tensor.Bytes())
+	case allocate == nil: // the pages did not get here, so the bytes have to
+		in.later = func(found func(*tensor.Tensor, error)) { found(tensor.New(dtype, shape)) }
+		in.keptAt = l.askToKeep()
 	case places:
-		if in.tensor, in.later, in.err = placer.Place(label, dtype, shape); in.later != nil {
+		if in.tensor, in.later, in.err = placer.Place(label, dtype, shape, allocate); in.later != nil {
 			in.keptAt = l.askToKeep()
 		}
 	default:
-		in.tensor, in.err = tensor.New(dtype, shape)
+		in.tensor, in.err = allocate(dtype, shape)
 	}
 	if in.size != 0 && in.size != size {
 		return false, status.Invalidf("a bulk message came again with another size")
@@ -252,32 +289,47 @@ func (l *Link) readHead(reader io.Reader) (ok bool, fault error) {
 	return true, nil
 }
 
-// readBody reports whether the message is now whole.
-func (l *Link) readBody(reader io.Reader) bool {
+// readBody reports whether the message is now whole. The reader reads from conn.
+func (l *Link) readBody(reader io.Reader, conn io.Reader) bool {
 	b, in := &l.bulk, &l.bulk.incoming
+	if in.lent {
+		l.noteReceived(in.size)
+		return true
+	}
 	var waste []byte
 	if in.tensor == nil {
 		buffer := wasteBuffers.Get().(*[wasteBytes]byte)
 		defer wasteBuffers.Put(buffer)
 		waste = buffer[:]
 	}
+	batches, _ := conn.(batcher)
+	if batches != nil {
+		defer batches.expect(0)
+	}
 	for at := int(b.receivedBytes); ; {
 		into := waste[:min(len(waste), in.size-at)]
 		if in.tensor != nil {
 			into = in.tensor.Bytes()[at:min(at+chunkBytes, in.size)]
 		}
+		if batches != nil {
+			batches.expect(in.size - at)
+		}
 		n, err := reader.Read(into)
 		at += n
-		l.mu.Lock()
-		b.receivedBytes = uint64(at)
-		if at == in.size {
-			b.received, b.receivedBytes = b.received+1, 0
-			l.control.headerDue = true
-			l.wakeWriterLocked()
-		}
-		l.mu.Unlock()
-		if at == in.size || err != nil {
+		if l.noteReceived(at); at == in.size || err != nil {
 			return at == in.size
 		}
+	}
+}
+
+// noteReceived is told how many bytes of the incoming message are here.
+func (l *Link) noteReceived(bytes int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	b := &l.bulk
+	if b.receivedBytes = uint64(bytes); bytes == b.incoming.size {
+		b.received, b.receivedBytes = b.received+1, 0
+		l.control.headerDue = true
+		l.wakeWriterLocked()
 	}
 }

@@ -3,7 +3,6 @@ package link
 import (
 	"encoding/binary"
 	"slices"
-	"time"
 
 	"github.com/tensorwire/tensorwire/core/remote/wire"
 	"github.com/tensorwire/tensorwire/proto/wirepb"
@@ -27,7 +26,6 @@ const (
 	ackFrames, ackBytes = 16, 1 << 20
 	// While a batch is being handled, answers gather up to this size.
 	gatherBytes = 4 << 10
-	lazyDelay   = time.Millisecond
 )
 
 // controlLane is guarded by the link's mutex. Positions count bytes of items since the link began.
@@ -41,10 +39,12 @@ type controlLane struct {
 	inFlight    []uint64 // where the unacknowledged frames end
 	frame       []byte   // the writer's buffer, nil while it is in use
 
-	received                 uint64
-	framesOwed, bytesOwed    int
-	headerDue, pingDue       bool
-	writing, handling, timed bool
+	received              uint64
+	framesOwed, bytesOwed int
+	headerDue, pingDue    bool
+	writing, handling     bool
+	// timed is set until a timer flushes the lane, and listed while it is among the gathering.
+	timed, listed bool
 }
 
 func (c *controlLane) unacked() int { return len(c.queue) - c.start }
@@ -79,7 +79,7 @@ type Urgency int
 const (
 	// Now writes on the caller's goroutine if that cannot block, and else wakes the link's writer.
 	Now Urgency = iota
-	// Lazily lets items gather until a frame arrives, someone flushes, or a moment has passed.
+	// Lazily lets items gather until a frame arrives, someone calls Flush, or a moment has passed.
 	Lazily
 )
 
@@ -106,27 +106,12 @@ func (l *Link) End(buffer []byte, urgency Urgency) {
 	}
 	switch gathered := c.end() - c.sent; {
 	case c.socket == nil || c.writing:
-	case gathered > gatherBytes && urgency != Now:
-		c.socket.signal()
 	case c.handling && gathered <= gatherBytes:
-	case urgency == Now:
+	case urgency == Now || gathered > gatherBytes:
 		l.flushLocked()
-	case !c.timed:
-		c.timed = true
-		time.AfterFunc(lazyDelay, func() {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			c.timed = false
-			l.flushLocked()
-		})
+	default:
+		l.flushLaterLocked()
 	}
-}
-
-// Flush sends what has gathered, on the caller's goroutine if that cannot block.
-func (l *Link) Flush() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.flushLocked()
 }
 
 // Ping asks the other side for a sign of life.

@@ -24,16 +24,16 @@ func (l *Link) readControl(s *socket) error {
 		}
 		if got {
 			if s.startPolling(); l.serves {
-				spin(s.dropped, requestSpin, true)
+				awaitRequests(s.dropped)
 			}
 		}
-		s.polled.await()
+		s.polled.Await()
 	}
 	return nil
 }
 
 // poll handles what has arrived, unless another goroutine is at it, and reports whether anything had.
-func (s *socket) poll(beforeLong func()) bool {
+func (s *socket) poll(beforeLong func(*socket)) bool {
 	if !s.readMu.TryLock() {
 		return false
 	}
@@ -42,7 +42,7 @@ func (s *socket) poll(beforeLong func()) bool {
 }
 
 // readLocked reads once and handles the frames that are then whole.
-func (s *socket) readLocked(beforeLong func()) bool {
+func (s *socket) readLocked(beforeLong func(*socket)) bool {
 	if cap(s.input)-len(s.input) < 2*maxRecord {
 		// It grows only as bytes come, so a false length costs nothing.
 		s.input = slices.Grow(s.input, max(readBuffer, len(s.input)))
@@ -56,7 +56,7 @@ func (s *socket) readLocked(beforeLong func()) bool {
 	}
 	s.link.heard.Store(true)
 	if s.input = s.input[:len(s.input)+n]; len(s.input) >= longRead && beforeLong != nil {
-		beforeLong()
+		beforeLong(s)
 	}
 	if err := s.handleFrames(); err != nil {
 		s.link.Close(err)

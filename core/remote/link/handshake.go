@@ -16,6 +16,7 @@ import (
 	"github.com/tensorwire/tensorwire/core/remote/shm"
 	"github.com/tensorwire/tensorwire/core/remote/wire"
 	"github.com/tensorwire/tensorwire/core/status"
+	"github.com/tensorwire/tensorwire/core/tensor"
 	"github.com/tensorwire/tensorwire/proto/wirepb"
 )
 
@@ -139,37 +140,56 @@ func (a *Accepted) Accept(conn net.Conn, hello *wirepb.Hello, welcome *wirepb.We
 	if err := Answer(conn, welcome); err != nil {
 		return err
 	}
-	_, err := a.adopt(conn, hello.GetBulk(), hello.GetReceived(), shm.Offer)
+	_, err := a.adopt(conn, hello.GetBulk(), hello.GetReceived(), sharing{shm.Offer, shm.OfferPipe})
 	return err
 }
 
+// sharing is one end's way to move each lane to shared memory.
+type sharing struct {
+	bulk    func(*net.UnixConn) (io.ReadWriteCloser, error)
+	control func(*net.UnixConn) (*shm.Pipe, error)
+}
+
 // adopt attaches a connection whose handshake is over, through shared memory if it is local.
-func (l *Link) adopt(
-	conn net.Conn, bulk bool, theirs *wirepb.Position, share func(*net.UnixConn) (io.ReadWriteCloser, error),
-) (*socket, error) {
-	var stream io.ReadWriteCloser = conn
-	if local, ok := conn.(*net.UnixConn); ok && bulk {
-		shared, err := share(local)
-		if err != nil {
-			return nil, err
-		}
-		stream = shared
-	}
-	if err := conn.SetDeadline(time.Time{}); err != nil {
-		return nil, errors.Join(err, stream.Close())
-	}
-	if encrypted, ok := conn.(*tls.Conn); ok {
-		stream = secure(encrypted, !bulk)
-	} else if !bulk {
-		if plain := takeOver(conn); plain != nil {
-			stream = plain
-		}
+func (l *Link) adopt(conn net.Conn, bulk bool, theirs *wirepb.Position, share sharing) (*socket, error) {
+	stream, err := share.streamOver(conn, bulk)
+	if err != nil {
+		return nil, err
 	}
 	s, err := l.attach(bulk, stream, theirs)
 	if err != nil {
 		_ = stream.Close()
 	}
 	return s, err
+}
+
+func (share sharing) streamOver(conn net.Conn, bulk bool) (stream io.ReadWriteCloser, err error) {
+	if local, ok := conn.(*net.UnixConn); ok && bulk {
+		if stream, err = share.bulk(local); lender(stream) != nil {
+			tensor.ExpectLoans()
+		}
+	} else if ok {
+		var pipe *shm.Pipe
+		if pipe, err = share.control(local); pipe != nil {
+			stream = pipe
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	_ = conn.SetDeadline(time.Time{}) // it fails only on a closed connection, as the first read will
+	switch encrypted, _ := conn.(*tls.Conn); {
+	case stream != nil:
+		return stream, nil
+	case encrypted != nil:
+		return secure(encrypted, !bulk), nil
+	case bulk:
+		return inBatches(conn), nil
+	}
+	if plain := takeOver(conn); plain != nil {
+		return plain, nil
+	}
+	return conn, nil
 }
 
 // Refusal is a worker's final answer that a link cannot go on.

@@ -1,8 +1,6 @@
 package link
 
 import (
-	"encoding/binary"
-	"slices"
 	"time"
 
 	"github.com/tensorwire/tensorwire/core/exec"
@@ -17,14 +15,16 @@ import (
 // costs a second transfer where memory is tight, and unlike asking first, nothing where it is not.
 type Placer interface {
 	// Place returns one of: owned memory for the message, the way to get it later, or why there is none.
-	Place(label []byte, dtype tensor.DType, shape tensor.Shape) (*tensor.Tensor, exec.Later, error)
+	// Memory that it returns comes from allocate.
+	Place(label []byte, dtype tensor.DType, shape tensor.Shape, allocate tensor.Allocator) (*tensor.Tensor, exec.Later, error)
 }
 
-// againMark ends the head of a message that is sent for the second time.
-const againMark = 1
-
-// HandleKeeping reads the rest of a Keep or Resume item.
-func (l *Link) HandleKeeping(kind wire.Kind, d *wire.Decoder) {
+// HandleItem reads the rest of an item that is the link's own: a Keep, Resume or Repaid.
+func (l *Link) HandleItem(kind wire.Kind, d *wire.Decoder) {
+	if kind == wire.Repaid {
+		l.endLoan(d.Uint())
+		return
+	}
 	number := d.Uint()
 	again := kind == wire.Resume && d.Byte() != 0
 	l.mu.Lock()
@@ -38,14 +38,12 @@ func (l *Link) HandleKeeping(kind wire.Kind, d *wire.Decoder) {
 			b.kept = map[uint64]bulkMessage{}
 		}
 		message = b.queue[number-b.acked]
-		b.kept[number] = bulkMessage{message.head, message.tensor.Retain()}
+		b.kept[number] = bulkMessage{head: message.head, tensor: message.tensor.Retain()}
 		b.keptBytes += len(message.tensor.Bytes())
 	case kind == wire.Resume && kept:
 		delete(b.kept, number)
 		if b.keptBytes -= len(message.tensor.Bytes()); again {
-			head := append(slices.Clone(message.head), againMark)
-			binary.LittleEndian.PutUint32(head, uint32(len(head)-4))
-			l.queueBulkLocked(bulkMessage{head, message.tensor})
+			l.queueBulkLocked(bulkMessage{head: message.marked(againMark), tensor: message.tensor, again: true})
 		} else if message.tensor.Release(); l.queuedLocked() <= maxQueued/2 {
 			l.unblockLocked()
 		}

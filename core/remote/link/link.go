@@ -61,21 +61,23 @@ type socket struct {
 
 	// The rest is for the control lane, whose frames other goroutines than its reader may handle too.
 	link   *Link
-	polled *polled // conn or what is beneath it, if that can be polled
+	polled pollable // conn or what is beneath it, if that can be polled
 	readMu sync.Mutex
 	input  []byte // read, and not yet a whole frame; guarded by readMu
 	hot    atomic.Bool
-	// lastPolled is when the spinner last found data here.
-	lastPolled time.Time
+	// lastPolled is the clock when the spinner last found data here.
+	lastPolled time.Duration
 }
 
 func (l *Link) newSocket(conn io.ReadWriteCloser) *socket {
 	s := &socket{link: l, conn: conn, wake: make(chan struct{}, 1), dropped: make(chan struct{})}
 	switch conn := conn.(type) {
-	case *polled:
+	case pollable:
 		s.polled = conn
 	case *secured:
-		s.polled = conn.polled
+		if conn.polled != nil {
+			s.polled = conn.polled
+		}
 	}
 	return s
 }
@@ -181,7 +183,7 @@ func (l *Link) Close(cause error) (lost bool) {
 	l.control.reset()
 	l.bulk.socket, l.bulk.queue, l.bulk.queuedBytes = nil, nil, 0
 	unsent, asked := slices.AppendSeq(unsent, maps.Values(l.bulk.kept)), l.bulk.asked
-	l.bulk.kept, l.bulk.keptBytes, l.bulk.asked = nil, 0, nil
+	l.bulk.kept, l.bulk.keptBytes, l.bulk.asked, l.bulk.loans = nil, 0, nil, nil
 	l.unblockLocked()
 	l.mu.Unlock()
 	close(l.closed)

@@ -190,7 +190,7 @@ func TestThrowingMessagesAwayLeavesLittleGarbage(t *testing.T) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	for range messages {
-		if l.bulk.incoming.size = len(body); !l.readBody(bytes.NewReader(body)) {
+		if l.bulk.incoming.size = len(body); !l.readBody(bytes.NewReader(body), nil) {
 			t.Fatal("a message was not read to its end")
 		}
 	}

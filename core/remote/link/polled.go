@@ -92,8 +92,8 @@ func (p *polled) Write(data []byte) (written int, err error) {
 	return written, err
 }
 
-// arm says whether data, also any that has arrived, should end await.
-func (p *polled) arm(on bool) {
+// Arm says whether data, also any that has arrived, should end Await.
+func (p *polled) Arm(on bool) {
 	if !on && !p.armed.Load() {
 		return
 	}
@@ -108,9 +108,9 @@ func (p *polled) arm(on bool) {
 	}
 }
 
-// await arms the socket and waits until it may be readable, or is closed.
-func (p *polled) await() {
-	p.arm(true)
+// Await arms the socket and waits until it may be readable, or is closed.
+func (p *polled) Await() {
+	p.Arm(true)
 	var events [1]unix.EpollEvent
 	_ = p.raw.Read(func(set uintptr) bool {
 		n, err := unix.EpollWait(int(set), events[:], 0)

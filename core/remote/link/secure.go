@@ -85,6 +85,8 @@ func secure(conn *tls.Conn, poll bool) *secured {
 		if s.polled = takeOver(s.carrier.Conn); s.polled != nil {
 			s.socket = s.polled
 		}
+	} else {
+		s.socket = inBatches(s.carrier.Conn)
 	}
 	return s
 }
@@ -138,6 +140,13 @@ func (s *secured) Write(data []byte) (written int, err error) {
 		written += len(batch)
 	}
 	return written, nil
+}
+
+// expect implements batcher. A record is longer than its contents, but some have been read ahead.
+func (s *secured) expect(bytes int) {
+	if b, ok := s.socket.(batcher); ok {
+		b.expect(bytes - secureBatch - 2*maxRecord)
+	}
 }
 
 // Close sends no TLS goodbye, which could block; a link can tell a cut message by itself.

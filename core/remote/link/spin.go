@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tensorwire/tensorwire/core/remote/shm"
 )
 
 // Waking a sleeping thread takes longer than the answer to a small op. So one
@@ -17,99 +19,140 @@ const (
 	// answerSpin is how long a caller polls for an answer, and requestSpin a worker for the next request.
 	answerSpin  = 300 * time.Microsecond
 	requestSpin = 100 * time.Microsecond
-	// A socket is polled until it has been quiet for coolDown, and at most maxHot are.
+	// Where many workers share a core, polling only takes it from those that have work. So a worker
+	// that loses its core as it polls does without for some requests: each time more, up to this many.
+	mostUnpolled = 255
+	// A socket is polled until it has been quiet for coolDown.
 	coolDown = 5 * time.Millisecond
-	maxHot   = 8
+	// The polled sockets may weigh maxHot in all. One that takes a system call weighs callWeight, and a pipe 1.
+	maxHot, callWeight = 256, 32
 	// After a read of this size, which may take long to handle, the other sockets' own readers take over.
 	longRead = 1 << 10
 )
 
+// pollable is a connection whose Read returns 0 and no error if nothing has arrived.
+type pollable interface {
+	// Arm says whether data, also any that has arrived, should end Await.
+	Arm(on bool)
+	// Await arms the connection, and waits until it may be readable or is closed.
+	Await()
+}
+
 var spinner struct {
 	busy atomic.Bool
-	// sockets belongs to whoever set busy.
-	sockets []*socket
+	// These belong to whoever set busy. unpolled counts down from penalty.
+	sockets           []*socket
+	unpolled, penalty int
+	// weight sums that of sockets and joining.
+	weight atomic.Int32
 
 	mu      sync.Mutex
 	joining []*socket
 	any     atomic.Bool
 }
 
-// startPolling makes a socket one of those that are polled.
+var (
+	multicore = runtime.NumCPU() > 1
+	started   = time.Now()
+)
+
+// clock is quicker than time.Now.
+func clock() time.Duration { return time.Since(started) }
+
+func (s *socket) weight() int32 {
+	if _, inMemory := s.polled.(*shm.Pipe); inMemory {
+		return 1
+	}
+	return callWeight
+}
+
+// startPolling makes a socket one of those that are polled, if there is room.
 func (s *socket) startPolling() {
-	if s.polled == nil || s.hot.Load() {
+	if s.polled == nil || s.hot.Load() || !multicore {
 		return
 	}
 	spinner.mu.Lock()
 	defer spinner.mu.Unlock()
-	spinner.joining = slices.DeleteFunc(spinner.joining, func(other *socket) bool { return !other.alive() })
-	if len(spinner.joining) < maxHot && !s.hot.Swap(true) {
+	spinner.joining = slices.DeleteFunc(spinner.joining, func(other *socket) bool { return !other.alive() && other.cool() })
+	if spinner.weight.Load()+s.weight() <= maxHot && !s.hot.Swap(true) {
+		spinner.weight.Add(s.weight())
 		spinner.joining = append(spinner.joining, s)
 		spinner.any.Store(true)
 	}
 }
 
-// Spin handles arriving frames on the caller's goroutine until done is closed or a moment has passed.
-func Spin(done <-chan struct{}) { spin(done, answerSpin, false) }
+// cool notes that the socket is polled no more, and returns true.
+func (s *socket) cool() bool {
+	s.polled.Arm(true)
+	spinner.weight.Add(-s.weight())
+	s.hot.Store(false)
+	return true
+}
 
-var multicore = runtime.NumCPU() > 1
-
-// spin polls until done is closed, or for limit: in all, or if renewed, since the latest frame.
-func spin(done <-chan struct{}, limit time.Duration, renewed bool) {
-	if !multicore || spinner.busy.Swap(true) {
+// awaitRequests polls, on a worker, until dropped is closed or no frame has come for a moment.
+func awaitRequests(dropped <-chan struct{}) {
+	if spinner.busy.Swap(true) {
 		return
 	}
 	defer spinner.busy.Store(false)
-	defer armAll()
-	for start := time.Now(); !isClosed(done); {
-		now := time.Now()
-		updatePolled(now)
-		if len(spinner.sockets) == 0 || now.Sub(start) > limit {
-			return
-		}
-		idle := true
-		for _, s := range spinner.sockets {
-			s.polled.arm(false)
-			if s.poll(armAll) {
-				s.lastPolled, idle = now, false
-			}
-		}
-		if idle {
-			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
-		} else if renewed {
-			start = time.Now()
-		}
-	}
-}
-
-// updatePolled brings the list of polled sockets up to date.
-func updatePolled(now time.Time) {
-	spinner.sockets = slices.DeleteFunc(spinner.sockets, func(s *socket) bool {
-		cold := now.Sub(s.lastPolled) > coolDown
-		if cold {
-			s.hot.Store(false)
-			s.polled.arm(true)
-		}
-		return cold
-	})
-	if !spinner.any.Load() {
+	if spinner.unpolled > 0 {
+		spinner.unpolled--
 		return
 	}
-	spinner.mu.Lock()
-	defer spinner.mu.Unlock()
-	for _, s := range spinner.joining {
-		if s.lastPolled = now; len(spinner.sockets) < maxHot {
-			spinner.sockets = append(spinner.sockets, s)
-		} else {
-			s.hot.Store(false)
-		}
+	defer armAllBut(nil)
+	if displaced := spin(dropped, requestSpin, true); displaced {
+		spinner.unpolled, spinner.penalty = spinner.penalty, min(2*spinner.penalty+1, mostUnpolled)
 	}
-	clear(spinner.joining)
-	spinner.joining = spinner.joining[:0]
-	spinner.any.Store(false)
 }
 
-func armAll() {
+// spin polls until done is closed, or for limit: in all, or if renewed, since the latest frame.
+// It reports whether others then had the core for all of that time at once.
+func spin(done <-chan struct{}, limit time.Duration, renewed bool) (displaced bool) {
+	start := clock()
+	for now := start; !isClosed(done) && now-start < limit; {
+		got, before := pollAll(now), now
+		if len(spinner.sockets) == 0 {
+			return false
+		}
+		if !got {
+			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+		}
+		if now = clock(); got && renewed {
+			start, spinner.penalty = now, spinner.penalty/2
+		}
+		displaced = !got && now-before >= limit
+	}
+	return displaced
+}
+
+// pollAll handles what has arrived on the polled sockets, and reports whether anything had.
+func pollAll(now time.Duration) (got bool) {
+	spinner.sockets = slices.DeleteFunc(spinner.sockets, func(s *socket) bool { return now-s.lastPolled > coolDown && s.cool() })
+	if spinner.any.Load() {
+		spinner.mu.Lock()
+		for _, s := range spinner.joining {
+			s.lastPolled = now
+		}
+		spinner.sockets = append(spinner.sockets, spinner.joining...)
+		clear(spinner.joining)
+		spinner.joining = spinner.joining[:0]
+		spinner.any.Store(false)
+		spinner.mu.Unlock()
+	}
 	for _, s := range spinner.sockets {
-		s.polled.arm(true)
+		s.polled.Arm(false)
+		if s.poll(armAllBut) {
+			s.lastPolled, got = now, true
+		}
+	}
+	return got
+}
+
+// armAllBut gives the polled sockets back to their own readers. busy, unless nil, is being read.
+func armAllBut(busy *socket) {
+	for _, s := range spinner.sockets {
+		if s != busy {
+			s.polled.Arm(true)
+		}
 	}
 }

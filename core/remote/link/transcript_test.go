@@ -217,13 +217,13 @@ func (e *end) Items(batch []byte) error {
 		if kind := wire.Kind(d.Byte()); kind == wire.Request {
 			e.note("gets item %s", d.Text())
 		} else {
-			e.link.HandleKeeping(kind, &d)
+			e.link.HandleItem(kind, &d)
 		}
 	}
 	return d.Err()
 }
 
-func (e *end) Place(_ []byte, dtype tensor.DType, shape tensor.Shape) (*tensor.Tensor, exec.Later, error) {
+func (e *end) Place(_ []byte, dtype tensor.DType, shape tensor.Shape, _ tensor.Allocator) (*tensor.Tensor, exec.Later, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if !e.full {

@@ -300,8 +300,8 @@ func (s *session) Items(batch []byte) error {
 		switch kind := wire.Kind(d.Byte()); kind {
 		case wire.Value:
 			s.link.DeliverValue(&d, s.worker.options.Steps)
-		case wire.Keep, wire.Resume:
-			s.link.HandleKeeping(kind, &d)
+		case wire.Keep, wire.Resume, wire.Repaid:
+			s.link.HandleItem(kind, &d)
 		case wire.PeerLost:
 			s.peerLost(d.Text(), d.Text(), d.Error())
 		case wire.Leaving:

@@ -109,8 +109,6 @@ func (s *session) changed() {
 // copyError copies an error, since the client counts one value as one event.
 func copyError(err error) error { return status.At(err, "", "", 0) }
 
-func (s *session) Flush() { s.link.Flush() }
-
 // room returns nil if more work may be issued, and otherwise a channel to wait on.
 func (s *session) room() <-chan struct{} {
 	s.mu.Lock()

@@ -18,14 +18,18 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func connected(t *testing.T) (writer, reader *Conn) {
-	t.Helper()
-	var ends []*net.UnixConn
+func socketPair() (ends []*net.UnixConn) {
 	for _, fd := range must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)) {
 		file := os.NewFile(uintptr(fd), "")
 		ends = append(ends, must(net.FileConn(file)).(*net.UnixConn))
 		_ = file.Close()
 	}
+	return ends
+}
+
+func connected(t *testing.T) (writer, reader *Conn) {
+	t.Helper()
+	ends := socketPair()
 	writer, reader = must(Offer(ends[0])).(*Conn), must(Accept(ends[1])).(*Conn)
 	t.Cleanup(func() { _, _ = writer.Close(), reader.Close() })
 	return writer, reader

@@ -15,7 +15,7 @@ import (
 )
 
 // Protocol is raised whenever a client and a worker of different builds could misunderstand each other.
-const Protocol = 3
+const Protocol = 4
 
 // Version is the release, which is only ever shown.
 const Version = "0.1.0"
@@ -46,7 +46,7 @@ const (
 	HandedOver                 // the answer to Leaving: the client needs nothing more of the worker
 )
 
-// From a worker, except that anyone sends a Value.
+// From a worker, except that anyone sends a Value, Keep, Resume or Repaid.
 const (
 	Value    Kind = iota + 32 // address, then 0 for a dead token or 1 and a tensor
 	Done                      // id
@@ -57,6 +57,7 @@ const (
 	Keep                      // a bulk message's number: there is no room for it yet
 	Resume                    // a kept message's number, then 1 to send it again or 0 to drop it
 	Leaving                   // the worker will stop, once its clients have moved what they need
+	Repaid                    // a loan's number: its pages are no longer mapped
 )
 
 // An input starts with a varint whose low two bits are one of these. For a

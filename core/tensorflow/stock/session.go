@@ -85,9 +85,6 @@ func (s *session) Err() error {
 // copyError copies an error, since the client counts one value as one event.
 func copyError(err error) error { return status.At(err, "", "", 0) }
 
-// Flush has nothing to do: the sender sends whenever it is free.
-func (s *session) Flush() {}
-
 func (s *session) Request(request *wirepb.Request, done func(*wirepb.Response, error)) {
 	what := "answer this request"
 	switch request.GetKind().(type) {

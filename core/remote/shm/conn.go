@@ -1,8 +1,3 @@
-// Package shm is a byte stream between two processes of one user, through shared memory.
-//
-// Each direction is a ring of slots and a Unix socket. The writer fills a slot
-// and sends its length; the reader empties it and sends a byte back. The memory
-// has no name, and reaches the other process as a descriptor.
 package shm
 
 import (
@@ -12,6 +7,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -26,13 +22,19 @@ const (
 	retention = time.Second
 )
 
-// Conn supports one reader and one writer at a time.
+// Conn has a ring of slots and a Unix socket for each direction. The writer fills a slot and sends
+// its length; the reader empties it and sends a byte back. It supports one reader and one writer at a time.
 type Conn struct {
+	// SameLimits says that both processes are in the same cgroups. A page counts
+	// against those of the process that first touched it, whoever holds it later.
+	SameLimits bool
+
 	mu      sync.RWMutex // held for reading while memory is in use
 	memory  []byte
 	in, out ring
 
-	start, end int // what is left of the slot being read
+	start, end int                     // what is left of the slot being read
+	file       atomic.Pointer[os.File] // what came with that slot
 
 	writing sync.Mutex // guards out and all below
 	free    int        // slots that may be written
@@ -41,7 +43,7 @@ type Conn struct {
 }
 
 type ring struct {
-	socket net.Conn
+	socket *net.UnixConn
 	offset int
 	next   int
 }
@@ -52,97 +54,43 @@ func (r *ring) advance() int {
 	return at
 }
 
-// SameUser reports whether the process at the other end has our user id.
-func SameUser(conn *net.UnixConn) bool {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return false
-	}
-	same := false
-	err = raw.Control(func(fd uintptr) {
-		peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-		same = err == nil && int(peer.Uid) == os.Geteuid()
-	})
-	return err == nil && same
-}
-
-// The byte that begins a stream says how it goes on.
-const (
-	byMemory = iota
-	bySocket
-)
-
-// newMemory returns the descriptor of both rings.
-func newMemory() (int, error) {
-	memory, err := unix.MemfdCreate("tensorwire", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
-	if err != nil {
-		return 0, err
-	}
-	if err = unix.Ftruncate(memory, 2*ringBytes); err == nil {
-		// A mapping that shrinks would end us with SIGBUS.
-		_, err = unix.FcntlInt(uintptr(memory), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK)
-	}
-	if err != nil {
-		return 0, errors.Join(err, unix.Close(memory))
-	}
-	return memory, nil
-}
-
-// Offer makes the memory and sends it over conn, which the result takes over. The memory counts
-// as a file, so `ulimit -f` or a sandbox may deny it. The result is then conn itself.
+// Offer makes a Conn that takes over conn. If no memory may be shared, the result is conn itself.
 func Offer(conn *net.UnixConn) (io.ReadWriteCloser, error) {
-	memory, err := newMemory()
-	if err != nil {
-		_, err = conn.Write([]byte{bySocket})
-		return conn, err
-	}
-	defer unix.Close(memory)
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(pair[1])
-	if _, _, err := conn.WriteMsgUnix([]byte{byMemory}, unix.UnixRights(memory, pair[1]), nil); err != nil {
-		return nil, errors.Join(err, unix.Close(pair[0]))
+	defer closeAll(pair[1:])
+	memory, err := offerMemory(conn, 2*ringBytes, pair[1])
+	if memory == nil {
+		closeAll(pair[:1])
+		return conn, err
 	}
 	return open(conn, memory, pair[0], true)
 }
 
 // Accept is the other end of Offer.
 func Accept(conn *net.UnixConn) (io.ReadWriteCloser, error) {
-	way, control := make([]byte, 1), make([]byte, unix.CmsgSpace(8))
-	_, length, _, _, err := conn.ReadMsgUnix(way, control)
-	if err != nil || way[0] == bySocket {
+	memory, second, err := acceptMemory(conn, 2*ringBytes, 1)
+	if memory == nil {
 		return conn, err
 	}
-	messages, err := unix.ParseSocketControlMessage(control[:length])
-	if err != nil || len(messages) != 1 {
-		return nil, errors.New("no shared memory was offered")
-	}
-	fds, err := unix.ParseUnixRights(&messages[0])
-	if err != nil || len(fds) != 2 {
-		for _, fd := range fds {
-			_ = unix.Close(fd)
-		}
-		return nil, errors.New("no shared memory was offered")
-	}
-	defer unix.Close(fds[0])
-	return open(conn, fds[0], fds[1], false)
+	return open(conn, memory, second[0], false)
 }
 
-// open takes over the descriptor of the second socket.
-func open(first net.Conn, memory, second int, offered bool) (io.ReadWriteCloser, error) {
+// open takes over the memory and the descriptor of the second socket.
+func open(first *net.UnixConn, memory []byte, second int, offered bool) (io.ReadWriteCloser, error) {
 	file := os.NewFile(uintptr(second), "tensorwire")
 	defer file.Close()
-	other, err := net.FileConn(file)
-	if err != nil {
-		return nil, err
+	conn, err := net.FileConn(file)
+	other, ok := conn.(*net.UnixConn)
+	if !ok {
+		return nil, errors.Join(errors.New("no second socket was offered"), err, unix.Munmap(memory))
 	}
-	mapped, err := unix.Mmap(memory, 0, 2*ringBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	if err != nil {
-		return nil, errors.Join(err, other.Close())
+	c := &Conn{
+		SameLimits: sameCgroups(first), memory: memory, free: slots,
+		in: ring{socket: first}, out: ring{socket: other, offset: ringBytes},
 	}
-	c := &Conn{memory: mapped, in: ring{socket: first}, out: ring{socket: other, offset: ringBytes}, free: slots}
 	if offered {
 		c.in, c.out = c.out, c.in
 	}
@@ -150,7 +98,17 @@ func open(first net.Conn, memory, second int, offered bool) (io.ReadWriteCloser,
 }
 
 // Write implements io.Writer.
-func (c *Conn) Write(data []byte) (written int, err error) {
+func (c *Conn) Write(data []byte) (int, error) { return c.write(data, nil) }
+
+// WriteWith is Write, and sends a file along with the first of the bytes.
+func (c *Conn) WriteWith(data []byte, file *os.File) (int, error) {
+	return c.write(data, unix.UnixRights(int(file.Fd())))
+}
+
+// TakeFile returns the file that came with the bytes that were just read, or nil.
+func (c *Conn) TakeFile() *os.File { return c.file.Swap(nil) }
+
+func (c *Conn) write(data, rights []byte) (written int, err error) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	if c.written = time.Now(); c.trimmer == nil {
@@ -168,10 +126,10 @@ func (c *Conn) Write(data []byte) (written int, err error) {
 			return written, net.ErrClosed
 		}
 		c.free--
-		if _, err := c.out.socket.Write(binary.LittleEndian.AppendUint32(message[:0], uint32(n))); err != nil {
+		if _, _, err := c.out.socket.WriteMsgUnix(binary.LittleEndian.AppendUint32(message[:0], uint32(n)), rights, nil); err != nil {
 			return written, err
 		}
-		written += n
+		written, rights = written+n, nil
 	}
 	return written, nil
 }
@@ -208,11 +166,15 @@ func (c *Conn) awaitFreeLocked() error {
 func (c *Conn) Read(data []byte) (n int, err error) {
 	var message [4]byte
 	if c.start == c.end {
-		if _, err := io.ReadFull(c.in.socket, message[:]); err != nil {
+		got, fds, err := receive(c.in.socket, message[:], 1)
+		if err != nil {
 			return 0, err
 		}
+		for _, fd := range fds {
+			_ = c.file.Swap(os.NewFile(uintptr(fd), "tensorwire")).Close()
+		}
 		length := int(binary.LittleEndian.Uint32(message[:]))
-		if length == 0 || length > slotBytes {
+		if got != len(message) || length == 0 || length > slotBytes {
 			return 0, errors.New("bad slot length")
 		}
 		c.start = c.in.advance()
@@ -239,6 +201,7 @@ func (c *Conn) withMemory(use func()) bool {
 // Close ends pending reads and writes, and unmaps the memory.
 func (c *Conn) Close() error {
 	err := errors.Join(c.in.socket.Close(), c.out.socket.Close())
+	_ = c.TakeFile().Close()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.memory != nil {
