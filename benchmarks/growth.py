@@ -1,6 +1,7 @@
 """How costs grow: with ops and live handles, a link's latency, and workers; and fusion."""
 
 import contextlib
+import json
 import os
 import socket
 import statistics
@@ -17,11 +18,12 @@ import numpy as np
 import tensorwire as tw
 from tensorwire._cli import binary_path
 
-from .harness import ROOT, median_time, print_table, verdict
+from .harness import ROOT, cpu_time, median_time, print_table, verdict
 from .systems import BULK_BYTES, CHAIN, SMALL, bulk_array
 
 ROUND_TRIP = 0.020
 IDLE_SECONDS = 10
+WORKERS, CALLS = (2, 4, 8, 16, 32), 500
 
 
 def chain(x: tw.Tensor, length: int, kept: list[tw.Tensor] | None = None) -> None:
@@ -120,8 +122,12 @@ def over_a_slow_link(cluster: tw.Cluster) -> list[list[object]]:
     ]
 
 
-def call_time(cluster: tw.Cluster) -> float:
-    """Times a call that fans a value out to every worker and sums their results on the first."""
+def call_times(cluster: tw.Cluster) -> tuple[float, float]:
+    """Times a call that fans a value out to every worker and sums their results on the first.
+
+    It also gives the client's CPU time for each worker, with calls issued back to back. A client
+    that waits for each call polls meanwhile, which is no cost of the call.
+    """
     first = cluster.devices[0]
 
     @tw.function
@@ -135,7 +141,30 @@ def call_time(cluster: tw.Cluster) -> float:
 
     x, count = tw.asarray(SMALL, device=first), len(cluster.devices)
     assert (fan(x).numpy() == 2 * count * SMALL + sum(range(count))).all()
-    return median_time(lambda: fan(x).numpy(), calls=50)
+    seconds = median_time(lambda: fan(x).numpy(), calls=50)
+    busy = cpu_time(lambda: [fan(x) for _ in range(CALLS)][-1].wait())
+    return seconds, busy / CALLS / count
+
+
+def bare_call_time(workers: int) -> float:
+    command = [ROOT / "build" / "floors", "call", str(workers)]
+    return float(statistics.median(json.loads(subprocess.check_output(command))))
+
+
+def with_workers(modes: dict[str, dict[str, Any]]) -> list[list[object]]:
+    times: dict[str, list[float]] = {"Its messages alone": list(map(bare_call_time, WORKERS))}
+    for mode, options in modes.items():
+        for workers in WORKERS:
+            with tw.LocalCluster(workers, timeout=60, **options) as cluster:
+                seconds, busy = call_times(cluster)
+            times.setdefault(mode, []).append(seconds)
+            times.setdefault(f"{mode}: the client's CPU time for each", []).append(busy)
+    rows: list[list[object]] = []
+    for name, row in times.items():
+        growth = row[-1] / row[0]
+        target = f" ({'meets' if growth <= 20 else 'MISSES'} 20)" if name in modes else ""
+        rows.append([name, *(f"{x * 1e6:,.1f} µs" for x in row), f"{growth:.1f}x{target}"])
+    return rows
 
 
 def fusion_and_idling() -> list[list[object]]:
@@ -172,7 +201,8 @@ def cpu_seconds(pid: int) -> float:
 
 def main() -> None:
     print_table(["", ""], fusion_and_idling())
-    subprocess.run(["go", "build", "-o", "build/relay", "./benchmarks/relay"], cwd=ROOT, check=True)
+    programs = ["./benchmarks/relay", "./benchmarks/floors"]
+    subprocess.run(["go", "build", "-o", "build/", *programs], cwd=ROOT, check=True)
     with tempfile.TemporaryDirectory() as credentials:
         subprocess.run([binary_path(), "credentials", credentials], check=True, capture_output=True)
         modes: dict[str, dict[str, Any]] = {
@@ -184,13 +214,7 @@ def main() -> None:
                 header = [f"{mode}: ops in a chain", "Per op", "Per op, all kept alive"]
                 print_table(header, with_ops(cluster))
                 print_table([f"{mode}: 20 ms round trip", ""], over_a_slow_link(cluster))
-        rows = []
-        for workers in (2, 4, 8, 16, 32):
-            rows.append([str(workers)])
-            for options in modes.values():
-                with tw.LocalCluster(workers, timeout=60, **options) as cluster:
-                    rows[-1].append(f"{call_time(cluster) * 1e6:,.0f} µs")
-        print_table(["Workers in a call", *modes], rows)
+        print_table(["Workers in a call", *map(str, WORKERS), "Growth"], with_workers(modes))
 
 
 if __name__ == "__main__":

@@ -47,6 +47,17 @@ def median_time(
     return statistics.median(samples(run, turns=turns, calls=calls, warm=warm))
 
 
+def cpu_time(run: Callable[[], object], turns: int = 5) -> float:
+    """Returns the median CPU time of this process, on all its threads, for a call of `run`."""
+    run()
+    times = []
+    for _ in range(turns):
+        start = time.process_time()
+        run()
+        times.append(time.process_time() - start)
+    return statistics.median(times)
+
+
 def spread(values: Sequence[float]) -> float:
     """Returns half the distance between the quartiles, as a fraction of the median."""
     if len(values) == 1:

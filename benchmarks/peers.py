@@ -16,21 +16,17 @@ from .harness import ROOT, peers_python, print_table, verdict
 from .systems import Results
 from .systems.comparison import TITLES, advantage, figure, measure, print_results
 
-# How many times better than the best peer: with shared memory, and without.
-TARGETS: dict[str, tuple[float, float | None]] = {
-    "op": (4, 3),
-    "chain": (40, 40),
-    "call": (5, 5),
-    "up": (2.5, 1.2),
-    "across": (2.5, 1.2),
-    "down": (2.5, 1.2),
-    "start": (4, None),
-    "memory": (2, None),
-}
+# A workload, peers, and how many times better than their best: on one host, over TCP, and with TLS.
+TARGETS: list[tuple[str, list[str], Sequence[float | None]]] = [
+    ("op", ["PyTorch RPC"], (20, None, 8)),
+    ("chain", ["TensorFlow sync", "TensorFlow async"], (100, 100, 100)),
+    ("up", ["Dask"], (2.5, 1.4, 1)),
+    ("across", ["Dask"], (8, 1.4, 1)),
+    ("down", ["Dask"], (8, 1.4, 1)),
+    *((leg, ["Dask, TLS"], (None, None, 2)) for leg in ("up", "across", "down")),
+]
 # These are variants of another system, and run only some workloads.
 PARTIAL = {"Dask, TLS", "Ray, compiled", "Monarch, tensors"}
-# How many times better with TLS, at bulk transfers.
-TLS_TARGETS = {"Dask": 1, "Dask, TLS": 2}
 
 
 def measure_in_rounds(systems: Mapping[str, Sequence[str]], rounds: int) -> dict[str, Results]:
@@ -77,23 +73,23 @@ def main() -> None:
     floors = json.loads(subprocess.check_output(["go", "run", "./benchmarks/floors"], cwd=ROOT))
     print_results(ours | peers | floors)
 
-    rows = []
-    for workload, targets in TARGETS.items():
-        if not any(workload in results for results in peers.values()):
-            continue
-        row = [TITLES[workload], advantage(ours["Tensorwire"], peers, workload)[0]]
-        for results, target in zip(ours.values(), (*targets, None), strict=True):
-            ratio = advantage(results, peers, workload)[1]
-            row.append(f"{ratio:.2f}x" if target is None else verdict(ratio, target))
-        rows.append(row)
-    print_table(["", "Best peer", *ours], rows)
+    def row(
+        workload: str, among: dict[str, Results], targets: Sequence[float | None]
+    ) -> list[object]:
+        found = [advantage(results, among, workload) for results in ours.values()]
+        cells = [
+            f"{ratio:.2f}x" if target is None else verdict(ratio, target)
+            for (_, ratio), target in zip(found, targets, strict=True)
+        ]
+        return [TITLES[workload], found[0][0], *cells]
 
-    bulk, rows = ("up", "across", "down"), []
-    for name, target in TLS_TARGETS.items():
-        if name in peers:
-            ratios = [advantage(ours["Tensorwire, TLS"], {name: peers[name]}, x)[1] for x in bulk]
-            rows.append([name, *(verdict(ratio, target) for ratio in ratios)])
-    print_table(["With TLS, over", *(TITLES[workload] for workload in bulk)], rows)
+    timed = [key for key in TITLES if any(key in results for results in peers.values())]
+    print_table(["", "Best peer", *ours], [row(key, peers, [None] * 3) for key in timed])
+    rows = []
+    for workload, names, targets in TARGETS:
+        if among := {name: peers[name] for name in names if name in peers}:
+            rows.append(row(workload, among, targets))
+    print_table(["Targets", "Peer", *ours], rows)
 
     panels = {
         title: [

@@ -8,7 +8,6 @@ import argparse
 import json
 import os
 import resource
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -21,7 +20,7 @@ import numpy as np
 import tensorwire as tw
 from tensorwire._cli import binary_path
 
-from .harness import print_table, resident_bytes, run_module
+from .harness import cpu_time, print_table, resident_bytes, run_module
 
 GOAL = 1000
 FARTHEST = 100_000
@@ -35,16 +34,6 @@ TITLES = WORK | {
 }
 # How long each worker takes over its share of one piece of work.
 SHARES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
-
-
-def cpu_time(run: Callable[[], object], turns: int = 5) -> float:
-    run()
-    times = []
-    for _ in range(turns):
-        start = time.process_time()
-        run()
-        times.append(time.process_time() - start)
-    return statistics.median(times)
 
 
 def client_costs(credentials: str, addresses: Sequence[str]) -> dict[str, float]:

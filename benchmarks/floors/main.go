@@ -1,5 +1,6 @@
 // Command floors measures what no system on this machine can beat: TCP and a
-// bare gRPC stream between two processes, and a copy in memory. It prints each
+// bare gRPC stream between two processes, a copy in memory, and TLS's cipher. With
+// `call N` it measures only the messages of a call on N workers. It prints each
 // one's samples in seconds, as JSON.
 package main
 
@@ -15,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"time"
 
 	"google.golang.org/grpc"
@@ -120,10 +122,19 @@ func samples(calls int, run func()) (seconds []float64) {
 }
 
 func main() {
-	if len(os.Args) > 1 {
+	switch args := os.Args[1:]; {
+	case len(args) == 0:
+		measureTransports()
+	case args[0] == "serve":
 		serve()
-		return
+	case args[0] == "call":
+		check(json.NewEncoder(os.Stdout).Encode(callSamples(must(strconv.Atoi(args[1])))))
+	default:
+		answerCalls(args[0] == "first", must(strconv.Atoi(args[1])))
 	}
+}
+
+func measureTransports() {
 	server := exec.Command(must(os.Executable()), "serve")
 	output := bufio.NewReader(must(server.StdoutPipe()))
 	check(server.Start())
@@ -134,7 +145,10 @@ func main() {
 		"/floors/Echo", grpc.ForceCodecV2(raw{})))
 
 	data, copied := bytes.Repeat([]byte{7}, bulkBytes), make([]byte, bulkBytes)
-	results := map[string]map[string][]float64{"Memory copy": {"up": samples(1, func() { copy(copied, data) })}}
+	results := map[string]map[string][]float64{
+		"Memory copy":   {"up": samples(1, func() { copy(copied, data) })},
+		"AES-GCM alone": {"up": cipherSamples(data)},
+	}
 	for name, t := range map[string]transport{
 		"TCP": overTCP(must(net.Dial("tcp", plain))), "Bare gRPC stream": overGRPC(stream.SendMsg, stream.RecvMsg),
 	} {
