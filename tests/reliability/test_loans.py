@@ -110,7 +110,7 @@ def test_a_forked_child_keeps_a_download_that_its_parent_drops():
             del array
             for _ in range(3):
                 cluster.stats()
-                others = [tw.full(values.shape, 7, dtype=tw.int32, device=device).wait() for _ in range(4)]
+                others = [tw.ones_like(values, device=device).wait() for _ in range(4)]
             os.write(go, b".")
             assert os.waitpid(child, 0)[1] == 0
     """)
@@ -143,7 +143,7 @@ def test_a_client_with_no_descriptor_to_spare_gets_the_bytes():
         with tw.LocalCluster(1) as cluster:
             x = tw.asarray(values, device=cluster.devices[0])
             assert np.array_equal(x.numpy(), values)
-            resource.setrlimit(resource.RLIMIT_NOFILE, (128, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
             taken = []
             with contextlib.suppress(OSError):
                 while True:
