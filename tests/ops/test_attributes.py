@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tensorwire as tw
+from tensorwire._core.convert import _attribute_tensor
 from tensorwire._core.op import COPY, bind, op
 
 X = np.eye(2)
@@ -60,3 +61,14 @@ def test_bytes_reach_the_op_as_they_are():
     # Neither is UTF-8, so decoding them would make them one.
     first, second = (bind("PreventGradient", {"message": text}) for text in (b"\xfe", b"\xff"))
     assert first.id != second.id
+
+
+@pytest.mark.parametrize("value", [X.T[:1], np.zeros((0, 3)), np.array(2.5), tw.asarray(X)])
+def test_a_tensor_is_an_attribute_in_a_trace_too(value):
+    def constant():
+        return tw.raw_op("Const", value=value, dtype=tw.float64)
+
+    np.testing.assert_array_equal(tw.function(constant)().numpy(), np.asarray(value), strict=True)
+    before = _attribute_tensor.cache_info().currsize
+    assert constant().shape == value.shape
+    assert _attribute_tensor.cache_info().currsize == before

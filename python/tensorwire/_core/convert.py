@@ -284,13 +284,10 @@ def raw_op(
     if result_dtypes is not None:
         listed = result_dtypes if isinstance(result_dtypes, list | tuple) else [result_dtypes]
         results = [as_dtype(dtype) for dtype in listed]
-    constants = {
-        key: asarray(np.asarray(value), device=CPU, copy=True)
-        for key, value in attrs.items()
-        if isinstance(value, Tensor | np.ndarray)
-    }
-    attrs.update({key: TensorAttr(value._h) for key, value in constants.items()})
-    _attribute_tensors.extend(constants.values())
+    for key, value in attrs.items():
+        if isinstance(value, Tensor | np.ndarray):
+            array = _to_array(np.asarray(value), None)[0]
+            attrs[key] = TensorAttr(_attribute_tensor(array.dtype, array.shape, array.tobytes())._h)
     outputs = apply_many(
         bind(name, attrs, results),
         *map(as_tensor, inputs),
@@ -299,5 +296,7 @@ def raw_op(
     return outputs[0] if len(outputs) == 1 else outputs
 
 
-# An op is known by its attributes' numbers for good, so those must not be reused.
-_attribute_tensors: list[Tensor] = []
+# An op is known by its attributes' numbers for good, so each value has one, which is never reused.
+@functools.cache
+def _attribute_tensor(dtype: DType, shape: tuple[int, ...], data: bytes) -> Tensor:
+    return wrap(handoff.copy_in(np.frombuffer(data, dtype).reshape(shape)))
