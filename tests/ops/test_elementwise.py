@@ -1,6 +1,7 @@
 """The standard's elementwise functions and casts, beside NumPy's."""
 
 import itertools
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -347,3 +348,20 @@ def test_bad_operands_are_refused(device):
         tw.pow(ints, -1).numpy()
     with pytest.raises(OverflowError):
         tw.add(tw.astype(ints, tw.uint8), 256)
+
+
+def test_a_complex_product_is_rounded_as_numpy_rounds_it():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 200)) + 1j * rng.normal(size=(2, 200))
+
+    def fused(a, b, c):
+        return float(Fraction(a) * Fraction(b) + Fraction(c))
+
+    for got, right in (tw.asarray(x) * y, y), (tw.asarray(x) ** 2, x):
+        want = [
+            complex(fused(a.real, b.real, -a.imag * b.imag), fused(a.real, b.imag, a.imag * b.real))
+            for a, b in zip(x, right, strict=True)
+        ]
+        np.testing.assert_array_equal(got.numpy(), want)
+        if not np.array_equal(x * right, want):
+            pytest.skip("NumPy does not fuse its products on this processor")

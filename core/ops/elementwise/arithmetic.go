@@ -51,13 +51,22 @@ func sub[T number](n int, po, px, py, _ unsafe.Pointer) {
 var mulLoops = loops{
 	b:  logicalAnd,
 	u8: mul[uint8], u16: mul[uint16], u32: mul[uint32], u64: mul[uint64],
-	f32: mul[float32], f64: mul[float64], c64: mul[complex64], c128: mul[complex128],
+	f32: mul[float32], f64: mul[float64], c64: mul[complex64], c128: complexMul,
 }
 
 func mul[T number](n int, po, px, py, _ unsafe.Pointer) {
 	out, x, y := view2[T, T](n, po, px, py)
 	for i := range out {
 		out[i] = x[i] * y[i]
+	}
+}
+
+// complexMul rounds as NumPy does wherever the processor fuses, so that an iteration gives NumPy's bits.
+func complexMul(n int, po, px, py, _ unsafe.Pointer) {
+	out, x, y := view2[complex128, complex128](n, po, px, py)
+	for i := range out {
+		a, b, c, d := real(x[i]), imag(x[i]), real(y[i]), imag(y[i])
+		out[i] = complex(math.FMA(a, c, -(b*d)), math.FMA(a, d, b*c))
 	}
 }
 

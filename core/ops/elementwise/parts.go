@@ -46,7 +46,7 @@ func init() {
 	}
 	fromComplex("Real", "input:T", "output:Tout", partLoops(0))
 	fromComplex("Imag", "input:T", "output:Tout", partLoops(1))
-	fromComplex("ComplexAbs", oneInput, "y:Tout", ofParts(hypot))
+	fromComplex("ComplexAbs", oneInput, "y:Tout", complexAbsLoops)
 	fromComplex("Angle", "input:T", "output:Tout", ofParts(func(re, im float64) float64 { return atan2(im, re) }))
 	register(&function{
 		name: "Complex", inputs: "real:T, imag:T", output: "out:Tout", types: 1<<tensor.Float32 | 1<<tensor.Float64,
@@ -152,6 +152,35 @@ func ofParts(f func(re, im float64) float64) func(tensor.DType) loop {
 			c64:  each1(func(z [2]float32) float32 { return float32(f(float64(z[0]), float64(z[1]))) }),
 			c128: each1(func(z [2]float64) float64 { return f(z[0], z[1]) }),
 		}.of(d)
+	}
+}
+
+// complexAbsLoops gives what hypot does, and for complex128 takes the roots in vectors.
+func complexAbsLoops(d tensor.DType) loop {
+	if d != tensor.Complex128 {
+		return ofParts(hypot)(d)
+	}
+	root := functions["Sqrt"].loop(tensor.Float64)
+	return func(n int, po, px, _, _ unsafe.Pointer) {
+		all, numbers := view1[float64, [2]float64](n, po, px)
+		for lo := 0; lo < n; lo += block {
+			out := all[lo:min(lo+block, n)]
+			z := numbers[lo:][:len(out)]
+			usual := true
+			for i := range out {
+				out[i] = math.FMA(z[i][0], z[i][0], z[i][1]*z[i][1])
+				if !(out[i] > 0x1p-900 && out[i] < 0x1p900) && z[i] != [2]float64{} {
+					usual = false
+				}
+			}
+			if at := unsafe.Pointer(&out[0]); usual {
+				root(len(out), at, at, at, nil)
+				continue
+			}
+			for i := range out {
+				out[i] = hypot(z[i][0], z[i][1])
+			}
+		}
 	}
 }
 
