@@ -362,3 +362,16 @@ def test_dynamic_stitch(device):
     inputs = i32([3, 0, 1]), i32(1), x[:3], x[3]
     expected = np.stack([x[1], x[3], np.zeros(2, "float32"), x[0]])
     assert_matches(run(device, tw.raw_op, "DynamicStitch", *inputs), expected, device)
+
+
+@pytest.mark.parametrize(("dtype", "row"), [("int8", ()), ("complex128", ()), ("float32", (3,))])
+def test_a_mask_of_long_runs(device, dtype, row):
+    rng = np.random.default_rng(0)
+    lengths = [64, 64, 40_000, *rng.choice([1, 2, 63, 64, 65, 128, 700], 300), 1, 200]
+    mask = np.repeat(np.arange(len(lengths)) % 2 == 0, lengths)
+    want = rng.integers(100, size=(len(mask), *row)).astype(dtype)
+    x, flags = put(want.copy(), device), put(mask, device)
+    assert_matches(x[flags], want[mask])
+    for value in want[mask][::-1].copy(), want[:1].copy():
+        x[flags], want[mask] = put(value, device), value
+        assert_matches(x, want)

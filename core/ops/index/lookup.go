@@ -134,6 +134,8 @@ func readRows(dst, src []byte, rows []int, width int) {
 		readElements(as[uint32](dst), as[uint32](src), rows)
 	case 8:
 		readElements(as[uint64](dst), as[uint64](src), rows)
+	case 16:
+		readElements(as[[2]uint64](dst), as[[2]uint64](src), rows)
 	default:
 		for i, row := range rows {
 			copy(dst[i*width:][:width], src[row*width:])
@@ -159,6 +161,8 @@ func writeRows(dst, src []byte, rows []int, width int) {
 		writeElements(as[uint32](dst), as[uint32](src), rows)
 	case 8:
 		writeElements(as[uint64](dst), as[uint64](src), rows)
+	case 16:
+		writeElements(as[[2]uint64](dst), as[[2]uint64](src), rows)
 	default:
 		for i, row := range rows {
 			copy(dst[row*width:][:width], src[i*width:])

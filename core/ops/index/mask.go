@@ -77,6 +77,9 @@ func packFlags(flags []byte) (packed uint64) {
 		flags = padded[:]
 	}
 	const low = 0x7f7f7f7f7f7f7f7f
+	if *(*[64]byte)(flags) == [64]byte{} {
+		return 0
+	}
 	for i := range 8 {
 		word := binary.LittleEndian.Uint64(flags[8*i:])
 		packed |= (word&low + low | word) &^ low >> 7 * 0x0102040810204080 >> 56 << (8 * i)
@@ -99,21 +102,33 @@ func countFlags(flags []byte) []int {
 	return before
 }
 
-// eachFlagged calls body with batches of the positions of set flags, and the number of those before.
-// It gives no more than were counted, though borrowed flags may have changed since.
-func eachFlagged(flags []byte, before []int, width int, body func(rows []int, first int)) {
+// eachFlagged calls some with batches of the positions of set flags, and run with long runs of them. Both get
+// the number of set flags before. It gives no more than were counted, though borrowed flags may have changed since.
+func eachFlagged(flags []byte, before []int, width int, some func(rows []int, first int), run func(row, n, first int)) {
+	const full = ^uint64(0)
 	parallel.For(len(before)-1, max(16/max(width, 1), 1), func(lo, hi int) {
 		var room [batch]int
 		n, first, end := 0, before[lo], min(hi*stretch, len(flags))
 		for at := lo * stretch; at < end; at += 64 {
-			for packed := packFlags(flags[at:end]); packed != 0; packed &= packed - 1 {
-				room[n&(batch-1)] = at + bits.TrailingZeros64(packed)
+			packed := packFlags(flags[at:end])
+			for rest := packed; rest != 0 && packed != full; rest &= rest - 1 {
+				room[n&(batch-1)] = at + bits.TrailingZeros64(rest)
 				n++
 			}
-			if n > batch-64 || at+64 >= end {
+			if n > batch-64 || n > 0 && (at+64 >= end || packed == full) {
 				n = min(n, before[hi]-first)
-				body(room[:n], first)
+				some(room[:n], first)
 				n, first = 0, first+n
+			}
+			if packed == full {
+				length := bytes.IndexByte(flags[at:end], 0)
+				if length < 0 {
+					length = end - at
+				}
+				length = max(length&^63, 64)
+				count := min(length, before[hi]-first)
+				run(at, count, first)
+				at, first = at+length-64, first+count
 			}
 		}
 	})
@@ -127,7 +142,9 @@ func readMasked(c *ops.Call) error {
 		return err
 	}
 	dst, src, width := out.Bytes(), c.Args[0].Bytes(), row.Size()*out.DType().Size()
-	eachFlagged(flags, before, width, func(rows []int, first int) { readRows(dst[first*width:], src, rows, width) })
+	eachFlagged(flags, before, width,
+		func(rows []int, first int) { readRows(dst[first*width:], src, rows, width) },
+		func(row, n, first int) { tensor.Copy(dst[first*width:][:n*width], src[row*width:]) })
 	return nil
 }
 
@@ -151,6 +168,15 @@ func writeMasked(c *ops.Call) error {
 			for _, row := range rows {
 				copy(out.Bytes()[row*width:], src)
 			}
+		}
+	}, func(row, n, first int) {
+		dst := out.Bytes()[row*width:][:n*width]
+		if count > 1 {
+			tensor.Copy(dst, src[first*width:])
+			return
+		}
+		for len(dst) > 0 {
+			dst = dst[copy(dst, src):]
 		}
 	})
 	return nil
