@@ -242,3 +242,17 @@ def test_interpolating_by_stretches_in_any_order():
         np.testing.assert_array_equal(found.numpy(), np.interp(x, knots, values))
     with pytest.raises(tw.errors.InvalidArgumentError, match="do not suit"):
         tw.raw_op("TwInterpPart", x[1:], x, knots, values)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_searches_among_even_edges(dtype, side):
+    rng = np.random.default_rng(0)
+    even = np.linspace(-3, 3, 61)
+    odd = [np.nan, np.inf, -np.inf, -0.0, 0.0, 1e38, -1e38]
+    tables = [even, even + rng.uniform(-0.01, 0.01, 61), even**3, even * 1e-40, [0, 1], [1, 1]]
+    for table in [*tables, [*even, np.inf], [-np.inf, *even], [*even, np.nan]]:
+        edges = np.array(table, dtype)
+        near = [np.nextafter(edges, edges.dtype.type(end)) for end in (-9, 99)]
+        x = np.concatenate([edges, *near, rng.uniform(-4, 4, 40_000), odd], dtype=dtype)
+        assert_matches(tw.searchsorted(edges, x, side=side), np.searchsorted(edges, x, side))

@@ -35,7 +35,14 @@ func accumulate(out, updates *tensor.Tensor, count int, resolve rowSource) error
 
 func addRows[T uint8 | uint16 | uint32 | uint64 | float32 | float64](dst, src []byte, rows []int, width int) {
 	sums, terms := as[T](dst), as[T](src)
-	width /= int(unsafe.Sizeof(*new(T)))
+	if width /= int(unsafe.Sizeof(*new(T))); width == 1 {
+		for i, row := range rows {
+			if row >= 0 {
+				sums[row] += terms[i]
+			}
+		}
+		return
+	}
 	for i, row := range rows {
 		if row < 0 {
 			continue

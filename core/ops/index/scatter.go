@@ -142,13 +142,20 @@ func segmentSum(c *ops.Call) error {
 	}
 	ids, segments := c.Args[1], out.Shape()[0]
 	return accumulate(out, c.Args[0], ids.Size(), func(rows []int, first int) error {
-		for i := range rows {
-			if rows[i] = arg.At(ids, first+i); rows[i] >= segments {
-				return OutOfRange(rows[i], 0, segments)
-			}
+		if ids.DType() == tensor.Int32 {
+			return readSegments(rows, tensor.Data[int32](ids)[first:], segments)
 		}
-		return nil
+		return readSegments(rows, tensor.Data[int64](ids)[first:], segments)
 	})
+}
+
+func readSegments[I int32 | int64](rows []int, ids []I, segments int) error {
+	for i, id := range ids[:len(rows)] {
+		if rows[i] = int(id); int(id) >= segments {
+			return OutOfRange(int(id), 0, segments)
+		}
+	}
+	return nil
 }
 
 func stitchShape(c *ops.Call) error {

@@ -66,6 +66,10 @@ func bound(c *ops.Call) error {
 		return err
 	}
 	table, values, upper := c.Args[0], c.Args[1], c.Name == "UpperBound"
+	if d := table.DType(); d == tensor.Float32 && searchEven[float32](out, table, values, upper) ||
+		d == tensor.Float64 && searchEven[float64](out, table, values, upper) {
+		return nil
+	}
 	switch table.DType().Size() {
 	case 1:
 		searchRows[uint8](out, table, values, upper)
