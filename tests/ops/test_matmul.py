@@ -309,3 +309,14 @@ def test_subnormal_bfloat16s_are_not_taken_for_zero(left, right, bias, order):
     x, y, z = (tw.asarray(each.astype(tw.bfloat16)) for each in (a, b, c))
     for f in (affine := lambda x, y, z: x @ y + z), tw.function(affine):
         np.testing.assert_array_equal(f(x, y, z).numpy(), (a @ b + c).astype(tw.bfloat16))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(128, 900), (333, 200), (1001, 40)])
+def test_threads_share_half_of_a_symmetric_product(dtype, shape):
+    array = np.random.default_rng(0).integers(-9, 9, shape).astype(dtype)
+    x, turned = tw.asarray(array, copy=True), tw.asarray(array.T.copy(), copy=True)
+    for got in x @ x.T, turned.T @ turned:
+        np.testing.assert_array_equal(got.numpy(), array @ array.T, strict=True)
+    for got, want in (np.cov(turned.T), np.cov(array)), (np.cov(x[:1].T.T), np.cov(array[:1])):
+        np.testing.assert_allclose(got.numpy(), want, atol=1e-11, strict=True)

@@ -88,6 +88,9 @@ func (p *Product) Run(ctx context.Context, threads int) error {
 	}
 	threads = int(min(float64(threads), work/shareWork))
 	rounds := int(min(math.Ceil(work/tileWork/float64(threads)), 1<<12))
+	if threads*rounds > 1 && p.sharesHalf() {
+		return runSymmetric(ctx, *p, threads, rounds)
+	}
 	height, width := tileSize(p.M, p.N, threads*rounds)
 	across := (p.N + width - 1) / width
 	tiles := (p.M + height - 1) / height * across
@@ -233,24 +236,6 @@ func (p *Product) Terms(lo, hi int) Product {
 	return t
 }
 
-// symmetric reports whether one factor is the other's transpose.
-func (p *Product) symmetric() bool {
-	return &p.A.Data[0] == &p.B.Data[0] && p.A.Stride == p.B.Stride && p.M == p.N && p.A.Form != p.B.Form
-}
-
-// mirror fills the upper triangle of the result from the lower.
-func mirror[T any](p *Product) {
-	const block = 16
-	c := View[T](p.C.Data)
-	for left := 0; left < p.N; left += block {
-		for i := range min(left+block, p.N) {
-			for j := max(left, i+1); j < min(left+block, p.N); j++ {
-				c[i*p.C.Stride+j] = c[j*p.C.Stride+i]
-			}
-		}
-	}
-}
-
 // multiply calls column-major routines, to which each of our matrices is its
 // transpose: so it asks for Cᵀ = Bᵀ·Aᵀ.
 func (l *Library) multiply(p *Product) {
@@ -273,12 +258,9 @@ func (l *Library) multiply(p *Product) {
 		l.Call(gemv, p.DType, 1, Char('N'), n, k, one, b, ldb, a, Int(aAcross), one, c, Int(1))
 	case plain && p.M == 1:
 		l.Call(gemv, p.DType, 1, Char('T'), k, n, one, b, ldb, a, Int(aAcross), one, c, Int(1))
-	case p.DType == tensor.Float32 && p.symmetric():
+	case tensor.Floats.Has(p.DType) && p.symmetric():
 		l.callLong(p, syrk, Char('U'), Char(byte(p.B.Form)), n, k, one, a, lda, zero, c, ldc)
-		mirror[float32](p)
-	case p.DType == tensor.Float64 && p.symmetric():
-		l.callLong(p, syrk, Char('U'), Char(byte(p.B.Form)), n, k, one, a, lda, zero, c, ldc)
-		mirror[float64](p)
+		p.mirror(0, 0, p.N)
 	default:
 		l.callLong(p, gemm, Char(byte(p.B.Form)), Char(byte(p.A.Form)), n, m, k, one, b, ldb, a, lda, zero, c, ldc)
 	}

@@ -15,6 +15,7 @@ from .._core.dtypes import kind
 from .._core.sizes import distinct_axes, shape_vector
 from .._core.tensor import Tensor
 from .._linalg.precision import conjugated
+from .._views import is_transposed
 from ..errors import DTypeError, InvalidArgumentError
 from .operands import array, at_least, copy_near, require, setting, supported
 from .table import implement_all, implements
@@ -91,6 +92,8 @@ def _cov(
         raise InvalidArgumentError(f"ddof must be a whole number, not {ddof}")
     ddof = (0 if bias else 1) if ddof is None else ddof
     dtype = tw.result_type(*given, tw.float64) if dtype is None else supported(dtype)
+    if rowvar and y is None and is_transposed(given[0]):
+        given, rowvar = [given[0].T], False
     if not rowvar and y is None and given[0].ndim == 2:
         data, along = cast(given[0], dtype), 0  # the observations stay where they lie
     else:
