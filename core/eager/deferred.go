@@ -62,7 +62,12 @@ type deferred struct {
 
 // newStandIn returns one that has no inputs yet.
 func newStandIn(where *Device, spec ops.Spec, op *ops.Op, site int64) (*Handle, *deferred) {
-	h, d := newHandle(where, spec), &deferred{site: site}
+	both := new(struct {
+		h Handle
+		d deferred
+	})
+	h, d := &both.h, &both.d
+	h.device, h.spec, h.spec.Value, d.site = where, spec, nil, site
 	d.Op, d.In, d.Out, d.Spec, d.Place, h.deferred = op, d.space[:0], h, h.spec, where, d
 	d.waiting.Store(true)
 	return h, d

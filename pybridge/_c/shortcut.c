@@ -174,7 +174,17 @@ static PyObject *try_zeros(PyObject *self, PyObject *const *args, Py_ssize_t nar
     return number > 0 ? wrap_number(number, NULL) : Py_NewRef(Py_None);
 }
 
+static PyObject *try_copy(PyObject *self, PyObject *x) {
+    Window w;
+    long long number = source_of(x) == x ? 0 : local_number(source_of(x), 1);
+    if (!number || !read_layout(layout_of(x), &w, NULL) || !(number = goShortcutRead(number, (intptr_t)&w))) Py_RETURN_NONE;
+    PyObject *copy = wrap_number(number, NULL);
+    if (copy != NULL) ((Handle *)copy)->zero_d = 1;
+    return copy;
+}
+
 static PyMethodDef functions[] = {
+    FUNCTION(try_copy, METH_O),
     FUNCTION(bind_shortcuts, METH_VARARGS),
     FUNCTION(try_zeros, METH_FASTCALL),
     {NULL, NULL, 0, NULL},

@@ -92,6 +92,9 @@ def apply_in_place(op: Op, x: Tensor, /, *others: Tensor) -> None:
 def try_zeros(shape: object, dtype: int, /) -> Tensor | None:
     """Makes local zeros by a shortcut, or returns None if that takes an op."""
 
+def try_copy(x: Tensor, /) -> Tensor | None:
+    """Copies a small local window by a shortcut, in row-major order, or returns None."""
+
 def try_product(a: object, b: object, /) -> Tensor | None:
     """Returns `a @ b` if that is one op on vectors or matrices as they lie, and otherwise None."""
 

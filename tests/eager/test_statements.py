@@ -298,3 +298,53 @@ def test_wrong_windows_are_refused(windows, attrs, message):
 def test_wrong_factors_are_refused(windows):
     with pytest.raises(tw.errors.Error, match="window"):
         tw.raw_op("TwWindowProduct", np.ones(6), np.ones(6), np.array(windows), a_is_vector=True)
+
+
+def test_a_write_to_all_of_a_tensor(device):
+    want, other = U[:, :70].copy(), U[:, 20:].copy()
+    x, y = put(want, device), put(other, "cpu")
+    for u, v in (x, y), (want, other):
+        row = u[1]
+        u[:] = v
+        u += 1
+        u[...] = u
+        u.T[:] = u * 2
+        u[::-1] = u - row
+        u[:] = (u * 2).astype("float32")
+    assert_bits(x, want)
+    assert_bits(y, other)
+    assert x.device == put(U, device).device
+
+
+def test_statements_need_no_room_for_a_copy(tw_cluster_factory):
+    worker = tw_cluster_factory(1, memory_limit="64MiB").devices[0]
+    want = np.random.default_rng(0).normal(size=(2500, 2200))
+    x = put(want, worker)
+    for u in x, want:
+        u[1:, 3:9] = u[:-1, 4:10] * 2
+        u[:1000] -= u[1500:]
+        u[0] = u[1:].T @ u[1:, 0]
+    assert_allclose(x.numpy(), want, atol=1e-9)
+
+
+def test_an_error_names_the_line_of_its_statement(tw_cluster_factory):
+    worker = tw_cluster_factory(1, memory_limit="64MiB").devices[0]
+    x = put(U, worker)
+    wide = np.broadcast_to(x[0, :1], (5000, 5000))
+    total = wide + wide
+    with pytest.raises(tw.errors.ResourceExhaustedError) as caught:
+        total.wait()
+    line = test_an_error_names_the_line_of_its_statement.__code__.co_firstlineno + 4
+    assert f"test_statements.py:{line}" in str(caught.value)
+    x[1:] += x[:-1]
+    assert_bits(x[1:], U[1:] + U[:-1])
+
+
+def test_memory_that_numpy_shares_is_read_and_written_at_once():
+    shared = U.copy()
+    x, y = tw.asarray(shared), put(U, "cpu")
+    total = x[1:] + x[:-1]
+    shared[...] = 0
+    x[1:] = y[1:] * 2
+    assert_array_equal(shared[1:], U[1:] * 2)
+    assert_bits(total, U[1:] + U[:-1])

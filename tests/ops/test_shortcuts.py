@@ -195,3 +195,19 @@ def test_tiny_tensors_are_not_counted_once_dropped(count):
     assert tw._bridge.local_bytes() == before + 32 * count
     del rows
     assert tw._bridge.local_bytes() == before
+
+
+@pytest.mark.parametrize("key", [..., np.s_[1:], np.s_[::-1, 2], np.s_[1, 2, ...], np.s_[:0]])
+@pytest.mark.parametrize("borrowed", [False, True])
+def test_the_copy_of_a_window_is_an_array_of_its_own(key, borrowed):
+    array = np.arange(12.0).reshape(3, 4)
+    x = tw.asarray(array.copy(), copy=not borrowed)
+    for look in (lambda a: a[key]), (lambda a: a.T[key]):
+        copy = alias = look(x).copy()
+        assert copy.flags.c_contiguous
+        assert copy.base is None
+        copy += 1
+        x += 2
+        np.testing.assert_array_equal(alias.numpy(), look(array) + 1, strict=True)
+        array += 2
+        np.testing.assert_array_equal(x.numpy(), array)

@@ -21,6 +21,7 @@ from ..errors import _AxisError
 Axes: TypeAlias = int | tuple[int, ...] | None
 
 _ROOT = op("Sqrt", _of_squares=True)
+_INT = frozenset([int])
 
 
 class Reduction:
@@ -33,7 +34,14 @@ class Reduction:
         self._keeping: Op = op(name, keep_dims=True, **attrs)
 
     def __call__(self, x: Tensor, axis: Axes, keepdims: bool = False, *others: Tensor) -> Tensor:
-        axes = _all_axes(x.ndim) if axis is None else ints(_axis_tuple(axis), int32)
+        if axis is None:
+            axes = _all_axes(x.ndim)
+        elif type(axis) is int:
+            axes = _known_axes(axis)
+        elif type(axis) is tuple and _INT.issuperset(map(type, axis)):
+            axes = _known_axes(*axis)
+        else:
+            axes = ints(_axis_tuple(axis), int32)
         result = apply(self._keeping if keepdims else self._dropping, x, axes, *others)
         if axis is not None and any_turned(x):
             laid_out(result, np.add.reduce, [x], _axis_tuple(axis), None, None, bool(keepdims))
@@ -63,6 +71,11 @@ def root(x: Tensor) -> Tensor:
 @lru_cache
 def _all_axes(ndim: int) -> Tensor:
     return ints(tuple(range(ndim)), int32)
+
+
+@lru_cache
+def _known_axes(*axes: int) -> Tensor:
+    return ints(_axis_tuple(axes), int32)
 
 
 def axis_index(axis: int) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _namespace as tw
 from .._array.reducing import Axes
-from .._bridge import quick_layout, window
+from .._bridge import quick_layout, try_copy, window
 from .._core.convert import TensorLike, ints
 from .._core.dispatch import apply_here
 from .._core.dtypes import as_dtype
@@ -132,7 +132,12 @@ class MemoryMethods:
 
     def copy(self: Any, order: str | None = "C") -> Tensor:
         """Returns a tensor of the same value, which later writes to either do not reach."""
-        return with_order(Tensor.__copy__(self), None if order == "C" else named_order(self, order))
+        if order != "C":
+            return with_order(Tensor.__copy__(self), named_order(self, order))
+        if (copy := try_copy(self)) is None:
+            copy = Tensor.__copy__(self)
+            copy._order = None
+        return copy
 
     def reshape(
         self: Any, *shape: int | Sequence[int], order: str | None = "C", copy: bool | None = None

@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import _namespace as tw
 from .._array import masked
-from .._array.reducing import Axes
+from .._array.reducing import SUM, Axes
 from .._bridge import dtype_code, try_product
 from .._core.convert import TensorLike, as_tensor
 from .._core.dtypes import CODES
@@ -17,6 +17,7 @@ from .selection import SelectionMethods
 
 #: The codes of the dtypes that the ops can order as they are.
 _ORDERED = frozenset(code for dtype, code in CODES.items() if dtype.kind != "c")
+_INEXACT = frozenset(code for dtype, code in CODES.items() if dtype.kind in "fc")
 
 
 def _reduced(result: Tensor, out: Any) -> Tensor:
@@ -84,6 +85,9 @@ class NumPyMethods(SelectionMethods):
         where: Any = True,
     ) -> Tensor:
         """Returns the sum over the given axes, or all."""
+        plain = dtype is None and out is None and initial is None and where is True
+        if plain and dtype_code(self) in _INEXACT:
+            return SUM(self, axis, keepdims)
         dtype = _adding(self, dtype, out)
         total = tw.sum(masked.among(self, where, False), axis=axis, dtype=dtype, keepdims=keepdims)
         if initial is not None:

@@ -36,6 +36,9 @@ from . import (  # noqa: F401 - they fill the table
 from .table import VERSIONS, UnsupportedError
 
 _PLAIN = np.empty(0)
+#: NumPy's own code for these calls a method, and takes longer to get there than a small op does.
+_METHODS: dict[Callable[..., Any], str] = {np.sum: "sum", np.max: "max", np.min: "min"}
+_AXIS = {"axis"}
 
 sliding.add_to_table()
 
@@ -44,6 +47,9 @@ def call(
     function: Callable[..., Any], x: Tensor, args: tuple[Any, ...], options: dict[str, Any]
 ) -> Any:
     """Implements `__array_function__` for the tensor `x`."""
+    method = _METHODS.get(function)
+    if method and len(args) == 1 and args[0] is x and options.keys() <= _AXIS:
+        return getattr(x, method)(**options)
     version = VERSIONS.get(function)
     if version is None and not hasattr(function, "__wrapped__"):
         return asarray(function(*args, **options), device=x.device)  # it was given `like=x`

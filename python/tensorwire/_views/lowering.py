@@ -15,7 +15,7 @@ from .._core.dispatch import Op, apply_here, apply_in_place, op
 from .._core.dtypes import int64
 from .._core.layouts import Layout, dense_strides, may_overlap, offset_of
 from .._core.op import BROADCAST_TO, RESHAPE
-from .._core.parts import GATHER, Part
+from .._core.parts import GATHER, Part, overwrite
 from .._core.slicing import slice_part, slicing
 from .._core.tensor import Tensor
 
@@ -52,6 +52,10 @@ def write(source: Tensor, offset: int, shape: Shape, strides: Shape, value: Any)
     The bridge calls this for a basic index.
     """
     frame = source._known_shape
+    alike = type(value) is Tensor and value is not source and value._known_shape == shape == frame
+    if alike and value.dtype is source.dtype and not offset and strides == dense_strides(frame):
+        overwrite(source, value)
+        return True
     target = None if shape == frame else _part(frame, offset, shape, strides)
     if target is not None:
         apply_in_place(target.write, source, *target.indices, as_tensor(value, source.dtype))
