@@ -58,15 +58,16 @@ type deferred struct {
 	err    error
 	// checked is as for an array on a mesh.
 	checked atomic.Uint64
+	standIn Handle
 }
+
+// idleStandIns spares a statement most of its allocations. So nothing may look at a stand-in that it does not own.
+var idleStandIns = sync.Pool{New: func() any { return new(deferred) }}
 
 // newStandIn returns one that has no inputs yet.
 func newStandIn(where *Device, spec ops.Spec, op *ops.Op, site int64) (*Handle, *deferred) {
-	both := new(struct {
-		h Handle
-		d deferred
-	})
-	h, d := &both.h, &both.d
+	d := idleStandIns.Get().(*deferred)
+	h := &d.standIn
 	h.device, h.spec, h.spec.Value, d.site = where, spec, nil, site
 	d.Op, d.In, d.Out, d.Spec, d.Place, h.deferred = op, d.space[:0], h, h.spec, where, d
 	d.waiting.Store(true)
@@ -100,6 +101,8 @@ func (d *deferred) release() {
 			h.Release()
 		}
 	}
+	*d = deferred{}
+	idleStandIns.Put(d)
 }
 
 // backlog holds the deferred elementwise ops, the single elements that have been picked, and a write.

@@ -76,6 +76,7 @@ func (h *Handle) Release() {
 		h.sharded.release()
 	case h.deferred != nil:
 		h.deferred.release()
+		return
 	default:
 		h.future.Release()
 	}

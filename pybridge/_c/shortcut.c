@@ -3,13 +3,16 @@
 
 #include "tensor.h"
 
+#include <structmember.h>
+
 #define MAX_ENTRIES 8
 // Integers below this are exact as doubles, and far from overflow.
 #define MODEST (1LL << 48)
 
 // What bind_shortcuts was given.
 static PyObject *get_slowly, *set_slowly, *read_element, *write_window;
-static PyObject *start_name, *stop_name, *step_name;
+// Where a slice has its start, stop and step. That is quicker than looking them up by name.
+static PyMemberDef *slice_members;
 
 static int read_int(PyObject *object, long long *out) {
     int overflow;
@@ -19,16 +22,17 @@ static int read_int(PyObject *object, long long *out) {
 }
 
 // NumPy would call __index__ on any other bound, which for a tensor would wait.
-static int is_plain_bound(PyObject *slice, PyObject *name) {
-    PyObject *bound = PyObject_GetAttr(slice, name);  // A slice has all three.
-    int plain = bound == Py_None || PyLong_CheckExact(bound);
-    Py_DECREF(bound);
-    return plain;
+static int has_plain_bounds(PyObject *slice) {
+    for (PyMemberDef *member = slice_members; member->name != NULL; member++) {
+        PyObject *bound = *(PyObject **)((char *)slice + member->offset);
+        if (bound != Py_None && !PyLong_CheckExact(bound)) return 0;
+    }
+    return 1;
 }
 
 static int is_basic_entry(PyObject *entry) {
     if (!PySlice_Check(entry)) return entry == Py_None || entry == Py_Ellipsis || PyLong_CheckExact(entry);
-    return is_plain_bound(entry, start_name) && is_plain_bound(entry, stop_name) && is_plain_bound(entry, step_name);
+    return has_plain_bounds(entry);
 }
 
 static Py_ssize_t length_of(PyObject *key) { return PyTuple_CheckExact(key) ? PyTuple_Size(key) : 1; }
@@ -191,10 +195,6 @@ static PyMethodDef functions[] = {
 };
 
 int add_shortcuts(PyObject *module) {
-    if (!(start_name = PyUnicode_InternFromString("start")) ||
-        !(stop_name = PyUnicode_InternFromString("stop")) ||
-        !(step_name = PyUnicode_InternFromString("step"))) {
-        return -1;
-    }
+    if (!(slice_members = PyType_GetSlot(&PySlice_Type, Py_tp_members))) return -1;
     return PyModule_AddFunctions(module, functions);
 }

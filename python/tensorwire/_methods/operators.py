@@ -13,6 +13,7 @@ from .. import _namespace as tw
 from .. import _ufuncs
 from .._array import elementwise
 from .._array._rules import BOOL, copied
+from .._bridge import dtype_code
 from .._core.convert import TensorLike
 from .._core.dispatch import apply
 from .._core.dtypes import WEAK
@@ -251,6 +252,8 @@ class ArrayMethods(NumPyMethods):
         return sys.modules["tensorwire"]
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if all(map(dtype_code, inputs)):
+            return _ufuncs.call(ufunc, method, inputs, kwargs)
         if method != "at" and not all(map(_is_operand, inputs)):
             return NotImplemented
         if method != "at" and "out" not in kwargs and any(map(_leads, inputs)):

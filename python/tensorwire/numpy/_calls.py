@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from .._bridge import dtype_code
 from .._core.convert import asarray, holds_tensors
 from .._core.device import CPU, Device
 from .._core.dtypes import CODES, is_bfloat16
@@ -153,6 +154,9 @@ class UFunc:
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         """Applies the ufunc."""
+        if args and not options and all(map(dtype_code, args)):
+            result = self.__wrapped__(*args)
+            return result if isinstance(result, Tensor) else as_tensors(result, args)
         return self._call(*args, **options)
 
     def __getattr__(self, name: str) -> Any:
