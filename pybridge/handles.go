@@ -123,7 +123,7 @@ func lockIssued(number int64) (*slot, error) {
 		h, err := client.Issued(standIn)
 		if err == nil {
 			table.Lock()
-			if s := slotLocked(number); s != nil && s.handle == standIn {
+			if s := slotLocked(number); s != nil && s.handle == standIn && !s.lent { // a write may have taken it over
 				s.handle, h = h, standIn
 			}
 			table.Unlock()

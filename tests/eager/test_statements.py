@@ -348,3 +348,23 @@ def test_memory_that_numpy_shares_is_read_and_written_at_once():
     x[1:] = y[1:] * 2
     assert_array_equal(shared[1:], U[1:] * 2)
     assert_bits(total, U[1:] + U[:-1])
+
+
+def test_a_thread_reads_while_another_writes(worker):
+    x, done, seen = tw.zeros(50, dtype=tw.float64, device=worker), threading.Event(), []
+
+    def read():
+        while not done.is_set():
+            seen.append(tw.max(x))
+
+    reader = threading.Thread(target=read)
+    reader.start()
+    try:
+        for _ in range(5000):
+            x[1:] = x[1:] + 1
+    finally:
+        done.set()
+        reader.join()
+    assert_bits(x[1:], np.full(49, 5000.0))
+    largest = [float(each) for each in seen[:: len(seen) // 200 + 1]]
+    assert largest == sorted(largest)
