@@ -2,15 +2,17 @@
 
 `benchmarks.kernels` runs this in a process of its own, which it keeps to one core. Each figure is
 the least CPU time of a call over several turns, in which the two sides alternate.
+For some of the cases: `python -m benchmarks._one_core "np.trunc; a + column" float32 4MiB`.
 """
 
 from __future__ import annotations
 
+import argparse
 import math
 import os
-import sys
+import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 # Both libraries count the cores as they are loaded.
@@ -20,12 +22,14 @@ import numpy as np  # noqa: E402
 
 import tensorwire as tw  # noqa: E402
 from benchmarks.harness import print_table, verdict  # noqa: E402
+from benchmarks.kernels import matches  # noqa: E402
 
 #: The bytes of an operand, which has COLUMNS.
 SIZES, COLUMNS = {"4MiB": 4 << 20, "32MiB": 32 << 20}, 1024
 FUSED_SHAPE = 4096, 4096
 FLOATS, INTEGERS = ("float32", "float64"), ("uint8", "int16", "int32", "int64")
-TURNS, CALLS, SECONDS_PER_TURN = 4, 5, 0.002
+# After the other side's turn, some six calls bring 4 MiB operands back into the last cache.
+TURNS, CALLS, SECONDS_PER_TURN = 4, 16, 0.004
 LEAST_SPEED, FUSED_SPEED, SHOWN = 0.8, 2.5, 15
 
 
@@ -100,9 +104,10 @@ def operands(shape: tuple[int, int], dtype: str) -> dict[str, np.ndarray]:
 
 def race(expression: str, arrays: dict[str, Any], tensors: dict[str, Any]) -> tuple[float, float]:
     """Checks that both sides give the same, and returns our seconds and NumPy's."""
-    ours = eval(f"lambda: ({expression}).wait()", {"np": np, "store": store, **tensors})
+    wait = ".wait()" if isinstance(tensors["mask"], tw.Tensor) else ""
+    ours = eval(f"lambda: ({expression}){wait}", {"np": np, "store": store, **tensors})
     theirs = eval(f"lambda: {expression}", {"np": np, "store": store, **arrays})
-    got, want = ours().numpy().reshape(-1)[::61], np.reshape(theirs(), -1)[::61]
+    got, want = np.asarray(ours()).reshape(-1)[::61], np.reshape(theirs(), -1)[::61]
     tolerance = {"float32": 2e-3, "float64": 1e-9}.get(want.dtype.name, 0)
     if got.dtype != want.dtype or not np.allclose(got, want, tolerance, tolerance, True):
         raise AssertionError(f"{expression} differs from NumPy's")
@@ -117,36 +122,50 @@ def race(expression: str, arrays: dict[str, Any], tensors: dict[str, Any]) -> tu
 
 
 def run(
-    expressions: dict[str, str], shape: tuple[int, int], dtype: str, wanted: Callable[[str], bool]
+    expressions: dict[str, str],
+    shape: tuple[int, int],
+    dtype: str,
+    wanted: Callable[[str], bool],
+    xp: Any,
 ) -> Iterator[tuple[str, float, float]]:
-    """Races the expressions whose labels are wanted."""
+    """Races the expressions whose labels are wanted. `xp` makes our side's operands."""
     if labels := list(filter(wanted, expressions)):
         arrays = operands(shape, dtype)
-        tensors = {name: tw.asarray(a, copy=True) for name, a in arrays.items()}
+        tensors = {name: xp.asarray(a, copy=True) for name, a in arrays.items()}
         for label in labels:
             yield label, *race(expressions[label], arrays, tensors)
 
 
-def report(title: str, times: list[tuple[str, float, float]], target: float) -> None:
-    """Prints the slowest rows, which are at least all that miss the target."""
+def report(title: str, times: list[tuple[str, float, float]], target: float, least: int) -> None:
+    """Prints that many of the slowest rows, or more if more miss the target."""
     if not times:
         return
     times.sort(key=lambda row: row[2] / row[1])
-    shown = max(SHOWN, sum(theirs / ours < target for _, ours, theirs in times))
+    speeds = [theirs / ours for _, ours, theirs in times]
+    misses = sum(speed < target for speed in speeds)
     rows = [
         (label, f"{ours * 1e6:.1f}", f"{theirs * 1e6:.1f}", f"{theirs / ours:.2f}")
-        for label, ours, theirs in times[:shown]
+        for label, ours, theirs in times[: max(least, misses)]
     ]
     print_table([f"{title}, slowest of {len(times)}", "Tensorwire µs", "NumPy µs", "speed"], rows)
     label, ours, theirs = times[0]
+    print(f"{misses} under {target}x; geometric mean {statistics.geometric_mean(speeds):.2f}x")
     print(f"Our speed over NumPy's at worst: {verdict(theirs / ours, target)}, {label}\n")
 
 
-def main(filters: Sequence[str]) -> None:
+def main() -> None:
     """Prints the slowest ops, and then the chains and stencils."""
+    parser = argparse.ArgumentParser(prog="python -m benchmarks._one_core", description=__doc__)
+    parser.add_argument("filters", nargs="*", help="text in a label, or several between semicolons")
+    parser.add_argument("--rows", type=int, default=SHOWN, help="how many of the slowest to print")
+    parser.add_argument(
+        "--control", action="store_true", help="race NumPy with itself, to show the machine's noise"
+    )
+    options = parser.parse_args()
+    xp = np if options.control else tw
 
     def wanted(label: str) -> bool:
-        return all(text in f"one core {label}" for text in filters)
+        return matches(f"one core {label}", options.filters)
 
     np.seterr(divide="ignore")
     every = dict.fromkeys(FLOATS, NUMBERS + OF_FLOATS) | {"bool": OF_BOOLS}
@@ -155,13 +174,13 @@ def main(filters: Sequence[str]) -> None:
     for dtype, expressions in every.items():
         for size, nbytes in SIZES.items():
             shape = nbytes // np.dtype(dtype).itemsize // COLUMNS, COLUMNS
-            times += run({f"{e} {dtype} {size}": e for e in expressions}, shape, dtype, wanted)
+            times += run({f"{e} {dtype} {size}": e for e in expressions}, shape, dtype, wanted, xp)
     for dtype in FLOATS:
         labelled = {f"fused {name} {dtype} 16Mi": e for name, e in FUSED.items()}
-        fused += run(labelled, FUSED_SHAPE, dtype, wanted)
-    report("One core", times, LEAST_SPEED)
-    report("Fused, on one core", fused, FUSED_SPEED)
+        fused += run(labelled, FUSED_SHAPE, dtype, wanted, xp)
+    report("One core", times, LEAST_SPEED, options.rows)
+    report("Fused, on one core", fused, FUSED_SPEED, options.rows)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

@@ -1,6 +1,7 @@
 """Kernels on the local device, beside NumPy: `python -m benchmarks.kernels [FILTER...]`.
 
 A filter keeps the rows whose label contains it, as in `exp float32 1Mi`; all filters must match.
+One filter may give several choices between semicolons, as in `exp; log`.
 NumPy runs on one thread, except in `matmul`, where both sides use every core.
 Each figure is the best of several turns, in which the two sides alternate.
 The last tables, whose labels begin with `one core`, have every elementwise op and reduction.
@@ -216,11 +217,16 @@ def report(times: Times) -> dict[str, float]:
     return {label: ours / theirs for label, (ours, theirs) in times.items()}
 
 
+def matches(label: str, filters: Sequence[str]) -> bool:
+    """Says whether a label contains one of the choices of each filter."""
+    return all(any(choice.strip() in label for choice in text.split(";")) for text in filters)
+
+
 def main(filters: Sequence[str] = ()) -> None:
     """Prints a row per workload, and then the figures that have targets."""
 
     def wanted(label: str) -> bool:
-        return all(text in label for text in filters)
+        return matches(label, filters)
 
     small = report(run_small(wanted, SMALL_OPS))
     composites = report(run_small(wanted, SMALL_COMPOSITES))
@@ -245,7 +251,9 @@ def main(filters: Sequence[str] = ()) -> None:
             label = max(ratios, key=ratios.__getitem__)
             print(f"  worst {group}: {ratios[label]:.2f}, {label} (target: at most {target})")
     print(flush=True)
-    subprocess.run([sys.executable, "-m", "benchmarks._one_core", *filters], cwd=ROOT, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "benchmarks._one_core", "--", *filters], cwd=ROOT, check=True
+    )
 
 
 if __name__ == "__main__":
