@@ -38,6 +38,12 @@ def by_hand(*options, **variables):
         process.kill()
 
 
+def test_worker_links_parquet_without_arrows_compute_kernels():
+    program = Path(binary_path()).read_bytes()
+    linked = [name in program for name in (b"/parquet/file.", b"/compute/internal/kernels.")]
+    assert linked == [True, False]
+
+
 def test_help_and_version():
     assert command("--version").stdout == f"tensorwire {tw.__version__}\n"
     for name in ("worker", "credentials", "status"):

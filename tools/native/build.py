@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tools.native.arrow import without_compute
 from tools.native.cross import cross_environment
 from tools.native.signatures import Function, declarations, read_functions, render_stub
 from tools.native.toolchain import ROOT, go, go_environment, python_headers
@@ -42,10 +43,11 @@ def build(package: Path, *, strip: bool, machine: str | None = None) -> list[Pat
 
     # Writing DWARF is much of the link's time. Tracebacks and profiles do without it.
     command = ["build", "-ldflags=-s -w" if strip else "-ldflags=-w", "-o"]
+    modules = f"-modfile={without_compute(_WORK / 'arrow', own)}"
     with ThreadPoolExecutor() as pool:
         builds = [
             pool.submit(go, env, *command, str(extension), "-buildmode=c-shared", str(source)),
-            pool.submit(go, env, *command, str(worker), "./cmd/tensorwire"),
+            pool.submit(go, env, *command, str(worker), modules, "./cmd/tensorwire"),
         ]
     for done in builds:
         done.result()
