@@ -2,7 +2,10 @@ package random
 
 import (
 	"math"
+	"sync"
+	"unsafe"
 
+	"github.com/tensorwire/tensorwire/core/ops/cloops"
 	"github.com/tensorwire/tensorwire/core/ops/internal/arg"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 	"github.com/tensorwire/tensorwire/core/status"
@@ -80,18 +83,57 @@ func uniform(out *tensor.Tensor, s stream, first int, _ bounds) {
 	})
 }
 
-// normalPair makes two standard normal numbers of two words, or of four if per
-// is 2, by the Box-Muller transform.
-func normalPair(words []uint32, per int) (float64, float64) {
-	var u, turn float64
+// polar returns the number whose logarithm gives the radius of the Box-Muller transform, and its angle.
+// It takes two words, or four if per is 2.
+func polar(words []uint32, per int) (u, turn float64) {
 	if per == 2 {
 		u, turn = unit64(words), 2*math.Pi*unit64(words[2:])
 	} else {
 		u, turn = float64(unit32(words[0])), float64(float32(2*math.Pi*float64(unit32(words[1]))))
 	}
-	radius := math.Sqrt(-2 * math.Log(max(u, 1e-7)))
+	if u < 1e-7 {
+		u = 1e-7
+	}
+	return u, turn
+}
+
+// normalPair makes two standard normal numbers of those words.
+func normalPair(words []uint32, per int) (float64, float64) {
+	u, turn := polar(words, per)
+	radius := math.Sqrt(-2 * math.Log(u))
 	sin, cos := math.Sincos(turn)
 	return radius * sin, radius * cos
+}
+
+var vectorLoops = sync.OnceValue(func() (loops struct{ log, sin, cos *cloops.Loop }) {
+	of := func(name string) *cloops.Loop { return cloops.Best().Loop(name, "float64", 8, 8) }
+	loops.log, loops.sin, loops.cos = of("Log"), of("Sin"), of("Cos")
+	return loops
+})
+
+// normalPairs is normalPair for each two words, in vector code, and gives values that round to the same float32s.
+func normalPairs(values []float64, words []uint32) {
+	var logs, sines, cosines [chunk / 2]float64
+	n, loops := len(values)/2, vectorLoops()
+	for i := range n {
+		logs[i], cosines[i] = polar(words[2*i:], 1)
+	}
+	loops.log.Run(n, unsafe.Pointer(&logs), unsafe.Pointer(&logs), nil, nil)
+	loops.sin.Run(n, unsafe.Pointer(&sines), unsafe.Pointer(&cosines), nil, nil)
+	loops.cos.Run(n, unsafe.Pointer(&cosines), unsafe.Pointer(&cosines), nil, nil)
+	for i := range n {
+		radius := math.Sqrt(-2 * logs[i])
+		values[2*i], values[2*i+1] = radius*sines[i], radius*cosines[i]
+		if nearTie(values[2*i]) || nearTie(values[2*i+1]) {
+			values[2*i], values[2*i+1] = normalPair(words[2*i:], 1)
+		}
+	}
+}
+
+// nearTie reports whether x is so near the middle of two float32s that its last bits may choose between them.
+func nearTie(x float64) bool {
+	const dropped, margin = 1 << 29, 256
+	return (math.Float64bits(x)-dropped/2+margin)%dropped < 2*margin
 }
 
 // store rounds values into out from element lo on.
@@ -114,8 +156,12 @@ func normal(out *tensor.Tensor, s stream, first int, _ bounds) {
 	per := wordsPer(out)
 	eachChunk(out, s, first, func(lo, hi int, words []uint32) {
 		var values [chunk]float64
-		for i := 0; i < hi-lo; i += 2 {
-			values[i], values[i+1] = normalPair(words[i*per:], per)
+		if per == 1 && cloops.Best() != nil {
+			normalPairs(values[:len(words)], words)
+		} else {
+			for i := 0; i < hi-lo; i += 2 {
+				values[i], values[i+1] = normalPair(words[i*per:], per)
+			}
 		}
 		store(out, lo, values[:hi-lo])
 	})
