@@ -87,6 +87,8 @@ test_signs = table(1, "uint8 float32", REAL, "Neg Abs Sign Square Floor Ceil Rou
 test_exact_functions = table(
     1, "float32", FLOATS, "Reciprocal Sqrt IsNan IsInf IsFinite ZerosLike OnesLike PreventGradient"
 )
+test_float_signs = table(1, "float32", FLOATS, "TwTrunc TwSignBit")
+test_signs_and_nans = table(2, "float32", FLOATS, "TwCopySign TwFMax TwFMin")
 test_exact_pairs = table(
     2, "float16", FLOATS, "RealDiv NextAfter AddN DivNoNan MulNoNan Xdivy ReluGrad Relu6Grad"
 )
@@ -95,7 +97,7 @@ test_functions = table(
     "float32",
     FLOATS,
     "Exp Expm1 Log Log1p TwLog2 TwLog10 Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh"
-    " Erf Rsqrt TwCbrt",
+    " Erf Rsqrt TwCbrt TwExp2",
     ulps=4,
 )
 test_double_logs = table(1, "float64", FLOATS[-1:], "Log1p TwLog10", ulps=2)

@@ -17,6 +17,7 @@ COUNT = 20_000
 
 # Ours and the reference, for the functions that are not the same name in NumPy.
 OTHERS = {
+    "exp2": (np.exp2, np.exp2),
     "sigmoid": (lambda x: tw.raw_op("Sigmoid", x), lambda x: 1 / (1 + np.exp(-x))),
     "erf": (lambda x: tw.raw_op("Erf", x), lambda x: np.vectorize(math.erf)(x.astype(float))),
 }
@@ -63,6 +64,25 @@ def test_stated_bound(name, dtype, bound):
     if dtype == "float64" and np.finfo(np.longdouble).nmant < 63:
         pytest.skip("long double is no more precise than float64 here")
     assert worst_ulps(name, dtype) <= bound
+
+
+@pytest.mark.parametrize(("dtype", "wide"), [("float32", float), ("float64", np.longdouble)])
+def test_stated_bound_of_powers_that_magnify_a_logarithms_error(dtype, wide):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0.9, 1.1, COUNT).astype(dtype)
+    y = (rng.uniform(-0.98, 0.98, COUNT) * math.log(np.finfo(dtype).max) / np.log(x)).astype(dtype)
+    exact = x.astype(wide) ** y
+    ulps = abs(tw.pow(tw.asarray(x), tw.asarray(y)).numpy() - exact) / np.spacing(x**y)
+    assert ulps.max() <= next(bound for *row, bound in stated_bounds() if row == ["pow", dtype])
+
+
+def test_stated_bound_of_acosh_near_one():
+    x = 1 + 10 ** np.random.default_rng(0).uniform(-5, -2, 10 * COUNT)
+    exact = np.arccosh(x.astype(np.longdouble))
+    ulps = abs(tw.acosh(tw.asarray(x)).numpy() - exact) / np.spacing(exact.astype(float))
+    assert ulps.max() <= next(
+        bound for *row, bound in stated_bounds() if row == ["acosh", "float64"]
+    )
 
 
 def test_portable_kernels_pass_the_same_tests():

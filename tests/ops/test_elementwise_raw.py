@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from harness import COMPLEX, FLOATS, INTEGERS, check, put, sample, widened
+from harness import COMPLEX, FLOATS, INTEGERS, check, put, sample, special_values, widened
 
 import tensorwire as tw
 
@@ -30,6 +30,7 @@ UNARY = {
     "Sigmoid": sigmoid,
     "Softplus": lambda x: np.logaddexp(x, 0),
     "TwCbrt": np.cbrt,
+    "TwExp2": np.exp2,
     "ZerosLike": np.zeros_like,
 }
 BINARY = {
@@ -76,6 +77,14 @@ def test_binary(device, name):
         if name in ("MulNoNan", "ReluGrad"):
             x[0, 5] = np.inf
         check(device, raw(name), widened(BINARY[name]), x, y, ulps=8)
+
+
+@pytest.mark.covers("TwFMax", "TwFMin")
+@pytest.mark.parametrize("function", [np.fmax, np.fmin])
+def test_extremes_that_skip_nans(device, function):
+    for dtype in FLOATS:
+        x = special_values(dtype)
+        check(device, function, widened(function), x[:, None], x)
 
 
 def test_integer_div_truncates(device):

@@ -115,6 +115,7 @@ for name in "Abs Erf Erfc Sigmoid Relu Softplus Elu Identity Snapshot Softmax Lo
     case(name, named(name), real(3, 4))
 case("TwShard", named("TwShard", axes=[]), real(3, 4))
 case("TwCbrt", np.cbrt, positive(4) * [1, -1, 1, -1])
+case("TwExp2", np.exp2, real(4))
 case("Rsqrt", named("Rsqrt"), positive(4))
 case("Relu6", named("Relu6"), real(20) * 6)
 case("LeakyRelu", named("LeakyRelu", alpha=0.25), real(8))
@@ -124,7 +125,7 @@ for name in "Add AddV2 Sub Mul Div RealDiv".split():
     case(name, named(name), real(2, 1, 3), positive(4, 1))
     case(name, named(name), cplx(), cplx(3))
 for name in """Maximum Minimum SquaredDifference TwHypot TwLogAddExp Atan2 FloorMod DivNoNan
-        MulNoNan Xdivy Xlogy""".split():
+        MulNoNan Xdivy Xlogy TwFMax TwFMin""".split():
     case(name, named(name), real(3, 4) * 2, positive(4))
 for name in "Tanh Sigmoid Sqrt Rsqrt Reciprocal".split():
     case(name + "Grad", named(name + "Grad"), positive(4), real(4))
@@ -134,6 +135,7 @@ case("Pow", tw.pow, positive(3, 1), real(4))
 case("TwPowOrRoot", lambda x, y: tw.raw_op("TwPowOrRoot", x, y), positive(3), real(1))
 case("Pow", tw.pow, cplx(3), cplx(3))
 case("Pow", lambda x: x**3 + x**0 + x**1, real(4))
+case("TwCopySign", tw.copysign, real(3, 4), real(4))
 case("NextAfter", tw.nextafter, real(4), real(4))
 case("AddN", lambda x, y: raw("AddN", x, y, x), real(3), real(3))
 case("BiasAdd", named("BiasAdd"), real(2, 3, 4), real(4))

@@ -34,6 +34,7 @@ func examples() map[string]tensors {
 		"TwAffine":   {tensor.Of[float32](tensor.Shape{2, 1}, 1, 2), tensor.Of[float32](tensor.Shape{1, 2}, 3, 4), tensor.Of[float32](tensor.Shape{2}, 5, 6)},
 		"TwWithReal": {z, w}, "TwWithImag": {z, w},
 		"TwAfter": {x, y}, "TwAssign": {x, y}, "TwAsPseudoInverse": {x, y}, "TwHypot": {x, y}, "TwPowOrRoot": {x, y}, "TwLogAddExp": {x, y}, "TwIsIn": {x, y},
+		"TwCopySign": {x, y}, "TwFMax": {x, y}, "TwFMin": {x, y},
 		"TwWideSum": {small, one}, "TwCountNonzero": {small, one}, "TwRepeatIndices": {ints(2, 0, 3)},
 		"TwMask": {rows, mask}, "TwMaskUpdate": {rows, mask, tensor.Of(tensor.Shape{1, 2}, 9.0, 10)},
 		"TwInterp":    {floats(-9, -1, 0, 0.5, 1, 1.5, 2.5, 3.5, 4, 9, nan, inf), floats(-1, 1, 1, 2, 3, 4), floats(3, 5, 7, inf, inf, 2)},

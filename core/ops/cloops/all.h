@@ -24,6 +24,9 @@ typedef double float64;
 #define INLINE static inline __attribute__((always_inline, unused))
 #define UNROLLED _Pragma("GCC unroll 32")
 #define rarely(condition) __builtin_expect(condition, 0)
+#define ask_at(base, bytes) __builtin_prefetch((char *)((uintptr_t)(base) + (bytes)))
+// A loop that waits for one array asks for it two pages on, where a processor's own guesses do not reach.
+#define ask_ahead(at) ask_at(at, 8192)
 #define JOIN(a, b) JOIN_AS_GIVEN(a, b)
 #define JOIN_AS_GIVEN(a, b) a##b
 
@@ -34,18 +37,26 @@ VECTOR_TYPE(uint8) VECTOR_TYPE(uint16) VECTOR_TYPE(uint32) VECTOR_TYPE(uint64) V
 VECTOR_TYPE(int8) VECTOR_TYPE(int16) VECTOR_TYPE(int32) VECTOR_TYPE(int64) VECTOR_TYPE(float64)
 
 #include "fits.h"
+#include "tables.h"
 #include "lanes.h"
 #include "angles.h"
+#include "integers.h"
 
 #define BITS 32
 #include "floats.h"
+#include "places.h"
 #include "elementary.h"
+#include "pairs.h"
+#include "singles.h"
 #undef BITS
 
 #define BITS 64
 #include "floats.h"
+#include "places.h"
 #include "elementary.h"
+#include "pairs.h"
 #include "doubles.h"
+#include "powers.h"
 #undef BITS
 
 #include "runner.h"

@@ -12,6 +12,8 @@
 #define ENTRIES tw_avx512
 #define BYTES 64
 #define INTRINSIC(name) JOIN(_mm512_##name##_, SUFFIX)
+// ON_INTEGERS is an instruction for two vectors of integers.
+#define ON_INTEGERS(name, a, b) _mm512_##name((__m512i)(a), (__m512i)(b))
 
 typedef __m512 floats32;
 typedef __m512d floats64;
@@ -21,12 +23,22 @@ typedef __m512d floats64;
 #define compare(a, how, b) JOIN(INTRINSIC(cmp), _mask)(a, b, how)
 #define pick(mask, yes, no) INTRINSIC(mask_blend)(mask, no, yes)
 #define lanes_of(mask) ((unsigned)(mask))
-#define has_bit(bits, bit) OF_TYPE(_mm512_test_epi32_mask, _mm512_test_epi64_mask)((__m512i)(bits), (__m512i)((U){0} + (1 << (bit))))
+#define has_bit(bits, bit) has_any_of(bits, (U){0} + (1 << (bit)))
+// An ordinary number is positive, finite and normal.
+#define is_ordinary(x) ((Mask)~JOIN(INTRINSIC(fpclass), _mask)(x, 0xff))
+#define has_any_of(bits, some) OF_TYPE(ON_INTEGERS(test_epi32_mask, bits, some), ON_INTEGERS(test_epi64_mask, bits, some))
+// These two take the bits for signed integers.
+#define exceeds(a, b) OF_TYPE(ON_INTEGERS(cmpgt_epi32_mask, a, b), ON_INTEGERS(cmpgt_epi64_mask, a, b))
+#define larger(a, b) ((U)OF_TYPE(ON_INTEGERS(max_epi32, a, b), ON_INTEGERS(max_epi64, a, b)))
 // bytes_of has the top bit of each byte.
 #define bytes_of(ints) ((uint64_t)_mm512_movepi8_mask((__m512i)(ints)))
 #define rounded(x, how) INTRINSIC(roundscale)(x, (how) | _MM_FROUND_NO_EXC)
-// scaled is x 2^n, rounded once.
+// scaled is x 2^n, rounded once. scaled_down first rounds n down to an integer.
 #define scaled(x, n) INTRINSIC(scalef)(x, n)
+#define scaled_down(x, n) scaled(x, n)
+// look_up takes a table of 16 floats, and the low four bits of each index.
+#define look_up(table, index) \
+	OF_TYPE(_mm512_permutexvar_ps((__m512i)(index), load(table)), _mm512_permutex2var_pd(load(table), (__m512i)(index), load((table) + 8)))
 #define greatest_lane(x) INTRINSIC(reduce_max)(x)
 
 // Singles are float32s as a vector of float64s, and halves are float16s as one of float32s.

@@ -15,17 +15,17 @@ package cloops
 
 static void call_loop(uintptr_t runner, const struct tw_step *step, ptrdiff_t n, char *out, char *x, char *y, char *z) {
 	if (!step->widen && n % TW_UNIT == 0) {
-		((tw_loop *)step->run)(n, out, x, y, z);
+		((tw_loop *)step->run)(n, out, x, y, z, 0);
 		return;
 	}
 	_Alignas(64) char scratch[(2 * TW_OPERANDS + 1) * TW_BLOCK];
-	struct tw_input inputs[] = {{(uintptr_t)x, step->widths[0]}, {(uintptr_t)y, step->widths[1]}, {(uintptr_t)z, step->widths[2]}};
-	((tw_runner *)runner)(step, 1, inputs, step->arity, out, n, TW_CACHED, scratch);
+	struct tw_input inputs[] = {{(uintptr_t)x, 0, step->widths[0]}, {(uintptr_t)y, 0, step->widths[1]}, {(uintptr_t)z, 0, step->widths[2]}};
+	((tw_runner *)runner)(step, 1, inputs, step->arity, out, n, 1, TW_CACHED, scratch);
 }
 
 static void call_program(uintptr_t runner, const struct tw_step *steps, int count, const struct tw_input *inputs, int given,
-	char *out, ptrdiff_t n, int mode, char *scratch) {
-	((tw_runner *)runner)(steps, count, inputs, given, out, n, mode, scratch + -(uintptr_t)scratch % 64);
+	char *out, ptrdiff_t n, ptrdiff_t rows, int mode, char *scratch) {
+	((tw_runner *)runner)(steps, count, inputs, given, out, n, rows, mode, scratch + -(uintptr_t)scratch % 64);
 }
 
 static void call_fold(uintptr_t fold, char *out, char *x, char *y, ptrdiff_t count, ptrdiff_t n, ptrdiff_t stride) {
@@ -73,9 +73,9 @@ func callLoop(l *Loop, n int, out, x, y, z unsafe.Pointer) {
 	C.call_loop(C.uintptr_t(l.runner), (*C.struct_tw_step)(unsafe.Pointer(&l.step)), C.ptrdiff_t(n), (*C.char)(out), (*C.char)(x), (*C.char)(y), (*C.char)(z))
 }
 
-func callProgram(p *Program, out unsafe.Pointer, n int, mode Mode) {
+func callProgram(p *Program, out unsafe.Pointer, n, rows int, mode Mode) {
 	C.call_program(C.uintptr_t(p.runner), (*C.struct_tw_step)(unsafe.Pointer(&p.steps)), C.int(p.count),
-		(*C.struct_tw_input)(unsafe.Pointer(&p.inputs)), C.int(p.given), (*C.char)(out), C.ptrdiff_t(n), C.int(mode), chars(p.scratch))
+		(*C.struct_tw_input)(unsafe.Pointer(&p.inputs)), C.int(p.given), (*C.char)(out), C.ptrdiff_t(n), C.ptrdiff_t(rows), C.int(mode), chars(p.scratch))
 }
 
 func callFold(f Fold, out, x, y []byte, count, n, stride int) {

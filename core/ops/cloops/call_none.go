@@ -10,6 +10,6 @@ func available() []*Set { return nil }
 
 func callLoop(_ *Loop, _ int, _, _, _, _ unsafe.Pointer) {}
 
-func callProgram(*Program, unsafe.Pointer, int, Mode) {}
+func callProgram(*Program, unsafe.Pointer, int, int, Mode) {}
 
 func callFold(_ Fold, _, _, _ []byte, _, _, _ int) {}

@@ -74,6 +74,7 @@ type (
 	}
 	input struct {
 		at          uintptr
+		stride      int
 		width, kind int32
 	}
 )
@@ -169,6 +170,11 @@ func (p *Program) Join() {
 	}
 }
 
+// IsOneLoop reports whether all steps but the last have been joined to others.
+func (p *Program) IsOneLoop() bool {
+	return !slices.ContainsFunc(p.steps[:p.count-1], func(s step) bool { return s.run != 0 })
+}
+
 // Kind says what an input of a Program is.
 type Kind int32
 
@@ -177,21 +183,21 @@ const (
 	Near Kind = iota
 	// Far ones are worth asking ahead for.
 	Far
-	// Repeated is a single element.
+	// Repeated is a single element for each row.
 	Repeated
 )
 
-// Point says where an input is. The caller keeps the memory alive.
-func (p *Program) Point(i int, at unsafe.Pointer, width int, kind Kind) {
-	p.inputs[i] = input{uintptr(at), int32(width), int32(kind)}
+// Point says where an input is, and how many elements apart its rows start. The caller keeps the memory alive.
+func (p *Program) Point(i int, at unsafe.Pointer, stride, width int, kind Kind) {
+	p.inputs[i] = input{uintptr(at), stride * width, int32(width), int32(kind)}
 }
 
-// Run computes n elements of the last step. out may be the very memory of an input.
-func (p *Program) Run(out unsafe.Pointer, n int, mode Mode) {
+// Run computes rows of n elements of the last step. out may be the very memory of an input.
+func (p *Program) Run(out unsafe.Pointer, n, rows int, mode Mode) {
 	if size := (p.given + p.count + maxOperands + 1) * blockBytes; len(p.scratch) < size {
 		p.scratch = make([]byte, size)
 	}
-	callProgram(p, out, n, mode)
+	callProgram(p, out, n, rows, mode)
 }
 
 // Fold is a loop of folds.h, or 0.

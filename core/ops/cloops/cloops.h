@@ -16,7 +16,7 @@ enum {
 // How a program treats the caches.
 enum { TW_CACHED, TW_STREAMS, TW_UNCACHED };
 
-// The kinds of input: one that is in the caches, one that may not be, and a single element.
+// The kinds of input: one that is in the caches, one that may not be, and a single element for each row.
 enum { TW_NEAR, TW_FAR, TW_REPEATED };
 
 struct tw_step {
@@ -30,13 +30,17 @@ struct tw_step {
 
 struct tw_input {
 	uintptr_t at;
+	// The bytes from one row to the next.
+	ptrdiff_t stride;
 	int32_t width, kind;
 };
 
+// A runner computes rows of n elements, one after another in out.
 // The scratch has a block for each input, step and operand, and is aligned to a cache line.
 typedef void tw_runner(const struct tw_step *steps, int count, const struct tw_input *inputs, int given, char *out,
-	ptrdiff_t n, int mode, char *scratch);
-typedef void tw_loop(ptrdiff_t n, void *out, const void *x, const void *y, const void *z);
+	ptrdiff_t n, ptrdiff_t rows, int mode, char *scratch);
+// A bit of `repeated` promises that all elements of that operand are the same.
+typedef void tw_loop(ptrdiff_t n, void *out, const void *x, const void *y, const void *z, int repeated);
 typedef void tw_fold(void *out, const void *x, const void *y, ptrdiff_t count, ptrdiff_t n, ptrdiff_t stride);
 
 struct tw_entry {

@@ -42,14 +42,21 @@ INLINE V N(sigmoid)(V x) {
 
 INLINE V N(elu)(V x) { return pick(below(x, K(0)), N(expm1)(x), x); }
 
-// split returns m, and sets the integer n, such that a positive, normal x is m 2^n with m between √½ and √2.
-INLINE V N(split)(V x, V *n) {
-	U bits = (U)x + ((U)K(1) - (U)K(SQRT_HALF));
+// split_from returns m, and sets the integer n, such that a positive, normal x is m 2^n with m from least to twice that.
+INLINE V N(split_from)(V x, double least, V *n) {
+#if BITS == 32
+	U bits = (U)x - (U)K(least);
+	*n = (V)__builtin_convertvector((VECTOR(int32))bits >> FRACTION, VECTOR(float32));
+#else // AVX2 neither shifts nor converts signed long integers
+	U bits = (U)x + ((U)K(1) - (U)K(least));
 	*n = (V)(bits >> FRACTION | (U)K(ROUNDER - BIAS)) - K(ROUNDER);
-	return (V)((bits & ((U)K(SMALLEST) - 1)) + (U)K(SQRT_HALF));
+#endif
+	return (V)((bits & ((U)K(SMALLEST) - 1)) + (U)K(least));
 }
 
-INLINE int N(are_ordinary)(V x) { return all(not_below(x, K(SMALLEST)) & below(x, K(INF))); }
+INLINE V N(split)(V x, V *n) { return N(split_from)(x, SQRT_HALF, n); }
+
+INLINE int N(are_ordinary)(V x) { return all(is_ordinary(x)); }
 
 // mended gives the logarithm y, but where x is not a positive number, what any logarithm is there.
 INLINE V N(mended)(V y, V x) {
@@ -93,12 +100,12 @@ INLINE V N(log1p)(V x) { return with_sign(N(log1p_times)(x, K(0)), x); }
 
 INLINE V N(softplus)(V x) { return at_least(x, K(0)) + N(log1p)(N(decay)(-magnitude(x))); }
 
-// angle returns r such that x = r + quadrant π/2, and sets the low bits of quadrant.
-INLINE V N(angle)(V x, U *quadrant) {
+// angle returns r such that x = r + quadrant π/2, and sets the low bits of quadrant. With single, x is a float32 in a float64.
+INLINE V N(angle)(V x, U *quadrant, int single) {
 	V turns = mul_add(x, K(1 / HALF_PI_HI), K(ROUNDER + 1)), n = turns - K(ROUNDER + 1);
 	V r = less_product(n, K(OF_TYPE(0x1.921fb6p+0, HALF_PI_HI)), x);
 	r = less_product(n, K(OF_TYPE(-0x1.777a5cp-25, HALF_PI_MID)), r);
-	r = less_product(n, K(OF_TYPE(-0x1.ee59dap-50, -0x1.f1976b7ed8fbcp-110)), r);
+	if (!single) r = less_product(n, K(OF_TYPE(-0x1.ee59dap-50, -0x1.f1976b7ed8fbcp-110)), r);
 	unsigned far = lanes_of(below(K(OF_TYPE(0x1p16, 0x1p40)), magnitude(x)));
 	if (rarely(far)) {
 		R given[LANES], rests[LANES], counts[LANES];
@@ -116,7 +123,7 @@ INLINE V N(angle)(V x, U *quadrant) {
 // sine returns sin(x + quarters π/2).
 INLINE V N(sine)(V x, int quarters) {
 	U quadrant;
-	V r = N(angle)(x, &quadrant), z = r * r;
+	V r = N(angle)(x, &quadrant, 0), z = r * r;
 	quadrant += quarters;
 	V sin = mul_add(polynomial(z, N(sin_fit)), z * r, r), cos = mul_add(polynomial(z, N(cos_fit)), z, K(1));
 	V y = (V)((U)pick(has_bit(quadrant, 0), cos, sin) ^ sign_of(quadrant << (BITS - 2)));

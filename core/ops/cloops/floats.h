@@ -20,14 +20,13 @@ INLINE V N(scaled_in_halves)(V x, V n) {
 
 // swapped exchanges the lanes that are a power of two apart.
 INLINE V N(swapped)(V x, int apart) {
-	U places = {0};
-	UNROLLED for (int i = 0; i < LANES; i++) places[i] = i ^ apart;
 #ifdef __clang__
 	V other = x;
-	UNROLLED for (int i = 0; i < LANES; i++) other[i] = x[places[i]];
+	UNROLLED for (int i = 0; i < LANES; i++) other[i] = x[i ^ apart];
 	return other;
 #else
-	return __builtin_shuffle(x, places);
+	static const JOIN(uint, BITS) places[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+	return __builtin_shuffle(x, *(const VECTOR(JOIN(uint, BITS)) *)places ^ apart);
 #endif
 }
 
@@ -40,6 +39,11 @@ INLINE R N(greatest_by_turns)(V x) {
 INLINE V N(minimum)(V x, V y) { return (V)((U)at_most(x, y) | (U)at_most(y, x)); }
 
 INLINE V N(maximum)(V x, V y) { return pick(unordered(x, y), x + y, (V)((U)at_least(x, y) & (U)at_least(y, x))); }
+
+// Of two NaNs these give one, and otherwise they skip a NaN.
+INLINE V N(least_number)(V x, V y) { return N(minimum)(pick(unordered(x, x), y, x), pick(unordered(y, y), x, y)); }
+
+INLINE V N(greatest_number)(V x, V y) { return -N(least_number)(-x, -y); }
 
 // Adding zero drops the sign of one.
 INLINE V N(relu)(V x) { return at_least(x, K(0)) + K(0); }
@@ -84,6 +88,7 @@ INLINE R N(extreme)(const R *x, ptrdiff_t n, int least) {
 	ptrdiff_t i = 0;
 	for (; i + 4 * LANES <= n; i += 4 * LANES) {
 		V a = load(x + i), b = load(x + i + LANES), c = load(x + i + 2 * LANES), d = load(x + i + 3 * LANES);
+		UNROLLED for (int j = 0; j < 4; j++) ask_ahead(x + i + j * LANES);
 		nans |= unordered(a, b) | unordered(c, d);
 		best = least ? at_most(best, at_most(a, b)) : at_least(best, at_least(a, b));
 		other = least ? at_most(other, at_most(c, d)) : at_least(other, at_least(c, d));
@@ -96,29 +101,6 @@ INLINE R N(extreme)(const R *x, ptrdiff_t n, int least) {
 	return any(nans) ? NOT_A_NUMBER : least ? -greatest_lane(-at_most(best, other)) : greatest_lane(at_least(best, other));
 }
 
-// locate gives the first place of that, among at least four vectors and fewer than 2^24 elements. Each lane
-// notes the group of four in which it met its own extreme, so only one group is read again.
-INLINE int64 N(locate)(const R *x, ptrdiff_t n, int least) {
-	V best = K(least ? INF : -INF), groups = K(0), group = K(0), last = K(n - 4 * LANES);
-	Mask nans = unordered(best, best);
-	for (ptrdiff_t i = 0; i < n; i += 4 * LANES, group += K(4 * LANES)) {
-		const R *at = x + (i + 4 * LANES < n ? i : n - 4 * LANES);
-		V a = load(at), b = load(at + LANES), c = load(at + 2 * LANES), d = load(at + 3 * LANES);
-		V own = least ? at_most(at_most(a, b), at_most(c, d)) : at_least(at_least(a, b), at_least(c, d));
-		nans |= unordered(a, b) | unordered(c, d);
-		groups = pick(least ? below(own, best) : below(best, own), group, groups);
-		best = least ? at_most(best, own) : at_least(best, own);
-	}
-	for (ptrdiff_t i = 0; rarely(any(nans)); i++) {
-		if (x[i] != x[i]) return i;
-	}
-	V wanted = K(least ? -greatest_lane(-best) : greatest_lane(best));
-	ptrdiff_t first = -greatest_lane(-at_most(pick(equal(best, wanted), groups, last), last));
-	uint64 hits = 0;
-	UNROLLED for (int i = 0; i < 4; i++) hits |= (uint64)lanes_of(equal(load(x + first + i * LANES), wanted)) << i * LANES;
-	return first + __builtin_ctzll(hits);
-}
-
 // sum adds at least 256 bytes in a tree whose form does not depend on the width of the vectors.
 INLINE R N(sum)(const R *x, ptrdiff_t n) {
 	enum { PARTS = 256 / BYTES, IN_LINE = 64 / BYTES };
@@ -126,7 +108,7 @@ INLINE R N(sum)(const R *x, ptrdiff_t n) {
 	ptrdiff_t i = PARTS * LANES;
 	UNROLLED for (int j = 0; j < PARTS; j++) parts[j] = load(x + j * LANES);
 	for (; i + PARTS * LANES <= n; i += PARTS * LANES) {
-		UNROLLED for (int j = 0; j < PARTS; j++) parts[j] += load(x + i + j * LANES);
+		UNROLLED for (int j = 0; j < PARTS; j++) parts[j] += load(x + i + j * LANES), ask_ahead(x + i + j * LANES);
 	}
 	UNROLLED for (int j = 0; j < IN_LINE; j++) parts[j] = (parts[j] + parts[j + IN_LINE]) + (parts[j + 2 * IN_LINE] + parts[j + 3 * IN_LINE]);
 	for (; i + IN_LINE * LANES <= n; i += IN_LINE * LANES) {

@@ -12,6 +12,7 @@ typedef uint64 words64 __attribute__((vector_size(BYTES)));
 #define V JOIN(floats, BITS)
 #define U JOIN(words, BITS)
 #define N(name) JOIN(name##_float, BITS)
+#define Pair N(pair)
 #define SUFFIX OF_TYPE(ps, pd)
 #define LANES (BYTES * 8 / BITS)
 
@@ -20,6 +21,8 @@ typedef uint64 words64 __attribute__((vector_size(BYTES)));
 #define SMALLEST OF_TYPE(0x1p-126, 0x1p-1022)
 // Adding ROUNDER leaves the nearest integer, plus BIAS, in the low bits.
 #define ROUNDER OF_TYPE(0x1.8p23 + 127, 0x1.8p52 + 1023)
+// Adding SIXTEENTHS leaves the nearest number of sixteenths there.
+#define SIXTEENTHS K(OF_TYPE(0x1.8p19, 0x1.8p48))
 #define INF __builtin_inf()
 #define NOT_A_NUMBER __builtin_nan("")
 
@@ -36,6 +39,7 @@ typedef uint64 words64 __attribute__((vector_size(BYTES)));
 // These give x if either is NaN.
 #define at_most(x, limit) INTRINSIC(min)(limit, x)
 #define at_least(x, limit) INTRINSIC(max)(limit, x)
+#define within(x, limit) at_least(at_most(x, K(limit)), K(-(limit)))
 
 #define sign_of(x) ((U)(x) & (U)K(-0.0))
 #define magnitude(x) ((V)((U)(x) & ~(U)K(-0.0)))

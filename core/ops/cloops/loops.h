@@ -1,13 +1,29 @@
 // The elementwise loops. Each is named by its op and the dtype of its last input, and a cast by both dtypes.
 // A signed integer that has none shares the loop of the unsigned one.
 
-#define LOOP(name, T, ...) DEFINE(JOIN(name##_, T), (ptrdiff_t n, void *out, const void *px, const void *py, const void *pz), __VA_ARGS__)
+#define LOOP(name, T, ...) DEFINE(JOIN(name##_, T), (ptrdiff_t n, void *out, const void *px, const void *py, const void *pz, int repeated), __VA_ARGS__)
 #define ELEMENTS INDEPENDENT for (ptrdiff_t i = 0; i < (n & -TW_UNIT); i++)
 
 // These are expressions of the elements x and y, which the compiler turns into vector code.
-#define UNARY(name, T, Result, value) LOOP(name, T, ELEMENTS { T x = ((const T *)px)[i]; ((Result *)out)[i] = value; })
+#define UNARY(name, T, Result, value) LOOP(name, T, EACH_ELEMENT(T, Result, 1, { T x = ((const T *)px)[i]; ((Result *)out)[i] = value; }))
 #define BINARY(name, T, Result, value) \
-	LOOP(name, T, ELEMENTS { T x = ((const T *)px)[i], y = ((const T *)py)[i]; ((Result *)out)[i] = value; })
+	LOOP(name, T, EACH_ELEMENT(T, Result, 2, { T x = ((const T *)px)[i], y = ((const T *)py)[i]; ((Result *)out)[i] = value; }))
+// A loop that changes the width asks ahead for its wider side.
+#define EACH_ELEMENT(T, Result, arity, ...) \
+	if (sizeof(Result) == sizeof(T)) { ELEMENTS __VA_ARGS__ } \
+	else for (ptrdiff_t at = 0, narrows = sizeof(Result) < sizeof(T); at < n; at += TW_UNIT) { \
+		UNROLLED for (int j = 0; j < TW_UNIT; j += LINE / (narrows ? sizeof(T) : sizeof(Result))) { \
+			ask_ahead(narrows ? (const void *)((const T *)px + at + j) : (Result *)out + at + j); \
+			if (arity > 1 && !repeated) ask_ahead((const T *)py + at + j); \
+		} \
+		INDEPENDENT for (ptrdiff_t i = at; i < at + TW_UNIT; i++) __VA_ARGS__ \
+	}
+
+// This is an expression of the Words x.
+#define EACH_WORDS(T, value) for (ptrdiff_t i = 0; i < n; i += BYTES / sizeof(T)) { \
+	Words x = *(const Words *)((const T *)px + i); \
+	*(Words *)((T *)out + i) = value; \
+}
 
 // A pair's loop takes the result of its first op, on x and y, as either operand of its second.
 #define PAIR(first, second, T, value) LOOP(first##_then_##second, T, ELEMENTS { \
@@ -30,9 +46,11 @@
 	EQUALITY(T) \
 	BINARY(AddV2, T, T, x + y) \
 	BINARY(Sub, T, T, x - y) \
-	BINARY(Mul, T, T, (Wide)x * y) \
+	LOOP(Mul, T, \
+		if (sizeof(T) == 1) EACH_WORDS(T, byte_products(x, *(const Words *)((const T *)py + i))) \
+		else ELEMENTS ((T *)out)[i] = (Wide)((const T *)px)[i] * ((const T *)py)[i];) \
 	UNARY(Neg, T, T, -x) \
-	UNARY(Square, T, T, (Wide)x * x) \
+	LOOP(Square, T, Mul_##T(n, out, px, px, 0, 0);) \
 	BINARY(BitwiseAnd, T, T, x & y) \
 	BINARY(BitwiseOr, T, T, x | y) \
 	BINARY(BitwiseXor, T, T, x ^ y) \
@@ -52,19 +70,13 @@
 		memcpy((T *)out + at, power, sizeof power); \
 	})
 
-// is_uniform says whether all n elements are the same, as those of a scalar operand are.
-#define is_uniform(T, elements) (memcmp(elements, (const T *)(elements) + 1, (n - 1) * sizeof(T)) == 0)
+// is_uniform says whether all n elements of px or py are the same, as those of a scalar operand are.
+#define is_uniform(T, elements) (repeated & ((elements) == px ? 1 : 2) || memcmp(elements, (const T *)(elements) + 1, (n - 1) * sizeof(T)) == 0)
 
-// By one divisor of 2 or more, a Word with no top bit is divided by multiplying (Granlund and Montgomery, 1994).
 // A negative x is inverted, and so is its quotient.
-#define BY_ONE_DIVISOR(T, Word, Long) if (*(const T *)py > 1 && ((T)-1 < 0 || sizeof(T) < sizeof(Word)) && is_uniform(T, py)) { \
-	int shift = 31 - __builtin_clz(*(const T *)py - 1); \
-	Word factor = ((uint64)1 << (8 * sizeof(Word) + shift)) / (uint64) * (const T *)py + 1; \
-	ELEMENTS { \
-		T x = ((const T *)px)[i]; \
-		Word sign = x < 0 ? -1 : 0, high = (Long)(Word)(x ^ sign) * factor >> 8 * sizeof(Word); \
-		((T *)out)[i] = (Word)(high >> (shift & (8 * sizeof(Word) - 1))) ^ sign; \
-	} \
+#define BY_ONE_DIVISOR(T) if (*(const T *)py > 1 && ((T)-1 < 0 || sizeof(T) == 1) && is_uniform(T, py)) { \
+	struct divisor d = divisor_of(*(const T *)py, sizeof(T)); \
+	EACH_WORDS(T, ({ Words signs = (T)-1 < 0 ? signs_of(x, sizeof(T)) : (Words){0}; quotients(x ^ signs, d, sizeof(T)) ^ signs; })) \
 	return; \
 }
 
@@ -75,19 +87,22 @@
 	Whole against = (T)-1 < 0 ? -(Whole)((r != 0) & ((r ^ y) < 0)) : 0; \
 	((T *)out)[i] = (value) & -(Bits)(y != 0); \
 }
-#define DIVISION(T, Whole, Real, Word, Long) \
-	LOOP(FloorDiv, T, BY_ONE_DIVISOR(T, Word, Long) ELEMENTS FLOORED(T, Whole, uint32, TRUNCATED(Whole, Real), (uint32)q + against)) \
+#define DIVISION(T, Whole, Real) \
+	LOOP(FloorDiv, T, BY_ONE_DIVISOR(T) ELEMENTS FLOORED(T, Whole, uint32, TRUNCATED(Whole, Real), (uint32)q + against)) \
 	LOOP(FloorMod, T, ELEMENTS FLOORED(T, Whole, uint32, TRUNCATED(Whole, Real), (uint32)r + (y & against)))
 
 // Long integers are mostly small enough for that too.
-#define LONG_DIVISION(name, T, value) LOOP(name, T, \
+#define LONG_DIVISION(T) \
+	LOOP(FloorDiv, T, BY_ONE_DIVISOR(T) LONG_FLOORED(T, (uint64)q + against)) \
+	LOOP(FloorMod, T, LONG_FLOORED(T, (uint64)r + (y & against)))
+#define LONG_FLOORED(T, value) \
 	uint64 beyond = 0, offset = (T)-1 < 0 ? (uint64)1 << 52 : 0; \
 	ELEMENTS beyond |= (((const uint64 *)px)[i] + offset) | (((const uint64 *)py)[i] + offset); \
 	if (beyond >> 53 == 0) { \
 		ELEMENTS FLOORED(T, int64, uint64, TRUNCATED(int64, float64), value) \
 	} else { \
 		ELEMENTS FLOORED(T, T, uint64, y == 0 ? 0 : offset && y == (T)-1 ? (T)-(uint64)x : x / y, value) \
-	})
+	}
 
 #define CASTS(T, value) \
 	UNARY(Cast_to_uint8, T, uint8, value(int32)) \
@@ -110,7 +125,7 @@
 	LOOP(RightShift, T, \
 		if (sizeof(T) == 1 && (T)-1 > 0 && *(const T *)py < 8 && is_uniform(T, py)) { /* no instruction shifts bytes */ \
 			uint64 count = *(const T *)py, kept = (0xffu >> count) * 0x0101010101010101u; \
-			for (ptrdiff_t i = 0; i < n; i += BYTES) *(VECTOR(uint64) *)((T *)out + i) = *(const VECTOR(uint64) *)((const T *)px + i) >> count & kept; \
+			EACH_WORDS(T, x >> count & kept) \
 			return; \
 		} \
 		ELEMENTS { \
@@ -131,16 +146,14 @@ INTEGER(int8, uint8)
 INTEGER(int16, uint16)
 INTEGER(int32, uint32)
 INTEGER(int64, uint64)
-DIVISION(uint8, int32, float32, uint16, uint32)
-DIVISION(uint16, int32, float32, uint16, uint32)
-DIVISION(uint32, uint32, float64, uint32, uint64)
-DIVISION(int8, int32, float32, uint16, uint32)
-DIVISION(int16, int32, float32, uint16, uint32)
-DIVISION(int32, int32, float64, uint32, uint64)
-LONG_DIVISION(FloorDiv, int64, (uint64)q + against)
-LONG_DIVISION(FloorMod, int64, (uint64)r + (y & against))
-LONG_DIVISION(FloorDiv, uint64, (uint64)q + against)
-LONG_DIVISION(FloorMod, uint64, (uint64)r + (y & against))
+DIVISION(uint8, int32, float32)
+DIVISION(uint16, int32, float32)
+DIVISION(uint32, uint32, float64)
+DIVISION(int8, int32, float32)
+DIVISION(int16, int32, float32)
+DIVISION(int32, int32, float64)
+LONG_DIVISION(int64)
+LONG_DIVISION(uint64)
 
 // Any byte but 0 is true.
 CASTS(boolean, TRUTH)
@@ -158,6 +171,19 @@ BINARY(NotEqual, boolean, boolean, (x == 0) != (y == 0))
 	write((T *)out + i, value); \
 }
 #define OWN(name, arity, value) LOOP(name, R, EACH_VECTOR(R, arity, load, store, value))
+// A processor overlaps short chains of steps better than long ones. So this computes `first` for four vectors, and then their values.
+#define IN_STAGES(T, arity, read, write, start, value) for (ptrdiff_t at = 0; at < n; at += 4 * LANES) { \
+	V x, y; \
+	__typeof__(start) firsts[4], first; \
+	UNROLLED for (int stage = 0; stage < 2; stage++) { \
+		UNROLLED for (int j = 0; j < 4; j++) { \
+			x = read((const T *)px + at + j * LANES), y = arity > 1 ? read((const T *)py + at + j * LANES) : x, (void)y; \
+			if (stage == 0) firsts[j] = start; \
+			else first = firsts[j], write((T *)out + at + j * LANES, value); \
+		} \
+	} \
+}
+#define STAGED(name, arity, start, value) LOOP(name, R, IN_STAGES(R, arity, load, store, start, value))
 // The loop of a single instruction costs less than going round it.
 #define QUICK(name, value) LOOP(name, R, n &= -TW_UNIT; _Pragma("GCC unroll 4") EACH_VECTOR(R, 2, load, store, value))
 #define QUICK_PAIR(first, second, value) QUICK(first##_then_##second, ({ V z = load((const R *)pz + i); value; }))
@@ -167,10 +193,19 @@ BINARY(NotEqual, boolean, boolean, (x == 0) != (y == 0))
 
 // The commonest scalar operands have loops of their own, which give the same bits.
 #define POWER(name, T, read, write, rooted) LOOP(name, T, const int single = sizeof(T) == 4; \
-	if (*(const T *)py == 3 && is_uniform(T, py)) EACH_VECTOR(T, 1, read, write, x * x * x) \
-	else if (*(const T *)py == 2 && is_uniform(T, py)) EACH_VECTOR(T, 1, read, write, x * x) \
+	T exponent = *(const T *)py; \
+	if (exponent == 3 && is_uniform(T, py)) EACH_VECTOR(T, 1, read, write, x * x * x) \
+	else if (exponent == 2 && is_uniform(T, py)) EACH_VECTOR(T, 1, read, write, x * x) \
+	else if (single && exponent == -0.5 && is_uniform(T, py)) \
+		EACH_VECTOR(T, 1, read, write, all(is_ordinary(x)) ? short_inverse_root(x) : power(x, K(-0.5), 1, 0)) \
 	else if (*(const T *)px == 2 && is_uniform(T, px)) EACH_VECTOR(T, 2, read, write, power_of_2(y, single)) \
-	else EACH_VECTOR(T, 2, read, write, power(x, y, single, rooted)))
+	else { \
+		int plain = exponent - exponent == 0 && exponent != -1 && exponent != 0.5 && is_uniform(T, py); \
+		for (ptrdiff_t first = 0; first < n; first += TW_UNIT) { \
+			if (are_plain_##T((const T *)px + first, (const T *)py + first, plain)) plain_powers(out, px, py, first, single); \
+			else for (ptrdiff_t i = first; i < first + TW_UNIT; i += LANES) write((T *)out + i, power(read((const T *)px + i), read((const T *)py + i), single, rooted)); \
+		} \
+	})
 
 #define FLOAT \
 	EQUALITY(R) \
@@ -180,6 +215,7 @@ BINARY(NotEqual, boolean, boolean, (x == 0) != (y == 0))
 	UNARY(IsNan, R, boolean, x != x) \
 	UNARY(IsInf, R, boolean, OF_TYPE(__builtin_fabsf, __builtin_fabs)(x) == (R)INF) \
 	UNARY(IsFinite, R, boolean, x - x == 0) \
+	LOOP(TwSignBit, R, EACH_ELEMENT(R, boolean, 1, ((boolean *)out)[i] = ((const JOIN(int, BITS) *)px)[i] < 0;)) \
 	QUICK(AddV2, x + y) \
 	QUICK(Sub, x - y) \
 	QUICK(Mul, x * y) \
@@ -193,6 +229,9 @@ BINARY(NotEqual, boolean, boolean, (x == 0) != (y == 0))
 	OWN(FloorMod, 2, N(modulo)(x, y)) \
 	OWN(Maximum, 2, N(maximum)(x, y)) \
 	OWN(Minimum, 2, N(minimum)(x, y)) \
+	OWN(TwFMax, 2, N(greatest_number)(x, y)) \
+	OWN(TwFMin, 2, N(least_number)(x, y)) \
+	OWN(TwCopySign, 2, with_sign(magnitude(x), y)) \
 	OWN(SquaredDifference, 2, (x - y) * (x - y)) \
 	OWN(Neg, 1, -x) \
 	OWN(Abs, 1, magnitude(x)) \
@@ -203,6 +242,7 @@ BINARY(NotEqual, boolean, boolean, (x == 0) != (y == 0))
 	OWN(Rsqrt, 1, K(1) / root(x)) \
 	OWN(Floor, 1, floored(x)) \
 	OWN(Ceil, 1, rounded(x, _MM_FROUND_TO_POS_INF)) \
+	OWN(TwTrunc, 1, rounded(x, _MM_FROUND_TO_ZERO)) \
 	OWN(Round, 1, rounded(x, _MM_FROUND_TO_NEAREST_INT)) \
 	OWN(Relu, 1, N(relu)(x)) \
 	OWN(Relu6, 1, at_most(N(relu)(x), K(6))) \
@@ -235,6 +275,18 @@ BINARY(NotEqual, boolean, boolean, (x == 0) != (y == 0))
 
 #define BITS 32
 FLOAT
+OWN(TwLog2, 1, rounded_log(x, LOG2_E))
+OWN(TwLog10, 1, rounded_log(x, 0.434294481903251827651))
+OWN(TwExp2, 1, short_exp2(x))
+STAGED(Asin, 1, small_sine(x), rounded_asin(x, first))
+STAGED(Acos, 1, small_sine(x), rounded_acos(x, first))
+STAGED(Atan2, 2, slope_of(x, y), rounded_atan2(x, y, first))
+OWN(Atan, 1, rounded_atan(x))
+STAGED(Sinh, 1, hyperbolic_start(x, 1), with_sign(rounded_hyperbolic(first), x))
+STAGED(Cosh, 1, hyperbolic_start(x, 0), rounded_hyperbolic(first))
+OWN(Asinh, 1, rounded_asinh(x))
+OWN(Acosh, 1, rounded_acosh(x))
+STAGED(Atanh, 1, odds(x), rounded_atanh(x, first))
 LOOP(Cast_to_float32, float16, VECTORS store((float32 *)out + i, load_halves((const float16 *)px + i));)
 LOOP(Cast_to_float16, float32, VECTORS store_halves((float16 *)out + i, load((const float32 *)px + i));)
 UNARY(Cast_to_float32, bfloat16, uint32, (uint32)x << 16)
@@ -246,18 +298,20 @@ LOOP(Cast_to_bfloat16, float32, ELEMENTS {
 
 #define BITS 64
 FLOAT
-WIDE(TwLog2, 1, wide_log2(x, single))
-WIDE(TwLog10, 1, wide_log10(x, single))
-WIDE(Tan, 1, wide_tan(x, single))
-WIDE(Asin, 1, wide_asin(x, single))
-WIDE(Acos, 1, wide_acos(x, single))
-WIDE(Atan, 1, wide_atan(x, single))
-WIDE(Atan2, 2, wide_atan2(x, y, single))
-WIDE(Sinh, 1, hyperbolic(x, single, 1))
-WIDE(Cosh, 1, hyperbolic(x, single, 0))
-WIDE(Asinh, 1, wide_asinh(x, single))
-WIDE(Acosh, 1, wide_acosh(x, single))
-WIDE(Atanh, 1, wide_atanh(x, single))
+OWN(TwLog2, 1, long_log2(x))
+OWN(TwLog10, 1, long_log10(x))
+OWN(Asin, 1, long_asin(x))
+OWN(Acos, 1, long_acos(x))
+OWN(Atan, 1, long_atan(x))
+OWN(Atan2, 2, long_atan2(x, y))
+OWN(TwExp2, 1, power_of_2(x, 0))
+OWN(Sinh, 1, long_hyperbolic(x, 1))
+OWN(Cosh, 1, long_hyperbolic(x, 0))
+OWN(Asinh, 1, long_asinh(x))
+OWN(Acosh, 1, long_acosh(x))
+OWN(Atanh, 1, long_atanh(x))
+LOOP(Tan, float32, IN_STAGES(float32, 1, load_singles, store_singles, turns_of(x, 1), wide_tan(x, first, 1)))
+STAGED(Tan, 1, turns_of(x, 0), wide_tan(x, first, 0))
 WIDE(TwHypot, 2, wide_hypot(x, y, single))
 WIDE(TwLogAddExp, 2, wide_log_add_exp(x, y, single))
 POWER(Pow, float32, load_singles, store_singles, 0)

@@ -142,6 +142,20 @@ func (r *reader) reach(lo, n int) int {
 	return r.limit(lo, n)
 }
 
+// rows returns how many of the next `most` reads of n elements start a constant number of elements apart, and that number.
+func (r *reader) rows(lo, n, most int) (count, stride int) {
+	switch {
+	case r.layout == whole:
+		return most, n
+	case r.layout == periodic && n%r.period == 0:
+		return most, 0
+	case (r.layout == longRows || r.layout == longRuns) && n == r.axes[0].size:
+		next := r.axes[1]
+		return min(most, next.size-lo/n%next.size), next.stride
+	}
+	return 1, 0
+}
+
 // limit returns how many of the n elements from lo on one read can give.
 func (r *reader) limit(lo, n int) int {
 	switch r.layout {

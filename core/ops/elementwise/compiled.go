@@ -99,30 +99,35 @@ func (w *workspace) compile(steps []step, inputs int) bool {
 	return true
 }
 
-// runCompiled is runRange's loop for such a program. It goes as far at a time as all the inputs are evenly spaced.
-func (w *workspace) runCompiled(steps []step, out target, readers []reader, lo, hi int) {
+// runCompiled is runRange's loop for such a program. A call takes as many rows as are evenly spaced in all the inputs.
+func (w *workspace) runCompiled(out target, readers []reader, lo, hi int) {
 	mode := cloops.Cached
 	if out.uncached {
 		mode = cloops.Uncached
 		defer cache.Fence()
-	} else if out.streams && len(steps) > 1 {
+	} else if out.streams && !w.program.IsOneLoop() {
 		mode = cloops.Streams
 	}
-	for n := 0; lo < hi; lo += n {
+	for n, rows := 0, 0; lo < hi; lo += n * rows {
 		n = hi - lo
 		for i := range readers {
 			n = readers[i].reach(lo, n)
 		}
+		rows = (hi - lo) / n
 		for i := range readers {
-			switch r := &readers[i]; {
+			r, stride := &readers[i], 0
+			if rows > 1 {
+				rows, stride = r.rows(lo, n, rows)
+			}
+			switch {
 			case r.repeats():
-				w.program.Point(i, r.element(lo), r.width, cloops.Repeated)
+				w.program.Point(i, r.element(lo), stride, r.width, cloops.Repeated)
 			case r.advances:
-				w.program.Point(i, r.read(lo, n), r.width, cloops.Far)
+				w.program.Point(i, r.read(lo, n), stride, r.width, cloops.Far)
 			default:
-				w.program.Point(i, r.read(lo, n), r.width, cloops.Near)
+				w.program.Point(i, r.read(lo, n), stride, r.width, cloops.Near)
 			}
 		}
-		w.program.Run(out.at(lo), n, mode)
+		w.program.Run(out.at(lo), n, rows, mode)
 	}
 }

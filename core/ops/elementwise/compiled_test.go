@@ -147,6 +147,42 @@ func TestScalarOperandsChangeNoBits(t *testing.T) {
 	}
 }
 
+// Many loops take another way for a whole vector if one lane needs it.
+func TestNeighboursChangeNoBits(t *testing.T) {
+	const n, apart = 1024, 5
+	random, odd := rand.New(rand.NewPCG(1, 2)), []float64{math.NaN(), math.Inf(1), 0, -1e-40, 3e38, 2, 0.5}
+	for _, d := range []tensor.DType{tensor.Float32, tensor.Float64} {
+		var operands [2][2]*tensor.Tensor // plain, and then with odd neighbours
+		for place := range 2 {
+			values := make([]float64, n)
+			for i := range values {
+				values[i] = math.Ldexp(0.5+random.Float64(), i/256-2)
+			}
+			operands[0][place] = run(t, "Cast", ops.Attrs{"DstT": d}, tensor.Of(tensor.Shape{n}, values...))
+			for i := 0; i < n; i += apart {
+				values[i] = odd[random.IntN(len(odd))]
+			}
+			operands[1][place] = run(t, "Cast", ops.Attrs{"DstT": d}, tensor.Of(tensor.Shape{n}, values...))
+		}
+		for name, f := range functions {
+			for _, set := range cloops.Sets() {
+				if !f.costly || !f.types.Has(d) || f.compiled(set, d) == nil {
+					continue
+				}
+				var results [2]*tensor.Tensor
+				for i, in := range operands {
+					results[i] = sample(t, random, d, tensor.Shape{n})
+					f.compiled(set, d).Run(n, address(results[i]), address(in[0]), address(in[1]), nil)
+					for at := 0; at < n; at += apart {
+						clear(results[i].Bytes()[at*d.Size():][:d.Size()])
+					}
+				}
+				requireSame(t, fmt.Sprint(name, " ", d, " ", set.Name), results[1], results[0])
+			}
+		}
+	}
+}
+
 func requireNear(t *testing.T, name string, got, want *tensor.Tensor, inputs []*tensor.Tensor) {
 	t.Helper()
 	wide := func(x *tensor.Tensor) []float64 {

@@ -13,6 +13,9 @@ func init() {
 	elementary("Sqrt", realLoops(math.Sqrt), complexSqrt)
 	elementary("TwCbrt", realLoops(math.Cbrt), nil).Decompose = inDoubles(cbrtInSteps)
 	elementary("Exp", realLoops(vec.Exp), complexExp)
+	elementary("TwExp2", realLoops(func(x float64) float64 { return pow(2, x) }), nil).Decompose = func(b *ops.Builder, in []ops.Value) ops.Value {
+		return b.Op("Pow", b.Like(in[0], 2), in[0])
+	}
 	elementary("Expm1", realLoops(math.Expm1), complexExpm1)
 	elementary("Log", realLoops(vec.Log), complexLog)
 	elementary("Log1p", realLoops(math.Log1p), complexLog1p)
@@ -28,7 +31,7 @@ func init() {
 	elementary("Cosh", realLoops(cosh), complexCosh)
 	elementary("Tanh", realLoops(math.Tanh), complexTanh)
 	elementary("Asinh", realLoops(math.Asinh), complexAsinh)
-	elementary("Acosh", realLoops(math.Acosh), complexAcosh)
+	elementary("Acosh", realLoops(acosh), complexAcosh)
 	elementary("Atanh", realLoops(math.Atanh), complexAtanh)
 	elementary("Sigmoid", realLoops(vec.Sigmoid), nil)
 	elementary("Erf", realLoops(math.Erf), nil)
@@ -218,4 +221,13 @@ func cbrtInSteps(b *ops.Builder, in []ops.Value) ops.Value {
 	// A third is not exact, so one step of Newton's method mends the last digits.
 	excess := b.Op("RealDiv", b.Op("Sub", root, b.Op("RealDiv", x, b.Op("Square", root))), b.Like(x, 3))
 	return b.Where(b.Op("IsNan", excess), x, b.Op("Sub", root, excess))
+}
+
+// acosh makes up for the rounding of its root, which near 1 would take math.Acosh past 2 ULP.
+func acosh(x float64) float64 {
+	if t := x - 1; t > 0 && t <= 1 {
+		s := math.Sqrt(math.FMA(t, t, t+t))
+		return math.Log1p(s + (t + math.FMA(t, t, math.FMA(-s, s, t+t))/(s+s)))
+	}
+	return math.Acosh(x)
 }

@@ -162,7 +162,7 @@ func (p *program) runRange(out target, lo, hi int) {
 		readers[i].advances = readers[i].advances && !slices.ContainsFunc(inputs, leads)
 	}
 	if w.values = values; compiled {
-		w.runCompiled(steps, out, readers, lo, hi)
+		w.runCompiled(out, readers, lo, hi)
 		return
 	}
 	for i := range steps[1:] {

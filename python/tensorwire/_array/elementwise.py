@@ -122,10 +122,12 @@ BITWISE_OR = Bitwise("BitwiseOr", "LogicalOr")
 BITWISE_RIGHT_SHIFT = Binary("RightShift", numeric)
 BITWISE_XOR = Bitwise("BitwiseXor", "NotEqual")
 CBRT = Unary("TwCbrt", inexact, lambda g, z, x: g / (z * z * 3))
+COPYSIGN = Binary("TwCopySign", inexact)
 COS = Unary("Cos", inexact, lambda g, z, x: -g * sin(x))
 COSH = Unary("Cosh", inexact, lambda g, z, x: g * sinh(x))
 DIVIDE = Binary("RealDiv", quotient)
 EXP = Unary("Exp", inexact, lambda g, z, x: g * z)
+EXP2 = Unary("TwExp2", inexact, lambda g, z, x: g * z * math.log(2))
 EXPM1 = Unary("Expm1", inexact, lambda g, z, x: g * exp(x))
 FLOOR_DIVIDE = Binary("FloorDiv", numeric)
 GREATER = Comparison("Greater", operator.gt)
@@ -159,6 +161,7 @@ TANH = Unary("Tanh", inexact)
 _TRUNCATED_DIVIDE = Binary("Div", numeric)
 _ABS, _CONJ, _INVERT, _RECIPROCAL = op("Abs"), op("Conj"), op("Invert"), op("Reciprocal")
 _CEIL, _FLOOR, _ROUND = op("Ceil"), op("Floor"), op("Round")
+_SIGN_BIT, _TRUNC = op("TwSignBit"), op("TwTrunc")
 _IS_FINITE, _IS_INF, _IS_NAN = op("IsFinite"), op("IsInf"), op("IsNan")
 
 
@@ -274,8 +277,7 @@ def conj(x: TensorLike, /) -> Tensor:
 
 def copysign(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Returns the magnitude of `x1` with the sign of `x2`."""
-    x1, x2 = converted(inexact, x1, x2)
-    return where(not_equal(signbit(x1), signbit(x2)), negative(x1), x1)
+    return apply(*COPYSIGN.call(x1, x2))
 
 
 def cos(x: TensorLike, /) -> Tensor:
@@ -489,9 +491,7 @@ def sign(x: TensorLike, /) -> Tensor:
 def signbit(x: TensorLike, /) -> Tensor:
     """Returns whether the sign bit is set, as it is for -0.0."""
     x = as_tensor(x)
-    if kind(x.dtype) == "f":
-        x = apply(op("Bitcast", type=np.dtype(f"i{x.dtype.itemsize}")), x)
-    return less(x, 0)
+    return apply(_SIGN_BIT, x) if kind(x.dtype) == "f" else less(x, 0)
 
 
 def sin(x: TensorLike, /) -> Tensor:
@@ -532,7 +532,7 @@ def tanh(x: TensorLike, /) -> Tensor:
 def trunc(x: TensorLike, /) -> Tensor:
     """Rounds towards zero."""
     x = as_tensor(x)
-    return where(less(x, 0), ceil(x), floor(x)) if kind(x.dtype) in "fc" else copied(x)
+    return apply(_TRUNC, x) if kind(x.dtype) in "fc" else copied(x)
 
 
 @overload

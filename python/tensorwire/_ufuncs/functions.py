@@ -42,12 +42,10 @@ def _reals(a: Any) -> Tensor:
     return x
 
 
-def _skipping_nan(choose: Function) -> Function:
+def _skipping_nan(of_floats: Binary, choose: Function) -> Function:
     def function(x: Any, y: Any) -> Tensor:
         x, y = converted(same, x, y)
-        if kind(x.dtype) not in "fc":
-            return choose(x, y)  # type: ignore[no-any-return]
-        return tw.where(tw.isnan(x), y, tw.where(tw.isnan(y), x, choose(x, y)))
+        return of_floats.run(x, y) if kind(x.dtype) == "f" else choose(x, y)
 
     return function
 
@@ -196,12 +194,12 @@ _BY_NAME: dict[str, Function] = {
     "deg2rad": lambda x: _reals(x) * (math.pi / 180),
     "degrees": lambda x: _reals(x) * (180 / math.pi),
     "divmod": lambda x, y: (floor_divide(x, y), tw.remainder(x, y)),
-    "exp2": lambda x: 2 ** _floats(x),
+    "exp2": lambda x: 2**x if kind((x := _floats(x)).dtype) == "c" else elementwise.EXP2.run(x),
     "fabs": lambda x: abs(_reals(x)),
     "float_power": Binary("Pow", lambda dtype: tw.result_type(dtype, np.float64)).run,
     "floor_divide": floor_divide,
-    "fmax": _skipping_nan(elementwise.maximum),
-    "fmin": _skipping_nan(elementwise.minimum),
+    "fmax": _skipping_nan(Binary("TwFMax"), elementwise.maximum),
+    "fmin": _skipping_nan(Binary("TwFMin"), elementwise.minimum),
     "fmod": _fmod,
     "frexp": _frexp,
     "gcd": _GCD.run,

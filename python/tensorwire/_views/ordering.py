@@ -29,7 +29,7 @@ Pattern = tuple[tuple[int, ...], tuple[int, ...]]
 ELEMENTWISE = {
     *("Abs", "Cast", "Ceil", "Complex", "ComplexAbs", "Conj", "Floor", "Identity", "Imag"),
     *("Invert", "IsFinite", "IsInf", "IsNan", "Real", "Reciprocal", "Round", "SelectV2"),
-    "Bitcast",
+    *("Bitcast", "TwSignBit", "TwTrunc"),
 }
 
 

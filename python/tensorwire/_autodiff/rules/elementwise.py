@@ -69,7 +69,8 @@ formulas("NextAfter", lambda g, *_: g, None, linear=True)
 formulas("Conj", lambda g, *_: conjugated(g), linear=True)
 formulas("Div RealDiv", lambda g, z, x, y: g / y, lambda g, z, x, y: -g * z / y)
 formulas("FloorMod", lambda g, *_: g, lambda g, z, x, y: -g * (x // y))
-formulas("Maximum Minimum", _share, lambda g, z, x, y: _share(g, z, y, x))
+formulas("Maximum Minimum TwFMax TwFMin", _share, lambda g, z, x, y: _share(g, z, y, x))
+formulas("TwCopySign", lambda g, z, x, y: xp.where(xp.signbit(x) ^ xp.signbit(y), -g, g), None)
 formulas("Abs", lambda g, z, x: g * xp.sign(x))
 formulas(
     "SquaredDifference", lambda g, z, x, y: g * (x - y) * 2, lambda g, z, x, y: g * (y - x) * 2

@@ -3,7 +3,7 @@
 from ... import _bridge
 from ..registry import CONSTANT, REFUSED
 
-_STEPS = "Ceil Floor FloorDiv Round"
+_STEPS = "Ceil Floor FloorDiv Round TwTrunc"
 _FILLS = "OnesLike StopGradient TwDraws ZerosLike"
 _EFFECTS = "Assert DestroyResourceOp DisableCopyOnRead TwMarkVariable TwVariableLike"
 _ON_HANDLES = """

@@ -1,0 +1,149 @@
+// The float32 functions that keep 31 bits until their last rounding by carrying Pairs, and so fill every lane.
+// One that takes more than its arguments is given the result of the function above it.
+
+// rounded_log returns the logarithm times a factor.
+INLINE V rounded_log(V x, double factor) {
+	const int odd = rarely(!N(are_ordinary)(x));
+	Mask subnormal = below(x, K(SMALLEST));
+	Pair log = odd ? N(fine_log)(pick(subnormal, x * K(0x1p23), x), pick(subnormal, K(-23), K(0))) : N(fine_log)(x, K(0));
+	V y = mul_add(log.hi, K(factor), mul_add(log.lo, K(factor), log.hi * K(factor - (float)factor)));
+	return odd ? N(mended)(y, x) : y;
+}
+
+// short_exp2 keeps fewer, and is good to 1 ULP.
+INLINE V short_exp2(V x) {
+	V t = within(x, 200), bits = t + SIXTEENTHS, k = bits - SIXTEENTHS, r = t - k, near = look_up(ups_float32, (U)bits);
+	V rest = mul_add(polynomial(r, exp2_rest_fit_float32), r, look_up(ups_lost_float32, (U)bits));
+	return scaled_down(mul_add(near, rest, near), k + K(1));
+}
+
+// quarters_and returns k π/2 + factor angle, for a factor that is a power of two.
+INLINE V quarters_and(V k, V factor, Pair angle) {
+	V whole = k * K(HALF_PI_HI), hi = mul_add(factor, angle.hi, whole);
+	return hi + mul_add(factor, angle.lo, mul_add(k, K(HALF_PI_HI - (float)HALF_PI_HI), mul_add(factor, angle.hi, whole - hi)));
+}
+
+// STEEP is a slope whose angle rounds as a right one does.
+#define STEEP K(0x1p30)
+
+// arctangent takes a slope from 0 to STEEP. It turns back by the nearest angle of a table, which leaves a small slope t.
+INLINE Pair N(arctangent)(V a) {
+	U i = ((U)at_most(at_least(a, K(1.0 / 16)), K(12)) + (1 << (FRACTION - 2))) >> (FRACTION - 1);
+	V rise = look_up(rises_float32, i), run = look_up(runs_float32, i);
+	V above = mul_sub(a, run, rise), under = mul_add(a, rise, run), under_lo = mul_add(a, rise, run - under);
+	V inverse = K(1) / under, t = above * inverse, z = t * t;
+	V lo = mul_add(less_product(t, under_lo, less_product(t, under, above)), inverse, look_up(angles_lo_float32, i));
+	Pair sum = N(ordered_sum)(look_up(angles_hi_float32, i), t);
+	return (Pair){sum.hi, mul_add(t * z, polynomial(z, atan_rest_fit_float32), sum.lo + lo)};
+}
+
+INLINE V rounded_atan(V x) {
+	Pair angle = N(arctangent)(at_most(magnitude(x), STEEP));
+	return with_sign(angle.hi + angle.lo, x);
+}
+
+// slope_of returns the slope |y / x|, and as lo the angle that its rounding lost.
+INLINE Pair slope_of(V y, V x) {
+	V a = magnitude(y), b = magnitude(x), sum = a + b, q = at_most(a / b, STEEP);
+	Mask counts = below(K(0x1p-20), q);
+	if (rarely(!all(below(K(0x1p-30), sum) & below(sum, K(0x1p60))))) {
+		V factor = pick(below(K(0x1p-30), sum), pick(below(sum, K(0x1p60)), K(1), K(0x1p-70)), K(0x1p100));
+		q = pick(equal(a, b), pick(equal(a, K(0)), K(0), K(1)), q);
+		counts &= below(a, K(INF));
+		a *= factor, b *= factor;
+	}
+	return (Pair){q, pick(counts, less_product(q, b, a) / mul_add(q, a, b), K(0))};
+}
+
+INLINE V rounded_atan2(V y, V x, Pair slope) {
+	Pair angle = N(arctangent)(slope.hi);
+	V sign = with_sign(K(1), x);
+	return with_sign(quarters_and(K(1) - sign, sign, (Pair){angle.hi, angle.lo + slope.lo}), y);
+}
+
+// small_sine returns |x|, or above a half, the sine of half of acos(|x|).
+INLINE Pair small_sine(V x) {
+	V a = magnitude(x), z = less_product(a, K(0.5), K(0.5)), s = root(z);
+	Mask high = below(K(0.5), a);
+	return (Pair){pick(high, s, a), pick(high, less_product(s, s, z) / at_least(s + s, K(SMALLEST)), K(0))};
+}
+
+INLINE Pair N(arcsine)(Pair s) {
+	const double step = 17.0 / 512;
+	V bits = mul_add(s.hi, K(1 / step), K(ROUNDER + 1)), d = less_product(bits - K(ROUNDER + 1), K(step), s.hi), terms[8];
+	UNROLLED for (int i = 0; i < 8; i++) terms[i] = look_up(asin_terms_float32[i], (U)bits);
+	V hi = mul_add(terms[2], d, terms[0]), lo = mul_add(terms[2], d, terms[0] - hi) + mul_add(terms[2], s.lo, terms[1]), rest = terms[7];
+	UNROLLED for (int i = 6; i >= 3; i--) rest = mul_add(rest, d, terms[i]);
+	return (Pair){hi, mul_add(rest, d, lo)};
+}
+
+INLINE V rounded_asin(V x, Pair sine) {
+	Mask high = below(K(0.5), magnitude(x));
+	return with_sign(quarters_and(pick(high, K(1), K(0)), pick(high, K(-2), K(1)), N(arcsine)(sine)), x);
+}
+
+INLINE V rounded_acos(V x, Pair sine) {
+	Mask high = below(K(0.5), magnitude(x));
+	V sign = with_sign(K(1), x);
+	return quarters_and(pick(high, K(1) - sign, K(1)), pick(high, sign + sign, -sign), N(arcsine)(sine));
+}
+
+// Below this, x is the nearest float to a function that is x + O(x³).
+#define LINEAR K(0x1p-12)
+
+// area returns log(a + √(a² + one)), where one is 1 or -1. The sum u is mended by what it leaves of u² - 2au - one.
+INLINE V area(V a, double one) {
+	V length = root(mul_add(a, a, K(one))), u = a + length, more = K(0);
+	Pair v = N(ordered_sum)(u, a * K(-2));
+	V left = mul_sub(u, v.hi, K(one)), slope = u * (u - a + length);
+	V excess = one > 0 ? (V)(mul_add(u, v.lo, left) / slope) : (V)(left / at_least(slope, K(SMALLEST)));
+	Mask vast = not_below(a, K(0x1p40));
+	const int odd = rarely(any(vast));
+	if (odd) u = pick(vast, a, u), more = pick(vast, K(1), more), excess = pick(vast, K(0), excess);
+	Pair log = odd ? N(fine_log)(u, more) : N(fine_log)(u, K(0));
+	V y = log.hi + (log.lo - excess);
+	return odd ? N(mended)(y, u) : y;
+}
+
+INLINE V rounded_asinh(V x) { return pick(below(magnitude(x), LINEAR), x, with_sign(area(magnitude(x), 1), x)); }
+
+INLINE V rounded_acosh(V x) { return area(pick(below(x, K(1)), K(NOT_A_NUMBER), x), -1); }
+
+// odds returns (1 + |x|) / (1 - |x|), and as lo the share of it that rounding lost.
+INLINE Pair odds(V x) {
+	Pair above = N(ordered_sum)(K(1), magnitude(x)), under = N(ordered_sum)(K(1), -magnitude(x));
+	V q = above.hi / under.hi;
+	return (Pair){q, (less_product(q, under.hi, above.hi) + less_product(q, under.lo, above.lo)) / above.hi};
+}
+
+INLINE V rounded_atanh(V x, Pair q) {
+	Pair log = N(fine_log)(q.hi, K(0));
+	V y = (log.hi + (log.lo + q.lo)) * K(0.5);
+	if (rarely(!N(are_ordinary)(q.hi))) y = N(mended)(y, q.hi);
+	return pick(below(magnitude(x), LINEAR), x, with_sign(y, x));
+}
+
+// An expansion has an argument as k ln(2) + r, with k in sixteenths, and the function's value and slope at k ln(2), over 2^floor(k).
+struct expansion {
+	V k, r;
+	Pair value, slope;
+};
+
+// hyperbolic_start expands sinh or cosh for |x|.
+INLINE struct expansion hyperbolic_start(V x, int odd) {
+	V a = at_most(magnitude(x), K(90)), bits = mul_add(a, K(LOG2_E), SIXTEENTHS), k = bits - SIXTEENTHS, ln2_lo = K(LN2 - (float)LN2);
+	V up = look_up(ups_float32, (U)bits), down = scaled_down(look_up(downs_float32, (U)bits), at_least(k * K(-2), K(-60)));
+	V up_lost = less_product(k, ln2_lo, look_up(ups_lost_float32, (U)bits));
+	V down_lost = mul_add(k, ln2_lo, look_up(downs_lost_float32, (U)bits));
+	Pair sum = N(ordered_sum)(up, down), difference = {up - down, up - (up - down) - down};
+	sum.lo = mul_add(up, up_lost, mul_add(down, down_lost, sum.lo));
+	difference.lo = mul_add(up, up_lost, less_product(down, down_lost, difference.lo));
+	return (struct expansion){k, less_product(k, K(LN2), a), odd ? difference : sum, odd ? sum : difference};
+}
+
+INLINE V rounded_hyperbolic(struct expansion e) {
+	V z = e.r * e.r, hi = mul_add(e.slope.hi, e.r, e.value.hi);
+	V lo = mul_add(e.slope.hi, e.r, e.value.hi - hi) + mul_add(e.slope.lo, e.r, e.value.lo);
+	V curve = mul_add(e.value.hi, mul_add(z, K(1.0 / 24), K(0.5)), e.slope.hi * e.r * mul_add(z, K(1.0 / 120), K(1.0 / 6)));
+	return scaled_down(hi + mul_add(curve, z, lo), e.k);
+}
