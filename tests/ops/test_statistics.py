@@ -50,13 +50,25 @@ def test_sum_and_mean(device, dtype, data):
     check(device, tw.mean, widened(np.mean), x, atol=atol, **options)
 
 
-@pytest.mark.covers("Prod")
+@pytest.mark.covers("Prod", "TwWideProd")
 @each(ALL)
 @given(data=st.data())
 def test_prod(device, dtype, data):
     x = data.draw(arrays(dtype, shapes(max_dims=3, max_side=4), low=-2, high=2))
     ulps = 1 if dtype in HALVES else 32
     check(device, tw.prod, widened(np.prod), x, ulps=ulps, **reduction(data, x))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint32", "int64"])
+def test_long_folds_of_integers(device, dtype):
+    rng = np.random.default_rng(0)
+    odd = rng.integers(-100, 100, (1030, 530)).astype(dtype) | 1
+    rare = (rng.random(odd.shape) < 0.001).astype(dtype) << (8 * odd.itemsize - 1)
+    for axis in (None, 0, 1):
+        check(device, tw.prod, np.prod, odd, axis=axis)
+        check(device, tw.count_nonzero, np.count_nonzero, rare, axis=axis)
+        check(device, tw.any, np.any, rare, axis=axis)
+        check(device, tw.all, np.all, odd * (rare == 0), axis=axis)
 
 
 @pytest.mark.covers("Max", "Min")

@@ -14,37 +14,37 @@
 	out[run] = a; \
 })
 
-// Rows fold n rows of count elements, which start stride apart, in order. Eight is the usual number.
-#define ROWS(name, T, step) FOLD(name##Rows, T, T, \
-	if (n == 8) { \
-		for (ptrdiff_t j = 0; j < count; j++) { \
-			T a = x[j], b; \
-			UNROLLED for (int row = 1; row < 8; row++) b = x[row * stride + j], a = step; \
-			out[j] = a; \
-		} \
-		return; \
-	} \
-	memcpy(out, x, count * sizeof(T)); \
-	for (ptrdiff_t row = 1; row < n; row++) { \
-		for (ptrdiff_t j = 0; j < count; j++) { \
-			T a = out[j], b = x[row * stride + j]; \
-			out[j] = step; \
-		} \
-	})
+// Rows fold n rows of count elements, which start stride apart, in order. A step is an expression of the vectors a and b.
+// The last vector of a row may overlap the one before. Eight is the usual number of rows.
+#define ROWS(name, T, Vector, step) FOLD(name##Rows, T, T, \
+	if (n == 8) EACH_COLUMN(T, Vector, 8, step) else EACH_COLUMN(T, Vector, n, step))
+// A processor cannot follow short rows that are read side by side. So if they are adjacent, this asks for the next as one run.
+#define EACH_COLUMN(T, Vector, rows, step) for (ptrdiff_t column = 0, each = BYTES / sizeof(T); column < count; column += each) { \
+	ptrdiff_t at = column + each < count ? column : count - each; \
+	Vector a = *(const VECTOR(T) *)(x + at), b; \
+	for (ptrdiff_t row = 1; row < rows; row++) b = *(const VECTOR(T) *)(x + row * stride + at), a = step; \
+	for (ptrdiff_t i = 0; count == stride && i < rows * BYTES; i += LINE) ask_at(x, rows * (count + column) * sizeof(T) + i); \
+	*(VECTOR(T) *)(out + at) = a; \
+}
 
-// These take a and b as vectors. The last strip of four may overlap the one before.
-#define VECTOR_ROWS(name, step) FOLD(name##Rows, R, R, for (ptrdiff_t column = 0; column < count; column += 4 * LANES) { \
-	ptrdiff_t at = column + 4 * LANES < count ? column : count - 4 * LANES; \
-	V totals[4]; \
-	UNROLLED for (int j = 0; j < 4; j++) totals[j] = load(x + at + j * LANES); \
-	for (ptrdiff_t row = 1; row < n; row++) { \
-		UNROLLED for (int j = 0; j < 4; j++) { \
-			V a = totals[j], b = load(x + row * stride + at + j * LANES); \
-			totals[j] = step; \
+// EXTREME takes `beats`, which is > or <, four vectors at a time. The last may overlap those before.
+#define EXTREME(name, T, beats) \
+	ROWS(name, T, VECTOR(T), WINNERS(T, a, beats, b)) \
+	FOLD(name##Runs, T, T, for (ptrdiff_t run = 0, each = BYTES / sizeof(T); run < count; run++, x += n) { \
+		union { VECTOR(T) all; T lanes[BYTES / sizeof(T)]; } best = {*(const VECTOR(T) *)(x + n - each)}; \
+		const VECTOR(T) *some = (const void *)x; \
+		ptrdiff_t i = 0; \
+		for (; i + 4 * each <= n; i += 4 * each, some += 4) { \
+			UNROLLED for (int j = 0; j < 4; j++) ask_ahead(some + j); \
+			VECTOR(T) left = WINNERS(T, some[0], beats, some[1]), right = WINNERS(T, some[2], beats, some[3]); \
+			left = WINNERS(T, left, beats, right), best.all = WINNERS(T, left, beats, best.all); \
 		} \
-	} \
-	UNROLLED for (int j = 0; j < 4; j++) store(out + at + j * LANES, totals[j]); \
-})
+		for (; i + each <= n; i += each, some++) best.all = WINNERS(T, *some, beats, best.all); \
+		T a = x[0]; \
+		for (int j = 0; j < each; j++) a = a beats best.lanes[j] ? a : best.lanes[j]; \
+		out[run] = a; \
+	})
+#define WINNERS(T, a, beats, b) (((VECTOR(T))((a) beats (b)) & (a)) | (~(VECTOR(T))((a) beats (b)) & (b)))
 
 // Find gives for each run the first place of its element of others, or of a NaN.
 #define FIND(T) FOLD(Find, T, int64, for (ptrdiff_t run = 0; run < count; run++, x += n) { \
@@ -64,43 +64,55 @@
 })
 
 #define WRAPPING_FOLDS(T, Wide) \
-	ROWS(Add, T, a + b) \
-	ROWS(Multiply, T, (Wide)a * b) \
+	ROWS(Add, T, VECTOR(T), a + b) \
+	ROWS(Multiply, T, VECTOR(T), a * b) \
 	RUNS(Add, T, T, 0, a + b) \
 	RUNS(Multiply, T, T, 1, (Wide)a * b) \
 	FIND(T)
 
-#define EXTREMES(T) \
-	RUNS(Max, T, T, x[0], a > b ? a : b) \
-	RUNS(Min, T, T, x[0], a < b ? a : b) \
-	ROWS(Max, T, a > b ? a : b) \
-	ROWS(Min, T, a < b ? a : b)
+#define EXTREMES(T) EXTREME(Max, T, >) EXTREME(Min, T, <)
 
-// This is locate for signed integers. It finds the extreme of each part of a run, and searches only the part that won.
-#define LOCATE(name, T, wins) FOLD(Arg##name##Runs, T, int64, for (ptrdiff_t run = 0; run < count; run++, x += n) { \
-	const ptrdiff_t part = 2048 / sizeof(T) < (size_t)n ? (ptrdiff_t)(2048 / sizeof(T)) : n; \
-	ptrdiff_t start = 0; \
-	T best = x[0]; \
-	for (ptrdiff_t i = 0; i < n; i += part) { \
-		ptrdiff_t at = i + part < n ? i : n - part; \
-		T own; \
-		name##Runs_##T(&own, x + at, 0, 1, part, 0); \
-		start = own wins best ? at : start, best = own wins best ? own : best; \
+// Flipping all bits reverses the order of integers, and flipping the top one orders unsigned ones as signed ones.
+#define LOCATE(name, T, flipped) \
+	FOLD(name##Runs, T, int64, for (ptrdiff_t run = 0; run < count; run++) out[run] = N(locate_integer)(x + run * n, n, flipped);)
+#define TOP_BIT ((JOIN(uint, BITS))1 << (BITS - 1))
+#define INTEGER_PLACES \
+	LOCATE(ArgMax, JOIN(int, BITS), 0) \
+	LOCATE(ArgMin, JOIN(int, BITS), -1) \
+	LOCATE(ArgMax, JOIN(uint, BITS), TOP_BIT) \
+	LOCATE(ArgMin, JOIN(uint, BITS), ~TOP_BIT)
+
+// The first bool that passes a test decides, and otherwise the answer is 0. Four vectors are tested at once if there are so many.
+#define FIRST_BOOL(name, test) FOLD(name##Runs, boolean, int64, for (ptrdiff_t run = 0; run < count; run++, x += n) { \
+	ptrdiff_t i = 0; \
+	for (const VECTOR(uint8) *some = (const void *)x; i + 4 * BYTES <= n; i += 4 * BYTES, some += 4) { \
+		UNROLLED for (int j = 0; j < 4; j++) ask_ahead(some + j); \
+		if (bytes_of((some[0] test) | (some[1] test) | (some[2] test) | (some[3] test))) break; \
 	} \
-	Find_u##T(out + run, x + start, &best, 1, part, 0); \
-	out[run] += start; \
+	for (out[run] = 0; i < n; i += BYTES) { \
+		ptrdiff_t at = i + BYTES < n ? i : n - BYTES; \
+		uint64 hits = bytes_of(*(const VECTOR(uint8) *)(x + at) test); \
+		if (hits) { \
+			out[run] = at + __builtin_ctzll(hits); \
+			break; \
+		} \
+	} \
 })
 
-// These add to 64-bit totals. A Part holds the sum of 16 elements, and once promoted, that of PART.
+// These add terms to 64-bit totals. A Part holds the sum of 16 terms, and a Long that of PART.
 // Rows come in multiples of TW_UNIT columns.
 #define PART 16384
 #define TOTALS(T, Part) \
+	TOTAL_RUNS(Total, T, __typeof__((Part)0 + 0), ) \
 	TOTAL_ROWS(Total, T, Part, ) \
-	FOLD(TotalRuns, T, int64, for (ptrdiff_t run = 0; run < count; run++, x += n) { \
+	PRODUCTS(T)
+#define COUNTS(T) TOTAL_RUNS(Count, T, T, NONZERO) TOTAL_ROWS(Count, T, T, NONZERO)
+#define TOTAL_RUNS(name, T, Long, term) \
+	FOLD(name##Runs, T, int64, for (ptrdiff_t run = 0; run < count; run++, x += n) { \
 		int64 total = 0; \
 		for (ptrdiff_t first = 0; first < n; first += PART) { \
-			__typeof__((Part)0 + 0) part = 0; \
-			for (ptrdiff_t i = first, end = n - first < PART ? n : first + PART; i < end; i++) part += x[i]; \
+			Long part = 0; \
+			for (ptrdiff_t i = first, end = n - first < PART ? n : first + PART; i < end; i++) part += term(x[i]); \
 			total += part; \
 		} \
 		out[run] += total; \
@@ -117,6 +129,17 @@
 	})
 #define NONZERO(x) ((x) != 0)
 
+// These multiply 64-bit products, which wrap around.
+#define PRODUCTS(T) \
+	FOLD(ProductRuns, T, uint64, for (ptrdiff_t run = 0; run < count; run++, x += n) { \
+		uint64 product = out[run]; \
+		for (ptrdiff_t i = 0; i < n; i++) product *= x[i]; \
+		out[run] = product; \
+	}) \
+	FOLD(ProductRows, T, uint64, for (ptrdiff_t row = 0; row < n; row++, x += stride) { \
+		for (ptrdiff_t j = 0; j < (count & -TW_UNIT); j++) out[j] *= x[j]; \
+	})
+
 WRAPPING_FOLDS(uint8, uint32)
 WRAPPING_FOLDS(uint16, uint32)
 WRAPPING_FOLDS(uint32, uint32)
@@ -129,10 +152,8 @@ EXTREMES(int8)
 EXTREMES(int16)
 EXTREMES(int32)
 EXTREMES(int64)
-LOCATE(Max, int32, >)
-LOCATE(Min, int32, <)
-LOCATE(Max, int64, >)
-LOCATE(Min, int64, <)
+FIRST_BOOL(ArgMax, != 0)
+FIRST_BOOL(ArgMin, == 0)
 FOLD(AnyRuns, boolean, boolean, MaxRuns_uint8(out, x, 0, count, n, 0); for (ptrdiff_t i = 0; i < count; i++) out[i] = out[i] != 0;)
 FOLD(AllRuns, boolean, boolean, MinRuns_uint8(out, x, 0, count, n, 0); for (ptrdiff_t i = 0; i < count; i++) out[i] = out[i] != 0;)
 TOTALS(uint8, uint16)
@@ -142,6 +163,9 @@ TOTALS(int16, int32)
 TOTALS(uint32, uint64)
 TOTALS(int32, int64)
 TOTAL_ROWS(Count, uint8, uint8, NONZERO)
+COUNTS(uint16)
+COUNTS(uint32)
+COUNTS(uint64)
 
 // MomentRows takes rows of any length. Its out is four of them: centres a and b, and the totals that it adds to,
 // of x - a and of (x - a) (others - b).
@@ -155,8 +179,8 @@ TOTAL_ROWS(Count, uint8, uint8, NONZERO)
 }
 
 #define FLOAT_FOLDS \
-	VECTOR_ROWS(Add, a + b) \
-	VECTOR_ROWS(Multiply, a * b) \
+	ROWS(Add, R, V, a + b) \
+	ROWS(Multiply, R, V, a * b) \
 	FIND(R) \
 	FOLD(AddRuns, R, R, for (ptrdiff_t run = 0; run < count; run++) out[run] = N(sum)(x + run * n, n);) \
 	FOLD(ArgMaxRuns, R, int64, for (ptrdiff_t run = 0; run < count; run++) out[run] = N(locate)(x + run * n, n, 0);) \
@@ -164,12 +188,14 @@ TOTAL_ROWS(Count, uint8, uint8, NONZERO)
 	FOLD(MomentRows, R, R, ptrdiff_t row = 0; for (; row + 4 <= n; row += 4) MOMENTS(4) for (; row < n; row++) MOMENTS(1)) \
 	FOLD(MaxRuns, R, R, for (ptrdiff_t run = 0; run < count; run++) out[run] = N(extreme)(x + run * n, n, 0);) \
 	FOLD(MinRuns, R, R, for (ptrdiff_t run = 0; run < count; run++) out[run] = N(extreme)(x + run * n, n, 1);) \
-	VECTOR_ROWS(Max, N(maximum)(a, b)) \
-	VECTOR_ROWS(Min, N(minimum)(a, b))
+	ROWS(Max, R, V, N(maximum)(a, b)) \
+	ROWS(Min, R, V, N(minimum)(a, b))
 
 #define BITS 32
 FLOAT_FOLDS
+INTEGER_PLACES
 #undef BITS
 #define BITS 64
 FLOAT_FOLDS
+INTEGER_PLACES
 #undef BITS

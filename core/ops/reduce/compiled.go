@@ -14,6 +14,7 @@ func (t *familyTable) compile(set *cloops.Set) {
 			continue
 		}
 		name, size := d.String(), d.Size()
+		f.argGreatest, f.argLeast = set.Fold("ArgMaxRuns", name), set.Fold("ArgMinRuns", name)
 		if d == tensor.Bool {
 			f.greatest.compileRuns(set.Fold("AnyRuns", name))
 			f.least.compileRuns(set.Fold("AllRuns", name))
@@ -23,7 +24,6 @@ func (t *familyTable) compile(set *cloops.Set) {
 			f.multiply.compile(set, "Multiply", name)
 			f.greatest.compileRuns(set.Fold("MaxRuns", name))
 			f.least.compileRuns(set.Fold("MinRuns", name))
-			f.argGreatest, f.argLeast = set.Fold("ArgMaxRuns", name), set.Fold("ArgMinRuns", name)
 		}
 		if set != nil && tensor.Floats.Has(d) {
 			f.add.block = 4096 / size // which gives each accumulator 16 terms

@@ -75,13 +75,45 @@ func TestCompiledFoldsAgreeWithPortableOnes(t *testing.T) {
 	}
 }
 
+// Each run has one extreme, or two, at another place. A bool's is the first that decides.
+func TestCompiledSearchesFindEveryPlace(t *testing.T) {
+	for _, set := range cloops.Sets() {
+		compiled := portableFamilies()
+		compiled.compile(set)
+		for _, d := range []tensor.DType{tensor.Bool, tensor.Int32, tensor.Uint32, tensor.Int64, tensor.Uint64} {
+			for _, n := range []int{64, 100, 300} {
+				for usual, greatest := range []bool{true, false} {
+					size, places := d.Size(), make([]int64, n)
+					x := bytes.Repeat([]byte{byte(usual)}, n*n*size)
+					for run := range n {
+						x[(run*n+run)*size] ^= 1
+						x[(run*n+min(run+run%70, n-1))*size] = byte(1 - usual)
+					}
+					compiled[d].locateInRuns(places, x, n, greatest)
+					for run, place := range places {
+						if place != int64(run) {
+							t.Fatalf("%s: found the extreme of %d %vs at %d, not at %d", set.Name, n, d, place, run)
+						}
+					}
+				}
+			}
+		}
+	}
+}
+
 func TestCompiledTotalsAgreeWithPortableOnes(t *testing.T) {
 	const rows, columns = 300, 150
 	random := rand.New(rand.NewPCG(3, 4))
 	check := func(set *cloops.Set, name string, d tensor.DType, portable totaller) {
-		for _, x := range [][]byte{elements(random, d, rows*columns), bytes.Repeat([]byte{0xff}, rows*columns*d.Size())} {
+		// A product of many even numbers is zero, and so is hardly any wide random number.
+		odd, sparse := elements(random, d, rows*columns), make([]byte, rows*columns*d.Size())
+		for i := range odd {
+			odd[i], sparse[random.IntN(len(sparse))/7*7] = odd[i]|1, odd[i]
+		}
+		for _, x := range [][]byte{elements(random, d, rows*columns), odd, sparse, bytes.Repeat([]byte{0xff}, len(odd))} {
 			var totals [2][columns + 1]int64
 			for i, each := range []totaller{portable, portable.compiled(set, name, d)} {
+				each.reset(totals[i][:])
 				each.rows(totals[i][:columns], x, rows, columns)
 				each.runs(totals[i][columns:], x, rows*columns)
 			}
@@ -91,9 +123,10 @@ func TestCompiledTotalsAgreeWithPortableOnes(t *testing.T) {
 		}
 	}
 	for _, set := range cloops.Sets() {
-		check(set, "Count", tensor.Uint8, totaller{countRuns, countRows})
-		for d, portable := range wideSums {
-			check(set, "Total", d, portable)
+		for name, portables := range map[string]map[tensor.DType]totaller{"Count": counts, "Total": wideSums, "Product": wideProducts} {
+			for d, portable := range portables {
+				check(set, name, d, portable)
+			}
 		}
 	}
 }

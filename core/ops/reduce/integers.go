@@ -11,52 +11,82 @@ import (
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
 
-// These give 64-bit totals of narrow elements, without the wide copy that a cast would make.
-// Such totals are exact, so their order is free, and they need no tree.
+// These give 64-bit totals and products of integers, without the copy that a cast would make.
+// Such results are exact, so their order is free, and they need no tree.
 func init() {
-	const oneByte = 1<<tensor.Int8 | 1<<tensor.Uint8
-	ops.Register(ops.Def{
-		Name: "TwWideSum", Inputs: "input:T, reduction_indices:Tidx", Outputs: "output:out_type",
-		Types: map[string]tensor.DTypeSet{
-			"T":    oneByte | 1<<tensor.Int16 | 1<<tensor.Uint16 | 1<<tensor.Int32 | 1<<tensor.Uint32,
-			"Tidx": tensor.Indices, "out_type": 1<<tensor.Int64 | 1<<tensor.Uint64,
-		},
-		Defaults: ops.Attrs{"keep_dims": false, "out_type": tensor.Int64}, Shape: reducedShape, Axes: reducedAxes("AddV2"),
-		Kernel: func(c *ops.Call) error {
-			d := c.Args[0].DType()
-			return total(c, wideSums[d].compiled(cloops.Best(), "Total", d))
-		},
-		Decompose: func(b *ops.Builder, in []ops.Value) ops.Value {
-			return b.Cast(sumAsInt64(b, in[0], in[1]), b.Of.Attrs.DType("out_type"))
-		},
-	})
+	registerWide("TwWideSum", "Sum", "AddV2", "Total", wideSums)
+	registerWide("TwWideProd", "Prod", "Mul", "Product", wideProducts)
 	ops.Register(ops.Def{
 		Name: "TwCountNonzero", Inputs: "input:T, reduction_indices:Tidx", Outputs: "output:int64",
-		Types:    map[string]tensor.DTypeSet{"T": oneByte | tensor.Bools, "Tidx": tensor.Indices},
+		Types:    map[string]tensor.DTypeSet{"T": tensor.Integers | tensor.Bools, "Tidx": tensor.Indices},
 		Defaults: ops.Attrs{"keep_dims": false}, Shape: reducedShape, Axes: reducedAxes("AddV2"),
 		Kernel: func(c *ops.Call) error {
-			return total(c, totaller{countRuns, countRows}.compiled(cloops.Best(), "Count", tensor.Uint8))
+			d := unsignedOf[c.Args[0].DType().Size()]
+			return total(c, counts[d].compiled(cloops.Best(), "Count", d))
 		},
 		Decompose: func(b *ops.Builder, in []ops.Value) ops.Value {
-			return sumAsInt64(b, b.Cast(in[0], tensor.Bool), in[1])
+			return foldAsInt64(b, "Sum", b.Cast(in[0], tensor.Bool), in[1])
 		},
 	})
 }
 
-func sumAsInt64(b *ops.Builder, x, axes ops.Value) ops.Value {
-	return b.With("Sum", ops.Attrs{"keep_dims": b.Of.Attrs.Bool("keep_dims")}, b.Cast(x, tensor.Int64), axes)
+// registerWide defines the op `fold` for narrow integers. combine is as in ops.Axes, and loops names those of cloops.
+func registerWide(name, fold, combine, loops string, portable map[tensor.DType]totaller) {
+	const wide = 1<<tensor.Int64 | 1<<tensor.Uint64
+	ops.Register(ops.Def{
+		Name: name, Inputs: "input:T, reduction_indices:Tidx", Outputs: "output:out_type",
+		Types:    map[string]tensor.DTypeSet{"T": tensor.Integers &^ wide, "Tidx": tensor.Indices, "out_type": wide},
+		Defaults: ops.Attrs{"keep_dims": false, "out_type": tensor.Int64}, Shape: reducedShape, Axes: reducedAxes(combine),
+		Kernel: func(c *ops.Call) error {
+			d := c.Args[0].DType()
+			return total(c, portable[d].compiled(cloops.Best(), loops, d))
+		},
+		Decompose: func(b *ops.Builder, in []ops.Value) ops.Value {
+			return b.Cast(foldAsInt64(b, fold, in[0], in[1]), b.Of.Attrs.DType("out_type"))
+		},
+	})
 }
 
-// totaller adds to dst. Its functions are laid out as a folder's, but take any number of rows.
+func foldAsInt64(b *ops.Builder, fold string, x, axes ops.Value) ops.Value {
+	return b.With(fold, ops.Attrs{"keep_dims": b.Of.Attrs.Bool("keep_dims")}, b.Cast(x, tensor.Int64), axes)
+}
+
+// totaller adds to dst, or multiplies it. Its functions are laid out as a folder's, but take any number of rows.
 type totaller struct {
-	runs func(dst []int64, x []byte, n int)
-	rows func(dst []int64, x []byte, n, stride int)
+	runs       func(dst []int64, x []byte, n int)
+	rows       func(dst []int64, x []byte, n, stride int)
+	multiplies bool
 }
 
-var wideSums = map[tensor.DType]totaller{
-	tensor.Int8: {wideRuns[int8], wideRows[int8]}, tensor.Uint8: {byteRuns, wideRows[uint8]},
-	tensor.Int16: {wideRuns[int16], wideRows[int16]}, tensor.Uint16: {wideRuns[uint16], wideRows[uint16]},
-	tensor.Int32: {wideRuns[int32], wideRows[int32]}, tensor.Uint32: {wideRuns[uint32], wideRows[uint32]},
+var (
+	wideSums = map[tensor.DType]totaller{
+		tensor.Int8: summing[int8](), tensor.Uint8: {runs: byteRuns, rows: wideRows[uint8]},
+		tensor.Int16: summing[int16](), tensor.Uint16: summing[uint16](),
+		tensor.Int32: summing[int32](), tensor.Uint32: summing[uint32](),
+	}
+	wideProducts = map[tensor.DType]totaller{
+		tensor.Int8: producing[int8](), tensor.Uint8: producing[uint8](),
+		tensor.Int16: producing[int16](), tensor.Uint16: producing[uint16](),
+		tensor.Int32: producing[int32](), tensor.Uint32: producing[uint32](),
+	}
+	counts = map[tensor.DType]totaller{
+		tensor.Uint8:  {runs: countByteRuns, rows: countRows[uint8]},
+		tensor.Uint16: counting[uint16](), tensor.Uint32: counting[uint32](), tensor.Uint64: counting[uint64](),
+	}
+	// unsignedOf is by a dtype's size.
+	unsignedOf = [...]tensor.DType{1: tensor.Uint8, 2: tensor.Uint16, 4: tensor.Uint32, 8: tensor.Uint64}
+)
+
+func summing[T integer]() totaller   { return totaller{wideRuns[T], wideRows[T], false} }
+func producing[T integer]() totaller { return totaller{productRuns[T], productRows[T], true} }
+func counting[T integer]() totaller  { return totaller{countRuns[T], countRows[T], false} }
+
+// reset fills dst with the result of no elements.
+func (t totaller) reset(dst []int64) {
+	clear(dst)
+	for i := 0; t.multiplies && i < len(dst); i++ {
+		dst[i] = 1
+	}
 }
 
 // stretch stands for adjacent axes that are all reduced, or all kept. in and out are its strides
@@ -95,7 +125,7 @@ func total(c *ops.Call, t totaller) error {
 		return err
 	}
 	x, dst := c.Args[0], view[int64](out.Bytes())
-	if clear(dst); x.Size() == 0 {
+	if t.reset(dst); x.Size() == 0 {
 		return nil
 	}
 	axes, _ := c.In[1].Ints()
@@ -123,11 +153,16 @@ func total(c *ops.Call, t totaller) error {
 			return
 		}
 		own := make([]int64, len(dst))
+		t.reset(own)
 		t.add(own, in, size, part)
 		merging.Lock()
 		defer merging.Unlock()
 		for i, v := range own {
-			dst[i] += v
+			if t.multiplies {
+				dst[i] *= v
+			} else {
+				dst[i] += v
+			}
 		}
 	})
 	return nil
@@ -202,16 +237,49 @@ func byteRuns(dst []int64, x []byte, n int) {
 	}
 }
 
-func countRuns(dst []int64, x []byte, n int) {
+func productRuns[T integer](dst []int64, x []byte, n int) {
+	in := view[T](x)
+	for i, product := range dst {
+		for _, v := range in[i*n:][:n] {
+			product *= int64(v)
+		}
+		dst[i] = product
+	}
+}
+
+func productRows[T integer](dst []int64, x []byte, n, stride int) {
+	in := view[T](x)
+	for i := range n {
+		for j, v := range in[i*stride:][:len(dst)] {
+			dst[j] *= int64(v)
+		}
+	}
+}
+
+// nonzero is 1 or 0, without a branch.
+func nonzero[T integer](v T) int64 { return int64((uint64(v) | -uint64(v)) >> 63) }
+
+func countByteRuns(dst []int64, x []byte, n int) {
 	for i := range dst {
 		dst[i] += int64(n - bytes.Count(x[i*n:][:n], []byte{0}))
 	}
 }
 
-func countRows(dst []int64, x []byte, n, stride int) {
+func countRuns[T integer](dst []int64, x []byte, n int) {
+	in := view[T](x)
+	for i, count := range dst {
+		for _, v := range in[i*n:][:n] {
+			count += nonzero(v)
+		}
+		dst[i] = count
+	}
+}
+
+func countRows[T integer](dst []int64, x []byte, n, stride int) {
+	in := view[T](x)
 	for i := range n {
-		for j, v := range x[i*stride:][:len(dst)] {
-			dst[j] += (int64(v) + 255) >> 8
+		for j, v := range in[i*stride:][:len(dst)] {
+			dst[j] += nonzero(v)
 		}
 	}
 }

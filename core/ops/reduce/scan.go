@@ -76,11 +76,7 @@ func scan[T number](dst, x []byte, s scanning) {
 	}
 	copy(out[to:][:s.width], in[from:])
 	if s.width == 1 && step == 1 && !s.multiply {
-		total, totals := in[from], out[to+1:][:n-1]
-		for i, v := range in[from+1:][:n-1] {
-			total += v
-			totals[i] = total
-		}
+		runningSums(out[to+1:][:n-1], in[from+1:][:n-1], in[from])
 		return
 	}
 	if s.width == 1 {
@@ -108,5 +104,22 @@ func scan[T number](dst, x []byte, s scanning) {
 				next[j] = previous[j] + v
 			}
 		}
+	}
+}
+
+// runningSums takes four at a time, since going round the loop costs more than adding an integer.
+func runningSums[T number](out, in []T, total T) {
+	i := 0
+	for ; i+4 <= len(in); i += 4 {
+		terms, totals := in[i:i+4:i+4], out[i:i+4:i+4]
+		a := total + terms[0]
+		b := a + terms[1]
+		c := b + terms[2]
+		total = c + terms[3]
+		totals[0], totals[1], totals[2], totals[3] = a, b, c, total
+	}
+	for ; i < len(in); i++ {
+		total += in[i]
+		out[i] = total
 	}
 }

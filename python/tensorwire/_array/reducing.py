@@ -51,7 +51,7 @@ class Reduction:
 SUM, ALL, ANY = Reduction("Sum"), Reduction("All"), Reduction("Any")
 #: Unlike the standard's, these take empty axes, and give the dtype's lowest or highest value.
 MAX, MIN = Reduction("Max"), Reduction("Min")
-#: Counts the elements that are not zero, of a dtype of one byte.
+#: Counts the elements that are not zero, of bools or integers.
 COUNT = Reduction("TwCountNonzero")
 
 

@@ -48,7 +48,7 @@ def _position(extreme: Op, x: Tensor, axis: int | None, keepdims: bool) -> Tenso
 def count_nonzero(x: TensorLike, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The number of elements along the axes that are not zero."""
     x = as_tensor(x)
-    return COUNT(x if x.dtype.itemsize == 1 else cast(x, bool_), axis, keepdims)
+    return COUNT(x if kind(x.dtype) in "biu" else cast(x, bool_), axis, keepdims)
 
 
 def nonzero(x: TensorLike, /) -> tuple[Tensor, ...]:

@@ -35,6 +35,7 @@ _PROD, _MEAN = Reduction("Prod"), Reduction("Mean")
 _MAX, _MIN = Reduction("Max", _refuse_empty=True), Reduction("Min", _refuse_empty=True)
 _WIDE_SUMS = {dtype: Reduction("TwWideSum", out_type=dtype) for dtype in (int64, uint64)}
 _DEVIATIONS = Reduction("TwSquaredDeviations")
+_WIDE_PRODUCTS = {dtype: Reduction("TwWideProd", out_type=dtype) for dtype in (int64, uint64)}
 _CUMSUM, _CUMPROD = op("Cumsum"), op("Cumprod")
 
 
@@ -72,6 +73,9 @@ def prod(
     x: TensorLike, /, *, axis: Axes = None, dtype: DType | None = None, keepdims: bool = False
 ) -> Tensor:
     """Multiplies along the axes. Without a `dtype`, integers and bools are widened to 64 bits."""
+    x = as_tensor(x)
+    if dtype is None and _is_narrow(x.dtype) and kind(x.dtype) != "b":
+        return _WIDE_PRODUCTS[sum_dtype(x.dtype)](x, axis, keepdims)
     x = _accumulated(x, dtype)
     return (ALL if kind(x.dtype) == "b" else _PROD)(x, axis, keepdims)
 

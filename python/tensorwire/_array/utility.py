@@ -5,22 +5,34 @@ from __future__ import annotations
 from .._core.convert import TensorLike, as_tensor, cast, promote
 from .._core.dispatch import apply, op
 from .._core.dtypes import bool as bool_
+from .._core.dtypes import int8, int16, int32, int64, kind, uint8, uint16, uint32, uint64
 from .._core.sizes import home, integer, one_axis, sizes_of, vector
 from .._core.tensor import Tensor
 from ..errors import InvalidArgumentError
-from .reducing import ALL, ANY, Axes, axis_input
+from .reducing import ALL, ANY, MAX, MIN, Axes, Reduction, axis_input
 
 __all__ = ["all", "any", "diff"]
+
+_UNSIGNED = {int8: uint8, int16: uint16, int32: uint32, int64: uint64}
 
 
 def all(x: TensorLike, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Whether no element along the axes is zero."""
-    return ALL(cast(as_tensor(x), bool_), axis, keepdims)
+    return _truth(ALL, MIN, as_tensor(x), axis, keepdims)
 
 
 def any(x: TensorLike, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Whether some element along the axes is not zero."""
-    return ANY(cast(as_tensor(x), bool_), axis, keepdims)
+    return _truth(ANY, MAX, as_tensor(x), axis, keepdims)
+
+
+def _truth(fold: Reduction, extreme: Reduction, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    """Folds bools, or spares writing them: no unsigned integer is less than zero."""
+    if x.dtype in _UNSIGNED:
+        x = apply(op("Bitcast", type=_UNSIGNED[x.dtype]), x)
+    if kind(x.dtype) == "u":
+        return cast(extreme(x, axis, keepdims), bool_)
+    return fold(cast(x, bool_), axis, keepdims)
 
 
 def diff(
