@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// Rows of up to stagedBytes are computed several at a time, into scratch memory, and copied from there.
+	// Rows of up to a block, or half of stagedBytes, are computed several at a time, into scratch memory, and copied from there.
 	stagedBytes = block * widest
 	stagedRows  = 256
 	// Rows shorter than shortestRow are left to strided.Copy.
@@ -136,7 +136,7 @@ func (p *program) storeRows(out strided.Window, axes []axis, inPlace bool) {
 	if p.costly {
 		grain = costlyGrain
 	}
-	if s.row*width > stagedBytes {
+	if s.row > block && s.row*width > stagedBytes/2 {
 		run = s.direct
 	}
 	if size < 2*grain {
