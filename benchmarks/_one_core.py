@@ -77,6 +77,7 @@ FUSED = {
     "stencil of 3": "(a[:, :-2] + a[:, 1:-1] + a[:, 2:]) * 0.33",
     "stencil of 5": f"0.2 * ({NEIGHBOURS} + a[1:-1, 1:-1])",
     "stencil stored in a grid": f"store(b, 0.25 * ({NEIGHBOURS}))",
+    "stencil stored in its own grid": f"store(a, 0.25 * ({NEIGHBOURS}))",
 }
 
 

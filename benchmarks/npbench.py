@@ -31,8 +31,9 @@ import tensorwire.numpy
 from benchmarks.harness import print_table, verdict
 
 MOST_TIME_AT_S, LEAST_SPEED_AT_L = 3.0, 1.5
-#: A first turn shorter than LONG_TURN seconds only warms up.
-MOST_TURNS, LONG_TURN = 10, 2.0
+#: A first turn shorter than LONG_TURN seconds only warms up. On a virtual machine, its new memory
+#: alone can take seconds.
+MOST_TURNS, LONG_TURN = 10, 8.0
 #: OpenBLAS's threads spin for up to this long after a call, on the cores that the other side needs.
 SETTLING_SECONDS = 0.3
 
