@@ -16,8 +16,23 @@
 
 // Rows fold n rows of count elements, which start stride apart, in order. A step is an expression of the vectors a and b.
 // The last vector of a row may overlap the one before. Eight is the usual number of rows.
-#define ROWS(name, T, Vector, step) FOLD(name##Rows, T, T, \
-	if (n == 8) EACH_COLUMN(T, Vector, 8, step) else EACH_COLUMN(T, Vector, n, step))
+// LongRows give the same for adjacent rows, which they read one after another, as memory is quickest.
+#define ROWS(name, T, Vector, step) \
+	FOLD(name##Rows, T, T, if (n == 8) EACH_COLUMN(T, Vector, 8, step) else EACH_COLUMN(T, Vector, n, step)) \
+	FOLD(name##LongRows, T, T, EACH_ROW(T, Vector, step))
+#define EACH_ROW(T, Vector, step) \
+	const ptrdiff_t each = BYTES / sizeof(T), last = count - each; \
+	Vector tail = *(const VECTOR(T) *)(x + last), a, b; \
+	for (ptrdiff_t at = 0; at < last; at += each) ask_at(x + at, 4096), *(VECTOR(T) *)(out + at) = *(const VECTOR(T) *)(x + at); \
+	for (ptrdiff_t row = 1; row < n; row++) { \
+		x += count; \
+		for (ptrdiff_t at = 0; at < last; at += each) { \
+			ask_at(x + at, 4096); \
+			a = *(VECTOR(T) *)(out + at), b = *(const VECTOR(T) *)(x + at), *(VECTOR(T) *)(out + at) = step; \
+		} \
+		a = tail, b = *(const VECTOR(T) *)(x + last), tail = step; \
+	} \
+	*(VECTOR(T) *)(out + last) = tail;
 // A processor cannot follow short rows that are read side by side. So if they are adjacent, this asks for the next as one run.
 #define EACH_COLUMN(T, Vector, rows, step) for (ptrdiff_t column = 0, each = BYTES / sizeof(T); column < count; column += each) { \
 	ptrdiff_t at = column + each < count ? column : count - each; \

@@ -30,8 +30,8 @@ func (t *familyTable) compile(set *cloops.Set) {
 		} else if set != nil && d != tensor.Bool {
 			f.add.block = anyLength
 		}
-		f.greatest.compileRows(set.Fold("MaxRows", name))
-		f.least.compileRows(set.Fold("MinRows", name))
+		f.greatest.compileRows(set, "Max", name)
+		f.least.compileRows(set, "Min", name)
 		if find := set.Fold("Find", name); find != 0 {
 			f.findLong = func(dst []int64, x, values []byte, n int) {
 				find.Run(tensor.BytesOf(dst), x[:len(dst)*n*size], values[:len(dst)*size], len(dst), n, 0)
@@ -42,7 +42,7 @@ func (t *familyTable) compile(set *cloops.Set) {
 
 func (f *folder) compile(set *cloops.Set, name, dtype string) {
 	f.compileRuns(set.Fold(name+"Runs", dtype))
-	f.compileRows(set.Fold(name+"Rows", dtype))
+	f.compileRows(set, name, dtype)
 }
 
 func (f *folder) compileRuns(fold cloops.Fold) {
@@ -59,11 +59,12 @@ func (f *folder) compileRuns(fold cloops.Fold) {
 	}
 }
 
-func (f *folder) compileRows(fold cloops.Fold) {
-	narrow, size := f.rows, len(f.identity)
+func (f *folder) compileRows(set *cloops.Set, name, dtype string) {
+	fold, narrow, size := set.Fold(name+"Rows", dtype), f.rows, len(f.identity)
 	if fold == 0 {
 		return
 	}
+	f.longRows = set.Fold(name+"LongRows", dtype)
 	f.rows = func(dst, x []byte, n, stride int) {
 		if len(dst) < cloops.Unit*size {
 			narrow(dst, x, n, stride)

@@ -66,7 +66,10 @@ func TestCompiledFoldsAgreeWithPortableOnes(t *testing.T) {
 							[]*family{a, b}[j].locateInRuns(places[j][:], x, n, i == 2)
 						}
 					}
-					if !sameElements(d, rows[0], rows[1]) || !sameElements(d, runs[0], runs[1]) || places[0] != places[1] {
+					long, want := make([]byte, n*size), make([]byte, n*size)
+					pair[0].longRows.Run(long, x, nil, n, few, n)
+					pair[1].rows(want, x, few, n)
+					if !sameElements(d, long, want) || !sameElements(d, rows[0], rows[1]) || !sameElements(d, runs[0], runs[1]) || places[0] != places[1] {
 						t.Errorf("%s: fold %d of %d %vs differs", set.Name, i, n, d)
 					}
 				}

@@ -3,6 +3,7 @@ package reduce
 import (
 	"sync"
 
+	"github.com/tensorwire/tensorwire/core/ops/cloops"
 	"github.com/tensorwire/tensorwire/core/ops/parallel"
 	"github.com/tensorwire/tensorwire/core/tensor"
 )
@@ -18,6 +19,8 @@ type folder struct {
 	runs func(dst, x []byte, n int)
 	// rows folds 1 <= n <= fanIn rows as long as dst, which start stride elements apart.
 	rows func(dst, x []byte, n, stride int)
+	// longRows, which may be 0, is that for any number of adjacent rows of at least longBytes.
+	longRows cloops.Fold
 }
 
 const (
@@ -29,6 +32,8 @@ const (
 	tileBytes = 16 << 10
 	// Rows shorter than narrowBytes are folded in bundles, which fill whole vectors.
 	narrowBytes, bundle = 128, 32
+	// Rows of longBytes are quicker read one after another than side by side.
+	longBytes = 2 << 10
 	// maxBlocks is the most blocks in one task's run; no folder's block is shorter.
 	maxBlocks = 128
 )
@@ -162,8 +167,13 @@ func (f *folder) foldRun(dst, x []byte, n int, space []byte) {
 	f.runs(dst, space[:blocks*size], blocks)
 }
 
-// foldRows folds any number of rows, as a tree with fanIn branches.
+// foldRows folds any number of rows, as a tree with fanIn branches. Long rows need none unless accuracy does.
 func (f *folder) foldRows(dst, x []byte, n, stride int, space []byte) {
+	size, width := len(f.identity), len(dst)
+	if f.longRows != 0 && width >= longBytes && width == stride*size && (n <= fanIn || f.block == anyLength) {
+		f.longRows.Run(dst, x[:n*width], nil, stride, n, stride)
+		return
+	}
 	if n <= fanIn {
 		f.rows(dst, x, n, stride)
 		return
@@ -172,7 +182,7 @@ func (f *folder) foldRows(dst, x []byte, n, stride int, space []byte) {
 	for branch*fanIn < n {
 		branch *= fanIn
 	}
-	size, width, branches := len(f.identity), len(dst), ceilDiv(n, branch)
+	branches := ceilDiv(n, branch)
 	for i := range branches {
 		f.foldRows(space[i*width:][:width], x[i*branch*stride*size:], min(branch, n-i*branch), stride, space[branches*width:])
 	}

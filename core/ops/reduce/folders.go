@@ -78,15 +78,15 @@ const anyLength = taskBytes
 
 func arithmetic[T number]() family {
 	return family{
-		add:      &folder{bytesOf[T](0), 128, addRuns[T], addRows[T]},
-		multiply: &folder{bytesOf[T](1), anyLength, multiplyRuns[T], multiplyRows[T]},
+		add:      &folder{identity: bytesOf[T](0), block: 128, runs: addRuns[T], rows: addRows[T]},
+		multiply: &folder{identity: bytesOf[T](1), block: anyLength, runs: multiplyRuns[T], rows: multiplyRows[T]},
 		scan:     scan[T],
 	}
 }
 
 func comparing[T realNumber](f family, lowest, highest T) family {
-	f.greatest = &folder{bytesOf(lowest), anyLength, maxRuns[T], maxRows[T]}
-	f.least = &folder{bytesOf(highest), anyLength, minRuns[T], minRows[T]}
+	f.greatest = &folder{identity: bytesOf(lowest), block: anyLength, runs: maxRuns[T], rows: maxRows[T]}
+	f.least = &folder{identity: bytesOf(highest), block: anyLength, runs: minRuns[T], rows: minRows[T]}
 	f.find, f.locate = find[T], locate[T]
 	return f
 }

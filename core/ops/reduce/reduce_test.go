@@ -39,6 +39,7 @@ func vector(values ...int64) *tensor.Tensor { return tensor.Of(tensor.Shape{len(
 func extents() []extent {
 	all := []extent{
 		{1, 70001, 1}, {2, 33000, 1}, {70, 1100, 1}, {1, 70, 4200}, {2, 1100, 70}, {1, 30011, 3}, {3, 131, 5}, {9000, 3, 2},
+		{2, 150, 531},
 	}
 	for n := 1; n <= 70; n++ {
 		all = append(all, extent{3, n, 1}, extent{2, n%11 + 1, n})
