@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/tensorwire/tensorwire/core/device"
 	"github.com/tensorwire/tensorwire/core/exec"
 	"github.com/tensorwire/tensorwire/core/ops"
 	"github.com/tensorwire/tensorwire/core/remote"
@@ -190,9 +191,10 @@ func (h *Handle) Tiny() bool {
 	return value != nil && tensor.Plain.Has(value.DType()) && !value.Borrowed() && value.BufferBytes() <= maxInline
 }
 
-// Slight reports whether h holds so little, here or on a worker, that its release may wait.
+// Slight reports whether h holds so little that its release may wait. That pays only where our own
+// executor has it, since elsewhere an op costs far more than a release.
 func (h *Handle) Slight() bool {
-	if h.session == nil {
+	if h.session == nil || h.device.can != device.Builtin {
 		return h.Tiny()
 	}
 	return h.spec.Shape.Known() && tensor.Plain.Has(h.spec.DType) && h.spec.Bytes() <= maxInline && h.onDrop.Load() == nil
