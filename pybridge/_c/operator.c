@@ -2,7 +2,15 @@
 
 #include "tensor.h"
 
+#include <stddef.h>
 #include <stdint.h>
+#include <structmember.h>
+
+// Vectorcall spares each op a tuple. Python 3.11 has it, though its limited API's headers leave it out.
+#define HAVE_VECTORCALL (1UL << 11)
+#define ARGUMENTS_OFFSET ((size_t)1 << 63)
+extern PyObject *PyObject_Vectorcall(PyObject *, PyObject *const *, size_t, PyObject *);
+extern PyObject *PyVectorcall_Call(PyObject *, PyObject *, PyObject *);
 
 // What bind_operands was given.
 static PyObject *array_type, *float64_type, *dtype_codes, *copied_bytes, *make_constant;
@@ -55,24 +63,13 @@ static PyObject *copy_operand(PyObject *array, long long dtype) {
 enum { FORWARD, REFLECTED, IN_PLACE, PRODUCT };
 
 // A method that stands in for an operator, and calls `method` for all but the plainest operands.
-typedef struct {
+typedef struct Operator {
     PyObject_HEAD
+    PyObject *(*call)(struct Operator *, PyObject *const *, size_t, PyObject *);
     // dtypes has a bit for each that needs no cast, by the number_kind of the second operand.
     long long form, op, dtypes[3];
     PyObject *method;
 } Operator;
-
-static PyObject *operator_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    Operator *self = (Operator *)PyType_GenericAlloc(type, 0);
-    if (self == NULL) return NULL;
-    long long *dtypes = self->dtypes;
-    if (!PyArg_ParseTuple(args, "LL(LLL)O", &self->form, &self->op, dtypes, dtypes + INT, dtypes + FLOAT, &self->method)) {
-        Py_DECREF((PyObject *)self);
-        return NULL;
-    }
-    Py_INCREF(self->method);
-    return (PyObject *)self;  // It lives as long as the tensor class.
-}
 
 // Returns NULL, with no exception set, to decline.
 static PyObject *operate(Operator *self, PyObject *x, PyObject *y) {
@@ -89,12 +86,25 @@ static PyObject *operate(Operator *self, PyObject *x, PyObject *y) {
     return result;
 }
 
-static PyObject *operator_call(Operator *self, PyObject *args, PyObject *keywords) {
-    if (keywords == NULL && PyTuple_Size(args) == 2) {
-        PyObject *result = operate(self, PyTuple_GetItem(args, 0), PyTuple_GetItem(args, 1));
+static PyObject *operator_call(Operator *self, PyObject *const *args, size_t count, PyObject *keywords) {
+    if (keywords == NULL && (count & ~ARGUMENTS_OFFSET) == 2) {
+        PyObject *result = operate(self, args[0], args[1]);
         if (result != NULL || PyErr_Occurred()) return result;
     }
-    return PyObject_Call(self->method, args, keywords);
+    return PyObject_Vectorcall(self->method, args, count, keywords);
+}
+
+static PyObject *operator_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    Operator *self = (Operator *)PyType_GenericAlloc(type, 0);
+    if (self == NULL) return NULL;
+    long long *dtypes = self->dtypes;
+    if (!PyArg_ParseTuple(args, "LL(LLL)O", &self->form, &self->op, dtypes, dtypes + INT, dtypes + FLOAT, &self->method)) {
+        Py_DECREF((PyObject *)self);
+        return NULL;
+    }
+    Py_INCREF(self->method);
+    self->call = operator_call;
+    return (PyObject *)self;  // It lives as long as the tensor class.
 }
 
 // Looking the method up, as `help` and `x.__add__` do, gives the Python one.
@@ -105,9 +115,11 @@ static PyObject *operator_get(Operator *self, PyObject *object, PyObject *type) 
 
 static PyType_Spec operator_spec = {
     "tensorwire._bridge.Operator", sizeof(Operator), 0,
-    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_METHOD_DESCRIPTOR,
+    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_METHOD_DESCRIPTOR | HAVE_VECTORCALL,
     (PyType_Slot[]){
-        {Py_tp_new, operator_new}, {Py_tp_call, operator_call}, {Py_tp_descr_get, operator_get}, {0, NULL},
+        {Py_tp_new, operator_new}, {Py_tp_call, PyVectorcall_Call}, {Py_tp_descr_get, operator_get},
+        {Py_tp_members, (PyMemberDef[]){{"__vectorcalloffset__", T_PYSSIZET, offsetof(Operator, call), READONLY, NULL}, {NULL}}},
+        {0, NULL},
     },
 };
 

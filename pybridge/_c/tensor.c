@@ -52,7 +52,7 @@ static void release(long long number) {
 
 static void handle_dealloc(Handle *self) {
     PyTypeObject *type = Py_TYPE((PyObject *)self);
-    if (self->number != NULL && PyLong_CheckExact(self->number) && !forked) release(PyLong_AsLong(self->number));
+    if (self->number != NULL && !forked) release(self->bits);
     drop_cached(self);
     Py_XDECREF(self->layout);
     Py_XDECREF(self->order);
@@ -66,7 +66,6 @@ static void handle_dealloc(Handle *self) {
 }
 
 static PyMemberDef handle_members[] = {
-    {"_h", T_OBJECT_EX, offsetof(Handle, number), 0, NULL},
     {"_owner", T_OBJECT, offsetof(Handle, owner), 0, NULL},
     {"_shape", T_OBJECT, offsetof(Handle, shape), 0, NULL},
     {"_layout", T_OBJECT, offsetof(Handle, layout), 0, NULL},
@@ -125,7 +124,22 @@ static PyObject *class_of(Handle *self, void *unused) {
     return PyObject_CallFunctionObjArgs(class_answer, self, frame, NULL);
 }
 
+static PyObject *get_number(Handle *self, void *unused) {
+    if (self->number == NULL) PyErr_SetString(PyExc_AttributeError, "_h");
+    return Py_XNewRef(self->number);
+}
+
+static int set_number(Handle *self, PyObject *number, void *unused) {
+    long long bits;
+    if (!to_int64(number != NULL ? number : Py_None, &bits)) return -1;
+    PyObject *old = self->number;
+    self->number = Py_NewRef(number), self->bits = bits;
+    Py_XDECREF(old);
+    return 0;
+}
+
 static PyGetSetDef handle_getters[] = {
+    {"_h", (getter)get_number, (setter)set_number, NULL, NULL},
     {"__class__", (getter)class_of, NULL, NULL, NULL},
     {"_known_shape", (getter)known_shape, NULL, NULL, NULL},
     {NULL, NULL, NULL, NULL, NULL},
@@ -140,8 +154,7 @@ static PyType_Spec handle_spec = {
 };
 
 long long number_of(PyObject *object) {
-    if ((PyObject *)Py_TYPE(object) != tensor_type || ((Handle *)object)->number == NULL) return 0;
-    return PyLong_AsLong(((Handle *)object)->number);
+    return (PyObject *)Py_TYPE(object) == tensor_type ? ((Handle *)object)->bits : 0;
 }
 
 int is_tensor(PyObject *object) { return PyObject_TypeCheck(object, (PyTypeObject *)tensor_type); }
@@ -153,6 +166,7 @@ PyObject *wrap_number(long long number, PyObject *like) {
         Py_XDECREF((PyObject *)x);
         return NULL;
     }
+    x->bits = number;
     if (DEVICE_OF(number) == 0) return (PyObject *)x;
     if (like != NULL && DEVICE_OF(number_of(like)) == DEVICE_OF(number)) {
         x->owner = Py_XNewRef(((Handle *)like)->owner);

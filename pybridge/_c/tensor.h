@@ -35,6 +35,8 @@ typedef struct Handle {
     PyObject *number, *owner, *shape, *layout, *source, *borrowed, *cached, *cached_by, *order;
     // The views of this tensor that hold a cached value, and a view's place in such a list.
     struct Handle *readers, *next, **link;
+    // `number` as C reads it, several times for each op.
+    long long bits;
     long long version;
     char zero_d, measured, copies_rows;
 } Handle;
