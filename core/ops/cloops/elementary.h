@@ -180,6 +180,10 @@ INLINE V N(erf)(V x) {
 	return with_sign(pick(below(a, K(1)), near, less_product(tail, K(2), K(1))), x);
 }
 
+// flushed turns a subnormal y into a zero of its sign. A gate's far tail would give such numbers to
+// the matrix product after it, which on Intel's cores then takes ten times as long.
+INLINE V N(flushed)(V y) { return pick(below(magnitude(y), K(SMALLEST)), (V)sign_of(y), y); }
+
 #define PEAK_DENSITY 0.398942280401432677940
 
 INLINE V N(gelu)(V x) {

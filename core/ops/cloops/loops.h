@@ -266,12 +266,12 @@ BINARY(NotEqual, boolean, boolean, (x == 0) != (y == 0))
 	OWN(Sigmoid, 1, N(sigmoid)(x)) \
 	OWN(Softplus, 1, N(softplus)(x)) \
 	OWN(SoftplusGrad, 2, x * N(sigmoid)(y)) \
-	OWN(TwSilu, 1, x * N(sigmoid)(x)) \
-	OWN(TwSiluGrad, 2, x * N(logistic_slope)(y, y)) \
-	OWN(TwGelu, 1, N(gelu)(x)) \
-	OWN(TwGeluGrad, 2, x * N(gelu_slope)(y)) \
-	OWN(TwGeluTanh, 1, x * N(sigmoid)(N(cubic)(x, 1))) \
-	OWN(TwGeluTanhGrad, 2, x * N(logistic_slope)(N(cubic)(y, 1), N(cubic)(y, 3)))
+	OWN(TwSilu, 1, N(flushed)(x * N(sigmoid)(x))) \
+	OWN(TwSiluGrad, 2, N(flushed)(x * N(logistic_slope)(y, y))) \
+	OWN(TwGelu, 1, N(flushed)(N(gelu)(x))) \
+	OWN(TwGeluGrad, 2, N(flushed)(x * N(gelu_slope)(y))) \
+	OWN(TwGeluTanh, 1, N(flushed)(x * N(sigmoid)(N(cubic)(x, 1)))) \
+	OWN(TwGeluTanhGrad, 2, N(flushed)(x * N(logistic_slope)(N(cubic)(y, 1), N(cubic)(y, 3))))
 
 #define BITS 32
 FLOAT

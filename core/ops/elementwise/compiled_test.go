@@ -183,6 +183,27 @@ func TestNeighboursChangeNoBits(t *testing.T) {
 	}
 }
 
+func TestGatesGiveNoSubnormals(t *testing.T) {
+	const n = 1 << 12
+	xs, ones := make([]float32, n), make([]float32, n)
+	for i := range xs {
+		xs[i], ones[i] = -float32(i)/32, 1
+	}
+	for _, gate := range []string{"TwSilu", "TwGelu", "TwGeluTanh"} {
+		for name, first := range map[string][]float32{gate: xs, gate + "Grad": ones} {
+			for _, set := range cloops.Sets() {
+				got := make([]float32, n)
+				functions[name].compiled(set, tensor.Float32).Run(n, unsafe.Pointer(&got[0]), unsafe.Pointer(&first[0]), unsafe.Pointer(&xs[0]), nil)
+				for i, y := range got {
+					if y != 0 && math.Abs(float64(y)) < 0x1p-126 {
+						t.Fatalf("%s of %v in %s is %v", name, xs[i], set.Name, y)
+					}
+				}
+			}
+		}
+	}
+}
+
 func requireNear(t *testing.T, name string, got, want *tensor.Tensor, inputs []*tensor.Tensor) {
 	t.Helper()
 	wide := func(x *tensor.Tensor) []float64 {
@@ -204,6 +225,9 @@ func requireNear(t *testing.T, name string, got, want *tensor.Tensor, inputs []*
 			}
 		}
 		if isGate {
+			if a == 0 && d != tensor.Float16 && strings.HasPrefix(name, "Tw") && math.Abs(b) < smallest/epsilon { // it was subnormal
+				b = math.Copysign(0, b)
+			}
 			floor *= 1 << 10
 		}
 		if strings.Contains(name, "Gelu") && x < 0 { // the rounding of x, or of the exponent that is made of it, is multiplied
